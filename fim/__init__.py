@@ -1,0 +1,33 @@
+"""Fill-in-the-middle training data.
+
+>>> import fim
+>>> "".join(fim.Transform("starcoder", rate=1.0).split("return a + b")[:3])
+'return a + b'
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from fim._core.errors import FimError
+from fim._core.families import PRESETS
+from fim._core.preset import Preset
+from fim._core.transform import Split, Transform
+from fim._version import __version__ as __version__
+
+__all__ = ["PRESETS", "Encoder", "FimError", "Packer", "Preset", "Split", "Transform"]
+
+# These load numpy, so they wait until first used.
+_LAZY = {"Encoder": "fim._tokens.encoder", "Packer": "fim._tokens.packer"}
+
+if TYPE_CHECKING:
+    from fim._tokens.encoder import Encoder
+    from fim._tokens.packer import Packer
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'fim' has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})

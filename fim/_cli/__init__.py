@@ -1,0 +1,1 @@
+"""The `fim` command, one file a subcommand."""

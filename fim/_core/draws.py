@@ -1,0 +1,64 @@
+"""Random draws as a pure function of seed, key and content.
+
+There is no generator and so no state: workers, order and restarts cannot change a draw. Each purpose
+reads its own word of the hash, so a new rate does not move the cuts.
+"""
+
+import hashlib
+import numbers
+import struct
+from typing import NamedTuple, TypeAlias
+
+from fim._core.errors import FimError, brief
+
+Key: TypeAlias = "int | str | bytes | tuple[Key, ...] | None"
+
+_WORDS = struct.Struct("<8Q")
+
+
+class Draws(NamedTuple):
+    """Independent 64-bit words, one a purpose."""
+
+    apply: int
+    order: int
+    first: int
+    second: int
+    kind: int
+    shape: int
+    node: int
+    metadata: int
+
+
+def fingerprint(seed: int, key: Key, content: str | bytes) -> bytes:
+    """What every draw for this content derives from."""
+    digest = hashlib.sha256(b"%d:%b:" % (seed, _spell(key)))
+    digest.update(content.encode("utf-8", "surrogatepass") if isinstance(content, str) else content)
+    return digest.digest()
+
+
+def draw(source: bytes, offset: int = 0) -> Draws:
+    """The draws for the fragment that starts `offset` characters into the fingerprinted content."""
+    return Draws._make(_WORDS.unpack(hashlib.blake2b(b"%b%d" % (source, offset)).digest()))
+
+
+def happens(word: int, probability: float) -> bool:
+    return word < probability * 2**64
+
+
+def below(word: int, count: int) -> int:
+    """Uniform in 0..count-1."""
+    return word * count >> 64
+
+
+def _spell(key: object) -> bytes:
+    if key is None:
+        return b"n"
+    if isinstance(key, int | numbers.Integral):
+        return b"i%d" % int(key)
+    if isinstance(key, str):
+        return b"s" + _spell(key.encode("utf-8", "surrogatepass"))
+    if isinstance(key, bytes):
+        return b"b%d:%b" % (len(key), key)
+    if isinstance(key, tuple | list):
+        return b"(%b)" % b",".join(map(_spell, key))
+    raise FimError(f"key is {brief(key)}; give an integer, a string, bytes or a tuple of those.")

@@ -1,0 +1,123 @@
+"""The built-in presets. docs/presets.md gives the source of each."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from fim._core.preset import Preset
+
+_BARS: dict[str, Any] = {"prefix": "<|fim_prefix|>", "suffix": "<|fim_suffix|>", "middle": "<|fim_middle|>"}
+_PLAIN: dict[str, Any] = {"prefix": "<fim_prefix>", "suffix": "<fim_suffix>", "middle": "<fim_middle>"}
+
+_FAMILIES = (
+    Preset("openai", **_BARS),
+    Preset("santacoder", prefix="<fim-prefix>", suffix="<fim-suffix>", middle="<fim-middle>", pad="<fim-pad>"),
+    Preset("starcoder", **_PLAIN, pad="<fim_pad>", stop=("<filename>", "<reponame>")),
+    Preset(
+        "starcoder2",
+        **_PLAIN,
+        pad="<fim_pad>",
+        spm_rate=0.0,
+        repo="<repo_name>",
+        file="<file_sep>",
+        path="inside",
+        unconfirmed=("whether it saw SPM",),
+    ),
+    Preset(
+        "granite", **_PLAIN, pad="<fim_pad>", stop=("<filename>", "<reponame>"), unconfirmed=("SPM variant",)
+    ),
+    Preset(
+        "codellama",
+        prefix="▁<PRE>",
+        suffix="▁<SUF>",
+        middle="▁<MID>",
+        middle_end="▁<EOT>",
+        bos="<s>",
+        end="</s>",
+        joint=True,
+    ),
+    Preset(
+        "deepseek",
+        prefix="<｜fim▁begin｜>",
+        suffix="<｜fim▁hole｜>",
+        middle="<｜fim▁end｜>",
+        bos="<｜begin▁of▁sentence｜>",
+        end="<｜end▁of▁sentence｜>",
+        stop=("<|EOT|>",),
+        spm_rate=0.0,
+    ),
+    Preset(
+        "qwen",
+        **_BARS,
+        pad="<|fim_pad|>",
+        stop=("<|fim_pad|>", "<|im_end|>"),
+        spm_rate=0.0,
+        repo="<|repo_name|>",
+        repo_newline=True,
+        file="<|file_sep|>",
+        path="outside",
+        unconfirmed=("whether it saw SPM",),
+    ),
+    Preset(
+        "codegemma",
+        **_BARS,
+        bos="<bos>",
+        end="<eos>",
+        pad="<pad>",
+        file="<|file_separator|>",
+        path="outside",
+        unconfirmed=("SPM variant", "BOS", "leading space", "repository layout"),
+    ),
+    Preset(
+        "codestral",
+        prefix="[PREFIX]",
+        suffix="[SUFFIX]",
+        bos="<s>",
+        end="</s>",
+        stop=("[MIDDLE]",),
+        psm=None,
+        spm="codestral",
+        unconfirmed=("training recipe",),
+    ),
+    Preset(
+        "seed-coder",
+        prefix="<[fim-prefix]>",
+        suffix="<[fim-suffix]>",
+        middle="<[fim-middle]>",
+        end="<[end▁of▁sentence]>",
+        pad="<[PAD▁TOKEN]>",
+        stop=("<[SEP▁TOKEN]>", "<[begin▁of▁sentence]>"),
+        psm=None,
+        spm="spm-v1",
+        unconfirmed=("BOS", "repository layout"),
+    ),
+    Preset(
+        "mellum",
+        **_PLAIN,
+        psm=None,
+        spm="spm-v1",
+        file="<filename>",
+        path="outside",
+        unconfirmed=("end token", "whether it saw PSM"),
+    ),
+    Preset(
+        "olmo",
+        **_BARS,
+        stop=("<|filename|>",),
+        spm="spm-v1",
+        file="<|file_sep|>",
+        unconfirmed=("SPM share",),
+    ),
+    Preset(
+        "incoder",
+        suffix="<|mask:0|>",
+        middle="<|mask:1|>",
+        middle_end="<|endofmask|>",
+        bos="<|endoftext|>",
+        pad="<pad>",
+        psm="incoder",
+        spm=None,
+    ),
+)
+
+PRESETS: Mapping[str, Preset] = MappingProxyType({preset.name: preset for preset in _FAMILIES})

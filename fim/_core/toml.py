@@ -1,0 +1,38 @@
+"""TOML files, however an editor saved them."""
+
+import codecs
+import os
+import tomllib
+from typing import Any
+
+from fim._core.errors import FimError
+
+SIZE_LIMIT = 2**20
+
+
+def marked_encoding(head: bytes) -> str | None:
+    """The encoding that a byte order mark announces; its codec drops the mark."""
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else None
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(SIZE_LIMIT + 1)
+    except OSError as error:
+        raise FimError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(data) > SIZE_LIMIT:
+        raise FimError(f"{path} is over the 1 MiB limit for settings. Check that it is the right file.")
+    try:
+        return tomllib.loads(data.decode(marked_encoding(data) or "utf-8"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FimError(f"{path}, line {line}: not valid UTF-8. Save the file as UTF-8.") from None
+    except RecursionError:
+        raise FimError(f"{path} is nested too deeply. Write one `key = value` a line.") from None
+    except ValueError as error:
+        raise FimError(f"{path} is not valid TOML: {error}. Write one `key = value` a line.") from None

@@ -1,0 +1,1 @@
+"""Corpus runs: inputs, the plan, units of work and the output folder."""

@@ -1,0 +1,1 @@
+"""Runs units on an executor. Knows nothing of FIM."""

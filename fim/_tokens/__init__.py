@@ -1,0 +1,1 @@
+"""Tokenizers, the encoder and the packer."""
