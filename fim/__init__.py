@@ -11,15 +11,31 @@ from typing import TYPE_CHECKING
 from fim._core.errors import FimError
 from fim._core.families import PRESETS
 from fim._core.preset import Preset
+from fim._core.repository import Repository
 from fim._core.transform import Split, Transform
 from fim._version import __version__ as __version__
 
-__all__ = ["PRESETS", "Encoder", "FimError", "Packer", "Preset", "Split", "Transform"]
+__all__ = [
+    "PRESETS",
+    "Decontaminator",
+    "Encoder",
+    "FimError",
+    "Packer",
+    "Preset",
+    "Repository",
+    "Split",
+    "Transform",
+]
 
-# These load numpy, so they wait until first used.
-_LAZY = {"Encoder": "fim._tokens.encoder", "Packer": "fim._tokens.packer"}
+# These load other libraries, so they wait until first used.
+_LAZY = {
+    "Decontaminator": "fim._corpus.decontaminate",
+    "Encoder": "fim._tokens.encoder",
+    "Packer": "fim._tokens.packer",
+}
 
 if TYPE_CHECKING:
+    from fim._corpus.decontaminate import Decontaminator
     from fim._tokens.encoder import Encoder
     from fim._tokens.packer import Packer
 else:

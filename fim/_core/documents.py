@@ -1,14 +1,19 @@
-"""Documents as they arrive, and as blocks: the form that the encoder and the packer work on."""
+"""Documents as they arrive, and as blocks: the form that the transform works on."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
-from fim._core.draws import Key, fingerprint
+from fim._core.draws import Key, draw, fingerprint, happens
 from fim._core.errors import FimError, brief
-from fim._core.transform import Transform, require_text
+from fim._core.preset import Preset
+from fim._core.repository import Repository, file_rank
+from fim._syntax.languages import language_named, language_of_path
 
 TEXT_FIELDS = ("text", "content", "code")
+LANGUAGE_FIELDS = ("language", "lang")
+
+Document: TypeAlias = str | Mapping[str, Any] | Repository
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -25,12 +30,37 @@ class Block(NamedTuple):
     language: str | None = None
 
 
-def blocks_of(transform: Transform, item: object, key: Key) -> Iterator[Block]:
-    """The blocks of one item of a Python source: a string or a record. Null and empty ones have none."""
-    text: Any = item[find_text_field(item)] if isinstance(item, Mapping) else item
-    if text is not None and text != "":
-        require_text(text)
-        yield Block(without_surrogates(text), fingerprint(transform.seed, key, text))
+def blocks_of(document: object, preset: Preset, seed: int, key: Key) -> list[Block]:
+    """The blocks of a string, a record or a repository. Null and empty ones have none."""
+    if isinstance(document, Repository):
+        return _repository_blocks(document, preset, seed, key)
+    text: Any = document
+    language = None
+    if isinstance(document, Mapping):
+        text = document[find_text_field(document)]
+        language = find_language(document, LANGUAGE_FIELDS, "path")
+    if not isinstance(text, str | None):
+        raise FimError(f"A document is {brief(text)}, of type {type(text).__name__}; give a string.")
+    return [Block(text, fingerprint(seed, key, text), language=language)] if text else []
+
+
+def _repository_blocks(repository: Repository, preset: Preset, seed: int, key: Key) -> list[Block]:
+    preset._require_files()
+    name, order = repository.name, repository.order
+    files = [file for file in repository.files if file.text]
+    files.sort(key=lambda file: file_rank(order, seed, key, name, file.path))
+    named = happens(draw(fingerprint(seed, key, name)).metadata, repository.metadata_rate)
+    blocks = []
+    if named and preset.repo:
+        blocks.append(Block(preset._name_line(name), b"", ("bos", "repo"), "file", fixed=True))
+    elif preset._leads_with_file:
+        blocks.append(Block("", b"", ("bos",), "file", fixed=True))
+    for path, text, language in files:
+        line = preset._path_line(path if named else None)
+        language = language_named(language) or language_of_path(path)
+        opens = () if blocks else ("bos",)
+        blocks.append(Block(line + text, fingerprint(seed, key, text), opens, "file", len(line), False, language))
+    return [*blocks[:-1], blocks[-1]._replace(closes="end")] if files else []
 
 
 def find_text_field(fields: Collection[str], remedy: str = "Pass the strings themselves.") -> str:
@@ -40,6 +70,11 @@ def find_text_field(fields: Collection[str], remedy: str = "Pass the strings the
     if not found:
         raise FimError(f"None of the fields {brief(list(fields), 200)} is text, content or code. {remedy}")
     return found[0]
+
+
+def find_language(record: Mapping[str, Any], fields: Collection[str], path_field: str) -> str | None:
+    named = (language_named(record.get(field)) for field in fields)
+    return next(filter(None, named), None) or language_of_path(record.get(path_field))
 
 
 def without_surrogates(text: str) -> str:

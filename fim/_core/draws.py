@@ -38,11 +38,11 @@ def fingerprint(seed: int, key: Key, content: str | bytes) -> bytes:
 
 def draw(source: bytes, offset: int = 0) -> Draws:
     """The draws for the fragment that starts `offset` characters into the fingerprinted content."""
-    return Draws._make(_WORDS.unpack(hashlib.blake2b(b"%b%d" % (source, offset)).digest()))
+    return tuple.__new__(Draws, _WORDS.unpack(hashlib.blake2b(b"%b%d" % (source, offset)).digest()))
 
 
 def happens(word: int, probability: float) -> bool:
-    return word < probability * 2**64
+    return word < probability * 2.0**64
 
 
 def below(word: int, count: int) -> int:

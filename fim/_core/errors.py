@@ -66,6 +66,4 @@ def byte_size(what: str, value: str | int) -> int:
 
 
 def missing_extra(feature: str, extra: str) -> FimError:
-    return FimError(
-        f"{feature} needs the {extra!r} extra. In a clone of fim-toolkit, run: pip install '.[{extra}]'"
-    )
+    return FimError(f"{feature} needs the {extra!r} extra. In a clone of fim-toolkit, run: pip install '.[{extra}]'")

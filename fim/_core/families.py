@@ -23,9 +23,7 @@ _FAMILIES = (
         path="inside",
         unconfirmed=("whether it saw SPM",),
     ),
-    Preset(
-        "granite", **_PLAIN, pad="<fim_pad>", stop=("<filename>", "<reponame>"), unconfirmed=("SPM variant",)
-    ),
+    Preset("granite", **_PLAIN, pad="<fim_pad>", stop=("<filename>", "<reponame>"), unconfirmed=("SPM variant",)),
     Preset(
         "codellama",
         prefix="▁<PRE>",

@@ -1,5 +1,6 @@
 """Where sentinels and pieces go. Training examples and prompts, as text and as ids, all come from here."""
 
+import operator
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -15,13 +16,16 @@ LAYOUTS = {
 }
 PSM_LAYOUTS = ("psm", "incoder")
 SPM_LAYOUTS = ("spm-v1", "spm-v2", "codestral")
-PIECES = ("P", "M", "S")
+PIECES = {"P": "prefix", "M": "middle", "S": "suffix"}
+SENTINELS = {"PRE": "prefix", "SUF": "suffix", "MID": "middle"}
+
+_PICK = {name: operator.itemgetter(*slots) for name, slots in LAYOUTS.items()}
 
 
-def arrange(layout: str, sentinels: Mapping[str, T], prefix: T, middle: T, suffix: T) -> list[T]:
+def arrange(layout: str, sentinels: Mapping[str, T], prefix: T, middle: T, suffix: T) -> tuple[T, ...]:
     """The parts of one example, in order. A prompt is the same with an empty middle."""
-    parts = {**sentinels, "P": prefix, "M": middle, "S": suffix}
-    return [parts[slot] for slot in LAYOUTS[layout]]
+    parts: tuple[T, ...] = _PICK[layout](dict(sentinels, P=prefix, M=middle, S=suffix))
+    return parts
 
 
 def adjoins(layout: str) -> bool:

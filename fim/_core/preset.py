@@ -5,7 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from fim._core.errors import FimError, brief, choose, share
-from fim._core.layout import LAYOUTS, PIECES, PSM_LAYOUTS, SPM_LAYOUTS, arrange
+from fim._core.layout import LAYOUTS, PSM_LAYOUTS, SENTINELS, SPM_LAYOUTS, arrange
+from fim._core.repository import Files, files_from
 
 SPACE_MARK = "▁"  # how SentencePiece vocabularies write a space
 
@@ -47,7 +48,7 @@ class Preset:
         if not self.psm and not self.spm:
             raise FimError(f"Preset {self.name!r} has no layout; set psm, spm or both.")
         for layout in filter(None, (self.psm, self.spm)):
-            for slot, field in (("PRE", "prefix"), ("SUF", "suffix"), ("MID", "middle")):
+            for slot, field in SENTINELS.items():
                 if slot in LAYOUTS[layout] and not getattr(self, field):
                     raise FimError(f"Preset {self.name!r} needs a {field} sentinel for the {layout} layout.")
         used = [token for token in (*self._sentinels.values(), self.middle_end, self.end, self.file) if token]
@@ -75,12 +76,34 @@ class Preset:
         rate = share(f"spm_rate of {where}", self.spm_rate)
         return values | {"spm_rate": 0.0 if not self.spm else 1.0 if not self.psm else rate}
 
-    def prompt(self, prefix: str, suffix: str, order: str | None = None) -> str:
+    def prompt(
+        self,
+        prefix: str,
+        suffix: str,
+        order: str | None = None,
+        *,
+        path: str | None = None,
+        repo: str | None = None,
+        files: Files = (),
+    ) -> str:
         """The text after which a model writes the middle. BOS is left to the tokenizer or server.
 
-        `order` is "psm" or "spm"; without it, PSM where the family has that layout.
+        `order` is "psm" or "spm"; without it, PSM where the family has that layout. For a repository-level
+        prompt, `path` is this file's path, `repo` the repository's name, and `files` the context files as
+        (path, text) pairs or a mapping. What the family does not write is left out.
         """
-        return self._text(prefix, "", suffix, self._order(order))
+        for what, value in (("prefix", prefix), ("suffix", suffix)):
+            if not isinstance(value, str):
+                raise FimError(f"{what} is {brief(value)}; give a string, which may be empty.")
+        context = files_from(files)
+        target = self._text(prefix, "", suffix, self._order(order), self._path_line(path))
+        if not (context or path or repo):
+            return target
+        self._require_files()
+        parts = [*(self._path_line(file.path) + file.text for file in context), target]
+        if self._leads_with_file:
+            parts.insert(0, as_text(self.repo) + self._name_line(repo) if self.repo and repo else "")
+        return as_text(self.file or "").join(parts)
 
     def _order(self, order: str | None) -> str:
         if order is None:
@@ -97,12 +120,31 @@ class Preset:
             )
         return layout
 
-    def _text(self, prefix: str, middle: str, suffix: str, order: str) -> str:
+    def _text(self, prefix: str, middle: str, suffix: str, order: str, path_line: str = "") -> str:
+        lead, prefix = (path_line, prefix) if self.path == "outside" else ("", path_line + prefix)
         # Sentinels such as ▁<PRE> mark a format whose text form shows SentencePiece's implicit space.
         if prefix and self._spaced:
             prefix = " " + prefix
         sentinels = {slot: as_text(token) for slot, token in self._sentinels.items()}
-        return "".join(arrange(self._layout(order), sentinels, prefix, middle, suffix))
+        return lead + "".join(arrange(self._layout(order), sentinels, prefix, middle, suffix))
+
+    def _path_line(self, path: str | None) -> str:
+        return f"{path}\n" if path and self.path else ""
+
+    def _name_line(self, repository: str) -> str:
+        return repository + "\n" * self.repo_newline
+
+    def _require_files(self) -> None:
+        if not self.file:
+            raise FimError(
+                f"Preset {self.name!r} has no file separator, so it cannot lay out a repository. Use one that "
+                "has, such as starcoder2 or qwen, or define a preset with a `file` token."
+            )
+
+    @property
+    def _leads_with_file(self) -> bool:
+        """Whether the file token opens each file, or only stands between files."""
+        return bool(self.repo or self.path)
 
     @property
     def _spaced(self) -> bool:
@@ -111,9 +153,8 @@ class Preset:
     @property
     def _sentinels(self) -> dict[str, str]:
         """The sentinels that this preset's layouts use, by slot."""
-        slots = {slot for layout in (self.psm, self.spm) if layout for slot in LAYOUTS[layout]} - {*PIECES}
-        tokens = {"PRE": self.prefix, "SUF": self.suffix, "MID": self.middle}
-        return {slot: token for slot, token in tokens.items() if token and slot in slots}
+        slots = {slot for layout in (self.psm, self.spm) if layout for slot in LAYOUTS[layout]}
+        return {slot: getattr(self, role) for slot, role in SENTINELS.items() if slot in slots}
 
     @property
     def _required(self) -> tuple[str, ...]:

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from fim._core.draws import Draws, below
 from fim._core.errors import FimError, brief, choose, share
 
-KINDS = ("char", "line", "token")
+KINDS = ("char", "line", "token", "syntax")
+# Without some character spans, models fail at random-span infilling.
+_SYNTAX_MIX = {"syntax": 0.9, "char": 0.1}
 
 Cut = tuple[int, int]
 Mix = tuple[tuple[str, float], ...]
@@ -24,7 +26,8 @@ def parse_mix(span: str | Mapping[str, float]) -> Mix:
         except ValueError:
             raise FimError(f"span is {brief(span)}; write a mix as line=0.7,char=0.3.") from None
     else:
-        pairs = [(choose("span", span, KINDS), 1.0)]
+        kind = choose("span", span, KINDS)
+        pairs = list(_SYNTAX_MIX.items()) if kind == "syntax" else [(kind, 1.0)]
     shares = {choose("span", kind, KINDS): share(f"The share of {kind} spans", v) for kind, v in pairs}
     if abs(sum(shares.values()) - 1) > 1e-6:
         raise FimError(f"The span shares {brief(span)} add up to {sum(shares.values()):g}; make that 1.")
@@ -33,8 +36,8 @@ def parse_mix(span: str | Mapping[str, float]) -> Mix:
 
 def spell_mix(mix: Mix) -> str:
     """The inverse of `parse_mix`."""
-    if parse_mix(mix[0][0]) == mix:
-        return mix[0][0]
+    if parse_mix(mix[-1][0]) == mix:
+        return mix[-1][0]
     return ",".join(f"{kind}={weight!r}" for kind, weight in mix)
 
 

@@ -22,7 +22,8 @@ def publishing(path: Path, scratch: Path | None = None) -> Iterator[IO[bytes]]:
             yield stream
         return
     path = Path(os.path.realpath(path))
-    path.parent.mkdir(parents=True, exist_ok=True)
+    for folder in {path.parent, scratch or path.parent}:
+        folder.mkdir(parents=True, exist_ok=True)
     temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}.tmp"
     try:
         with temporary.open("xb") as file:
@@ -38,9 +39,9 @@ def flush(file: IO[bytes]) -> None:
     os.fsync(file.fileno())
 
 
-def write_json(path: Path, value: object, scratch: Path | None = None) -> None:
+def write_json(path: Path, value: object, scratch: Path | None = None, indent: int | None = 2) -> None:
     with publishing(path, scratch) as file:
-        file.write(json.dumps(value, indent=2).encode() + b"\n")
+        file.write(json.dumps(value, indent=indent).encode() + b"\n")
 
 
 def checksum(path: Path) -> str:

@@ -1,16 +1,20 @@
 """The one reader of JSON Lines, for corpora, samples, problems and results."""
 
 import codecs
+import contextlib
+import gzip
 import io
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from fim._core.errors import FimError, brief
+from fim._io.files import publishing
 from fim._io.streams import BLOCK, compression, open_raw, open_utf8, wide_encoding
 
 RECORD_LIMIT = 64 * 2**20
@@ -67,9 +71,26 @@ def scan_range(path: str, start: int, stop: int) -> Iterator[tuple[int, Record |
         yield from _lines(raw, stop - raw.tell())
 
 
+def lines_before(path: str, start: int) -> int:
+    """How many lines begin before byte `start`."""
+    count, left = min(start, 1), start - 1
+    with open_raw(path) as raw:
+        while left > 0 and (block := raw.read(min(BLOCK, left))):
+            count, left = count + block.count(b"\n"), left - len(block)
+    return count
+
+
 def dump_record(record: Record) -> bytes:
     """One line, in ASCII, so that lone surrogates and terminal codes in it stay inert."""
     return json.dumps(record).encode() + b"\n"
+
+
+def write_records(path: Path, records: Iterable[Record]) -> None:
+    """Compressed if the name ends in .gz. The file appears only once it is whole."""
+    with publishing(path) as file, contextlib.ExitStack() as stack:
+        packed = path.suffix.lower() == ".gz"
+        out = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0)) if packed else file
+        out.writelines(map(dump_record, records))
 
 
 def _opens_array(head: bytes) -> bool:

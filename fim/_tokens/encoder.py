@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from fim._core.documents import blocks_of
+from fim._core.documents import Block, Document
 from fim._core.draws import Key
 from fim._core.errors import FimError, brief
+from fim._core.repository import Repository
 from fim._core.transform import Transform
+from fim._tokens.context import transform_row
 from fim._tokens.examples import ExampleBuilder
+from fim._tokens.ids import join
 from fim._tokens.load import DEFAULT_TOKENIZER, load_vocabulary
-from fim._tokens.sentinels import bind
+from fim._tokens.sentinels import bind, explain_missing
 from fim._tokens.tokenizer import Tokenizer
 
 # Raised whenever the same settings would give other ids, so that old runs and states are not continued.
@@ -58,17 +61,37 @@ class Encoder:
         """How many rows a model's embedding needs, appended sentinels included."""
         return len(self._builder.tokenizer.widths)
 
-    def document(self, text: str | Mapping[str, Any], key: Key = None) -> npt.NDArray[np.int64]:
+    def document(self, text: Document, key: Key = None) -> npt.NDArray[np.int64]:
         """One document's ids, with BOS where the preset has one, and the end token."""
         builder = self._builder
-        parts = [builder.whole(block)[0] for block in blocks_of(self.transform, text, key)]
-        return np.concatenate(parts or [builder.token("bos"), builder.token("end")], dtype=np.int64)
+        parts = [builder.whole(block)[0] for block in self._blocks(text, key)]
+        return np.array(join(parts or [builder.token("bos"), builder.token("end")]), np.int64)
+
+    def context(self, row: npt.ArrayLike, key: Key = None) -> npt.NDArray[Any]:
+        """Transforms the fragments of a row that is already packed, and returns as many ids.
+
+        Room for the sentinels comes from the source-order tail of the row, never from a middle. Every
+        end token and file separator is kept.
+        """
+        return transform_row(self._builder, row, key)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (self.transform, self._vocabulary.source, self._add_sentinels)
 
     def __repr__(self) -> str:
         return f"Encoder({self.transform.preset.name!r}, tokenizer={self._vocabulary.name!r})"
+
+    def _blocks(self, document: object, key: Key) -> list[Block]:
+        if isinstance(document, Repository):
+            self._require_files()
+        return self.transform._blocks(document, key)
+
+    def _require_files(self) -> None:
+        preset = self.transform.preset
+        preset._require_files()
+        missing = [getattr(preset, r) for r in ("repo", "file") if getattr(preset, r) and r not in self.special_ids]
+        if missing:
+            raise FimError(explain_missing(self._vocabulary, preset, missing))
 
     def _identity(self) -> dict[str, Any]:
         """Everything that decides the ids, as plain JSON values."""
@@ -79,6 +102,7 @@ class Encoder:
             "preset": f"{self.transform.preset.name} {digest[:12]}",
             "tokenizer": self._vocabulary.digest()[:16],
             "special_ids": dict(self.special_ids),
+            "grammars": self.transform._grammars(),
             "algorithm": ALGORITHM,
         }
 

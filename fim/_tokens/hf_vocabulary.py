@@ -2,15 +2,16 @@
 
 import functools
 import hashlib
-import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
+import msgspec
 import tokenizers
 
 from fim._core.errors import FimError
 from fim._core.preset import SPACE_MARK
+from fim._tokens.ids import Ids, ids_of
 from fim._tokens.vocabulary import BYTE_TO_CHAR, CHAR_TO_BYTE, Vocabulary, added_token
 
 _FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
@@ -31,11 +32,11 @@ class HfVocabulary(Vocabulary):
         self.name = name
         self.source = self._content = content
         try:
-            self._spec: dict[str, Any] = json.loads(content.text)
+            self._spec: dict[str, Any] = msgspec.json.decode(content.text)
             vocab = self._spec["model"]["vocab"]
             self._model = vocab if isinstance(vocab, dict) else {row[0]: i for i, row in enumerate(vocab)}
             self.named = {token["content"]: token["id"] for token in self._spec.get("added_tokens") or []}
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+        except (msgspec.DecodeError, KeyError, TypeError, RecursionError) as error:
             raise self._unreadable(error) from None
         self._stated = len(self.named)
         self.pad = content.pad or (self._spec.get("padding") or {}).get("pad_token")
@@ -55,7 +56,7 @@ class HfVocabulary(Vocabulary):
     def to_json(self) -> str:
         if len(self.named) == self._stated:
             return self._content.text
-        return json.dumps(self._with_additions(json.loads(self._content.text)))
+        return msgspec.json.encode(self._with_additions(msgspec.json.decode(self._content.text))).decode()
 
     def reserve(self, tokens: Collection[str]) -> None:
         """Edit our copy of the pipeline so that it encodes ordinary text and nothing else."""
@@ -71,7 +72,7 @@ class HfVocabulary(Vocabulary):
         plain = self._is_plain_bpe()
         self.keeps_ascii = plain and set(forms) <= {"NFC", "NFD", "NFKC", "NFKD"}
         self.lossless = plain and not forms and all(chr(c) in self._model for c in BYTE_TO_CHAR.values())
-        self._json = json.dumps(spec)
+        self._json = msgspec.json.encode(spec).decode()
         try:
             self._reference = tokenizers.Tokenizer.from_str(self._json)
         except Exception as error:  # the library raises plain Exception
@@ -94,13 +95,12 @@ class HfVocabulary(Vocabulary):
             pieces[blank] = b""  # type: ignore[index]
         return pieces
 
-    def encode(self, text: str) -> Sequence[int]:
+    def encode(self, text: str) -> Ids:
         if self._space_mark and SPACE_MARK in text:
             # The library would read a literal U+2581 as a space. Its bytes keep it.
             parts = [self.encode(part) for part in text.split(SPACE_MARK)]
-            return [number for part in parts for number in (*self._space_mark, *part)][3:]
-        ids: list[int] = self._reference.encode(text, add_special_tokens=False).ids
-        return ids
+            return ids_of(number for part in parts for number in (*self._space_mark, *part))[3:]
+        return ids_of(self._reference.encode(text, add_special_tokens=False).ids)
 
     def fast_engine(self) -> Any:
         import fastokens
@@ -139,9 +139,7 @@ class HfVocabulary(Vocabulary):
                 self.implicit_space |= step.get("add_prefix_space", False)
                 step["add_prefix_space"] = False
             elif step["type"] == "Metaspace":
-                self.implicit_space |= step.pop("add_prefix_space", True) and (
-                    step.get("prepend_scheme") != "never"
-                )
+                self.implicit_space |= step.pop("add_prefix_space", True) and (step.get("prepend_scheme") != "never")
                 step["prepend_scheme"] = "never"
 
     def _make_unreachable(self, tokens: set[str]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from fim._core.documents import Block, blocks_of
+from fim._core.documents import Block
 from fim._core.draws import Key, fingerprint
 from fim._core.errors import FimError, brief
 from fim._tokens.encoder import Encoder
@@ -21,8 +21,8 @@ STATE_VERSION = 1
 class Packer:
     """Packs documents into rows of exactly `length` ids. Only the ends of rows are padded.
 
-    `texts` yields strings, or records with a text, content or code field. Iteration carries on from the
-    last row given, and starts over once every row has been given.
+    `texts` yields strings, records with a text, content or code field, or repositories. Iteration carries
+    on from the last row given, and starts over once every row has been given.
 
     >>> from fim import Transform
     >>> [len(row) for row in Packer(["x = 1\\n"] * 9, Encoder(Transform(rate=0), "bytes"), length=32)]
@@ -50,6 +50,7 @@ class Packer:
         self._filler = RowFiller(encoder._builder, length, level, overflow)
         self._stateful = hasattr(texts, "state_dict") and hasattr(texts, "load_state_dict")
         self._rewind: Any = None  # a stateful source's own state before we moved it
+        self._source_state: Any = None
         self._start_over()
 
     def __iter__(self) -> "Packer":
@@ -58,7 +59,7 @@ class Packer:
         return self
 
     def __next__(self) -> npt.NDArray[np.int64]:
-        return self._next_row().ids.astype(np.int64)
+        return np.array(self._next_row().ids, np.int64)
 
     def state_dict(self) -> dict[str, Any]:
         """Where iteration stands, as plain JSON values. It holds the unplaced rest of one document."""
@@ -97,7 +98,7 @@ class Packer:
         self._ended = False
         self._position = 0  # items taken from the source
         self._last_seen = ""  # a short hash of the last of them
-        self._source_state: Any = None
+        self._source_state = None
         self._pending: deque[Block] = deque()
         self._filler.block, self._filler.at, self._filler.owed = None, 0, 0
 
@@ -115,9 +116,8 @@ class Packer:
         if self._stateful:
             self._rewind = self._rewind or copy.deepcopy(self._texts.state_dict())
             self._texts.load_state_dict(self._source_state or copy.deepcopy(self._rewind))
-            return iter(self._texts)
-        items = iter(self._texts)
-        if self._position:
+        items: Iterator[Any] = iter(self._texts)
+        if self._position and not self._stateful:
             last = list(itertools.islice(items, self._position - 1, self._position))
             if not last or _glance(self._split(last[0], self._position - 1)) != self._last_seen:
                 raise FimError(
@@ -139,7 +139,7 @@ class Packer:
 
     def _split(self, item: Any, index: int) -> list[Block]:
         try:
-            return list(blocks_of(self._encoder.transform, item, self._key_for(index)))
+            return self._encoder._blocks(item, self._key_for(index))
         except FimError as error:
             raise FimError(f"Item {index} of the source: {error}") from None
 

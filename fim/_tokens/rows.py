@@ -2,41 +2,39 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-
-import numpy as np
+from functools import partial
 
 from fim._core.documents import Block
 from fim._core.errors import FimError, choose, whole
 from fim._tokens.examples import ExampleBuilder, Mark, Tokenized
-from fim._tokens.tokenizer import Ids
+from fim._tokens.ids import Ids, join
 
 LEVELS = ("document", "context")
 OVERFLOWS = ("carry", "trim")
 LENGTH_LIMIT = 2**24
 
 
-@dataclass(slots=True)
 class Row:
-    ids: Ids
-    used: int = 0  # the rest is padding
-    marks: list[Mark] = field(default_factory=list)  # one that runs over the row's edge is an example cut apart
+    __slots__ = ("length", "marks", "parts", "used")
+
+    def __init__(self, length: int) -> None:
+        self.length = length
+        self.parts: list[Ids] = []
+        self.used = 0  # the rest is padding
+        self.marks: list[Mark] = []  # one that runs over the row's edge is an example cut apart
 
     def put(self, ids: Ids, mark: Mark | None = None) -> int:
         """Append what fits, and return how much did not."""
         if mark:
             self.marks.append(mark.moved(self.used))
-        count = min(len(ids), len(self.ids) - self.used)
-        self.ids[self.used : self.used + count] = ids[:count]
-        self.used += count
-        return len(ids) - count
+        part = ids[: self.length - self.used]
+        self.parts.append(part)
+        self.used += len(part)
+        return len(ids) - len(part)
 
-
-def count_example(stats: Counter[str], mark: Mark) -> None:
-    stats[mark.order] += 1
-    stats[f"span_{mark.span}"] += 1
-    for piece, size in zip(("prefix", "middle", "suffix"), mark.sizes, strict=True):
-        stats[f"{piece}_{size.bit_length()}"] += 1
+    @property
+    def ids(self) -> Ids:
+        return self.parts[0] if len(self.parts) == 1 else join(self.parts)
 
 
 class RowFiller:
@@ -61,7 +59,7 @@ class RowFiller:
         self.owed = 0  # fragments that were chosen for FIM but began inside a character
 
     def rows(self, blocks: Iterator[Block]) -> Iterator[Row]:
-        row, room = self._new_row(), self.length
+        row, room = Row(self.length), self.length
         while (block := self.block or next(blocks, None)) is not None:
             self.block = block
             size, place = self._open(block)
@@ -71,7 +69,7 @@ class RowFiller:
                     self.block, self.at = None, 0
                 if not room:
                     yield self._close(row)
-                    row, room = self._new_row(), self.length
+                    row, room = Row(self.length), self.length
         if row.used:
             yield self._close(row)
 
@@ -79,22 +77,21 @@ class RowFiller:
         """The block's length, and a function that places its next fragment and says how much room it took."""
         if self.level == "document":
             ids, mark = self._builder.whole(block)
-            return len(ids), lambda row, room: self._chunk(block, ids, mark, row, room)
+            return len(ids), partial(self._chunk, block, ids, mark)
         source = self._builder.tokenized(block)
         place = self._carry if self.overflow == "carry" else self._trim
-        return len(source.ids), lambda row, room: place(source, row, room)
+        return len(source.ids), partial(place, source)
 
     def _chunk(self, block: Block, ids: Ids, mark: Mark | None, row: Row, room: int) -> int:
         if not self.at:
             self.stats["fragments"] += not block.fixed
-            if mark:
-                count_example(self.stats, mark)
-                self.stats["cut_examples"] += len(ids) > room
+            self.stats["cut_examples"] += bool(mark) and len(ids) > room
         return self._plain(ids, row, room, mark and mark.moved(-self.at))
 
     def _plain(self, ids: Ids, row: Row, room: int, mark: Mark | None = None) -> int:
         part = ids[self.at : self.at + room]
-        self.stats["dropped_tokens"] += row.put(part, mark)
+        if lost := row.put(part, mark):
+            self.stats["dropped_tokens"] += lost
         self.at += len(part)
         return len(part)
 
@@ -102,7 +99,7 @@ class RowFiller:
         block, at = source.block, self.at
         if block.fixed or at == source.last:
             return self._plain(source.ids, row, room)
-        draws, wanted = self._builder.chosen(block, int(source.offsets[at]))
+        draws, wanted = self._builder.chosen(block, source.offsets[at])
         if source.splits_character(at):
             # Hand the turn to the next fragment that can take it, so that CJK text keeps the rate.
             self.owed += wanted
@@ -111,12 +108,12 @@ class RowFiller:
             if example:
                 self.owed -= not wanted
                 self.stats["fragments"] += 1
-                count_example(self.stats, example.mark)
-                row.put(example.ids, example.mark)
-                finished = example.taken == source.last
-                self.at = example.taken + finished
-                return len(example.ids) if finished else room
-            after_end = row.used and row.ids[row.used - 1] == self._builder.special["end"]
+                ids, mark, taken = example
+                row.put(ids, mark)
+                finished = taken == source.last
+                self.at = taken + finished
+                return len(ids) if finished else room
+            after_end = row.used and row.parts[-1][-1] == self._builder.special["end"]
             if after_end and source.splits_character(min(at + room, source.last)):
                 return room  # a few tokens of padding, so that the next row can open with the example
         self.stats["fragments"] += 1
@@ -129,16 +126,15 @@ class RowFiller:
         low, high = at, source.boundary(stop)
         while source.splits_character(low):
             low += 1
-        ends = int(source.offsets[low]), int(source.offsets[high])
+        ends = source.offsets[low], source.offsets[high]
         draws, wanted = self._builder.chosen(block, ends[0])
         self.stats["fragments"] += not block.fixed and at < source.last
         if block.fixed or not wanted or ends[1] <= max(ends[0], block.pinned):
             return self._plain(source.ids, row, room)
         bos = self._wants_bos(source, row)
-        ids, mark = self._builder.between(block, source, ends, draws, bos, block.closes)
+        ids, mark = self._builder.between(block, source, ends, draws, bos)
         closed = stop == len(source.ids)
         lost = row.put(ids if closed else ids[:-1], mark)
-        count_example(self.stats, mark)
         self.stats["cut_examples"] += bool(lost) or not closed
         self.stats["dropped_tokens"] += lost + (low - at) + (stop - closed - high)
         self.at = stop
@@ -147,9 +143,8 @@ class RowFiller:
     def _wants_bos(self, source: Tokenized, row: Row) -> bool:
         return not row.used or (not self.at and "bos" in source.block.opens)
 
-    def _new_row(self) -> Row:
-        return Row(np.full(self.length, self._builder.special["pad"], np.int32))
-
     def _close(self, row: Row) -> Row:
-        self.stats["padding"] += self.length - row.used
+        if padding := self.length - row.used:
+            self.stats["padding"] += padding
+            row.parts.append(join([self._builder.token("pad")] * padding))
         return row

@@ -18,7 +18,7 @@ def bind(vocabulary: Vocabulary, preset: Preset, add: bool) -> dict[str, int]:
     if add:
         vocabulary.add(missing)
     elif required := [token for token in missing if token in preset._required]:
-        raise FimError(_explain(vocabulary, preset, required))
+        raise FimError(explain_missing(vocabulary, preset, required))
     ids = {role: number for role, token in tokens.items() if (number := vocabulary.find(token)) is not None}
     pads = [vocabulary.named[token] for token in (vocabulary.pad, preset.pad) if token in vocabulary.named]
     ids["pad"] = pads[0] if pads else ids["end"]
@@ -29,10 +29,9 @@ def bind(vocabulary: Vocabulary, preset: Preset, add: bool) -> dict[str, int]:
     return ids
 
 
-def _explain(vocabulary: Vocabulary, preset: Preset, missing: list[str]) -> str:
+def explain_missing(vocabulary: Vocabulary, preset: Preset, missing: list[str]) -> str:
     lines = [
-        f"Tokenizer {vocabulary.name} has no single token for {', '.join(missing)}, "
-        f"which preset {preset.name!r} needs."
+        f"Tokenizer {vocabulary.name} has no single token for {', '.join(missing)}, which preset {preset.name!r} needs."
     ]
     lines += [
         f"It has the look-alike {other!a} where the preset has {token!a}."

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import re
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import regex
 import tiktoken
 
 from fim._core.errors import FimError
+from fim._tokens.ids import Ids, ids_of
 from fim._tokens.vocabulary import Vocabulary, byte_level_json, byte_level_step
 
 # tiktoken spells its patterns with possessive quantifiers. Other libraries misread those, or match them
@@ -65,11 +65,11 @@ class TiktokenVocabulary(Vocabulary):
             pieces[rank] = piece
         return pieces
 
-    def encode(self, text: str) -> Sequence[int]:
+    def encode(self, text: str) -> Ids:
         if len(text) < _LONG_RUN or not _LONG_WHITESPACE.search(text):
-            return self._encoding.encode_ordinary(text)
+            return ids_of(self._encoding.encode_ordinary(text))
         words = regex.finditer(self._encoding._pat_str, text)
-        return [number for word in words for number in self._encoding._encode_single_piece(word[0])]
+        return ids_of(number for word in words for number in self._encoding._encode_single_piece(word[0]))
 
     def to_json(self) -> str:
         splitter = byte_level_step()

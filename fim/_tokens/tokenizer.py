@@ -1,17 +1,12 @@
 """Ordinary text to ids and back, with nothing lost."""
 
-import os
-from typing import TypeAlias
-
 import numpy as np
 import numpy.typing as npt
 
 from fim._core.errors import FimError, brief
+from fim._tokens.engine import Engine
+from fim._tokens.ids import NO_IDS, Ids
 from fim._tokens.vocabulary import Vocabulary
-
-Ids: TypeAlias = npt.NDArray[np.int32]
-
-NO_IDS: Ids = np.empty(0, np.int32)
 
 _BASIC = "class Shape:\n\tdef Area(self, W=10):\n        return  W * 3.5  # it's OK \n\n"
 
@@ -25,6 +20,7 @@ class Tokenizer:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
+        self.engine = Engine(vocabulary)
         pieces = vocabulary.pieces()
         self._pieces = np.array(pieces, dtype=object)
         sizes = np.fromiter(map(len, pieces), np.int64, len(pieces))
@@ -32,11 +28,11 @@ class Tokenizer:
         continues = np.frombuffer(b"".join(pieces) + b"\0", np.uint8) >> 6 == 2
         begun = np.concatenate([[0], np.cumsum(~continues)])
         # By id: how many characters begin in the token, and whether it starts inside one.
-        self.widths: Ids = (begun[ends] - begun[ends - sizes]).astype(np.int32)
-        self.inside: npt.NDArray[np.bool_] = continues[ends - sizes] & (sizes > 0)
-        self.is_control: npt.NDArray[np.bool_] = sizes == 0
+        self.widths: npt.NDArray[np.int32] = (begun[ends] - begun[ends - sizes]).astype(np.int32)
+        self.inside: bytes = (continues[ends - sizes] & (sizes > 0)).tobytes()
+        self._is_control: npt.NDArray[np.bool_] = sizes == 0
         try:
-            self.check(_BASIC, self._reference(_BASIC))
+            self.check(_BASIC, self.engine.reference(_BASIC))
         except LossyText as error:
             raise FimError(f"{error} It cannot round-trip plain code; use a byte-level tokenizer.") from None
 
@@ -44,26 +40,41 @@ class Tokenizer:
         """The ids of `text` with no implicit space. No spelling in it becomes a control token."""
         if not text:
             return NO_IDS
-        ids = self._reference(text)
+        ids = self.engine.encode(text)
         if not self.vocabulary.lossless and not (text.isascii() and self._keeps_ascii(text, ids)):
             self.check(text, ids)
         return ids
 
-    def decode(self, ids: npt.NDArray[np.integer]) -> bytes:
-        return b"".join(self._pieces.take(ids).tolist())
+    def vet(self, text: str) -> None:
+        """Raise LossyText for a text that would be altered, at no cost where that cannot be."""
+        if not self.vocabulary.lossless and not (self.vocabulary.keeps_ascii and text.isascii()):
+            self.encode(text)
+
+    def offsets(self, ids: Ids, spaced: bool) -> Ids:
+        """How many characters begin before each token. With `spaced`, the first one is not counted."""
+        offsets = np.empty(len(ids), np.intc)
+        offsets[0] = -spaced
+        self.widths.take(np.asarray(ids[:-1]), out=offsets[1:], mode="clip")
+        np.add.accumulate(offsets, dtype=np.intc, out=offsets)
+        return (offsets.clip(0) if spaced else offsets).data
+
+    def controls(self, ids: Ids) -> list[int]:
+        """The positions of the tokens that are not text."""
+        positions: list[int] = self._is_control.take(np.asarray(ids)).nonzero()[0].tolist()
+        return positions
+
+    def decode(self, ids: Ids) -> bytes:
+        return b"".join(self._pieces.take(np.asarray(ids)).tolist())
 
     def check(self, text: str, ids: Ids) -> None:
         decoded = self.decode(ids)
         if decoded != text.encode():
             back = decoded.decode(errors="replace")
-            at = max(0, len(os.path.commonprefix([text, back])) - 5)
+            at = max(0, next((i for i, c in enumerate(back) if text[i : i + 1] != c), len(back)) - 5)
             raise LossyText(
                 f"Tokenizer {self.vocabulary.name} would alter the text: {text[at : at + 15]!a} comes back "
                 f"as {brief(back[at : at + 15])}."
             )
 
-    def _reference(self, text: str) -> Ids:
-        return np.asarray(self.vocabulary.encode(text), np.int32)
-
     def _keeps_ascii(self, text: str, ids: Ids) -> bool:
-        return self.vocabulary.keeps_ascii and int(self.widths.take(ids).sum()) == len(text)
+        return self.vocabulary.keeps_ascii and int(self.widths.take(np.asarray(ids)).sum()) == len(text)

@@ -2,8 +2,12 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
+
+import numpy as np
+
+from fim._tokens.ids import Ids
 
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _SHIFTED = [byte for byte in range(256) if byte not in _PRINTABLE]
@@ -37,7 +41,7 @@ class Vocabulary(ABC):
         """The text of each id; empty for control tokens."""
 
     @abstractmethod
-    def encode(self, text: str) -> Sequence[int]:
+    def encode(self, text: str) -> Ids:
         """The ids of ordinary text."""
 
     @abstractmethod
@@ -77,8 +81,8 @@ class ByteVocabulary(Vocabulary):
     def pieces(self) -> list[bytes]:
         return [bytes([byte]) for byte in range(256)] + [b""] * len(self.named)
 
-    def encode(self, text: str) -> Sequence[int]:
-        return memoryview(text.encode())
+    def encode(self, text: str) -> Ids:
+        return np.frombuffer(text.encode(), np.uint8).astype(np.intc).data
 
     def to_json(self) -> str:
         return byte_level_json(self.pieces(), [], self.named, {**byte_level_step(), "use_regex": False})

@@ -1,0 +1,27 @@
+"""The `fim` command."""
+
+import sys
+
+from fim._cli.common import Version, new_app, run_app
+from fim._cli.inspect import inspect
+from fim._cli.presets import presets
+from fim._cli.transform import transform
+from fim._cli.verify import verify
+from fim._run.executors import tune_process
+
+app = new_app(no_args_is_help=True)
+for command in (transform, inspect, verify, presets):
+    app.command()(command)
+
+
+@app.callback()
+def root(version: Version = False) -> None:
+    """Make fill-in-the-middle training data.
+
+    Example: fim transform corpus.jsonl -o out --level context
+    """
+
+
+def main() -> None:
+    tune_process()
+    run_app(app, "fim", sys.argv[1:])

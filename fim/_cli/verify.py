@@ -1,0 +1,50 @@
+"""`fim verify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fim._cli.common import Json, Workers, print_json, print_table, progress_bars
+from fim._core.errors import FimError, whole
+
+
+def verify(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform` wrote.")],
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """Check checksums and examples, and that undoing the transform gives the inputs back.
+
+    Exits non-zero unless the output is complete and right.
+
+    Example: fim verify out
+    """
+    from fim._corpus import verify as checks
+    from fim._run.executors import available_cores
+    from fim._run.runner import Runner
+
+    runner = Runner(available_cores() if workers is None else whole("--workers", workers, 1))
+    try:
+        with progress_bars() as progress:
+            result = checks.verify(folder, runner, progress)
+    except FimError as error:
+        if as_json:
+            print_json({"ok": False, "error": str(error)})
+        raise
+    if as_json:
+        print_json(result)
+        return
+    whole_examples, inputs = f"all {result['examples']:,} are whole", "undoing the transform gives them back"
+    if not result["examples_checked"]:
+        whole_examples, inputs = (
+            "not checked: --overflow trim cuts them by design",
+            "they give the same rows again",
+        )
+    print_table(
+        [
+            ("Checksums", f"all {result['shards']:,} shards match ({result['rows']:,} rows)"),
+            ("Examples", whole_examples),
+            ("Inputs", inputs if result["inputs_compared"] else f"not compared: {result['reason']}"),
+        ]
+    )

@@ -1,0 +1,84 @@
+"""A look at the first records before a run: are the named fields there, and what types do kept ones have?"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from fim._core.errors import FimError, brief, suggestion
+from fim._corpus.plan import Piece
+from fim._corpus.reader import Place, Reader
+from fim._corpus.settings import Settings
+from fim._corpus.sources import Source
+from fim._corpus.tables import schema_of
+from fim._io.jsonl import Record
+
+_FILES, _RECORDS = 32, 1000
+_REMEDY = "Give the field one type, leave it out of --keep-columns, or use --to jsonl."
+
+
+def survey(settings: Settings, sources: Sequence[Source]) -> pa.Schema:
+    """The Parquet types of the kept columns."""
+    reader = Reader(settings, skip=True)
+    types: dict[str, pa.DataType] = {}
+    seen: set[str] = set()
+    for source in sources[:: -(-len(sources) // _FILES)]:
+        if source.kind in ("parquet", "arrow"):
+            schema = schema_of(source.path, source.kind)
+            sample: list[tuple[int, Record]] = [(1, dict.fromkeys(schema.names))]
+            types = {field.name: field.type for field in schema if field.type != pa.null()} | types
+        else:
+            records = ((n, r) for n, r in reader.records(Piece(source)) if isinstance(r, dict))
+            sample = list(itertools.islice(map(_slim, records), _RECORDS if settings.keep_columns else 1))
+        for number, record in sample:
+            place = Place(Piece(source), number)
+            seen.update(record)
+            try:
+                if number == sample[0][0] and source.kind != "source":
+                    reader.check_fields(record)
+                if settings.to == "parquet":
+                    types |= {name: _widen(name, types.get(name), record.get(name)) for name in settings.keep_columns}
+            except FimError as error:
+                raise FimError(f"{place}: {error}") from None
+    for name in settings.keep_columns:
+        if seen and name not in seen:
+            raise FimError(
+                f"--keep-columns names {name!r}, which the input lacks.{suggestion(name, seen)} "
+                f"It has: {brief(sorted(seen), 200)}."
+            )
+    kept = ((name, types.get(name, pa.null())) for name in settings.keep_columns)
+    return pa.schema([(name, pa.string() if kind == pa.null() else kind) for name, kind in kept])
+
+
+def check_value(field: pa.Field, value: Any) -> None:
+    """Refuse a value that the column would not give back as it is."""
+    if value is None or (type(value) is str and value.isascii() and field.type == pa.string()):
+        return
+    try:
+        if _same(value, pa.scalar(value, field.type).as_py()):
+            return
+    except (pa.ArrowException, ValueError, TypeError, OverflowError):
+        pass
+    raise FimError(f"{field.name!r} is {brief(value, 40)}, but its column has type {field.type}. {_REMEDY}")
+
+
+def _slim(numbered: tuple[int, Record]) -> tuple[int, Record]:
+    return numbered[0], {name: "" if isinstance(value, str) else value for name, value in numbered[1].items()}
+
+
+def _widen(name: str, known: pa.DataType | None, value: Any) -> pa.DataType:
+    try:
+        schemas = [pa.schema([(name, kind)]) for kind in (known or pa.null(), pa.array([value]).type)]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(name).type
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        shown = "a string" if isinstance(value, str) else brief(value, 40)
+        raise FimError(f"{name!r} is {shown}, which does not fit a column of type {known}. {_REMEDY}") from None
+
+
+def _same(value: Any, stored: Any) -> bool:
+    if isinstance(value, dict) and isinstance(stored, dict):
+        return all(_same(item, stored.get(name)) for name, item in value.items())
+    if isinstance(value, list) and isinstance(stored, list):
+        return all(map(_same, value, stored))
+    return bool(value == stored or value != value) and isinstance(value, bool) == isinstance(stored, bool)

@@ -1,0 +1,1 @@
+"""Syntactic middles, from tree-sitter. Imports nothing else of ours."""

@@ -1,0 +1,112 @@
+"""Transforming a row that someone else packed, without changing its length."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from fim._core.documents import Block
+from fim._core.draws import Key, fingerprint
+from fim._core.errors import FimError, brief
+from fim._syntax.languages import language_of_path
+from fim._tokens.examples import ExampleBuilder, Tokenized
+from fim._tokens.ids import Ids, join
+from fim._tokens.tokenizer import LossyText
+
+
+def transform_row(builder: ExampleBuilder, row: npt.ArrayLike, key: Key) -> npt.NDArray[Any]:
+    given = _checked(builder, row)
+    ids = given.astype(np.intc).data
+    special = builder.special
+    controls = builder.tokenizer.controls(ids)
+    size = len(ids)
+    # Padding is free room. Where it doubles as the end token, one of it closes the last document.
+    while controls and controls[-1] == size - 1 and ids[size - 1] == special["pad"]:
+        size = controls.pop()
+    if size < len(ids) and special["pad"] == special["end"]:
+        controls.append(size)
+        size += 1
+    _refuse_sentinels(builder, ids, controls)
+
+    parts = []
+    used = start = 0
+    for index, stop in enumerate([*controls, size]):
+        closer = ids[stop : min(stop + 1, size)]
+        room = len(ids) - used - max(0, len(controls) - index - 1)  # later separators keep their places
+        before = ids[start - 1] if start else None
+        part = _fragment(builder, ids[start:stop], closer, before, room, key)
+        parts.append(part)
+        used, start = used + len(part), stop + 1
+    return np.array(join(parts + [builder.token("pad")] * (len(ids) - used)), given.dtype)
+
+
+def _fragment(builder: ExampleBuilder, ids: Ids, closer: Ids, before: int | None, room: int, key: Key) -> Ids:
+    """The ids that stand for one fragment and the separator after it, within `room`."""
+    special = builder.special
+    closers = {special[role]: role for role in ("file", "end") if role in special}
+    closes = closers.get(closer[0]) if len(closer) else "end"
+    # Text next to any other control token is metadata, such as a repository's name.
+    is_text = closes and (before is None or before in closers or before == special.get("bos"))
+    if closes and is_text and len(ids) and (found := _source(builder, ids, closes, before, key)):
+        source, lead = found
+        draws, wanted = builder.chosen(source.block, 0)
+        try:
+            example = builder.fit(source, 0, room - lead, draws, False, closes) if wanted else None
+        except LossyText:
+            example = None
+        if example:
+            return join([ids[:lead], example[0]])
+    keep = room - len(closer)
+    while len(closer) and 0 < keep < len(ids) and builder.tokenizer.inside[ids[keep]]:
+        keep -= 1
+    return join([ids[:keep], closer])
+
+
+def _source(
+    builder: ExampleBuilder, ids: Ids, closes: str, before: int | None, key: Key
+) -> tuple[Tokenized, int] | None:
+    """The fragment's whole characters, and how many tokens before them finish an earlier character."""
+    tokenizer, transform = builder.tokenizer, builder.transform
+    lead, stop = 0, len(ids)
+    while lead < stop and tokenizer.inside[ids[lead]]:
+        lead += 1
+    while True:
+        try:
+            text = tokenizer.decode(ids[lead:stop]).decode()
+            break
+        except UnicodeDecodeError as error:
+            if error.reason != "unexpected end of data":
+                return None
+            stop -= 1
+    spaced = bool(builder.space and before is not None and text.startswith(" "))
+    text = text[spaced:]
+    has_path = transform.preset.path and before is not None and before == builder.special.get("file")
+    pinned = text.find("\n") + 1 if has_path else 0
+    if len(text) <= pinned:
+        return None
+    language = language_of_path(text[: pinned - 1]) if pinned else None
+    block = Block(text, fingerprint(transform.seed, key, text), (), closes, pinned, False, language)
+    return Tokenized(block, join([ids[lead:stop], builder.token(closes)]), tokenizer, spaced), lead
+
+
+def _checked(builder: ExampleBuilder, row: npt.ArrayLike) -> npt.NDArray[Any]:
+    ids = np.asarray(row)
+    if ids.ndim != 1 or (ids.dtype.kind not in "iu" and ids.size):
+        raise FimError(f"row is {brief(row)}; give one row of token ids, as a list or a 1-D array.")
+    size = len(builder.tokenizer.widths)
+    if ids.size and (ids.min() < 0 or ids.max() >= size):
+        at = int(np.flatnonzero((ids < 0) | (ids >= size))[0])
+        raise FimError(
+            f"row[{at}] is {ids[at]}, outside the vocabulary of {size} ids. Use the tokenizer that packed it."
+        )
+    return ids if ids.size and np.iinfo(ids.dtype).max >= size - 1 else ids.astype(np.int64)
+
+
+def _refuse_sentinels(builder: ExampleBuilder, ids: Ids, controls: list[int]) -> None:
+    sentinels = {builder.special.get(role) for role in ("prefix", "suffix", "middle")}
+    for at in controls:
+        if ids[at] in sentinels:
+            raise FimError(
+                f"row[{at}] is the sentinel {ids[at]}, so the row was transformed already. Give plain rows, "
+                "or train on this data without a second transform."
+            )
