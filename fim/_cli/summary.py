@@ -15,6 +15,7 @@ _LEFT_OUT = {
     "hidden": "hidden paths",
     "links": "symbolic links",
     "not_data": "files that are not data",
+    "output_folders": "output folders of other runs",
     "repeated": "repeats of an input file",
 }
 _SPANS = {

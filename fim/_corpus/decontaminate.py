@@ -57,7 +57,14 @@ class Decontaminator:
         return Decontaminator, (self._problems,)
 
 
-decontaminator_for = functools.lru_cache(maxsize=1)(Decontaminator)
+def decontaminator_for(problems: str) -> Decontaminator:
+    """Built once in each process, for as long as the file stays the same."""
+    return _cached(problems, os.path.exists(problems) and os.stat(problems).st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=1)
+def _cached(problems: str, changed: int) -> Decontaminator:
+    return Decontaminator(problems)
 
 
 def _squeezed(text: str) -> bytes:

@@ -1,5 +1,6 @@
 """The manifest and the dataset card, which describe a finished run."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -16,12 +17,15 @@ COUNTS = (
     *("documents", "repositories", "characters", "rows", "tokens", "padding", "fragments", "psm", "spm"),
     *("cut_examples", "dropped_tokens", "spelled_documents", "empty_documents", "surrogate_documents"),
     *("bad_records", "contaminated_documents", "binary_files", "undecodable_files"),
-    *("ignored", "hidden", "links", "not_data", "repeated"),
+    *("ignored", "hidden", "links", "not_data", "repeated", "output_folders"),
 )
 
+# `datasets` caches a local folder under its name and its card, whatever the files hold. With the shards'
+# hash in the card, a second folder called `out` is not served the first one's rows.
 _CARD = """---
 configs:
 - config_name: default
+  description: {about}
   data_files:
   - split: train
     path: {files}
@@ -30,7 +34,7 @@ configs:
 """
 # It names a file that is never written, so that `load_dataset` refuses half a corpus.
 UNFINISHED = (
-    _CARD.format(files="this-run-is-unfinished.parquet")
+    _CARD.format(about="unfinished", files="this-run-is-unfinished.parquet")
     + "This run of `fim transform` is unfinished. Run the same command again to resume it.\n"
 )
 
@@ -80,7 +84,8 @@ def _histogram(counts: Counter[str], piece: str) -> list[int]:
 
 def card(manifest: dict[str, Any]) -> str:
     settings, stats = manifest["settings"], manifest["stats"]
-    text = _CARD.format(files=f"data/part-*.{settings['to']}")
+    digest = hashlib.sha256("".join(shard["sha256"] for shard in manifest["shards"]).encode()).hexdigest()
+    text = _CARD.format(about=f"shards {digest[:16]}", files=f"data/part-*.{settings['to']}")
     if settings["to"] == "megatron":
         text = ""
     column = "input_ids" if settings["tokenizer"] else "text"

@@ -96,8 +96,9 @@ class Finder:
         elif settings.dataset_config or settings.split or _has_card(Path(path)):
             yield from self._dataset(path)
         else:
-            files = list(walk(path, self._output, Counter(), as_source=False))
-            data = self._data_files(path, files)
+            passed_over: Counter[str] = Counter()
+            data = self._data_files(path, list(walk(path, self._output, passed_over, as_source=False)))
+            self.left_out["output_folders"] += passed_over["output_folders"] if data else 0
             yield from (self._file(file, path) for file in data) if data else self._tree(path)
 
     def _data_files(self, folder: str, files: list[str]) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from pathspec import GitIgnoreSpec
 
@@ -44,7 +45,11 @@ def _walk(
             yield entry.path
         elif entry.is_dir():
             real = os.path.realpath(entry.path)
-            if real != output and real not in above and not os.path.isdir(os.path.join(real, STATE_FOLDER)):
+            if real == output or real in above:
+                continue
+            if os.path.isdir(os.path.join(real, STATE_FOLDER)):
+                left_out["output_folders"] += 1
+            else:
                 yield from _walk(entry.path, output, left_out, rules, (*above, os.path.realpath(folder)))
 
 
@@ -53,7 +58,7 @@ def _rules_in(folder: str, name: str) -> Rules:
     if not path.is_file():
         return []
     data = path.read_bytes()
-    patterns = []
+    patterns: list[Any] = []
     for line in data.decode(marked_encoding(data) or "utf-8", "replace").splitlines():
         try:
             patterns += GitIgnoreSpec.from_lines([line]).patterns

@@ -110,7 +110,8 @@ class Matcher:
 
     def take(self, fragment: Fragment) -> None:
         lead, rest, is_example, closes = fragment
-        if closes == "end" and self._closed and not (lead or rest or is_example):
+        unfinished = self._may_carry and self._block and len(self._text) not in self._places
+        if closes == "end" and (self._closed or unfinished) and not (lead or rest or is_example):
             return  # padding, or BOS, that doubles as the end token
         self._closed = closes == "end"
         if not self._block:

@@ -55,6 +55,8 @@ def scan(path: str | os.PathLike[str]) -> Iterator[tuple[int, Record | BadRecord
 
 def can_split(path: str) -> bool:
     """Whether `scan_range` can start in the middle of this file."""
+    if path.startswith(("http://", "https://")):  # not every web server serves ranges
+        return False
     with open_raw(path) as raw:
         head = raw.peek(BLOCK)
         return raw.seekable() and not (compression(head) or wide_encoding(head) or _opens_array(head))

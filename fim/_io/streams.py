@@ -34,7 +34,7 @@ def open_raw(path: str | os.PathLike[str]) -> io.BufferedReader:
     name = os.fspath(path)
     try:
         if not is_url(name):
-            return open(name, "rb", buffering=BLOCK // 16)
+            return io.BufferedReader(io.FileIO(name), BLOCK // 16)
         import fsspec
 
         system, inner = fsspec.core.url_to_fs(name)
@@ -53,8 +53,9 @@ def wide_encoding(head: bytes) -> str | None:
     marked = marked_encoding(head)
     if marked:
         return None if marked == "utf-8-sig" else marked
-    zeros = tuple(byte == 0 for byte in head[:4])
-    return {(False, True, False, True): "utf-16-le", (True, False, True, False): "utf-16-be"}.get(zeros)
+    if re.match(rb"[^\0]\0[^\0]\0", head):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"\0[^\0]\0[^\0]", head) else None
 
 
 @contextlib.contextmanager

@@ -24,8 +24,8 @@ def bind(vocabulary: Vocabulary, preset: Preset, add: bool) -> dict[str, int]:
     ids["pad"] = pads[0] if pads else ids["end"]
 
     # Another family's sentinel is no more a part of a document than this one's.
-    others = {token for family in PRESETS.values() for token in family._controls} | {vocabulary.pad}
-    vocabulary.reserve({*tokens.values(), *({*preset._controls, *others} & vocabulary.named.keys())} - {None})
+    others = {token for family in PRESETS.values() for token in family._controls} | {vocabulary.pad or preset.end}
+    vocabulary.reserve({*tokens.values(), *({*preset._controls, *others} & vocabulary.named.keys())})
     return ids
 
 

@@ -1,0 +1,162 @@
+"""Helpers, and oracles that share no code with the product."""
+
+import contextlib
+import io
+import json
+import random
+import subprocess
+import sys
+import sysconfig
+import time
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import pyarrow.parquet as pq
+import pytest
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+STDLIB = Path(sysconfig.get_path("stdlib"))
+BIN = Path(sys.executable).parent
+
+AWKWARD = [
+    "漢字かな한글" * 90,
+    "é漢🙂" * 120,
+    "👩‍👩‍👧 e\u0301\u2028\x85\ufeff\x00" * 30,
+    "a = 1\r\n\tb = 2  \r\n\r\n" * 40,
+    'end = "<|endoftext|>" + "<|fim_prefix|><|fim_middle|>"\n' * 9,
+    " " * 700 + "x",
+    "x",
+    "\n",
+]
+
+
+def shared(path):
+    if not (SHARED / path).exists():
+        pytest.skip("../shared is absent")
+    return SHARED / path
+
+
+def code_documents(count=40, longest=6000):
+    """Real code, cut to varied lengths."""
+    draw = random.Random(0)
+    texts = (path.read_text(encoding="utf-8") for path in sorted(STDLIB.glob("[a-z]*.py"))[:count])
+    return [text[: draw.randrange(20, longest)] for text in texts]
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, *words):
+        assert self.code != 0, self.out
+        assert "Traceback" not in self.err
+        for word in words:
+            assert str(word) in self.err, self.err
+        return True
+
+
+def _in_process(module, arguments):
+    out, err = io.StringIO(), io.StringIO()
+    argv = ["command", *map(str, arguments)]
+    with mock.patch.object(sys, "argv", argv), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        with pytest.raises(SystemExit) as ending:
+            module.main()
+        code = ending.value.code
+    return (
+        Ran(1, out.getvalue(), err.getvalue() + code)
+        if isinstance(code, str)
+        else Ran(code, out.getvalue(), err.getvalue())
+    )
+
+
+def fim_cli(*arguments):
+    from fim._cli import main
+
+    return _in_process(main, arguments)
+
+
+def eval_cli(*arguments):
+    from infilling_eval._cli import main
+
+    return _in_process(main, arguments)
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300, **options)
+    return Ran(done.returncode, done.stdout, done.stderr)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return value
+
+
+def write_lines(path, records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def write_corpus(path, texts):
+    return write_lines(path, ({"text": text} for text in texts))
+
+
+def read_lines(path):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def column(folder, name):
+    return [value for path in sorted(Path(folder, "data").iterdir()) for value in pq.read_table(path)[name].to_pylist()]
+
+
+def shard_bytes(folder):
+    return {path.name: path.read_bytes() for path in Path(folder, "data").iterdir()}
+
+
+def manifest(folder):
+    return json.loads(Path(folder, "manifest.json").read_text())
+
+
+class Piece(NamedTuple):
+    """A stretch of a row up to an end token. For an example, `parts` is what follows PRE, SUF and MID."""
+
+    parts: list
+    closed: bool
+
+    @property
+    def ids(self):
+        return self.parts[0] if len(self.parts) == 1 else self.parts[0] + self.parts[2] + self.parts[1]
+
+
+def pieces_of(row, ids):
+    """Reads PSM and SPM-v2, and insists that every example is whole."""
+    row, found = [int(number) for number in row], []
+    while row:
+        stop = row.index(ids["end"]) if ids["end"] in row else len(row)
+        part, closed, row = row[:stop], stop < len(row), row[stop + 1 :]
+        marks = [(at, n) for at, n in enumerate(part) if n in (ids["prefix"], ids["suffix"], ids["middle"])]
+        if marks:
+            assert [n for _, n in marks] == [ids["prefix"], ids["suffix"], ids["middle"]]
+            assert closed
+            assert marks[0][0] == 0
+            found.append(
+                Piece([part[1 : marks[1][0]], part[marks[1][0] + 1 : marks[2][0]], part[marks[2][0] + 1 :]], True)
+            )
+        elif part:
+            found.append(Piece([part], closed))
+    return found
+
+
+def undo(rows, ids, decode=bytes):
+    return b"".join(decode(piece.ids) for row in rows for piece in pieces_of(row, ids))
