@@ -1,0 +1,1 @@
+"""The `fim-eval` command."""

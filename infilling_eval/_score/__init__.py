@@ -1,0 +1,1 @@
+"""From a samples file to verdicts and metrics."""

@@ -1,0 +1,79 @@
+"""Checking a whole samples file before anything runs."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
+
+from fim._core.errors import FimError, brief, suggestion
+from fim._io.jsonl import Record, dump_record
+from infilling_eval._benchmarks.catalog import Benchmark, benchmark_of, find_benchmark
+from infilling_eval._benchmarks.problems import Source, located, task_id_of
+from infilling_eval._records import Problem
+
+_LIKE_COMPLETION = ("middle", "solution", "generation", "output", "response", "prediction", "text", "code", "answer")
+
+
+class Samples:
+    """Checked samples, kept in `spool` so that they can be read again without being held in memory."""
+
+    def __init__(self, source: Source, benchmark: Benchmark | None, spool: IO[bytes]) -> None:
+        self.name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The samples"
+        self.counts: Counter[str] = Counter()
+        self._spool = spool
+        for place, record in located(source, "samples"):
+            task_id = task_id_of(record, place)
+            benchmark = benchmark or _named_by(task_id, place)
+            if task_id not in benchmark.problems:
+                raise FimError(f"{place}: {_unknown(task_id, benchmark)}")
+            if not isinstance(record.get("completion"), str):
+                raise FimError(f"{place}: {_no_completion(record)}")
+            try:
+                spool.write(dump_record(dict(record)))
+            except (TypeError, ValueError) as error:
+                raise FimError(f"{place}: {error}. Give only values that JSON can hold.") from None
+            self.counts[task_id] += 1
+        if not benchmark or not self.counts:
+            raise FimError(f"{self.name} holds no samples. Write one JSON object a line, with task_id and completion.")
+        self.benchmark = benchmark
+
+    def __iter__(self) -> Iterator[tuple[Record, Problem]]:
+        self._spool.seek(0)
+        for line in self._spool:
+            record = json.loads(line)
+            yield record, self.benchmark.problems[str(record["task_id"])]
+
+    def require_every_task(self) -> None:
+        problems = self.benchmark.problems
+        if missing := [task_id for task_id in problems if task_id not in self.counts]:
+            raise FimError(
+                f"{self.name} has no sample for {len(missing)} of the {len(problems)} tasks, such as "
+                f"{', '.join(missing[:3])}. Add them, or score the rest with --partial (partial=True in Python)."
+            )
+
+
+def _named_by(task_id: str, place: str) -> Benchmark:
+    if not (name := benchmark_of(task_id)):
+        raise FimError(f"{place}: task {brief(task_id)} is from no published benchmark. Give its set with --problems.")
+    return find_benchmark(name)
+
+
+def _unknown(task_id: str, benchmark: Benchmark) -> str:
+    problem = f"task {brief(task_id)} is not in {benchmark.file or benchmark.name}."
+    other = benchmark_of(task_id)
+    if other and other != benchmark.name:
+        return f"{problem} It is an id of {other}: use --benchmark {other}, with one benchmark a file."
+    return f"{problem}{suggestion(task_id[:200], benchmark.problems)} Correct the id, or give its set with --problems."
+
+
+def _no_completion(record: Mapping[str, Any]) -> str:
+    names = [str(name) for name, value in record.items() if name not in ("completion", "task_id") and value is not None]
+    likely = [name for name in names if any(word in name.lower() for word in ("complet", *_LIKE_COMPLETION))]
+    hint = f" Did you mean {likely[0]!r}? If so, rename it." if likely else suggestion("completion", names)
+    if "completion" not in record:
+        return f"there is no 'completion' field.{hint or ' Add it.'}"
+    value = record["completion"]
+    if isinstance(value, list):
+        return "'completion' is a list. Write one line a completion, repeating the task_id."
+    return f"'completion' is {'null' if value is None else brief(value)}.{hint} Give a string, which may be empty."

@@ -1,0 +1,14 @@
+# Sourced by the other scripts: makes .venv, and installs the project with the extras named in $1.
+cd "$(dirname "$0")/.."
+python=${PYTHON:-$(command -v python3.11 || command -v python3)}
+[ -x .venv/bin/python ] || "$python" -m venv .venv
+export PATH="$PWD/.venv/bin:$PATH"
+
+# The install is repeated only when what it depends on has changed.
+stamp=".venv/installed-${1:-plain}"
+wanted=$(cat pyproject.toml constraints.txt | cksum)
+if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
+    echo "Installing into .venv ..." >&2
+    python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".${1:+[$1]}"
+    echo "$wanted" > "$stamp"
+fi
