@@ -30,6 +30,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and no
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. Default: one a core.")]
 
 
+def flag(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
 def new_app(**options: Any) -> typer.Typer:
     return typer.Typer(
         add_completion=False,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fim._cli.common import Json, Workers, print_json, print_table, progress_bars, resumable, warn
+from fim._cli.common import Json, Workers, flag, print_json, print_table, progress_bars, resumable, warn
 from fim._cli.summary import summary_rows, warnings_for
 from fim._core.errors import FimError, brief, choose, whole
 from fim._core.toml import read_toml
@@ -19,10 +19,6 @@ if TYPE_CHECKING:
 _RUN_OPTIONS = ("output", "workers", "part", "scheduler", "on_error")
 
 
-def _flag(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
-
-
 def transform(
     context: typer.Context,
     inputs: Annotated[
@@ -30,48 +26,48 @@ def transform(
     ],
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="DIR", help="The output folder.")] = None,
     level: Annotated[
-        str | None, _flag("document|context", "Transform before or after packing. Default: document.")
+        str | None, flag("document|context", "Transform before or after packing. Default: document.")
     ] = None,
-    rate: Annotated[float | None, _flag("P", "The share to transform, from 0 to 1. Default: 0.5.")] = None,
-    spm_rate: Annotated[float | None, _flag("P", "The share of examples in SPM order. Default: the preset's.")] = None,
+    rate: Annotated[float | None, flag("P", "The share to transform, from 0 to 1. Default: 0.5.")] = None,
+    spm_rate: Annotated[float | None, flag("P", "The share of examples in SPM order. Default: the preset's.")] = None,
     span: Annotated[
-        str | None, _flag("KIND", "char (default), line, token, syntax, or a mix: line=0.7,char=0.3.")
+        str | None, flag("KIND", "char (default), line, token, syntax, or a mix: line=0.7,char=0.3.")
     ] = None,
-    seed: Annotated[int | None, _flag("N", "Default: 0.")] = None,
-    preset: Annotated[str | None, _flag("NAME|FILE.toml", "See `fim presets`. Default: openai.")] = None,
+    seed: Annotated[int | None, flag("N", "Default: 0.")] = None,
+    preset: Annotated[str | None, flag("NAME|FILE.toml", "See `fim presets`. Default: openai.")] = None,
     tokenizer: Annotated[
-        str | None, _flag("NAME|PATH", "A tiktoken encoding, a Hub model, a tokenizer.json, or bytes.")
+        str | None, flag("NAME|PATH", "A tiktoken encoding, a Hub model, a tokenizer.json, or bytes.")
     ] = None,
     add_sentinels: Annotated[
         bool | None, typer.Option("--add-sentinels", help="Append missing sentinels to the vocabulary.")
     ] = None,
-    context_length: Annotated[int | None, _flag("N", "Ids in a row. Default at context level: 2048.")] = None,
+    context_length: Annotated[int | None, flag("N", "Ids in a row. Default at context level: 2048.")] = None,
     overflow: Annotated[
-        str | None, _flag("carry|trim", "carry (default) loses nothing; trim is the paper's rule.")
+        str | None, flag("carry|trim", "carry (default) loses nothing; trim is the paper's rule.")
     ] = None,
-    text_field: Annotated[str | None, _flag("NAME", "Default: whichever of text, content and code is there.")] = None,
-    keep_columns: Annotated[str | None, _flag("A,B", "Input fields to copy to the output.")] = None,
-    language: Annotated[str | None, _flag("NAME", "For syntax spans, where a document does not tell its own.")] = None,
-    language_field: Annotated[str | None, _flag("NAME", "Default: language or lang.")] = None,
-    path_field: Annotated[str | None, _flag("NAME", "Default: path.")] = None,
-    repo_field: Annotated[str | None, _flag("NAME", "Group files by this field. For source trees, give repo.")] = None,
-    file_order: Annotated[str | None, _flag("random|path", "Within a repository. Default: random.")] = None,
+    text_field: Annotated[str | None, flag("NAME", "Default: whichever of text, content and code is there.")] = None,
+    keep_columns: Annotated[str | None, flag("A,B", "Input fields to copy to the output.")] = None,
+    language: Annotated[str | None, flag("NAME", "For syntax spans, where a document does not tell its own.")] = None,
+    language_field: Annotated[str | None, flag("NAME", "Default: language or lang.")] = None,
+    path_field: Annotated[str | None, flag("NAME", "Default: path.")] = None,
+    repo_field: Annotated[str | None, flag("NAME", "Group files by this field. For source trees, give repo.")] = None,
+    file_order: Annotated[str | None, flag("random|path", "Within a repository. Default: random.")] = None,
     metadata_rate: Annotated[
-        float | None, _flag("P", "The share of repositories with name and paths. Default: 1.")
+        float | None, flag("P", "The share of repositories with name and paths. Default: 1.")
     ] = None,
-    decontaminate: Annotated[str | None, _flag("humaneval|FILE", "Drop documents that hold these problems.")] = None,
-    read_as: Annotated[str | None, _flag("data|source", "For a folder that holds both kinds of file.")] = None,
-    dataset_config: Annotated[str | None, _flag("NAME", "A dataset's configuration.")] = None,
-    split: Annotated[str | None, _flag("NAME", "A dataset's split. Default: train.")] = None,
-    to: Annotated[str | None, _flag("parquet|jsonl|megatron", "Default: parquet.")] = None,
+    decontaminate: Annotated[str | None, flag("humaneval|FILE", "Drop documents that hold these problems.")] = None,
+    read_as: Annotated[str | None, flag("data|source", "For a folder that holds both kinds of file.")] = None,
+    dataset_config: Annotated[str | None, flag("NAME", "A dataset's configuration.")] = None,
+    split: Annotated[str | None, flag("NAME", "A dataset's split. Default: train.")] = None,
+    to: Annotated[str | None, flag("parquet|jsonl|megatron", "Default: parquet.")] = None,
     shard_size: Annotated[
-        str | None, _flag("SIZE", "Input to a shard. Default: 4 to 256 MiB, by the corpus's size.")
+        str | None, flag("SIZE", "Input to a shard. Default: 4 to 256 MiB, by the corpus's size.")
     ] = None,
     workers: Workers = None,
-    part: Annotated[str | None, _flag("I/N", "Run one of N shares of the work. Count I from 0 or from 1.")] = None,
-    scheduler: Annotated[str | None, _flag("ADDRESS", "Run on this Dask cluster.")] = None,
-    on_error: Annotated[str | None, _flag("fail|skip", "What a bad record does. Default: fail.")] = None,
-    config: Annotated[Path | None, _flag("FILE.toml", "Options by their flags' names. Flags win.")] = None,
+    part: Annotated[str | None, flag("I/N", "Run one of N shares of the work. Count I from 0 or from 1.")] = None,
+    scheduler: Annotated[str | None, flag("ADDRESS", "Run on this Dask cluster.")] = None,
+    on_error: Annotated[str | None, flag("fail|skip", "What a bad record does. Default: fail.")] = None,
+    config: Annotated[Path | None, flag("FILE.toml", "Options by their flags' names. Flags win.")] = None,
     as_json: Json = False,
 ) -> None:
     """Split documents into prefix, middle and suffix, and write them as shards.

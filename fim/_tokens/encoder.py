@@ -1,6 +1,7 @@
 """The FIM transform on token ids."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 from collections.abc import Mapping
@@ -86,6 +87,11 @@ class Encoder:
             self._require_files()
         return self.transform._blocks(document, key)
 
+    def _stop_ids(self) -> list[int]:
+        """Every token of the preset that the vocabulary has. Each one ends a middle."""
+        found = map(self._vocabulary.find, self.transform.preset._controls)
+        return [number for number in found if number is not None]
+
     def _require_files(self) -> None:
         preset = self.transform.preset
         preset._require_files()
@@ -93,6 +99,7 @@ class Encoder:
         if missing:
             raise FimError(explain_missing(self._vocabulary, preset, missing))
 
+    @functools.cached_property
     def _identity(self) -> dict[str, Any]:
         """Everything that decides the ids, as plain JSON values."""
         settings = dataclasses.asdict(self.transform)

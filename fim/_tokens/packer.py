@@ -48,7 +48,7 @@ class Packer:
         self._encoder = encoder
         self._key = key
         self._filler = RowFiller(encoder._builder, length, level, overflow)
-        self._stateful = hasattr(texts, "state_dict") and hasattr(texts, "load_state_dict")
+        self._stateful = _has_exact_state(texts)
         self._rewind: Any = None  # a stateful source's own state before we moved it
         self._source_state: Any = None
         self._start_over()
@@ -114,8 +114,10 @@ class Packer:
     def _items(self) -> Iterator[Any]:
         """The source, from just after the items already taken."""
         if self._stateful:
+            start = self._source_state or copy.deepcopy(self._rewind)
             self._rewind = self._rewind or copy.deepcopy(self._texts.state_dict())
-            self._texts.load_state_dict(self._source_state or copy.deepcopy(self._rewind))
+            if start:
+                self._texts.load_state_dict(start)
         items: Iterator[Any] = iter(self._texts)
         if self._position and not self._stateful:
             last = list(itertools.islice(items, self._position - 1, self._position))
@@ -148,7 +150,7 @@ class Packer:
 
     def _identity(self) -> dict[str, Any]:
         filler = self._filler
-        return self._encoder._identity() | {
+        return copy.deepcopy(self._encoder._identity) | {
             "length": filler.length,
             "level": filler.level,
             "overflow": filler.overflow,
@@ -169,6 +171,15 @@ def check_state(state: Mapping[str, Any], identity: dict[str, Any]) -> None:
                 f"The state was saved with {name} {saved!r}, and this loader has {now!r}. "
                 "Resume with the same settings."
             )
+
+
+def _has_exact_state(texts: object) -> bool:
+    """A shuffled `datasets` stream leaves its buffer out of its state, so it is replayed instead."""
+    steps = [getattr(texts, "_ex_iterable", None)]
+    for step in steps:
+        steps += filter(None, [getattr(step, "ex_iterable", None), *getattr(step, "ex_iterables", ())])
+    is_buffered = any("BufferShuffled" in type(step).__name__ for step in steps)
+    return hasattr(texts, "state_dict") and hasattr(texts, "load_state_dict") and not is_buffered
 
 
 def _glance(blocks: list[Block]) -> str:

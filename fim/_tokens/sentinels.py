@@ -9,6 +9,7 @@ from fim._core.preset import Preset
 from fim._tokens.vocabulary import Vocabulary
 
 ROLES = ("prefix", "middle", "suffix", "end", "middle_end", "bos", "repo", "file")
+ADD_THEM = "To append the missing tokens, use --add-sentinels (add_sentinels=True in Python)."
 
 
 def bind(vocabulary: Vocabulary, preset: Preset, add: bool) -> dict[str, int]:
@@ -41,7 +42,7 @@ def explain_missing(vocabulary: Vocabulary, preset: Preset, missing: list[str]) 
     ]
     fits = [name for name, p in PRESETS.items() if all(vocabulary.find(t) is not None for t in p._required)]
     lines.append(f"Presets that fit it: {', '.join(fits)}." if fits else "No built-in preset fits it.")
-    lines.append("To append the missing tokens, use --add-sentinels (add_sentinels=True in Python).")
+    lines.append(ADD_THEM)
     return " ".join(lines)
 
 
