@@ -1,13 +1,12 @@
 """Running programs on several sandboxes, after proving that they work."""
 
-import queue
 import tempfile
-import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 from fim._core.errors import FimError
+from fim._run.threads import in_threads
 from infilling_eval._sandbox.client import Sandbox, SandboxError
 from infilling_eval._sandbox.protocol import Ending
 from infilling_eval._score.verdicts import word
@@ -68,27 +67,7 @@ class Pool:
 
     def map(self, jobs: Iterable[tuple[T, str, float]]) -> Iterator[tuple[T, str, Ending]]:
         """Each job's tag, source and ending, as they finish. Close the pool to abandon it."""
-        pending, lock = iter(jobs), threading.Lock()
-        finished: queue.SimpleQueue[tuple[T, str, Ending] | BaseException | None] = queue.SimpleQueue()
-
-        def work(worker: int) -> None:
-            try:
-                while True:
-                    with lock:
-                        if (job := next(pending, None)) is None:
-                            break
-                    finished.put((job[0], job[1], self.run(job[1], job[2], worker)))
-                finished.put(None)
-            except BaseException as error:
-                finished.put(error)
-
-        for worker in range(len(self._sandboxes)):
-            threading.Thread(target=work, args=(worker,), daemon=True).start()
-        for _ in self._sandboxes:
-            while (item := finished.get()) is not None:
-                if isinstance(item, BaseException):
-                    raise item
-                yield item
+        return in_threads(lambda job, worker: (*job[:2], self.run(*job[1:], worker)), jobs, len(self._sandboxes))
 
     def close(self) -> None:
         for sandbox in self._sandboxes:

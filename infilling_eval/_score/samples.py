@@ -18,7 +18,7 @@ _LIKE_COMPLETION = ("middle", "solution", "generation", "output", "response", "p
 class Samples:
     """Checked samples, kept in `spool` so that they can be read again without being held in memory."""
 
-    def __init__(self, source: Source, benchmark: Benchmark | None, spool: IO[bytes]) -> None:
+    def __init__(self, source: Source, benchmark: Benchmark | None, spool: IO[bytes], *, scored: bool = False) -> None:
         self.name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The samples"
         self.counts: Counter[str] = Counter()
         self._spool = spool
@@ -29,6 +29,10 @@ class Samples:
                 raise FimError(f"{place}: {_unknown(task_id, benchmark)}")
             if not isinstance(record.get("completion"), str):
                 raise FimError(f"{place}: {_no_completion(record)}")
+            if scored and not isinstance(record.get("passed"), bool):
+                raise FimError(
+                    f"{place}: `passed` is not true or false. Score the samples first, and give the results."
+                )
             try:
                 spool.write(dump_record(dict(record)))
             except (TypeError, ValueError) as error:

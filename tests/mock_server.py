@@ -1,0 +1,76 @@
+"""A loopback server that knows the reference middles, and has each real server's habits."""
+
+import contextlib
+import http.server
+import json
+import threading
+import time
+
+from infilling_eval import load_benchmark
+
+LAYOUTS = {
+    "qwen": "<|fim_prefix|>{0}<|fim_suffix|>{1}<|fim_middle|>",
+    "starcoder spm": "<fim_prefix><fim_suffix>{1}<fim_middle>{0}",
+    "codellama": " <PRE> {0} <SUF>{1} <MID>",
+}
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        server = self.server
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        with server.lock:
+            server.requests.append((time.monotonic(), self.path, body, self.headers.get("Authorization")))
+            number = len(server.requests)
+        trouble = server.trouble(number, body)
+        if trouble == "hang up":
+            return
+        status, answer, headers = trouble or self.answer(body)
+        data = answer.encode() if isinstance(answer, str) else json.dumps(answer).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(data), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        with contextlib.suppress(OSError):
+            self.wfile.write(data)
+
+    def answer(self, body):
+        server, is_ollama = self.server, self.path == "/api/generate"
+        if self.path == "/v1/completions" and "suffix" in body and not server.takes_suffix:
+            return 400, {"error": {"message": "suffix is not currently supported"}}, {}
+        if self.path == "/v1/completions" and len(body["stop"]) > 4:
+            return 400, {"error": {"message": "too many stop strings"}}, {}
+        native = "suffix" in body and not body.get("raw") and (body["suffix"] or not is_ollama)
+        key = (body["prompt"], body["suffix"].rstrip("\n")) if native else str(body["prompt"])
+        known = key in server.middles and (native or not is_ollama or body["raw"])
+        text, reason = (
+            (server.middles[key] + server.run_on, "length" if server.run_on else "stop")
+            if known
+            else ("<fim_middle>??", "length")
+        )
+        shapes = {
+            "/v1/completions": {"choices": [{"text": text, "finish_reason": reason}]},
+            "/beta/completions": {"choices": [{"text": text, "finish_reason": reason}]},
+            "/v1/fim/completions": {"choices": [{"message": {"content": text}, "finish_reason": reason}]},
+            "/api/generate": {"response": text, "done": True, "done_reason": reason},
+        }
+        return (200, shapes[self.path], {}) if self.path in shapes else (404, "no such path", {})
+
+
+@contextlib.contextmanager
+def serving(benchmark="single_line", layout="qwen", run_on="", takes_suffix=False, trouble=lambda number, body: None):
+    http.server.ThreadingHTTPServer.request_queue_size = 64
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        problems = load_benchmark(benchmark)
+        server.middles = {LAYOUTS[layout].format(p.prompt, p.suffix): p.canonical_solution for p in problems}
+        server.middles |= {(p.prompt, p.suffix.rstrip("\n")): p.canonical_solution for p in problems}
+        server.run_on, server.takes_suffix, server.trouble = run_on, takes_suffix, trouble
+        server.requests, server.lock, server.url = [], threading.Lock(), f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
