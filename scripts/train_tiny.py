@@ -126,8 +126,8 @@ def main() -> None:
         cells = measure(model, held_out, tokenizer, encoder.special_ids, options.examples)
         print(f"| {rate} | {' | '.join(cells)} |", flush=True)
     print(
-        f"\n{model.num_parameters():,} parameters, {options.steps * BATCH * LENGTH:,} tokens each, {len(texts)} training "
-        f"and {len(held_out)} held-out files, {(time.monotonic() - started) / 60:.1f} minutes in all."
+        f"\n{model.num_parameters():,} parameters, {options.steps * BATCH * LENGTH:,} tokens each, "
+        f"{len(texts)} training and {len(held_out)} held-out files, {(time.monotonic() - started) / 60:.1f} minutes."
     )
 
 
