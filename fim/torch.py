@@ -54,11 +54,17 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         # In shared memory, so that persistent workers see a new epoch.
         self._shared = torch.zeros(2, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
         self._share: Share | None = None
+        self._has_begun = False
         self._resume: tuple[int, Mapping[str, Any]] | None = None
         self._identity = self._new_share(0).identity()
 
     def set_epoch(self, epoch: int) -> None:
-        self._shared[_EPOCH] = whole("epoch", epoch, 0)
+        """Gives the next pass its own cuts. A loaded state from an earlier epoch is left behind."""
+        self._shared[_EPOCH] = epoch = whole("epoch", epoch, 0)
+        if self._resume and self._resume[1]["epoch"] < epoch:
+            self._resume = None
+        if self._share and self._share.epoch != epoch:
+            self._share = None
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
         rank, world_size = self._ranks()
@@ -71,10 +77,10 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
             raise FimError(
                 "The source is already split by node, and PackedDataset divides rows. Give the whole source."
             )
-        if isinstance(self._texts, Iterator) and self._share and self._share.has_begun:
+        if isinstance(self._texts, Iterator) and self._has_begun:
             raise FimError("The source is an iterator that has been read, so it has no second epoch. Give a list.")
         self._shared[_IN_WORKERS] = torch.utils.data.get_worker_info() is not None
-        resume, self._resume = self._resume, None
+        resume, self._resume, self._has_begun = self._resume, None, True
         if resume and resume[0] != os.getpid():
             raise FimError("A state loaded here does not reach loader workers. Use torchdata's StatefulDataLoader.")
         self._share = self._new_share(resume[1]["epoch"] if resume else int(self._shared[_EPOCH]))

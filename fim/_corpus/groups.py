@@ -46,7 +46,7 @@ def stage(settings: Settings, entries: Iterator[Entry], area: Path, index: int) 
     ):
         rows = (
             (
-                e.repo,
+                e.group,
                 rank(e.repo, e.path),
                 e.path,
                 e.language,
@@ -81,7 +81,7 @@ def repositories(settings: Settings, unit: Unit, stats: Counter[str]) -> Iterato
     source, start, stop = unit[0]
     area = Path(source.path).parent
     for files in _documents(parquet_records(source.path, start, stop, _INDEX.names)):
-        name = files[0]["repo"]
+        name = files[0]["repo"].partition("\n")[0]
         texts = [(file["path"], _text(area, file), file["language"]) for file in files]
         repository = Repository(name, texts, order=settings.file_order, metadata_rate=settings.metadata_rate)
         stats["repositories"] += 1

@@ -49,6 +49,11 @@ class Entry(NamedTuple):
     repo: str
     path: str
 
+    @property
+    def group(self) -> str:
+        """Two source trees of one name are still two repositories. A name has no newline."""
+        return f"{self.repo}\n{self.place.piece.source.root}"
+
 
 Listener = Callable[[str, Place, Record], None]
 
@@ -116,7 +121,7 @@ class Reader:
         return enumerate(rows, 1)
 
     def check_fields(self, record: Record) -> None:
-        """Refuse options that name fields which a file's first record lacks."""
+        """Refuse options that name fields which the record lacks."""
         self._text_field(record)
         for name in self._named:
             _require(record, name, "the field options")

@@ -20,7 +20,7 @@ from fim._corpus.manifest import UNFINISHED, build_manifest, card, write_card
 from fim._corpus.plan import Unit, plan
 from fim._corpus.settings import Settings
 from fim._corpus.sources import Finder, describe
-from fim._corpus.tokenizer_files import remember, save_tokenizer
+from fim._corpus.tokenizer_files import remember, save_tokenizer, saved_checksums
 from fim._io.files import write_json
 from fim._io.streams import is_url
 from fim._run.receipts import Receipts
@@ -132,6 +132,7 @@ class Run:
         self._check_inputs(counts)
         merge_lists(folder, self._units, staged or receipts)
         manifest = build_manifest(self._settings, self._encoder, counts, receipts)
+        manifest["tokenizer_files"] = saved_checksums(folder.path)
         write_card(folder, card(manifest))
         write_json(folder.manifest_path, manifest, folder.scratch)
         for leftover in (folder.scratch, folder.staged.folder):

@@ -21,9 +21,8 @@ _DATA = re.compile(
     r"\.(?:(?P<jsonl>jsonl|ndjson|json)(?:\.(?:gz|zstd?|bz2|xz))?|(?P<parquet>parquet|pq)|(?P<arrow>arrow|feather))$",
     re.I,
 )
-_ABOUT_DATA = re.compile(
-    r"(readme|licen[cs]e|_success|_metadata|_common_metadata).*|dataset_infos?\.json|.*\.(md|crc)", re.I
-)
+_ABOUT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|_success|_(common_)?metadata|.*\.crc", re.I)
+_HELD_OUT = re.compile(r"[/\\](test|valid|validation)[-_./\\]")
 _UNREADABLE = (".csv", ".tsv", ".zip", ".tar", ".tgz", ".tar.gz", ".xlsx")
 
 
@@ -41,6 +40,7 @@ class Finder:
     def __init__(self, settings: Settings, output: Path) -> None:
         self._settings = settings
         self._output = os.path.realpath(output)
+        self._has_dataset = False
         self.left_out: Counter[str] = Counter()
         self.notes: list[str] = []
 
@@ -50,6 +50,8 @@ class Finder:
             for source in self._one(given):
                 self.left_out["repeated"] += source.path in found
                 found.setdefault(source.path, source)
+        if (self._settings.split or self._settings.dataset_config) and not self._has_dataset:
+            raise FimError("--split and --dataset-config apply to datasets, and no input is one. Leave them out.")
         if not found:
             raise FimError(f"{', '.join(inputs)} holds no files to read. Check the path and any .gitignore.")
         return list(found.values())
@@ -92,6 +94,7 @@ class Finder:
         elif settings.read_as == "source":
             yield from self._tree(path)
         elif saved := _saved_files(Path(path), settings.split):
+            self._has_dataset = True
             yield from (describe(file, "arrow") for file in saved)
         elif settings.dataset_config or settings.split or _has_card(Path(path)):
             yield from self._dataset(path)
@@ -103,13 +106,19 @@ class Finder:
 
     def _data_files(self, folder: str, files: list[str]) -> list[str]:
         """The files to read as data, or none if the folder is a source tree."""
-        files = [file for file in files if not _ABOUT_DATA.fullmatch(os.path.basename(file))]
-        data = [file for file in files if _DATA.search(file)]
-        others = [file for file in files if not _DATA.search(file)]
+        names = {file: os.path.basename(file) for file in files}
+        data = [
+            file
+            for file in files
+            if _DATA.search(file) and names[file] not in ("dataset_info.json", "dataset_infos.json")
+        ]
+        others = [file for file in files if not (_DATA.search(file) or _ABOUT_DATA.fullmatch(names[file]))]
         if self._settings.read_as == "data" or not others:
-            self.left_out["not_data"] += len(others)
             if others and not data:
                 raise FimError(f"{folder} holds no JSONL, Parquet or Arrow file. Leave out --read-as data.")
+            self.left_out["not_data"] += len(files) - len(data) if data else 0
+            if held_out := next((file for file in data if _HELD_OUT.search(file[len(folder) :])), None):
+                self.notes.append(f"Every data file is read, {held_out} too. To take one split, add --split train.")
             return data
         certain = [file for file in data if not file.lower().endswith(".json")]
         has_code = any(map(language_of_path, others))
@@ -159,6 +168,7 @@ class Finder:
             yield from (self._file(name, root, infos[name]) for name in names)
 
     def _dataset(self, name: str) -> Iterator[Source]:
+        self._has_dataset = True
         kind, paths, version = hub.resolve(name, self._settings.dataset_config, self._settings.split)
         return (Source(path, kind, 0, version) if kind == "stream" else describe(path, kind) for path in paths)
 

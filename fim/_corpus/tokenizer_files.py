@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from fim._corpus.settings import Settings
-from fim._io.files import publishing, write_json
+from fim._io.files import checksum, publishing, write_json
 from fim._tokens.encoder import Encoder
+
+FILES = ("tokenizer.json", "tokenizer_config.json")
 
 _loaded: dict[tuple[Path, str], Encoder] = {}
 
@@ -12,7 +14,7 @@ _loaded: dict[tuple[Path, str], Encoder] = {}
 def save_tokenizer(encoder: Encoder, folder: Path, scratch: Path) -> None:
     """tiktoken's own encodings go by name, unless they were extended."""
     vocabulary, preset = encoder._vocabulary, encoder.transform.preset
-    if (folder / "tokenizer.json").exists() or (vocabulary.library == "tiktoken" and not encoder._extended):
+    if all((folder / name).exists() for name in FILES) or (vocabulary.library == "tiktoken" and not encoder._extended):
         return
     spellings = {number: token for token, number in vocabulary.named.items()}
     config = {
@@ -25,6 +27,10 @@ def save_tokenizer(encoder: Encoder, folder: Path, scratch: Path) -> None:
     write_json(folder / "tokenizer_config.json", config, scratch)
     with publishing(folder / "tokenizer.json", scratch) as file:
         file.write(vocabulary.to_json().encode())
+
+
+def saved_checksums(folder: Path) -> dict[str, str]:
+    return {name: checksum(folder / name) for name in FILES if (folder / name).exists()}
 
 
 def remember(encoder: Encoder, folder: Path, run: str) -> None:

@@ -90,12 +90,27 @@ def is_binary(head: bytes) -> bool:
 
 
 def decode_source(data: bytes) -> str:
-    """The text by its byte order mark, else its declared encoding, else UTF-8. Line ends stay as they are."""
-    encoding = marked_encoding(data)
-    if not encoding:
-        matches = filter(None, map(_DECLARED.match, data[:1024].splitlines()[:2]))
-        encoding = next((match[1].decode() for match in matches), "utf-8")
-    try:
+    """The text by its byte order mark, else as UTF-8, else as it declares. Line ends stay as they are.
+
+    UTF-8 comes first because declarations go stale, and other encodings are seldom valid UTF-8 by chance.
+    """
+    if encoding := marked_encoding(data):
         return data.decode(encoding)
+    matches = filter(None, map(_DECLARED.match, data[:1024].splitlines()[:2]))
+    declared = next((match[1].decode() for match in matches), "utf-8")
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        if not _extends_ascii(declared):
+            raise
+        return data.decode(declared)
+    # ISO 2022 writes everything in ASCII's bytes.
+    return data.decode(declared) if "2022" in declared and text.isascii() and _extends_ascii(declared) else text
+
+
+def _extends_ascii(encoding: str) -> bool:
+    """A declaration that we could read as ASCII cannot truly be UTF-16, EBCDIC or an escape codec."""
+    try:
+        return "escape" not in encoding and b"coding: a+b-".decode(encoding) == "coding: a+b-"
     except (LookupError, UnicodeError):
-        return data.decode("utf-8")  # a wrong declaration, where this succeeds
+        return False

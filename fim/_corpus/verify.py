@@ -20,6 +20,7 @@ from fim._corpus.run import Progress
 from fim._corpus.settings import Settings
 from fim._corpus.shards import Content, read_shard
 from fim._corpus.sources import describe
+from fim._corpus.tokenizer_files import saved_checksums
 from fim._corpus.undo import Broken, Fragment, Matcher, Part, Undo
 from fim._io.files import checksum
 from fim._run.runner import Runner
@@ -68,6 +69,10 @@ def _check_listing(folder: Folder, manifest: dict[str, Any]) -> None:
         )
     if extra := sorted(present - listed):
         raise FimError(f"{folder.path / extra[0]} is not in the manifest, yet a loader may read it. Move it away.")
+    for name, _ in sorted(manifest["tokenizer_files"].items() - saved_checksums(folder.path).items()):
+        raise FimError(
+            f"{folder.path / name} is missing or changed. Delete it, and run the same `fim transform` command again."
+        )
     for count in ("rows", "examples"):
         if sum(shard[count] for shard in manifest["shards"]) != manifest["stats"][count]:
             raise FimError(
@@ -112,6 +117,9 @@ def _check_unit(job: Job, spelled: int, index: int, work: tuple[dict[str, Any] |
     try:
         check.run(items, shard)
     except Broken as error:
+        sources = () if job.settings.repo_field else (piece.source for piece in unit or ())
+        for source in (s for s in sources if s.kind != "stream" and describe(s.path, s.kind, s.root) != s):
+            remedy = f"{source.path} was modified after the run, which is the likely cause."
         raise FimError(f"{path}, row {check.row}: {error}. {remedy}") from None
 
 

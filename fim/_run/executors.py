@@ -41,6 +41,8 @@ def dask_cluster(address: str) -> Iterator[Executor]:
         import distributed
     except ImportError:
         raise missing_extra("--scheduler", "cluster") from None
+    if address.rpartition("://")[0] not in ("", "tcp", "tls", "ws", "wss", "ucx"):
+        raise FimError(f"--scheduler is {address}; give an address such as tcp://host:8786.")
     try:
         client = distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:

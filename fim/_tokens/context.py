@@ -45,9 +45,9 @@ def _fragment(builder: ExampleBuilder, ids: Ids, closer: Ids, before: int | None
     special = builder.special
     closers = {special[role]: role for role in ("file", "end") if role in special}
     closes = closers.get(closer[0]) if len(closer) else "end"
-    # Text next to any other control token is metadata, such as a repository's name.
-    is_text = closes and (before is None or before in closers or before == special.get("bos"))
-    if closes and is_text and len(ids) and (found := _source(builder, ids, closes, before, key)):
+    # A repository's name, and text that runs into any other control token, are metadata.
+    is_name = before is not None and before == special.get("repo")
+    if closes and not is_name and len(ids) and (found := _source(builder, ids, closes, before, key)):
         source, lead = found
         draws, wanted = builder.chosen(source.block, 0)
         try:
@@ -80,8 +80,9 @@ def _source(
             stop -= 1
     spaced = bool(builder.space and before is not None and text.startswith(" "))
     text = text[spaced:]
-    has_path = transform.preset.path and before is not None and before == builder.special.get("file")
-    pinned = text.find("\n") + 1 if has_path else 0
+    # After a file separator, or a token such as StarCoder's <filename>, the first line is not code.
+    openers = ["end", "bos", "pad", *([] if transform.preset.path else ["file"])]
+    pinned = 0 if before is None or before in map(builder.special.get, openers) else text.find("\n") + 1
     if len(text) <= pinned:
         return None
     language = language_of_path(text[: pinned - 1]) if pinned else None

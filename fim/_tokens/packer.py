@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -11,7 +12,8 @@ import numpy.typing as npt
 
 from fim._core.documents import Block
 from fim._core.draws import Key, fingerprint
-from fim._core.errors import FimError, brief
+from fim._core.errors import FimError
+from fim._core.repository import Repository
 from fim._tokens.encoder import Encoder
 from fim._tokens.rows import Row, RowFiller
 
@@ -39,10 +41,12 @@ class Packer:
         overflow: str = "carry",
         key: Key = None,
     ) -> None:
-        if isinstance(texts, str | bytes | Mapping) or not isinstance(encoder, Encoder):
+        # Iterating any of these would pack characters, keys or a data frame's column names.
+        is_one_thing = isinstance(texts, str | bytes | Mapping | os.PathLike | Repository) or hasattr(texts, "iloc")
+        if is_one_thing or not isinstance(encoder, Encoder):
             raise FimError(
-                f"Packer got {brief(texts, 40)} and {brief(encoder, 40)}; give an iterable of documents and "
-                "a fim.Encoder."
+                f"The source is a {type(texts).__name__} and the encoder a {type(encoder).__name__}; give an iterable "
+                "of documents, such as frame['text'].tolist(), and a fim.Encoder."
             )
         self._texts: Any = texts
         self._encoder = encoder
@@ -95,7 +99,7 @@ class Packer:
 
     def _start_over(self) -> None:
         self._rows: Iterator[Row] | None = None
-        self._ended = False
+        self._ended = self._failed = False
         self._position = 0  # items taken from the source
         self._last_seen = ""  # a short hash of the last of them
         self._source_state = None
@@ -103,12 +107,17 @@ class Packer:
         self._filler.block, self._filler.at, self._filler.owed = None, 0, 0
 
     def _next_row(self) -> Row:
+        if self._failed:
+            raise FimError("This Packer stopped at an error, in the middle of a row. Load a state to go on.")
         if self._rows is None:
             self._rows = self._filler.rows(self._blocks(self._items()))
         try:
             return next(self._rows)
         except StopIteration:
             self._ended = True
+            raise
+        except BaseException:
+            self._failed = True
             raise
 
     def _items(self) -> Iterator[Any]:

@@ -49,16 +49,14 @@ class Share:
         self._texts = texts
         self._encoder = encoder
         self._packing = packing
-        self._epoch = epoch
+        self.epoch = epoch
         self._workers = workers
         self._stretch = worker
         self._base = Packer(texts, encoder, **packing)._identity()
         self._size = self._stretch_size() if is_sequence(texts) else None
         self._packer = self._open()
-        self.has_begun = False
 
     def turns(self, rank: int, world_size: int) -> Iterator[Row]:
-        self.has_begun = True
         rows = self._rows()
         while turn := list(itertools.islice(rows, world_size)):
             yield turn[rank] if rank < len(turn) else self._filler(turn[0].length)
@@ -71,7 +69,7 @@ class Share:
         return {
             "format_version": STATE_VERSION,
             "identity": self.identity(),
-            "epoch": self._epoch,
+            "epoch": self.epoch,
             "stretch": self._stretch,
             "packer": self._packer.state_dict(),
         }
@@ -93,11 +91,11 @@ class Share:
         if self._size is None:
             source = copy.copy(self._texts) if is_stream(self._texts) else self._texts  # a loaded state sticks to it
             if hasattr(source, "set_epoch"):
-                source.set_epoch(self._epoch)
-            return _Indexed(source, self._encoder, **self._packing, key=(self._epoch, self._stretch))
+                source.set_epoch(self.epoch)
+            return _Indexed(source, self._encoder, **self._packing, key=(self.epoch, self._stretch))
         first = self._stretch * self._size
         indices = range(first, min(first + self._size, len(self._texts)))
-        packer = _Indexed(map(self._texts.__getitem__, indices), self._encoder, **self._packing, key=self._epoch)
+        packer = _Indexed(map(self._texts.__getitem__, indices), self._encoder, **self._packing, key=self.epoch)
         packer.first = first
         return packer
 

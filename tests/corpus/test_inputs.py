@@ -228,6 +228,9 @@ def test_a_document_that_the_tokenizer_would_alter_is_a_bad_record(tmp_path, gpt
         ([{"text": "a"}], ["--overflow", "trim"], ["--level context"]),
         ([{"text": "a"}], ["--tokenizer", "cl100k"], ["Did you mean 'cl100k_base'"]),
         ([{"text": "a"}], ["--part", "3/2"], ["I/N"]),
+        ([{"text": "a"}], ["--split", "test"], ["no input is one"]),
+        ([{"text": "a"}], ["--scheduler", "nonsense://x"], ["tcp://"]),
+        ([{"text": "a", "m": {"n": {}}}], ["--keep-columns", "m"], ["cannot hold"]),
         ([{"text": "a"}], ["--workers", "0"], ["1 or more"]),
         ([{"text": "a"}], ["--repo-field", "repo"], ["starcoder2"]),
         ([{"text": "a"}], ["--repo-field", "repo", "--preset", "qwen"], ["no field 'repo'"]),
@@ -260,3 +263,28 @@ def test_a_cut_off_file_is_never_read_as_a_shorter_one(tmp_path, corpus, out, do
     )
     path.write_bytes(data[:-50])
     assert fim_cli("transform", path, "-o", out, "--on-error", "skip").refused(name, "cut off")
+
+
+def test_a_stale_or_accidental_declaration_garbles_nothing(tmp_path, out):
+    texts = [
+        '<?xml version="1.0" encoding="utf-16"?>\n<a>hi</a>\n',
+        "// Fallback encoding: latin1\ncafé",
+        '# decoding: unicode_escape\n"a\\nb"',
+    ]
+    files = {f"{i}.c": text for i, text in enumerate(texts)} | {
+        "7.py": "# coding: iso-2022-jp\n漢".encode("iso-2022-jp"),
+        "8.c": b"// coding: utf-16\n\xe9 ",
+    }
+    assert read(out, tree(tmp_path / "src", files)) == [*texts, "# coding: iso-2022-jp\n漢"]
+    assert manifest(out)["stats"]["undecodable_files"] == 1
+
+
+def test_no_data_file_is_passed_over_for_its_name(tmp_path, out):
+    names = ["licensed.jsonl", "readme.jsonl", "test.jsonl"]
+    root = tree(tmp_path / "data", {name: json.dumps({"text": name}) for name in names} | {"README.md": "about"})
+    assert "--split train" in fim_cli("transform", root, "-o", out, "--rate", 0).err
+    assert (column(out, "text"), manifest(out)["stats"]["not_data"]) == (names, 1)
+
+
+def test_a_bad_first_record_can_be_skipped(tmp_path, out):
+    assert read(out, write_lines(tmp_path / "c.jsonl", [{"id": 1}, {"text": "a"}]), "--on-error", "skip") == ["a"]

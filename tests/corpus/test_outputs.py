@@ -74,11 +74,8 @@ def test_chunking_and_trimming_report_what_they_cut(tmp_path):
     assert fim_cli(*common, "-o", tmp_path / "a").json["stats"]["cut_examples"] == 1
     assert fim_cli(*common, "-o", tmp_path / "b", "--level", "context").json["stats"]["cut_examples"] == 0
     stats = fim_cli(*common, "-o", tmp_path / "c", "--level", "context", "--overflow", "trim").json["stats"]
-    assert (
-        stats["dropped_tokens"]
-        == 104 - sum(n not in (256, 257, 258) for r in column(tmp_path / "c", "input_ids") for n in r)
-        > 0
-    )
+    assert stats["dropped_tokens"] == 104 + 3 * stats["examples"] - (stats["tokens"] - stats["padding"]) == 18
+    assert stats["cut_examples"] == 6
 
 
 @pytest.mark.parametrize("to", ["parquet", "jsonl"])
@@ -175,3 +172,10 @@ def test_a_config_may_define_a_preset(tmp_path, out):
     fim_cli("transform", write_corpus(tmp_path / "c.jsonl", ["abc"]), "-o", out, "--config", tmp_path / "c.toml")
     assert column(out, "text")[0].startswith("<p>")
     assert fim_cli("verify", out).code == 0
+
+
+def test_bytes_are_not_kept_in_json(tmp_path, out):
+    pq.write_table(pa.table({"text": ["a"], "blob": [b"\xff"]}), tmp_path / "c.parquet")
+    assert fim_cli("transform", tmp_path / "c.parquet", "-o", out, "--keep-columns", "blob", "--to", "jsonl").refused(
+        "binary"
+    )

@@ -107,3 +107,11 @@ def test_a_repository_past_the_document_limit_goes_on_as_another(scattered, out,
 def test_a_file_without_a_repository_is_a_bad_record(tmp_path, out):
     corpus = write_lines(tmp_path / "c.jsonl", [{"name": name, "file": "a", "text": "x"} for name in (7, None)])
     assert fim_cli("transform", corpus, "-o", out, *GROUPED, "--preset", "qwen").refused("line 2", "'name' is None")
+
+
+def test_two_folders_of_one_name_stay_two_repositories(tmp_path, out):
+    for owner in "ab":
+        (tmp_path / owner / "utils").mkdir(parents=True)
+        (tmp_path / owner / "utils/m.py").write_text(owner)
+    fim_cli("transform", tmp_path / "*/utils", "-o", out, "--preset", "qwen", "--rate", 0, "--repo-field", "repo")
+    assert column(out, "text") == [f"<|repo_name|>utils\n<|file_sep|>m.py\n{owner}" for owner in "ab"]

@@ -116,3 +116,16 @@ def test_inspect_colours_the_pieces_and_keeps_escape_codes_inert(tmp_path, out):
     shown = run(BIN / "fim", "inspect", out, env=os.environ | {"FORCE_COLOR": "1", "TERM": "xterm", "NO_COLOR": ""}).out
     assert all(colour in shown for colour in ("\x1b[36m", "\x1b[1;32m", "\x1b[33m", "█", "[bold]", "\\x1b]0;"))
     assert not {"\x07", "\x9b"} & set(shown)
+
+
+def test_a_damaged_tokenizer_is_caught_and_an_edited_input_gets_the_blame(corpus, out):
+    command = "transform", corpus, "-o", out, "--tokenizer", "bytes"
+    fim_cli(*command)
+    (out / "tokenizer.json").write_text("{}")
+    assert fim_cli("verify", out).refused("tokenizer.json is missing or changed")
+    (out / "tokenizer.json").unlink()
+    fim_cli(*command)
+    os.utime(corpus)
+    assert fim_cli("verify", out).code == 0
+    corpus.write_bytes(corpus.read_bytes().replace(b"import", b"IMPORT"))
+    assert fim_cli("verify", out).refused("corpus.jsonl was modified")

@@ -82,3 +82,15 @@ def test_refusals():
         encoder.context([1, -100])
     with pytest.raises(fim.FimError, match="1-D"):
         encoder.context([[1, 2]])
+
+
+def test_code_after_starcoders_metadata_is_transformed_and_the_metadata_is_not():
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_str(encoder_for("starcoder")._vocabulary.to_json())
+    tokenizer.add_special_tokens(["<reponame>", "<filename>"])
+    encoder = encoder_for("starcoder", tokenizer, spm_rate=0)
+    row = tokenizer.encode("<reponame>r<filename>a.py\n" + "x = 1\n" * 9).ids
+    for key in range(20):
+        text = tokenizer.decode(encoder.context(row, key).tolist(), skip_special_tokens=False)
+        assert text.startswith("<reponame>r<filename><fim_prefix>a.py\n")

@@ -225,3 +225,15 @@ def test_the_training_script_runs_for_a_few_steps():
     rows = [line.split(" | ") for line in ran.out.splitlines()[2:4]]
     assert [row[0] for row in rows] == ["| 0", "| 0.5"], ran.err
     assert all(5 < float(row[1]) < 7.5 for row in rows)  # close to ln(1024) when it has hardly trained
+
+
+def test_a_checkpoint_between_epochs_loses_no_epoch():
+    dataset = PackedDataset(TEXTS[:9], ENCODER, 64)
+    rows_of(dataset)
+    before = dataset.state_dict()
+    dataset.set_epoch(1)
+    for state in (before, dataset.state_dict()):
+        resumed = PackedDataset(TEXTS[:9], ENCODER, 64)
+        resumed.load_state_dict(state)
+        resumed.set_epoch(1)
+        assert rows_of(resumed) == rows_of(dataset)

@@ -138,3 +138,16 @@ def test_a_state_is_refused_for_other_settings_or_documents(documents):
 def test_a_context_too_short_for_an_example_is_refused():
     with pytest.raises(fim.FimError, match="length is 4.*at least 5"):
         packed(["abc"], 4)
+
+
+def test_a_source_that_is_not_documents_is_refused_and_an_error_is_never_an_end(tmp_path):
+    import pandas
+
+    encoder = fim.Encoder(fim.Transform(), "bytes")
+    for source in ("text", tmp_path, {"text": ["a"]}, pandas.DataFrame({"text": ["a"]})):
+        with pytest.raises(fim.FimError, match="iterable of documents"):
+            fim.Packer(source, encoder)
+    packer = fim.Packer(["a", 5, "b"], encoder)
+    for message in ("Item 1", "stopped at an error"):
+        with pytest.raises(fim.FimError, match=message):
+            list(packer)
