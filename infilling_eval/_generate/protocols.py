@@ -108,7 +108,7 @@ PROTOCOLS = {
 }
 
 # These arrive with status 200, and are not completions.
-_UNFINISHED = ("error", "abort", "aborted", "insufficient_system_resource", "load", "unload")
+_UNFINISHED = ("error", "abort", "aborted", "content_filter", "insufficient_system_resource", "load", "unload")
 
 
 def read_reply(protocol: Protocol, answer: Any) -> Reply | None:
@@ -117,6 +117,6 @@ def read_reply(protocol: Protocol, answer: Any) -> Reply | None:
         text, reason = protocol.read(answer)
     except (KeyError, IndexError, TypeError, AttributeError):
         return None
-    if not isinstance(text, str) or reason in _UNFINISHED:
+    if not isinstance(text, str) or reason in _UNFINISHED or answer.get("error") or not (text or reason):
         return None
     return Reply(text, "length" if reason == "model_length" else str(reason or "unknown"))

@@ -27,6 +27,10 @@ class Reply(NamedTuple):
 class Failed(Exception):
     """One request gave no completion. Others may still."""
 
+    def __init__(self, message: str, *, is_refusal: bool = False) -> None:
+        super().__init__(message)
+        self.is_refusal = is_refusal  # the server works, and will not take this request
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -12,7 +12,7 @@ from infilling_eval._benchmarks.catalog import Benchmark, digest
 from infilling_eval._generate.recipe import Failed, Job, Recipe, Reply
 from infilling_eval._generate.store import Store
 
-_FAILURES_IN_A_ROW = 8
+_FAILING_TASKS = 8  # in a row, at which the run gives up
 _MANY_AT_LIMIT, _MANY_SENTINELS = 0.2, 0.05
 
 
@@ -40,19 +40,22 @@ def generate(
         problems = list(benchmark.problems.values())[:limit]
         jobs = [Job(p, n) for p in problems for n in range(recipe.samples_per_task) if (p.task_id, n) not in store.done]
         before, step = len(store.done), progress("samples", len(jobs))
-        failure, in_a_row = "", 0
+        failure, failing = "", set[str]()
         for job, reply in backend.complete(jobs):
             step()
             if isinstance(reply, Failed):
-                failure, in_a_row = f"{job.problem.task_id}: {reply}", in_a_row + 1
-                if in_a_row == _FAILURES_IN_A_ROW:
+                failure = f"{job.problem.task_id}: {reply}"
+                # Once the settings have worked, a refusal is about its own task, and must not hold up the rest.
+                if not (reply.is_refusal and store.done):
+                    failing.add(job.problem.task_id)
+                if len(failing) == _FAILING_TASKS:
                     break
                 continue
             text, reason = recipe.cut(reply)
             store.add(
                 {"task_id": job.problem.task_id, "completion": text, "finish_reason": reason, "sample": job.sample}
             )
-            in_a_row = 0
+            failing.clear()
     if missing := len(jobs) - (len(store.done) - before):
         advice = "leave out --send-suffix" if recipe.send_suffix and "suffix" in failure.lower() else "mend the cause"
         raise FimError(
@@ -84,10 +87,13 @@ def _alone(output: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)
 
 
 def _warnings(store: Store, recipe: Recipe) -> Iterator[str]:
     total, remedy = len(store.done), f"That usually means that the preset, {recipe.preset.name}, is not this model's."
+    if len(store.servers) > 1:
+        yield f"The samples come from {' and '.join(store.servers)}. Check that each served the same model."
     if (count := store.counts["length"]) > total * _MANY_AT_LIMIT:
         yield f"{count} of {total} samples hit the token limit. {remedy} If it is, raise --max-tokens."
     if (count := store.counts["sentinel"]) > total * _MANY_SENTINELS:

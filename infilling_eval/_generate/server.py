@@ -2,9 +2,11 @@
 
 import contextlib
 import email.utils
+import json
 import os
 import random
 import time
+import urllib.parse
 from collections.abc import Iterable, Iterator
 
 import httpx
@@ -85,11 +87,15 @@ class Server:
         if (wait := _retry_after(response)) > _LONGEST_WAIT:
             raise FimError(f"{self.address} asks for a wait of {wait:.0f} s. Run the same command again after that.")
         self._not_before = max(self._not_before, time.monotonic() + wait)
-        return Failed(said), status in (200, 408, 409, 425, 429) or (status >= 500 and status != 501)
+        may_retry = status in (200, 408, 409, 425, 429) or (status >= 500 and status != 501)
+        return Failed(said, is_refusal=status == 200 or not may_retry), may_retry
 
     def _scrubbed(self, text: str) -> str:
+        with contextlib.suppress(ValueError, RecursionError):  # servers escape JSON in different ways
+            text = json.dumps(json.loads(text), ensure_ascii=False)
         for secret in filter(None, (self._key, self._url.password, *self._url.params.values())):
-            text = text.replace(secret, "[hidden]")
+            for form in (secret, json.dumps(secret)[1:-1], urllib.parse.quote(secret, safe="")):
+                text = text.replace(form, "[hidden]")
         return " ".join(text.split())[:300]
 
 

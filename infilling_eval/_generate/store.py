@@ -21,7 +21,9 @@ class Store:
     def __init__(self, path: Path, identity: dict[str, Any], address: str | None) -> None:
         self._path = path
         self.settings_path = path.with_name(path.name.removesuffix(".jsonl") + ".settings.json")
-        self._settings = {"format_version": FORMAT_VERSION, **identity, "server": address, "fim_version": __version__}
+        self._settings = {"format_version": FORMAT_VERSION, **identity, "fim_version": __version__}
+        self._address = address
+        self.servers: list[str] = []  # that gave samples. One may move between runs, so a change only warns.
         self.done: set[tuple[str, int]] = set()
         self.counts: Counter[str] = Counter()
         if path.exists() and path.stat().st_size:
@@ -33,8 +35,10 @@ class Store:
                 self._count(record)
 
     def add(self, record: Record) -> None:
-        if not self.done:
-            write_json(self.settings_path, self._settings)
+        new = [self._address] if self._address and self._address not in self.servers else []
+        if new or not self.done:
+            self.servers += new
+            write_json(self.settings_path, self._settings | {"servers": self.servers})
         with self._path.open("ab") as file:
             file.write(dump_record(record))
         self._count(record)
@@ -52,6 +56,7 @@ class Store:
             raise FimError(
                 f"{self._path} exists, without readable settings in {self.settings_path}. {remedy}"
             ) from None
+        self.servers = saved.get("servers", [])
         for name, now in {"format_version": FORMAT_VERSION, **identity}.items():
             if saved.get(name) != now:
                 raise FimError(

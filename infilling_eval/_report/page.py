@@ -10,6 +10,7 @@ from importlib import resources
 from string import Template
 from typing import Any
 
+from infilling_eval._benchmarks.catalog import digest
 from infilling_eval._report.runs import Run, compare
 from infilling_eval._report.scale import for_scale
 from infilling_eval._score.metrics import mean
@@ -34,9 +35,9 @@ class _Strings(dict[str, int]):
 
 
 def by_benchmark(runs: Sequence[Run]) -> list[list[Run]]:
-    groups: dict[tuple[str, str | None], list[Run]] = defaultdict(list)
+    groups: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        groups[run.benchmark.name, run.benchmark.file].append(run)
+        groups[digest(run.benchmark.problems.values())].append(run)
     return list(groups.values())
 
 
@@ -49,8 +50,8 @@ def render(runs: Sequence[Run]) -> str:
     page, style, script = (
         resources.files(__package__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
     )
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return Template(page).substitute(style=style, script=script, digest=digest, data=data.replace("<", "\\u003c"))
+    allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return Template(page).substitute(style=style, script=script, digest=allowed, data=data.replace("<", "\\u003c"))
 
 
 def _group(runs: list[Run], strings: _Strings, most: int) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Inside a sample's process: set the limits, run the program, and say how it ended."""
 
+import builtins
 import marshal
 import mmap
 import os
@@ -12,7 +13,8 @@ FILE_LIMIT = 16 * 2**20
 
 _OPEN_FILES = 64
 _STACK = 8 * 2**20
-_reserve = mmap.mmap(-1, 16 * 2**20)  # given back to report a program that used up all the memory
+# Given back to report a program that used up all the memory. Each fork has its own copy.
+_reserve = mmap.mmap(-1, 16 * 2**20, access=mmap.ACCESS_COPY)
 
 
 def limits(memory: int) -> list[tuple[int, tuple[int, int]]]:
@@ -85,6 +87,8 @@ def prepare(paths: list[str]) -> None:
     """What a program finds in either kind of isolation."""
     sys.path += paths
     sys.argv = [""]
+    vars(builtins).update(help=None, exit=None, quit=None)  # as the reference harness leaves them
+    vars(random)["_urandom"] = random.Random(1).randbytes  # where `secrets` and NumPy get their seeds
     os.environ.pop("LD_LIBRARY_PATH", None)  # only the interpreter's own start needed it
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

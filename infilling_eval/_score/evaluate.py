@@ -6,6 +6,7 @@ import dataclasses
 import os
 import platform
 import re
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -29,6 +30,7 @@ from infilling_eval._score.verdicts import PASSED, word
 # so that noise in that time seldom moves a limit.
 _AUTO_LIMITS = (0.3, 1.0, DEFAULT_TIMEOUT)
 _AUTO_FACTOR = 10
+_IMPORT = re.compile(r"\bfrom +([\w.]+) +import\b|\bimport +([\w., ]+)")
 
 Progress = Callable[[str, int], Callable[[], None]]
 
@@ -97,7 +99,7 @@ def _refuse_mismatches(samples: Samples, options: Options, output: Path | None) 
     benchmark = samples.benchmark
     if not options.partial:
         samples.require_every_task()
-    if output and (output.is_dir() or str(output.absolute()) == benchmark.file):
+    if output and (output.is_dir() or (benchmark.file and output.resolve() == Path(benchmark.file).resolve())):
         raise FimError(f"The results file would be {output}, which is a folder or the problems. Choose another -o.")
     if "match-lines" in options.postprocess:
         for task in (task for task in samples.counts if benchmark.problems[task].canonical_solution is None):
@@ -171,8 +173,18 @@ class _Run:
     def _programs(self) -> Iterator[tuple[Record, Problem, str, bytes, float]]:
         for record, problem in self._samples:
             completion = steps.apply(self._options.postprocess, record["completion"], problem)
-            limit = self._options.timeout or self._limits.get(problem._cluster, DEFAULT_TIMEOUT)
+            limit = self._options.timeout or self._auto_limit(problem, completion)
             yield record, problem, completion, self._journal.key(problem.program(completion), limit), limit
+
+    def _auto_limit(self, problem: Problem, completion: str) -> float:
+        """Importing a library such as SymPy takes longer than any reference solution does."""
+        imports = _IMPORT.findall(problem.program(completion)) if "import" in completion else ()
+        names = {
+            name.split()[0].partition(".")[0] for pair in imports for name in "".join(pair).split(",") if name.strip()
+        }
+        return (
+            self._limits.get(problem._cluster, DEFAULT_TIMEOUT) if names <= sys.stdlib_module_names else DEFAULT_TIMEOUT
+        )
 
     def _scaled_limits(self) -> dict[tuple[str, str], float]:
         """A limit for each function whose reference solution passes."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from infilling_eval._records import Problem
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_TOP_LEVEL = re.compile(r"\s*\n\S")
 _FENCE = re.compile(r"^[ \t]*```+[ \t]*([\w+#.-]*)[ \t]*\r?(?:\n|\Z)", re.MULTILINE)
 
 
@@ -29,14 +30,16 @@ def strip_fences(completion: str, problem: Problem) -> str:
 
 
 def trim_suffix_overlap(completion: str, problem: Problem) -> str:
-    """Cut where the completion starts to repeat the suffix, through at least its first line of code."""
+    """Cut where the completion starts to repeat the suffix, if nothing but new top-level code follows that."""
     suffix = problem.suffix.rstrip()
-    if not (opening := re.match(r"\s*[^\n]+", suffix)):
+    opening = re.match(r"\W*[^\n]+", suffix)
+    if not opening or not re.search(r"\w", suffix):  # a right middle may well end in the same bracket
         return completion
     text, at = completion.rstrip(), -1
     while (at := text.find(opening[0], at + 1)) >= 0:
         aligned = not _ends_a_line(problem) or at == 0 or text[at - 1] == "\n"
-        if aligned and suffix.startswith(text[at : at + len(suffix)]):
+        end = at + len(suffix)
+        if aligned and suffix.startswith(text[at:end]) and (end >= len(text) or _TOP_LEVEL.match(text, end)):
             return completion[:at]
     return completion
 

@@ -10,7 +10,7 @@ from support import BIN, eval_cli, read_lines, wait_for
 
 from infilling_eval import evaluate, load_benchmark
 
-KEY = "sk-do-not-show-0123456789"
+KEY = "sk-do/not-show-0123456789"
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +58,9 @@ def test_a_troubled_server_that_knows_the_middles_scores_100(samples):
         3: (429, "slow down", {"Retry-After": "0"}),
         5: (503, "busy", {}),
         7: "hang up",
+        19: (200, {"choices": [{"text": "", "finish_reason": "content_filter"}]}, {}),
+        23: (200, {"choices": [{"text": "", "finish_reason": None}]}, {}),
+        29: (200, {"choices": [{"text": "x", "finish_reason": "stop"}], "error": "lost"}, {}),
         11: (200, "<html>", {}),
         13: (200, {"choices": [{"text": "", "finish_reason": "abort"}]}, {}),
         17: (200, {"choices": [{"text": None, "finish_reason": "stop"}]}, {}),
@@ -186,11 +189,13 @@ def test_each_sample_has_its_own_seed(samples):
 
 def test_the_key_is_sent_and_appears_nowhere(samples, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY + "\n")
-    with serving(trouble=lambda number, _: (401, f"bad key {KEY}", {}) if number > 1 else None) as server:
+    with serving(
+        trouble=lambda number, _: (401, json.dumps([KEY]).replace("/", "\\/"), {}) if number > 1 else None
+    ) as server:
         ran = eval_cli(*arguments(server, samples, "--limit", 2, "--concurrency", 1))
     assert ran.refused("401", "OPENAI_API_KEY")
     assert server.requests[0][3] == f"Bearer {KEY}"
-    assert KEY not in ran.out + ran.err + "".join(path.read_text() for path in tmp_path.iterdir())
+    assert KEY[6:] not in ran.out + ran.err + "".join(path.read_text() for path in tmp_path.iterdir())
 
 
 def test_the_wrong_preset_is_pointed_out(samples):
@@ -211,3 +216,22 @@ def test_refusals(samples):
         assert samples.read_text() == "someone else's file"
     samples.unlink()
     assert eval_cli(*arguments(server, samples)).refused("Nothing answers")
+
+
+def test_tasks_that_the_server_refuses_do_not_hold_up_the_rest(samples, tmp_path):
+    def too_long(_, body):
+        return (400, "too long", {}) if "separate_paren_groups" in body["prompt"] else None
+
+    with serving(trouble=too_long) as server:
+        assert eval_cli(
+            *arguments(server, samples, "--limit", 30, "--samples-per-task", 3, "--concurrency", 1)
+        ).refused("too long")
+    assert completions(samples) == {
+        task: text for task, text in references(limit=30).items() if "HumanEval/1/" not in task
+    }
+    with serving() as other:
+        assert (
+            f"{server.url}/v1/completions and {other.url}"
+            in eval_cli(*arguments(other, samples, "--limit", 30, "--samples-per-task", 3)).err
+        )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["samples.jsonl", "samples.settings.json"]

@@ -150,3 +150,15 @@ def test_the_floor_is_what_empty_completions_score(name):
         ({"task_id": p.task_id, "completion": ""} for p in load_benchmark(name)), timeout="auto", workers=4
     )
     assert sum(result.passed for result in report.results) == EMPTY_PASSES[name]
+
+
+def test_runs_on_copies_of_one_problems_file_are_compared(tmp_path):
+    for name in "ab":
+        problems = write_lines(tmp_path / name / "p.jsonl", [load_benchmark("test")[0].to_dict()])
+        evaluate(
+            [{"task_id": "test/0", "completion": " return " * (name == "a")}],
+            problems,
+            output=tmp_path / f"{name}.jsonl",
+        )
+    found = eval_cli("report", tmp_path / "a.jsonl", tmp_path / "b.jsonl", "-o", tmp_path / "r.html", "--json").json
+    assert found["comparisons"][0]["lost"] == ["test/0"]

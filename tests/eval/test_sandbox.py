@@ -67,6 +67,9 @@ def strict(request):
         "import hashlib, decimal, datetime, sqlite3, uuid; uuid.uuid4(); hashlib.md5(); datetime.datetime.now()",
         "import signal; signal.signal(10, lambda *_: 0); signal.raise_signal(10)",
         "print('\\ud800 漢' * 10**6)",
+        "[help, exit, quit]",
+        "import sys; memory = sys.modules['_sandbox.program']._reserve; assert not memory[0]; memory[0] = 1",
+        "import sys; assert not sys.modules['_sandbox.program']._reserve[0]",
         "assert __name__ != '__main__' and __debug__",
         "import os; assert set(os.environ) < {'HOME', 'TMPDIR', 'PYTHONHASHSEED', 'MALLOC_ARENA_MAX', 'OPENBLAS_NUM_THREADS', 'LC_CTYPE', ''}",
     ],
@@ -125,7 +128,7 @@ def test_the_deadline_is_enforced_from_outside(sandbox, code):
 
 
 def test_no_sample_affects_a_later_one(sandbox):
-    draw = "import random; raise KeyError(random.random(), hash('a'), hash(None))"
+    draw = "import numpy, random; raise KeyError(random.random(), numpy.random.rand(), numpy.random.default_rng().random(), hash('a'), hash(None))"
     first = sandbox(draw)
     assert (
         sandbox(

@@ -298,3 +298,21 @@ def test_the_start_method_and_busy_threads_do_not_matter(method):
         f"print(infilling_eval.evaluate([{RIGHT!r}], timeout=0.3)['pass@1'])"
     )
     assert run(sys.executable, "-c", code).json == 1
+
+
+def test_results_never_replace_the_problems(tmp_path):
+    problems = write_lines(tmp_path / "a/p.jsonl", compat.read_problems("test").values())
+    samples = write_lines(tmp_path / "s.jsonl", [RIGHT])
+    assert eval_cli(samples, "--problems", problems, "-o", tmp_path / "a/../a/p.jsonl").refused("another -o")
+
+
+def test_auto_timeout_leaves_time_to_import_a_library():
+    completions = [f"    import time, {name}; time.sleep(0.5)\n    return " for name in ("os.path", "numpy as np")]
+    report = evaluate([{"task_id": "test/0", "completion": text} for text in completions], timeout="auto")
+    assert [result.passed for result in report.results] == [False, True]
+
+
+@pytest.mark.parametrize("name", ["single_line", "multi_line", "random_span"])
+def test_no_step_cuts_a_reference_middle(name):
+    steps = [step for step in postprocess.STEPS if step != "first-line" or name == "single_line"]
+    assert all(postprocess.apply(steps, p.canonical_solution, p) == p.canonical_solution for p in load_benchmark(name))
