@@ -1,12 +1,13 @@
 """Transforming a row that someone else packed, without changing its length."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from fim._core.documents import Block
-from fim._core.draws import Key, fingerprint
+from fim._core.draws import Key, draw, fingerprint, happens
 from fim._core.errors import FimError, brief
 from fim._syntax.languages import language_of_path
 from fim._tokens.examples import ExampleBuilder, Tokenized
@@ -37,7 +38,7 @@ def transform_row(builder: ExampleBuilder, row: npt.ArrayLike, key: Key) -> npt.
         part = _fragment(builder, ids[start:stop], closer, before, room, key)
         parts.append(part)
         used, start = used + len(part), stop + 1
-    return np.array(join(parts + [builder.token("pad")] * (len(ids) - used)), given.dtype)
+    return np.frombuffer(b"".join(parts + [builder.token("pad")] * (len(ids) - used)), np.intc).astype(given.dtype)
 
 
 def _fragment(builder: ExampleBuilder, ids: Ids, closer: Ids, before: int | None, room: int, key: Key) -> Ids:
@@ -47,24 +48,21 @@ def _fragment(builder: ExampleBuilder, ids: Ids, closer: Ids, before: int | None
     closes = closers.get(closer[0]) if len(closer) else "end"
     # A repository's name, and text that runs into any other control token, are metadata.
     is_name = before is not None and before == special.get("repo")
-    if closes and not is_name and len(ids) and (found := _source(builder, ids, closes, before, key)):
-        source, lead = found
-        draws, wanted = builder.chosen(source.block, 0)
-        try:
-            example = builder.fit(source, 0, room - lead, draws, False, closes) if wanted else None
-        except LossyText:
-            example = None
-        if example:
-            return join([ids[:lead], example[0]])
+    if closes and not is_name and len(ids):
+        # Drawn from the ids, so that a fragment which stays plain is never decoded.
+        draws = draw(fingerprint(builder.transform.seed, key, ids.tobytes()))
+        if happens(draws.apply, builder.transform.rate) and (found := _source(builder, ids, closes, before)):
+            source, lead = found
+            with contextlib.suppress(LossyText):
+                if example := builder.fit(source, 0, room - lead, draws, False, closes):
+                    return join([ids[:lead], example[0]])
     keep = room - len(closer)
     while len(closer) and 0 < keep < len(ids) and builder.tokenizer.inside[ids[keep]]:
         keep -= 1
     return join([ids[:keep], closer])
 
 
-def _source(
-    builder: ExampleBuilder, ids: Ids, closes: str, before: int | None, key: Key
-) -> tuple[Tokenized, int] | None:
+def _source(builder: ExampleBuilder, ids: Ids, closes: str, before: int | None) -> tuple[Tokenized, int] | None:
     """The fragment's whole characters, and how many tokens before them finish an earlier character."""
     tokenizer, transform = builder.tokenizer, builder.transform
     lead, stop = 0, len(ids)
@@ -86,7 +84,7 @@ def _source(
     if len(text) <= pinned:
         return None
     language = language_of_path(text[: pinned - 1]) if pinned else None
-    block = Block(text, fingerprint(transform.seed, key, text), (), closes, pinned, False, language)
+    block = Block(text, b"", (), closes, pinned, False, language)
     return Tokenized(block, join([ids[lead:stop], builder.token(closes)]), tokenizer, spaced), lead
 
 
@@ -95,12 +93,12 @@ def _checked(builder: ExampleBuilder, row: npt.ArrayLike) -> npt.NDArray[Any]:
     if ids.ndim != 1 or (ids.dtype.kind not in "iu" and ids.size):
         raise FimError(f"row is {brief(row)}; give one row of token ids, as a list or a 1-D array.")
     size = len(builder.tokenizer.widths)
-    if ids.size and (ids.min() < 0 or ids.max() >= size):
+    if ids.size and ids.astype(np.uint64).max() >= size:  # a negative id wraps round
         at = int(np.flatnonzero((ids < 0) | (ids >= size))[0])
         raise FimError(
             f"row[{at}] is {ids[at]}, outside the vocabulary of {size} ids. Use the tokenizer that packed it."
         )
-    return ids if ids.size and np.iinfo(ids.dtype).max >= size - 1 else ids.astype(np.int64)
+    return ids if ids.size and size <= 2 ** (8 * ids.itemsize - (ids.dtype.kind == "i")) else ids.astype(np.int64)
 
 
 def _refuse_sentinels(builder: ExampleBuilder, ids: Ids, controls: list[int]) -> None:

@@ -22,10 +22,11 @@ class Tokenizer:
         self.vocabulary = vocabulary
         self.engine = Engine(vocabulary)
         pieces = vocabulary.pieces()
-        self._pieces = np.array(pieces, dtype=object)
         sizes = np.fromiter(map(len, pieces), np.int64, len(pieces))
         ends = np.cumsum(sizes)
-        continues = np.frombuffer(b"".join(pieces) + b"\0", np.uint8) >> 6 == 2
+        self._text = np.frombuffer(b"".join(pieces) + b"\0", np.uint8)
+        self._spans = np.stack([sizes, ends], 1).astype(np.int32)  # of each token in `_text`
+        continues = self._text >> 6 == 2
         begun = np.concatenate([[0], np.cumsum(~continues)])
         # By id: how many characters begin in the token, and whether it starts inside one.
         self.widths: npt.NDArray[np.int32] = (begun[ends] - begun[ends - sizes]).astype(np.int32)
@@ -64,7 +65,10 @@ class Tokenizer:
         return positions
 
     def decode(self, ids: Ids) -> bytes:
-        return b"".join(self._pieces.take(np.asarray(ids)).tolist())
+        sizes, ends = self._spans.take(np.asarray(ids), 0).T
+        places = (ends - sizes.cumsum()).repeat(sizes)
+        places += np.arange(len(places))
+        return self._text.take(places).tobytes()
 
     def check(self, text: str, ids: Ids) -> None:
         decoded = self.decode(ids)

@@ -37,7 +37,7 @@ class Strict:
         self.details = {"landlock": version, "memory": dict(self._limits)[resource.RLIMIT_AS][0]}
         for name in _WARM:
             __import__(name)
-        exec(_SAMPLE, {})  # the compiler's first use sets up much that children can share
+        exec(compile(_SAMPLE, "", "exec"), {})  # the first call of `compile` builds every AST class
         os.chdir(self._scratch)
         gc.collect()
         gc.freeze()

@@ -6,7 +6,6 @@ import dataclasses
 import os
 import platform
 import re
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -14,23 +13,19 @@ from pathlib import Path
 from fim._core.errors import FimError
 from fim._io.files import checksum, write_json
 from fim._io.jsonl import Record, write_records
+from fim._run.threads import in_threads
 from fim._version import __version__
 from infilling_eval._benchmarks.catalog import Benchmark, digest, find_benchmark
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._records import Problem, Report, Result
 from infilling_eval._score import postprocess as steps
 from infilling_eval._score.journal import Journal
+from infilling_eval._score.judge import Judge
 from infilling_eval._score.options import DEFAULT_KS, DEFAULT_MEMORY, DEFAULT_TIMEOUT, Options, check_options
 from infilling_eval._score.pool import Pool
 from infilling_eval._score.samples import Samples
 from infilling_eval._score.tally import Tally
-from infilling_eval._score.verdicts import PASSED, word
-
-# `--timeout auto` takes the first of these that is ten times the reference's own time. A few wide steps,
-# so that noise in that time seldom moves a limit.
-_AUTO_LIMITS = (0.3, 1.0, DEFAULT_TIMEOUT)
-_AUTO_FACTOR = 10
-_IMPORT = re.compile(r"\bfrom +([\w.]+) +import\b|\bimport +([\w., ]+)")
+from infilling_eval._score.verdicts import PASSED
 
 Progress = Callable[[str, int], Callable[[], None]]
 
@@ -78,7 +73,8 @@ def score(
         pool = Pool(options.isolation, options.memory, min(options.workers, samples.counts.total()))
         stack.callback(pool.close)
         is_file = output and (output.is_file() or not output.exists())
-        context = options.isolation, pool.details, platform.python_version(), __version__
+        limit = options.timeout or digest(samples.benchmark.problems.values())  # `auto` follows the references
+        context = limit, options.isolation, pool.details, platform.python_version(), __version__
         journal = Journal(output.with_name(f".{output.name}.journal") if output and is_file else None, context)
         stack.push(lambda kind, *_: journal.close(keep=kind is not None))
         run = _Run(samples, options, pool, journal)
@@ -113,27 +109,29 @@ class _Run:
         self._pool = pool
         self._journal = journal
         self._tally = Tally(samples.benchmark.problems)
-        self._limits = {} if options.timeout else self._scaled_limits()
+        self._judge = Judge(pool, options.timeout)
 
     def execute(self, progress: Progress) -> None:
-        verdicts = self._journal.verdicts
-        waiting = {key for *_, key, _ in self._programs() if key not in verdicts}
+        waiting = {key for *_, key in self._programs() if key not in self._journal.verdicts}
         step = progress("programs", len(waiting))
 
-        def jobs() -> Iterator[tuple[bytes, str, float]]:
-            for _, problem, completion, key, limit in self._programs():
+        def jobs() -> Iterator[tuple[bytes, Problem, str]]:
+            for _, problem, completion, key in self._programs():
                 if key in waiting:
                     waiting.remove(key)
-                    yield key, problem.program(completion), limit
+                    yield key, problem, completion
                 if not waiting:
                     return
 
-        for key, source, ending in self._pool.map(jobs()):
-            self._journal.add(key, word(ending, source))
+        def judge(job: tuple[bytes, Problem, str], worker: int) -> tuple[bytes, str]:
+            return job[0], self._judge.verdict(*job[1:], worker)
+
+        for key, verdict in in_threads(judge, jobs(), self._pool.size):
+            self._journal.add(key, verdict)
             step()
 
     def records(self, collect: Callable[[Result], None] | None) -> Iterator[Record]:
-        for record, problem, completion, key, _ in self._programs():
+        for record, problem, completion, key in self._programs():
             result = self._journal.verdicts[key]
             self._tally.add(problem, completion, result)
             if collect:
@@ -170,29 +168,7 @@ class _Run:
             **scores,
         )
 
-    def _programs(self) -> Iterator[tuple[Record, Problem, str, bytes, float]]:
+    def _programs(self) -> Iterator[tuple[Record, Problem, str, bytes]]:
         for record, problem in self._samples:
             completion = steps.apply(self._options.postprocess, record["completion"], problem)
-            limit = self._options.timeout or self._auto_limit(problem, completion)
-            yield record, problem, completion, self._journal.key(problem.program(completion), limit), limit
-
-    def _auto_limit(self, problem: Problem, completion: str) -> float:
-        """Importing a library such as SymPy takes longer than any reference solution does."""
-        imports = _IMPORT.findall(problem.program(completion)) if "import" in completion else ()
-        names = {
-            name.split()[0].partition(".")[0] for pair in imports for name in "".join(pair).split(",") if name.strip()
-        }
-        return (
-            self._limits.get(problem._cluster, DEFAULT_TIMEOUT) if names <= sys.stdlib_module_names else DEFAULT_TIMEOUT
-        )
-
-    def _scaled_limits(self) -> dict[tuple[str, str], float]:
-        """A limit for each function whose reference solution passes."""
-        problems = (self._samples.benchmark.problems[task] for task in self._samples.counts)
-        references = {p._cluster: p.program(p.canonical_solution) for p in problems if p.canonical_solution is not None}
-        endings = self._pool.map((cluster, source, DEFAULT_TIMEOUT) for cluster, source in references.items())
-        return {
-            cluster: next((limit for limit in _AUTO_LIMITS if limit >= seconds * _AUTO_FACTOR), DEFAULT_TIMEOUT)
-            for cluster, _, (outcome, _, seconds) in endings
-            if outcome == "passed"
-        }
+            yield record, problem, completion, self._journal.key(problem.program(completion))

@@ -10,7 +10,7 @@ from fim._core.errors import FimError
 
 
 class Journal:
-    """`context` is everything besides a program and its time limit that could change a verdict."""
+    """`context` is everything besides a program that could change a verdict."""
 
     def __init__(self, path: Path | None, context: object) -> None:
         self._path = path
@@ -30,9 +30,9 @@ class Journal:
                 key, verdict = json.loads(line)
                 self.verdicts[bytes.fromhex(key)] = sys.intern(verdict)
 
-    def key(self, source: str, limit: float) -> bytes:
+    def key(self, source: str) -> bytes:
         digest = self._base.copy()
-        digest.update(f"{limit!r}\n{source}".encode(errors="surrogatepass"))
+        digest.update(source.encode(errors="surrogatepass"))
         return digest.digest()[:16]
 
     def add(self, key: bytes, verdict: str) -> None:

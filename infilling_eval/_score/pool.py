@@ -1,17 +1,13 @@
 """Running programs on several sandboxes, after proving that they work."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fim._core.errors import FimError
-from fim._run.threads import in_threads
 from infilling_eval._sandbox.client import Sandbox, SandboxError
 from infilling_eval._sandbox.protocol import Ending
 from infilling_eval._score.verdicts import word
-
-T = TypeVar("T")
 
 ISOLATIONS = ("strict", "basic")
 
@@ -41,6 +37,7 @@ class Pool:
     def __init__(self, isolation: str, memory: int, workers: int) -> None:
         self._isolation = isolation
         self._memory = memory
+        self.size = workers
         self._sandboxes: list[Sandbox] = []
         try:
             for _ in range(workers):
@@ -64,10 +61,6 @@ class Pool:
             raise FimError(
                 f"The sandbox broke, so there is no score: {error}. Run the command again to resume."
             ) from None
-
-    def map(self, jobs: Iterable[tuple[T, str, float]]) -> Iterator[tuple[T, str, Ending]]:
-        """Each job's tag, source and ending, as they finish. Close the pool to abandon it."""
-        return in_threads(lambda job, worker: (*job[:2], self.run(*job[1:], worker)), jobs, len(self._sandboxes))
 
     def close(self) -> None:
         for sandbox in self._sandboxes:
