@@ -142,6 +142,8 @@ def _explain(line: bytes, error: ValueError) -> str:
     detail = f"{error.msg}, column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
     if line.strip() == b"{":
         return "a record is spread over several lines. Write one a line, for example with `jq -c`."
+    if re.search(rb"}\r\s*{", line):
+        return "lines end in a carriage return alone. Save the file with LF or CRLF line ends."
     if line.lstrip().startswith(b"{") and not line.endswith(b"\n") and "Extra data" not in str(detail):
         return f"the last line is cut off ({detail}). Complete it or remove it."
     shown = brief(line[:200].decode(errors="replace").strip(), 50)

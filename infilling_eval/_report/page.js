@@ -50,7 +50,8 @@ function choices(container, items, label, choose) {
 
 function scores(group) {
   const ks = [...new Set(group.runs.flatMap((run) => Object.keys(run.pass_at_k)))].sort((a, b) => a - b);
-  const score = (run, k) => [el("b", {}, percent(run.pass_at_k[k])), " ", run.intervals[k] && soft(run.intervals[k].map(percent).join(" to "))];
+  const score = (run, k) => el("div", { className: "figure" },
+    el("b", {}, percent(run.pass_at_k[k])), el("br"), run.intervals[k] && soft(run.intervals[k].map(percent).join(" to ")));
   const about = ({ settings, python, tasks, samples }) => [
     tasks < group.size ? `PARTIAL: ${count(tasks)} of ${count(group.size)} tasks` : `${count(tasks)} tasks`,
     `${count(samples)} samples`,
@@ -63,7 +64,7 @@ function scores(group) {
   ]);
   const scale = group.scale.map((row) => [[row.name, " ", soft(row.source)], bar(row.score, "#98a2b0"), percent(row.score)]);
   return section("Scores", true,
-    table(["Run", "pass@1", ...ks.map((k) => `pass@${k}`), "Exact match", "Edit similarity"], [...rows, ...scale]),
+    table(["Run", "", ...ks.map((k) => `pass@${k}`), "Exact match", "Edit similarity"], [...rows, ...scale]),
     note("Intervals are 95%, clustered by the function that tasks were cut from. ",
       scale.length > 0 && "Grey rows are for scale and cover the whole benchmark; published scores used their authors' own prompts and sampling."));
 }
@@ -128,7 +129,7 @@ function diff(reference, completion) {
 function showSample(target, task, variant) {
   const [completion, raw, result] = variant.slice(0, 3).map((index) => strings[index]);
   const reference = strings[task.reference];
-  const mark = el("mark", {}, completion);
+  const mark = el("mark", { className: completion.trim() ? "" : "blank" }, completion);
   const program = el("pre", {}, strings[task.prefix], mark, strings[task.suffix]);
   const titled = (title, content) => [el("h3", {}, title), content];
   target.replaceChildren(el("div", {},

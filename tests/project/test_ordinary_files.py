@@ -124,6 +124,7 @@ def test_configs(tmp_path, corpus, out, encoding):
         (b'{"text": "a"}\n{"text": "b', "line 2: the last line is cut off"),
         (b'{"text": "a"}\n{"text": "\xe9"}\n', "line 2: .*not valid UTF-8"),
         (b'{\n "text": "a"\n}\n', "line 1: .*several lines"),
+        (b'{"text": "a"}\r{"text": "b"}\r', "line 1: .*carriage return"),
         (b"{'text': 'a'}\n", "line 1: .*not valid JSON"),
         (b'[{"text": "a"},\n{"text": "b"}', "line 2: .*cut off"),
         (b'[{"text": "a"}]\n[{"text": "b"}]', "line 2: .*more after"),

@@ -1,0 +1,69 @@
+"""The public surface. A line of surface.txt may be added, and never changed or removed."""
+
+import importlib
+import inspect
+import pkgutil
+from pathlib import Path
+
+import pytest
+import typer
+from support import eval_cli, fim_cli
+
+import fim
+import infilling_eval
+from fim._cli.common import new_app
+from fim._cli.main import app
+from infilling_eval._cli.main import COMMANDS
+
+MODULES = ("fim", "fim.torch", "infilling_eval", "infilling_eval.compat")
+
+
+def signature(function):
+    found = inspect.signature(function)
+    parameters = [parameter.replace(annotation=parameter.empty) for parameter in found.parameters.values()]
+    return str(found.replace(parameters=parameters, return_annotation=found.empty))
+
+
+def python_names():
+    for module in map(importlib.import_module, MODULES):
+        for name in sorted(module.__all__):
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            if value is fim.PRESETS:
+                yield from (f"{path}[{preset!r}]" for preset in value)
+                continue
+            yield path if value is fim.FimError else path + signature(value)
+            for member, item in sorted(vars(value).items()) if inspect.isclass(value) else ():
+                if not member.startswith("_") or member in ("__call__", "__iter__", "__next__", "__getitem__"):
+                    if inspect.isfunction(item):
+                        yield f"{path}.{member}{signature(item)}"
+                    elif isinstance(item, property):
+                        yield f"{path}.{member}"
+
+
+def flags():
+    commands = {f"fim {name}": command for name, command in typer.main.get_command(app).commands.items()}
+    for name in COMMANDS:
+        single = new_app()
+        single.command()(getattr(importlib.import_module(f"infilling_eval._cli.{name}"), name))
+        commands[f"fim-eval {name}".removesuffix(" score")] = typer.main.get_command(single)
+    for name, command in commands.items():
+        for parameter in command.params:
+            default = "" if parameter.default is None or parameter.default is False else f" = {parameter.default}"
+            yield from (f"{name} {flag}{default}" for flag in parameter.opts if flag.startswith("-"))
+
+
+def test_names_signatures_and_flags_are_as_released():
+    assert [*python_names(), *flags()] == Path(__file__).with_name("surface.txt").read_text().splitlines()
+
+
+def test_every_other_module_is_private():
+    found = [f"{p.__name__}.{m.name}" for p in (fim, infilling_eval) for m in pkgutil.iter_modules(p.__path__)]
+    assert [name for name in found if "._" not in name] == ["fim.torch", "infilling_eval.compat"]
+
+
+@pytest.mark.parametrize(
+    ("cli", "commands"), [(fim_cli, ["transform", "inspect", "verify", "presets"]), (eval_cli, COMMANDS[1:])]
+)
+def test_version_and_help_with_an_example(cli, commands):
+    assert cli("--version").out == f"fim-toolkit {fim.__version__}\n"
+    assert all("Example: fim" in cli(*words, "--help").out for words in [(), *zip(commands)])
