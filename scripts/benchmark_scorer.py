@@ -73,6 +73,8 @@ def main() -> None:
         tasks = enumerate(load_benchmark("single_line"))
         right = [{"task_id": p.task_id, "completion": f"{p.canonical_solution}# {n}\n"} for n, p in tasks]
         compare("1,033 right, all distinct", right, folder, options.peers, ["3"])
+        quick = [sample for sample in right if "/75/" not in sample["task_id"]]
+        compare("The same without problem 75", quick, folder, None, ["3"])
         if options.mixed:
             mixed = [json.loads(line) for line in options.mixed.open()]
             compare(f"{len(mixed):,} mixed", mixed, folder, None, ["3", "auto"])

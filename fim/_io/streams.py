@@ -34,7 +34,7 @@ def open_raw(path: str | os.PathLike[str]) -> io.BufferedReader:
     name = os.fspath(path)
     try:
         if not is_url(name):
-            return io.BufferedReader(io.FileIO(name), BLOCK // 16)
+            return io.BufferedReader(io.FileIO(name), BLOCK // 4)
         import fsspec
 
         system, inner = fsspec.core.url_to_fs(name)

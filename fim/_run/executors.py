@@ -1,5 +1,6 @@
 """The three places where units can run, behind `concurrent.futures.Executor`."""
 
+import atexit
 import contextlib
 import gc
 import multiprocessing
@@ -19,6 +20,7 @@ def available_cores() -> int:
 def tune_process() -> None:
     """For a process that is ours alone. Call it before NumPy loads."""
     gc.set_threshold(200_000)  # a vocabulary is many objects and no garbage, and rows make no cycles
+    atexit.register(gc.freeze)  # nor is a last search for garbage of any use
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 

@@ -78,6 +78,7 @@ class HfVocabulary(Vocabulary):
         except Exception as error:  # the library raises plain Exception
             raise self._unreadable(error) from None
         self._reference.encode_special_tokens = True
+        spec["model"].pop("merges", None)  # many small objects, which only the two engines need
         for token in spec["added_tokens"]:
             if self._reference.token_to_id(token["content"]) != token["id"]:
                 raise FimError(

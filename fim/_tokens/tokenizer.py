@@ -29,7 +29,8 @@ class Tokenizer:
         continues = self._text >> 6 == 2
         begun = np.concatenate([[0], np.cumsum(~continues)])
         # By id: how many characters begin in the token, and whether it starts inside one.
-        self.widths: npt.NDArray[np.int32] = (begun[ends] - begun[ends - sizes]).astype(np.int32)
+        widths = begun[ends] - begun[ends - sizes]
+        self.widths: npt.NDArray[np.integer] = widths.astype(np.min_scalar_type(widths.max()))  # to stay in cache
         self.inside: bytes = (continues[ends - sizes] & (sizes > 0)).tobytes()
         self._is_control: npt.NDArray[np.bool_] = sizes == 0
         try:
@@ -55,7 +56,7 @@ class Tokenizer:
         """How many characters begin before each token. With `spaced`, the first one is not counted."""
         offsets = np.empty(len(ids), np.intc)
         offsets[0] = -spaced
-        self.widths.take(np.asarray(ids[:-1]), out=offsets[1:], mode="clip")
+        offsets[1:] = self.widths.take(np.asarray(ids[:-1]))
         np.add.accumulate(offsets, dtype=np.intc, out=offsets)
         return (offsets.clip(0) if spaced else offsets).data
 
