@@ -69,7 +69,8 @@ class Tokenizer:
         sizes, ends = self._spans.take(np.asarray(ids), 0).T
         places = (ends - sizes.cumsum()).repeat(sizes)
         places += np.arange(len(places))
-        return self._text.take(places).tobytes()
+        text: bytes = self._text.take(places).tobytes()
+        return text
 
     def check(self, text: str, ids: Ids) -> None:
         decoded = self.decode(ids)
