@@ -20,7 +20,7 @@ from fim._corpus.producer import Item
 from fim._corpus.reader import DOCUMENT_LIMIT, Entry
 from fim._corpus.settings import Settings
 from fim._corpus.sources import Source
-from fim._corpus.tables import parquet_records
+from fim._corpus.tables import open_parquet, parquet_records
 from fim._io.files import publishing
 
 _BATCH = 8192
@@ -90,14 +90,19 @@ def repositories(settings: Settings, unit: Unit, stats: Counter[str]) -> Iterato
 
 def _sort(area: Path, count: int, index: Path) -> None:
     import duckdb
-    import pyarrow.dataset
 
-    staged = pyarrow.dataset.dataset([str(area / f"{unit}.parquet") for unit in range(count)], _INDEX)
+    def staged() -> Iterator[pa.RecordBatch]:  # a `pyarrow.dataset` would read far ahead of the sort
+        for unit in range(count):
+            with open_parquet(str(area / f"{unit}.parquet")) as file:
+                yield from file.iter_batches(_BATCH, use_threads=False)
+
     config: dict[str, Any] = {"memory_limit": "256MB", "threads": 1, "temp_directory": str(area / "spill")}
     try:
         with duckdb.connect(config=config) as database, publishing(index) as file:
             database.execute("SET enable_progress_bar = false")
-            batches = database.register("staged", staged).sql(_SORT).to_arrow_reader(_BATCH)
+            database.register("stream", pa.RecordBatchReader.from_batches(_INDEX, staged()))
+            database.execute("CREATE TEMPORARY TABLE staged AS FROM stream")
+            batches = database.sql(_SORT).to_arrow_reader(_BATCH)
             with pq.ParquetWriter(file, batches.schema) as writer:
                 for batch in batches:
                     writer.write_batch(batch)
