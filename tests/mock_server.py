@@ -60,10 +60,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
         return (200, shapes[self.path], {}) if self.path in shapes else (404, "no such path", {})
 
 
+class Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def handle_error(self, *_):
+        """A client that gives up leaves requests half sent."""
+
+
 @contextlib.contextmanager
 def serving(benchmark="single_line", layout="qwen", run_on="", takes_suffix=False, trouble=lambda number, body: None):
-    http.server.ThreadingHTTPServer.request_queue_size = 64
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with Server(("127.0.0.1", 0), Handler) as server:
         problems = load_benchmark(benchmark)
         server.middles = {LAYOUTS[layout].format(p.prompt, p.suffix): p.canonical_solution for p in problems}
         server.middles |= {(p.prompt, p.suffix.rstrip("\n")): p.canonical_solution for p in problems}
