@@ -1,0 +1,20 @@
+"""Today's code gives what commit 311ee59 gave, and finishes what that commit began."""
+
+import json
+
+import golden
+import pytest
+import unfinished
+from pinned import HERE, digest
+
+EXPECTED = json.loads((HERE / "expected.json").read_text())
+CASES = golden.cases()
+
+
+@pytest.mark.parametrize("name", EXPECTED["golden"])
+def test_the_output_is_the_releases(tmp_path, name):
+    assert digest(CASES[name](tmp_path)) == EXPECTED["golden"][name]
+
+
+def test_stored_work_is_finished_as_the_release_finished_it(tmp_path):
+    assert unfinished.finish(tmp_path) == EXPECTED["finished"]
