@@ -8,7 +8,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
 from fim._core.families import PRESETS
 from fim._core.preset import Preset
 from fim._core.repository import Repository

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fim._core.errors import FimError, brief, choose, missing_extra, whole
+from fim._base.errors import FimError, brief, missing_extra
+from fim._base.values import choose, whole
 from fim._tokens.encoder import Encoder
 from fim._tokens.packer import check_state
 from fim._tokens.rows import Row

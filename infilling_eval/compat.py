@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from fim._core.errors import FimError, byte_size, choose
-from fim._io.jsonl import dump_record, read_records, write_records
+from fim._base.errors import FimError
+from fim._base.jsonl import dump_record, read_records, write_records
+from fim._base.values import byte_size, choose
 from infilling_eval._benchmarks import problems
 from infilling_eval._benchmarks.catalog import find_benchmark
 from infilling_eval._score.evaluate import score

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from fim._cli.common import Json, inert, print_json, print_table
+from fim._base.values import whole
+from fim._cli.app import Json
 from fim._cli.summary import summary_rows
-from fim._core.errors import whole
+from fim._cli.terminal import inert, print_json, print_table
 
 _STYLES = {
     "prefix": "cyan",

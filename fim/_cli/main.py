@@ -2,12 +2,12 @@
 
 import sys
 
-from fim._cli.common import Version, new_app, run_app
+from fim._base.executors import tune_process
+from fim._cli.app import Version, new_app, run_app
 from fim._cli.inspect import inspect
 from fim._cli.presets import presets
 from fim._cli.transform import transform
 from fim._cli.verify import verify
-from fim._run.executors import tune_process
 
 app = new_app(no_args_is_help=True)
 for command in (transform, inspect, verify, presets):

@@ -2,7 +2,8 @@
 
 import dataclasses
 
-from fim._cli.common import Json, print_json, print_table
+from fim._cli.app import Json
+from fim._cli.terminal import print_json, print_table
 from fim._core.families import PRESETS
 
 

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fim._cli.common import Json, Workers, flag, print_json, print_table, progress_bars, resumable, warn
+from fim._base.errors import FimError, brief
+from fim._base.toml import read_toml
+from fim._base.values import choose
+from fim._cli.app import Json, Workers, flag, resumable
 from fim._cli.summary import summary_rows, warnings_for
-from fim._core.errors import FimError, brief, choose, whole
-from fim._core.toml import read_toml
+from fim._cli.terminal import print_json, print_table, progress_bars, warn
 
 if TYPE_CHECKING:
     from fim._corpus.run import Outcome
@@ -26,48 +28,58 @@ def transform(
     ],
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="DIR", help="The output folder.")] = None,
     level: Annotated[
-        str | None, flag("document|context", "Transform before or after packing. Default: document.")
+        str | None, flag(None, "document|context", "Transform before or after packing. Default: document.")
     ] = None,
-    rate: Annotated[float | None, flag("P", "The share to transform, from 0 to 1. Default: 0.5.")] = None,
-    spm_rate: Annotated[float | None, flag("P", "The share of examples in SPM order. Default: the preset's.")] = None,
+    rate: Annotated[float | None, flag(None, "P", "The share to transform, from 0 to 1. Default: 0.5.")] = None,
+    spm_rate: Annotated[
+        float | None, flag(None, "P", "The share of examples in SPM order. Default: the preset's.")
+    ] = None,
     span: Annotated[
-        str | None, flag("KIND", "char (default), line, token, syntax, or a mix: line=0.7,char=0.3.")
+        str | None, flag(None, "KIND", "char (default), line, token, syntax, or a mix: line=0.7,char=0.3.")
     ] = None,
-    seed: Annotated[int | None, flag("N", "Default: 0.")] = None,
-    preset: Annotated[str | None, flag("NAME|FILE.toml", "See `fim presets`. Default: openai.")] = None,
+    seed: Annotated[int | None, flag(None, "N", "Default: 0.")] = None,
+    preset: Annotated[str | None, flag(None, "NAME|FILE.toml", "See `fim presets`. Default: openai.")] = None,
     tokenizer: Annotated[
-        str | None, flag("NAME|PATH", "A tiktoken encoding, a Hub model, a tokenizer.json, or bytes.")
+        str | None, flag(None, "NAME|PATH", "A tiktoken encoding, a Hub model, a tokenizer.json, or bytes.")
     ] = None,
     add_sentinels: Annotated[
         bool | None, typer.Option("--add-sentinels", help="Append missing sentinels to the vocabulary.")
     ] = None,
-    context_length: Annotated[int | None, flag("N", "Ids in a row. Default at context level: 2048.")] = None,
+    context_length: Annotated[int | None, flag(None, "N", "Ids in a row. Default at context level: 2048.")] = None,
     overflow: Annotated[
-        str | None, flag("carry|trim", "carry (default) loses nothing; trim is the paper's rule.")
+        str | None, flag(None, "carry|trim", "carry (default) loses nothing; trim is the paper's rule.")
     ] = None,
-    text_field: Annotated[str | None, flag("NAME", "Default: whichever of text, content and code is there.")] = None,
-    keep_columns: Annotated[str | None, flag("A,B", "Input fields to copy to the output.")] = None,
-    language: Annotated[str | None, flag("NAME", "For syntax spans, where a document does not tell its own.")] = None,
-    language_field: Annotated[str | None, flag("NAME", "Default: language or lang.")] = None,
-    path_field: Annotated[str | None, flag("NAME", "Default: path.")] = None,
-    repo_field: Annotated[str | None, flag("NAME", "Group files by this field. For source trees, give repo.")] = None,
-    file_order: Annotated[str | None, flag("random|path", "Within a repository. Default: random.")] = None,
+    text_field: Annotated[
+        str | None, flag(None, "NAME", "Default: whichever of text, content and code is there.")
+    ] = None,
+    keep_columns: Annotated[str | None, flag(None, "A,B", "Input fields to copy to the output.")] = None,
+    language: Annotated[
+        str | None, flag(None, "NAME", "For syntax spans, where a document does not tell its own.")
+    ] = None,
+    language_field: Annotated[str | None, flag(None, "NAME", "Default: language or lang.")] = None,
+    path_field: Annotated[str | None, flag(None, "NAME", "Default: path.")] = None,
+    repo_field: Annotated[
+        str | None, flag(None, "NAME", "Group files by this field. For source trees, give repo.")
+    ] = None,
+    file_order: Annotated[str | None, flag(None, "random|path", "Within a repository. Default: random.")] = None,
     metadata_rate: Annotated[
-        float | None, flag("P", "The share of repositories with name and paths. Default: 1.")
+        float | None, flag(None, "P", "The share of repositories with name and paths. Default: 1.")
     ] = None,
-    decontaminate: Annotated[str | None, flag("humaneval|FILE", "Drop documents that hold these problems.")] = None,
-    read_as: Annotated[str | None, flag("data|source", "For a folder that holds both kinds of file.")] = None,
-    dataset_config: Annotated[str | None, flag("NAME", "A dataset's configuration.")] = None,
-    split: Annotated[str | None, flag("NAME", "A dataset's split. Default: train.")] = None,
-    to: Annotated[str | None, flag("parquet|jsonl|megatron", "Default: parquet.")] = None,
+    decontaminate: Annotated[
+        str | None, flag(None, "humaneval|FILE", "Drop documents that hold these problems.")
+    ] = None,
+    read_as: Annotated[str | None, flag(None, "data|source", "For a folder that holds both kinds of file.")] = None,
+    dataset_config: Annotated[str | None, flag(None, "NAME", "A dataset's configuration.")] = None,
+    split: Annotated[str | None, flag(None, "NAME", "A dataset's split. Default: train.")] = None,
+    to: Annotated[str | None, flag(None, "parquet|jsonl|megatron", "Default: parquet.")] = None,
     shard_size: Annotated[
-        str | None, flag("SIZE", "Input to a shard. Default: 4 to 256 MiB, by the corpus's size.")
+        str | None, flag(None, "SIZE", "Input to a shard. Default: 4 to 256 MiB, by the corpus's size.")
     ] = None,
     workers: Workers = None,
-    part: Annotated[str | None, flag("I/N", "Run one of N shares of the work. Count I from 0 or from 1.")] = None,
-    scheduler: Annotated[str | None, flag("ADDRESS", "Run on this Dask cluster.")] = None,
-    on_error: Annotated[str | None, flag("fail|skip", "What a bad record does. Default: fail.")] = None,
-    config: Annotated[Path | None, flag("FILE.toml", "Options by their flags' names. Flags win.")] = None,
+    part: Annotated[str | None, flag(None, "I/N", "Run one of N shares of the work. Count I from 0 or from 1.")] = None,
+    scheduler: Annotated[str | None, flag(None, "ADDRESS", "Run on this Dask cluster.")] = None,
+    on_error: Annotated[str | None, flag(None, "fail|skip", "What a bad record does. Default: fail.")] = None,
+    config: Annotated[Path | None, flag(None, "FILE.toml", "Options by their flags' names. Flags win.")] = None,
     as_json: Json = False,
 ) -> None:
     """Split documents into prefix, middle and suffix, and write them as shards.
@@ -77,10 +89,10 @@ def transform(
     Example: fim transform corpus.jsonl -o out --level context
     """
     started = time.perf_counter()
+    from fim._base.executors import worker_count
+    from fim._base.runner import Runner
     from fim._corpus.run import Run
     from fim._corpus.settings import OPTIONS, Settings
-    from fim._run.executors import available_cores
-    from fim._run.runner import Runner
 
     names = (*OPTIONS, *_RUN_OPTIONS)
     options = (_read_config(config, names) if config else {}) | {
@@ -88,7 +100,7 @@ def transform(
     }
     try:
         settings = Settings.from_options({name: options.get(name) for name in OPTIONS})
-        cores = whole("--workers", options.get("workers", available_cores()), 1)
+        cores = worker_count(options.get("workers"))
         skip = choose("--on-error value", options.get("on_error", "fail"), ("fail", "skip")) == "skip"
         share = _parse_part(options.get("part", "0/1"))
         if not options.get("output"):
@@ -98,8 +110,8 @@ def transform(
     folder = Path(str(options["output"]))
     if "://" in str(options["output"]):
         raise FimError(f"The output {options['output']} is a URL. Write to a local or mounted folder, then upload it.")
-    with resumable(), progress_bars() as progress:
-        outcome = Run(inputs, folder, settings, skip).execute(Runner(cores, options.get("scheduler")), share, progress)
+    with resumable(), progress_bars():
+        outcome = Run(inputs, folder, settings, skip).execute(Runner(cores, options.get("scheduler")), share)
     _report(outcome, folder, time.perf_counter() - started, as_json)
 
 

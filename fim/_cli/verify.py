@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from fim._cli.common import Json, Workers, print_json, print_table, progress_bars
-from fim._core.errors import FimError, whole
+from fim._base.errors import FimError
+from fim._cli.app import Json, Workers
+from fim._cli.terminal import print_json, print_table, progress_bars
 
 
 def verify(
@@ -20,14 +21,14 @@ def verify(
 
     Example: fim verify out
     """
+    from fim._base.executors import worker_count
+    from fim._base.runner import Runner
     from fim._corpus import verify as checks
-    from fim._run.executors import available_cores
-    from fim._run.runner import Runner
 
-    runner = Runner(available_cores() if workers is None else whole("--workers", workers, 1))
+    runner = Runner(worker_count(workers))
     try:
-        with progress_bars() as progress:
-            result = checks.verify(folder, runner, progress)
+        with progress_bars():
+            result = checks.verify(folder, runner)
     except FimError as error:
         if as_json:
             print_json({"ok": False, "error": str(error)})

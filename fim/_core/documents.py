@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from fim._base.errors import FimError, brief
 from fim._core.draws import Key, draw, fingerprint, happens
-from fim._core.errors import FimError, brief
 from fim._core.preset import Preset
 from fim._core.repository import Repository, file_rank
 from fim._syntax.languages import language_named, language_of_path

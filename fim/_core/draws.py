@@ -9,7 +9,7 @@ import numbers
 import struct
 from typing import NamedTuple, TypeAlias
 
-from fim._core.errors import FimError, brief
+from fim._base.errors import FimError, brief
 
 Key: TypeAlias = "int | str | bytes | tuple[Key, ...] | None"
 

@@ -4,7 +4,8 @@ import dataclasses
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from fim._core.errors import FimError, brief, choose, share
+from fim._base.errors import FimError, brief
+from fim._base.values import choose, share
 from fim._core.layout import LAYOUTS, PSM_LAYOUTS, SENTINELS, SPM_LAYOUTS, arrange
 from fim._core.repository import Files, files_from
 
@@ -104,6 +105,11 @@ class Preset:
         if self._leads_with_file:
             parts.insert(0, as_text(self.repo) + self._name_line(repo) if self.repo and repo else "")
         return as_text(self.file or "").join(parts)
+
+    @property
+    def stop_tokens(self) -> tuple[str, ...]:
+        """Every token that is never part of a document, and so ends a middle; the likeliest first."""
+        return self._controls
 
     def _order(self, order: str | None) -> str:
         if order is None:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fim._base.errors import FimError, brief
+from fim._base.values import choose, share
 from fim._core.draws import Key, fingerprint
-from fim._core.errors import FimError, brief, choose, share
 
 FILE_ORDERS = ("random", "path")
 

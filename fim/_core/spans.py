@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from fim._base.errors import FimError, brief
+from fim._base.values import choose, share
 from fim._core.draws import Draws, below
-from fim._core.errors import FimError, brief, choose, share
 
 KINDS = ("char", "line", "token", "syntax")
 # Without some character spans, models fail at random-span infilling.

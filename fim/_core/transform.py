@@ -7,14 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+from fim._base.errors import FimError, missing_extra
+from fim._base.toml import read_toml
+from fim._base.values import choose, share, whole
 from fim._core.documents import Block, Document, blocks_of, find_text_field, without_surrogates
 from fim._core.draws import Draws, Key, draw, happens
-from fim._core.errors import FimError, choose, missing_extra, share, whole
 from fim._core.families import PRESETS
 from fim._core.preset import Preset, as_text, preset_from
 from fim._core.repository import Repository
 from fim._core.spans import Cut, Mix, cut_among, line_starts, parse_mix, pick_kind, spell_mix
-from fim._core.toml import read_toml
 from fim._syntax.languages import LANGUAGES, grammar_versions, language_named
 
 PresetLike = str | os.PathLike[str] | Preset

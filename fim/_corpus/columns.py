@@ -6,13 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from fim._core.errors import FimError, brief, suggestion
+from fim._base.errors import FimError, brief, suggestion
+from fim._base.records import Record
 from fim._corpus.plan import Piece
 from fim._corpus.reader import Place, Reader
 from fim._corpus.settings import Settings
 from fim._corpus.sources import Source
 from fim._corpus.tables import schema_of
-from fim._io.jsonl import Record
 
 Sample = list[tuple[Place, Record]]
 

@@ -10,9 +10,11 @@ from typing import Any
 
 from ahocorasick_rs import BytesAhoCorasick
 
-from fim._core.errors import FimError, brief, fold
-from fim._io.humaneval import humaneval_path
-from fim._io.jsonl import Record, read_records
+from fim._base.errors import FimError, brief
+from fim._base.humaneval import humaneval_path
+from fim._base.jsonl import read_records
+from fim._base.records import Record
+from fim._base.values import fold
 
 # The fewest characters, whitespace aside, that identify a problem. Shorter solutions are everyone's idioms.
 DOCSTRING_LEAST = 30

@@ -10,13 +10,14 @@ from typing import Any
 
 from filelock import FileLock
 
-from fim._core.errors import FimError, brief, fold
+from fim._base.errors import FimError, brief
+from fim._base.files import write_json
+from fim._base.receipts import Receipts
+from fim._base.values import fold
 from fim._corpus.plan import Piece, Unit
 from fim._corpus.settings import OPTIONS
 from fim._corpus.sources import Source
 from fim._corpus.trees import STATE_FOLDER
-from fim._io.files import write_json
-from fim._run.receipts import Receipts
 
 FORMAT_VERSION = 1
 LISTS = ("skipped", "contaminated")

@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fim._base.files import publishing
 from fim._core.repository import Repository, file_rank
 from fim._corpus.plan import Piece, Unit, unit_size
 from fim._corpus.producer import Item
@@ -21,7 +22,6 @@ from fim._corpus.reader import DOCUMENT_LIMIT, Entry
 from fim._corpus.settings import Settings
 from fim._corpus.sources import Source
 from fim._corpus.tables import open_parquet, parquet_records
-from fim._io.files import publishing
 
 _BATCH = 8192
 _INDEX = pa.schema(

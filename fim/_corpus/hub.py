@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
 
 _OURS = {"json": "jsonl", "parquet": "parquet", "arrow": "arrow"}
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
+from fim._base.files import publishing
 from fim._corpus import groups
 from fim._corpus.columns import check_value
 from fim._corpus.folder import Folder
@@ -22,7 +23,6 @@ from fim._corpus.reader import Listener, Reader
 from fim._corpus.settings import Settings
 from fim._corpus.shards import SUFFIXES, writing
 from fim._corpus.tokenizer_files import encoder_for
-from fim._io.files import publishing
 from fim._tokens.encoder import Encoder
 
 EXAMPLES_KEPT = 20

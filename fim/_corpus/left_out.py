@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+from fim._base.files import publishing
+from fim._base.jsonl import dump_record
+from fim._base.records import Record
 from fim._corpus.folder import LISTS, Folder
 from fim._corpus.plan import Unit
 from fim._corpus.reader import Listener, Place
-from fim._io.files import publishing
-from fim._io.jsonl import Record, dump_record
 
 
 @contextlib.contextmanager

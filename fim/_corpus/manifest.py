@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from fim._base.files import publishing
 from fim._corpus.folder import FORMAT_VERSION, Folder
 from fim._corpus.job import EXAMPLES_KEPT
 from fim._corpus.settings import Settings
-from fim._io.files import publishing
 from fim._tokens.encoder import Encoder
 from fim._version import __version__
 

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from fim._base.jsonl import can_split
 from fim._corpus.sources import Source
 from fim._corpus.tables import open_parquet
-from fim._io.jsonl import can_split
 
 _SMALLEST, _LARGEST = 4 * 2**20, 256 * 2**20
 _SHRINKAGE = 3  # roughly how many bytes of text a compressed byte holds

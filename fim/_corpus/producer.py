@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from fim._base.errors import FimError
+from fim._base.records import Record
 from fim._core.documents import Block, Document, blocks_of
-from fim._core.errors import FimError
 from fim._core.layout import PIECES
 from fim._corpus.settings import Settings
 from fim._corpus.shards import Content
-from fim._io.jsonl import Record
 from fim._tokens.encoder import Encoder
 from fim._tokens.examples import ExampleBuilder, Mark
 from fim._tokens.ids import join

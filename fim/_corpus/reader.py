@@ -5,6 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from fim._base.errors import FimError, brief, suggestion
+from fim._base.jsonl import lines_before, scan, scan_range
+from fim._base.records import BadRecord, Record
+from fim._base.streams import open_raw
 from fim._core.documents import (
     LANGUAGE_FIELDS,
     TEXT_FIELDS,
@@ -12,7 +16,6 @@ from fim._core.documents import (
     find_text_field,
     without_surrogates,
 )
-from fim._core.errors import FimError, brief, suggestion
 from fim._core.repository import one_line
 from fim._corpus import hub, tables
 from fim._corpus.decontaminate import decontaminator_for
@@ -20,8 +23,6 @@ from fim._corpus.plan import Piece
 from fim._corpus.settings import Settings
 from fim._corpus.sources import Source
 from fim._corpus.trees import decode_source, is_binary
-from fim._io.jsonl import BadRecord, Record, lines_before, scan, scan_range
-from fim._io.streams import open_raw
 
 DOCUMENT_LIMIT = 32 * 2**20  # characters
 

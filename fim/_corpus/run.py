@@ -9,7 +9,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
+from fim._base.files import write_json
+from fim._base.receipts import Receipts
+from fim._base.runner import Runner
+from fim._base.streams import is_url
 from fim._corpus import groups
 from fim._corpus.columns import survey
 from fim._corpus.decontaminate import decontaminator_for
@@ -21,10 +25,6 @@ from fim._corpus.plan import Unit, plan
 from fim._corpus.settings import Settings
 from fim._corpus.sources import Finder, describe
 from fim._corpus.tokenizer_files import remember, save_tokenizer, saved_checksums
-from fim._io.files import write_json
-from fim._io.streams import is_url
-from fim._run.receipts import Receipts
-from fim._run.runner import Runner
 from fim._tokens.encoder import ALGORITHM, Encoder
 from fim._tokens.rows import RowFiller
 
@@ -61,18 +61,18 @@ class Run:
         self._job = Job(self._folder, settings, name, skip, kept)
         self._outcome = Outcome(notes=self._finder.notes)
 
-    def execute(self, runner: Runner, part: tuple[int, int], progress: Progress) -> Outcome:
+    def execute(self, runner: Runner, part: tuple[int, int]) -> Outcome:
         folder = self._folder
         folder.state.mkdir(parents=True, exist_ok=True)
         try:
             with folder.lock():
-                units = None if self._claim() else self._prepare(runner, progress)
+                units = None if self._claim() else self._prepare(runner)
             if units:
                 job = dataclasses.replace(self._job, digits=max(5, len(str(len(units)))))
                 mine = {index: unit for index, unit in enumerate(units) if index % part[1] == part[0]}
-                self._outcome.ran = self._run(runner, job.transform, folder.receipts, mine, progress)
+                self._outcome.ran = self._run(runner, job.transform, folder.receipts, mine)
                 with folder.lock():
-                    self._finish(runner, job, units, progress)
+                    self._finish(runner, job, units)
         except (FimError, OSError):
             if part[1] == 1 and self._is_ours() and not self._has_results():
                 folder.release()
@@ -96,10 +96,10 @@ class Run:
         write_card(folder, UNFINISHED)
         return False
 
-    def _prepare(self, runner: Runner, progress: Progress) -> list[Unit]:
+    def _prepare(self, runner: Runner) -> list[Unit]:
         if not self._settings.repo_field:
             return self._units
-        self._run(runner, self._job.stage, self._folder.staged, dict(enumerate(self._units)), progress)
+        self._run(runner, self._job.stage, self._folder.staged, dict(enumerate(self._units)))
         return groups.group(self._folder.staged.folder, len(self._units), self._settings.shard_size)
 
     def _run(
@@ -108,13 +108,12 @@ class Run:
         function: Callable[[int, Unit], None],
         receipts: Receipts,
         units: dict[int, Unit],
-        progress: Progress,
     ) -> int:
         left = {index: unit for index, unit in units.items() if not receipts.read(index)}
-        runner.run(function, left, progress(function.__name__, len(left)))
+        runner.run(function.__name__, function, left)
         return len(left)
 
-    def _finish(self, runner: Runner, job: Job, units: list[Unit], progress: Progress) -> None:
+    def _finish(self, runner: Runner, job: Job, units: list[Unit]) -> None:
         """Whoever finds every receipt present writes the manifest."""
         folder, outcome = self._folder, self._outcome
         receipts = _read_all(folder.receipts, len(units))
@@ -125,7 +124,7 @@ class Run:
         if folder.engine_differed.exists():
             for index in (index for index, receipt in enumerate(receipts) if receipt["fast"]):
                 folder.receipts.discard(index)
-            self._run(runner, job.transform, folder.receipts, dict(enumerate(units)), progress)
+            self._run(runner, job.transform, folder.receipts, dict(enumerate(units)))
             receipts = _read_all(folder.receipts, len(units))
         staged = _read_all(folder.staged, len(self._units)) if self._settings.repo_field else []
         counts = sum((Counter(receipt["stats"]) for receipt in [*staged, *receipts]), self._finder.left_out)

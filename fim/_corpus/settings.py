@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fim._core.errors import FimError, brief, byte_size, choose, fold, share, whole
+from fim._base.errors import FimError, brief
+from fim._base.values import byte_size, choose, fold, share, whole
 from fim._core.preset import Preset, preset_from
 from fim._core.repository import FILE_ORDERS
 from fim._core.transform import Transform

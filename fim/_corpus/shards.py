@@ -13,9 +13,9 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
+from fim._base.records import Record
 from fim._corpus.tables import open_parquet
-from fim._io.jsonl import Record
 from fim._tokens.ids import Ids
 
 Content: TypeAlias = "str | Ids"

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
+from fim._base.streams import compression, is_url, open_raw, open_utf8
 from fim._corpus import hub
 from fim._corpus.settings import Settings
 from fim._corpus.trees import walk
-from fim._io.streams import compression, is_url, open_raw, open_utf8
 from fim._syntax.languages import language_of_path
 
 _DATA = re.compile(

@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fim._core.errors import FimError
-from fim._io.jsonl import BadRecord, Record
-from fim._io.streams import BLOCK, open_raw
+from fim._base.errors import FimError
+from fim._base.records import BadRecord, Record
+from fim._base.streams import BLOCK, open_raw
 
 _BATCH_BYTES = 2 * 2**20
 

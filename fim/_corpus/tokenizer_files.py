@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from fim._base.files import checksum, publishing, write_json
 from fim._corpus.settings import Settings
-from fim._io.files import checksum, publishing, write_json
 from fim._tokens.encoder import Encoder
 
 FILES = ("tokenizer.json", "tokenizer_config.json")

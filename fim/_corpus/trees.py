@@ -9,8 +9,8 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from fim._core.errors import FimError
-from fim._core.toml import marked_encoding
+from fim._base.errors import FimError
+from fim._base.text import marked_encoding
 
 STATE_FOLDER = ".fim"
 

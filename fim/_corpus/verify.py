@@ -10,23 +10,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
+from fim._base.files import checksum
+from fim._base.runner import Runner
 from fim._corpus import groups
 from fim._corpus.folder import Folder, shard_files
 from fim._corpus.job import Job
 from fim._corpus.plan import Unit
 from fim._corpus.producer import Item, Producer
-from fim._corpus.run import Progress
 from fim._corpus.settings import Settings
 from fim._corpus.shards import Content, read_shard
 from fim._corpus.sources import describe
 from fim._corpus.tokenizer_files import saved_checksums
 from fim._corpus.undo import Broken, Fragment, Matcher, Part, Undo
-from fim._io.files import checksum
-from fim._run.runner import Runner
 
 
-def verify(path: Path, runner: Runner, progress: Progress) -> dict[str, Any]:
+def verify(path: Path, runner: Runner) -> dict[str, Any]:
     """What was checked. Raises FimError for the first thing that is wrong."""
     folder = Folder(path.absolute())
     manifest = folder.manifest()
@@ -39,15 +38,15 @@ def verify(path: Path, runner: Runner, progress: Progress) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as area:
         if units and job.settings.repo_field:
             runner.run(
+                "stage",
                 functools.partial(_stage, job, Path(area)),
                 dict(enumerate(units)),
-                progress("stage", len(units)),
             )
             units = groups.group(Path(area), len(units), job.settings.shard_size)
         inputs = dict(enumerate(units))
         work = {i: (shards.get(i), inputs.get(i, []) if units else None) for i in sorted({*shards, *inputs})}
         spelled = manifest["stats"]["spelled_documents"]
-        runner.run(functools.partial(_check_unit, job, spelled), work, progress("verify", len(work)))
+        runner.run("verify", functools.partial(_check_unit, job, spelled), work)
     return {
         "ok": True,
         "shards": len(shards),

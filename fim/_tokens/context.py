@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from fim._base.errors import FimError, brief
 from fim._core.documents import Block
 from fim._core.draws import Key, draw, fingerprint, happens
-from fim._core.errors import FimError, brief
 from fim._syntax.languages import language_of_path
 from fim._tokens.examples import ExampleBuilder, Tokenized
 from fim._tokens.ids import Ids, join

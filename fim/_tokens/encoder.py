@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from fim._base.errors import FimError, MissingTokens, brief
 from fim._core.documents import Block, Document
 from fim._core.draws import Key
-from fim._core.errors import FimError, brief
 from fim._core.repository import Repository
 from fim._core.transform import Transform
 from fim._tokens.context import transform_row
@@ -76,6 +76,14 @@ class Encoder:
         """
         return transform_row(self._builder, row, key)
 
+    def prompt(self, prefix: str, suffix: str, order: str | None = None) -> npt.NDArray[np.int64]:
+        """The ids after which a model writes the middle, with BOS where the preset has one."""
+        return np.array(self._builder.prompt(prefix, suffix, self.transform.preset._order(order)), np.int64)
+
+    def decode(self, ids: npt.ArrayLike) -> str:
+        """The text of these ids. Control tokens have none."""
+        return self._builder.tokenizer.decode(np.asarray(ids, np.intc).data).decode(errors="replace")
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (self.transform, self._vocabulary.source, self._add_sentinels)
 
@@ -87,17 +95,18 @@ class Encoder:
             self._require_files()
         return self.transform._blocks(document, key)
 
-    def _stop_ids(self) -> list[int]:
+    @property
+    def stop_ids(self) -> tuple[int, ...]:
         """Every token of the preset that the vocabulary has. Each one ends a middle."""
         found = map(self._vocabulary.find, self.transform.preset._controls)
-        return [number for number in found if number is not None]
+        return tuple(number for number in found if number is not None)
 
     def _require_files(self) -> None:
         preset = self.transform.preset
         preset._require_files()
         missing = [getattr(preset, r) for r in ("repo", "file") if getattr(preset, r) and r not in self.special_ids]
         if missing:
-            raise FimError(explain_missing(self._vocabulary, preset, missing))
+            raise MissingTokens(explain_missing(self._vocabulary, preset, missing))
 
     @functools.cached_property
     def _identity(self) -> dict[str, Any]:

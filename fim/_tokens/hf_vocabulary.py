@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 import tokenizers
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
 from fim._core.preset import SPACE_MARK
 from fim._tokens.ids import Ids, ids_of
 from fim._tokens.vocabulary import BYTE_TO_CHAR, CHAR_TO_BYTE, Vocabulary, added_token

@@ -7,7 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from fim._core.errors import FimError, brief, fold, suggestion
+from fim._base.errors import FimError, brief, suggestion
+from fim._base.values import fold
 from fim._tokens.hf_vocabulary import HfVocabulary, TokenizerJson
 from fim._tokens.vocabulary import ByteVocabulary, Vocabulary
 

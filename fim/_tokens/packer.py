@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from fim._base.errors import FimError
 from fim._core.documents import Block
 from fim._core.draws import Key, fingerprint
-from fim._core.errors import FimError
 from fim._core.repository import Repository
 from fim._tokens.encoder import Encoder
 from fim._tokens.rows import Row, RowFiller

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from fim._base.errors import FimError
+from fim._base.values import choose, whole
 from fim._core.documents import Block
-from fim._core.errors import FimError, choose, whole
 from fim._tokens.examples import ExampleBuilder, Mark, Tokenized
 from fim._tokens.ids import Ids, join
 

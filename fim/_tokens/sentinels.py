@@ -3,13 +3,12 @@
 import re
 import unicodedata
 
-from fim._core.errors import FimError
+from fim._base.errors import MissingTokens
 from fim._core.families import PRESETS
 from fim._core.preset import Preset
 from fim._tokens.vocabulary import Vocabulary
 
 ROLES = ("prefix", "middle", "suffix", "end", "middle_end", "bos", "repo", "file")
-ADD_THEM = "To append the missing tokens, use --add-sentinels (add_sentinels=True in Python)."
 
 
 def bind(vocabulary: Vocabulary, preset: Preset, add: bool) -> dict[str, int]:
@@ -19,7 +18,7 @@ def bind(vocabulary: Vocabulary, preset: Preset, add: bool) -> dict[str, int]:
     if add:
         vocabulary.add(missing)
     elif required := [token for token in missing if token in preset._required]:
-        raise FimError(explain_missing(vocabulary, preset, required))
+        raise MissingTokens(explain_missing(vocabulary, preset, required))
     ids = {role: number for role, token in tokens.items() if (number := vocabulary.find(token)) is not None}
     pads = [vocabulary.named[token] for token in (vocabulary.pad, preset.pad) if token in vocabulary.named]
     ids["pad"] = pads[0] if pads else ids["end"]
@@ -42,7 +41,6 @@ def explain_missing(vocabulary: Vocabulary, preset: Preset, missing: list[str]) 
     ]
     fits = [name for name, p in PRESETS.items() if all(vocabulary.find(t) is not None for t in p._required)]
     lines.append(f"Presets that fit it: {', '.join(fits)}." if fits else "No built-in preset fits it.")
-    lines.append(ADD_THEM)
     return " ".join(lines)
 
 

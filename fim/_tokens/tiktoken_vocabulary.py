@@ -10,7 +10,7 @@ from typing import Any
 import regex
 import tiktoken
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
 from fim._tokens.ids import Ids, ids_of
 from fim._tokens.vocabulary import Vocabulary, byte_level_json, byte_level_step
 

@@ -3,7 +3,7 @@
 import numpy as np
 import numpy.typing as npt
 
-from fim._core.errors import FimError, brief
+from fim._base.errors import FimError, brief
 from fim._tokens.engine import Engine
 from fim._tokens.ids import NO_IDS, Ids
 from fim._tokens.vocabulary import Vocabulary

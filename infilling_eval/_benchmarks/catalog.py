@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fim._core.errors import FimError, choose, fold, whole
-from fim._io.humaneval import humaneval_path
-from fim._io.jsonl import dump_record
+from fim._base.errors import FimError
+from fim._base.humaneval import humaneval_path
+from fim._base.jsonl import dump_record
+from fim._base.values import choose, fold, whole
 from infilling_eval._benchmarks.cuts import PUBLISHED_SEED, PUBLISHED_SPANS, line_tasks, span_tasks
 from infilling_eval._benchmarks.light import light_path
 from infilling_eval._benchmarks.problems import Source, read_problems

@@ -4,8 +4,8 @@ import hashlib
 import os
 from pathlib import Path
 
-from fim._core.errors import FimError
-from fim._io.files import checksum, publishing
+from fim._base.errors import FimError
+from fim._base.files import checksum, publishing
 
 NAME = "HumanEval-RandomSpanInfillingLight.jsonl.gz"
 URL = f"https://raw.githubusercontent.com/openai/human-eval-infilling/88062ff9859c875d04db115b698ed4b0f0395170/data/{NAME}"

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from fim._core.errors import FimError, brief, suggestion
-from fim._io.jsonl import read_records
+from fim._base.errors import FimError, brief, suggestion
+from fim._base.jsonl import read_records
 from infilling_eval._records import Problem
 
 _FIELDS = [field.name for field in dataclasses.fields(Problem)]

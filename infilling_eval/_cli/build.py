@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from fim._cli.common import Json, inert, print_json
-from fim._core.errors import FimError
-from fim._io.jsonl import write_records
+from fim._base.errors import FimError
+from fim._base.jsonl import write_records
+from fim._cli.app import Json
+from fim._cli.terminal import inert, print_json
 from infilling_eval._benchmarks import catalog
 
 

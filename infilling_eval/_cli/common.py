@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from fim._core.errors import FimError, choose
+from fim._base.errors import FimError
+from fim._base.values import choose
 from infilling_eval._benchmarks.catalog import PREFIXES, Benchmark, find_benchmark
 
 BenchmarkName = Annotated[

@@ -8,8 +8,11 @@ from typing import Annotated
 
 import typer
 
-from fim._cli.common import Json, flag, inert, print_json, progress_bars, resumable, warn
-from fim._core.errors import FimError, choose, share, whole
+from fim._base.errors import FimError
+from fim._base.progress import start_stage
+from fim._base.values import choose, share, whole
+from fim._cli.app import Json, flag, resumable
+from fim._cli.terminal import inert, print_json, progress_bars, warn
 from fim._core.transform import find_preset
 from infilling_eval._cli.common import BenchmarkName, ProblemsFile, chosen_benchmark
 from infilling_eval._generate import run
@@ -22,30 +25,36 @@ BACKENDS = (*PROTOCOLS, "transformers")
 
 
 def generate(
-    backend: Annotated[str, flag("NAME", f"{', '.join(BACKENDS)}. openai is any /v1/completions server.")],
-    model: Annotated[str, flag("NAME", "The model's name on the server or the Hub, or its folder.")],
+    backend: Annotated[str, flag(None, "NAME", f"{', '.join(BACKENDS)}. openai is any /v1/completions server.")],
+    model: Annotated[str, flag(None, "NAME", "The model's name on the server or the Hub, or its folder.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="SAMPLES", help="The file to write or resume.")],
     benchmark: BenchmarkName = None,
     problems: ProblemsFile = None,
-    base_url: Annotated[str | None, flag("URL", "The server. For openai, the default is OPENAI_BASE_URL.")] = None,
-    preset: Annotated[str | None, flag("NAME|FILE.toml", "The model's FIM format. See `fim presets`.")] = None,
-    order: Annotated[str | None, flag("psm|spm", "Default: psm, where the preset has it.")] = None,
-    samples_per_task: Annotated[int, flag("N", "How many completions each task gets.")] = 1,
-    temperature: Annotated[float, flag("T", "0 is greedy.")] = 0.0,
-    top_p: Annotated[float, flag("P", "Nucleus sampling.")] = 1.0,
-    max_tokens: Annotated[int, flag("N", "The longest completion.")] = 512,
-    seed: Annotated[int, flag("N", "Each sample's own seed derives from it.")] = 0,
-    limit: Annotated[int | None, flag("N", "Only the first N tasks, for a trial.")] = None,
+    base_url: Annotated[
+        str | None, flag(None, "URL", "The server. For openai, the default is OPENAI_BASE_URL.")
+    ] = None,
+    preset: Annotated[str | None, flag(None, "NAME|FILE.toml", "The model's FIM format. See `fim presets`.")] = None,
+    order: Annotated[str | None, flag(None, "psm|spm", "Default: psm, where the preset has it.")] = None,
+    samples_per_task: Annotated[int, flag(None, "N", "How many completions each task gets.")] = 1,
+    temperature: Annotated[float, flag(None, "T", "0 is greedy.")] = 0.0,
+    top_p: Annotated[float, flag(None, "P", "Nucleus sampling.")] = 1.0,
+    max_tokens: Annotated[int, flag(None, "N", "The longest completion.")] = 512,
+    seed: Annotated[int, flag(None, "N", "Each sample's own seed derives from it.")] = 0,
+    limit: Annotated[int | None, flag(None, "N", "Only the first N tasks, for a trial.")] = None,
     send_suffix: Annotated[
         bool, typer.Option("--send-suffix", help="Let an openai or ollama server build the prompt.")
     ] = False,
-    tokenizer: Annotated[str | None, flag("NAME|PATH", "With openai, send the prompt as this tokenizer's ids.")] = None,
-    concurrency: Annotated[int, flag("N", "Requests at once, or the batch size for transformers.")] = 8,
-    retries: Annotated[int, flag("N", "For each request.")] = 6,
-    api_key_env: Annotated[
-        str | None, flag("NAME", "The variable that holds the key. Default: <BACKEND>_API_KEY.")
+    tokenizer: Annotated[
+        str | None, flag(None, "NAME|PATH", "With openai, send the prompt as this tokenizer's ids.")
     ] = None,
-    device: Annotated[str | None, flag("NAME", "For transformers. Default: cuda if there is one, else cpu.")] = None,
+    concurrency: Annotated[int, flag(None, "N", "Requests at once, or the batch size for transformers.")] = 8,
+    retries: Annotated[int, flag(None, "N", "For each request.")] = 6,
+    api_key_env: Annotated[
+        str | None, flag(None, "NAME", "The variable that holds the key. Default: <BACKEND>_API_KEY.")
+    ] = None,
+    device: Annotated[
+        str | None, flag(None, "NAME", "For transformers. Default: cuda if there is one, else cpu.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Get completions from a model, with the prompt and the stop tokens of its preset. Running it again resumes.
@@ -93,8 +102,8 @@ def generate(
         source = LocalModel(recipe, width, device)
     else:
         source = Server(recipe, base_url, api_key_env, width, whole("--retries", retries, 0))
-    with resumable(), progress_bars() as progress:
-        summary = run.generate(tasks, recipe, source, output, limit, progress)
+    with resumable(), progress_bars():
+        summary = run.generate(tasks, recipe, source, output, limit, start_stage)
     for warning in summary["warnings"]:
         warn(warning)
     if as_json:

@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-from fim._cli.common import new_app, run_app
+from fim._cli.app import new_app, run_app
 
 COMMANDS = ("score", "build", "generate", "report")
 

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from fim._cli.common import Json, inert, print_json, print_table, warn
-from fim._core.errors import FimError
-from fim._io.files import publishing
+from fim._base.errors import FimError
+from fim._base.files import publishing
+from fim._cli.app import Json
+from fim._cli.terminal import inert, print_json, print_table, warn
 from infilling_eval._cli.common import BenchmarkName, ProblemsFile, chosen_benchmark, span
 from infilling_eval._report.page import by_benchmark, render
 from infilling_eval._report.runs import Run, compare, read_run

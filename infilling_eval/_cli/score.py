@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
-from fim._cli.common import Json, Version, print_json, print_table, progress_bars, resumable, warn
-from fim._core.errors import FimError
+from fim._base.errors import FimError
+from fim._base.progress import start_stage
+from fim._cli.app import Json, Version, resumable
+from fim._cli.terminal import print_json, print_table, progress_bars, warn
 from infilling_eval._cli.common import BenchmarkName, ProblemsFile, chosen_benchmark, span
 from infilling_eval._records import Report
 from infilling_eval._score import evaluate
@@ -64,8 +66,8 @@ def score(
         raise FimError(f"Give one samples file, not {len(given)}. For example: fim-eval samples.jsonl. See --help.")
     options = check_options(k, workers, timeout, memory, partial, postprocess or (), isolation)
     output = output or Path(f"{given[0]}_results.jsonl")
-    with resumable(), progress_bars() as progress:
-        report = evaluate.score(given[0], chosen_benchmark(benchmark, problems), options, output, progress=progress)
+    with resumable(), progress_bars():
+        report = evaluate.score(given[0], chosen_benchmark(benchmark, problems), options, output, progress=start_stage)
     for warning in report.warnings:
         warn(warning)
     if as_json:

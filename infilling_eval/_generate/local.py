@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fim._core.errors import FimError, missing_extra
+from fim._base.errors import FimError, missing_extra
 from fim._tokens.ids import ids_of
 from infilling_eval._generate.recipe import Failed, Job, Recipe, Reply
 
@@ -57,7 +57,7 @@ class LocalModel:
             raise FimError(f"The model cannot go on device {device!r} ({str(error)[:200]}). Check --device.") from None
         # A fresh configuration, so that none of the checkpoint's own sampling defaults apply.
         own = model.generation_config.eos_token_id
-        self._stops = sorted({*self._encoder._stop_ids(), *(own if isinstance(own, list) else [own])} - {None})
+        self._stops = sorted({*self._encoder.stop_ids, *(own if isinstance(own, list) else [own])} - {None})
         sampling = {"temperature": recipe.temperature, "top_p": recipe.top_p, "top_k": 0} if recipe.temperature else {}
         model.generation_config = transformers.GenerationConfig(
             max_new_tokens=recipe.max_tokens,

@@ -47,7 +47,7 @@ def _openai(request: Request) -> Body:
     if request.host == "api.openai.com":  # it rejects fields that it does not know; the others ignore them
         return body
     if request.encoder:
-        body["stop_token_ids"] = request.encoder._stop_ids()
+        body["stop_token_ids"] = list(request.encoder.stop_ids)
     vllm_and_sglang = {"repetition_penalty": 1.0, "skip_special_tokens": False, "spaces_between_special_tokens": False}
     llama_cpp = {"repeat_penalty": 1.0, "cache_prompt": False, "preserved_tokens": list(recipe.preset._controls)}
     return body | {"top_k": -1, "min_p": 0.0} | vllm_and_sglang | llama_cpp

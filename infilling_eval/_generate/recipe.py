@@ -6,11 +6,10 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError, MissingTokens
 from fim._core.preset import SPACE_MARK, Preset, as_text
 from fim._core.transform import Transform
 from fim._tokens.encoder import Encoder
-from fim._tokens.sentinels import ADD_THEM
 from infilling_eval._records import Problem
 
 
@@ -52,8 +51,8 @@ class Recipe:
     def encoder(self, tokenizer: Any) -> Encoder:
         try:
             return Encoder(Transform(self.preset), tokenizer)
-        except FimError as error:  # a trained model cannot take new tokens
-            raise FimError(str(error).replace(ADD_THEM, "Give the model's own format with --preset.")) from None
+        except MissingTokens as error:  # a trained model cannot take new tokens
+            raise FimError(f"{error.diagnosis} Give the model's own format with --preset.") from None
 
     def seed_for(self, job: Job) -> int:
         """Each sample has its own, or a seeded server would give a task's samples all alike."""

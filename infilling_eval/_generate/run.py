@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import filelock
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
 from infilling_eval._benchmarks.catalog import Benchmark, digest
 from infilling_eval._generate.recipe import Failed, Job, Recipe, Reply
 from infilling_eval._generate.store import Store

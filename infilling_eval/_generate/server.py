@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 
 import httpx
 
-from fim._core.errors import FimError
-from fim._run.threads import in_threads
+from fim._base.errors import FimError
+from fim._base.threads import in_threads
 from infilling_eval._generate.protocols import PROTOCOLS, Body, Request, read_reply
 from infilling_eval._generate.recipe import Failed, Job, Recipe, Reply
 

@@ -6,10 +6,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from fim._core.errors import FimError, brief, fold
+from fim._base.errors import FimError, brief
+from fim._base.files import write_json
+from fim._base.jsonl import dump_record, read_records
+from fim._base.records import Record
+from fim._base.values import fold
 from fim._core.families import PRESETS
-from fim._io.files import write_json
-from fim._io.jsonl import Record, dump_record, read_records
 from fim._version import __version__
 from infilling_eval._records import FORMAT_VERSION
 

@@ -8,8 +8,8 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from fim._core.errors import FimError
-from fim._io.files import checksum
+from fim._base.errors import FimError
+from fim._base.files import checksum
 from infilling_eval._benchmarks.catalog import Benchmark, digest, find_benchmark
 from infilling_eval._records import FORMAT_VERSION
 from infilling_eval._score.evaluate import summary_path

@@ -10,10 +10,11 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from fim._core.errors import FimError
-from fim._io.files import checksum, write_json
-from fim._io.jsonl import Record, write_records
-from fim._run.threads import in_threads
+from fim._base.errors import FimError
+from fim._base.files import checksum, write_json
+from fim._base.jsonl import write_records
+from fim._base.records import Record
+from fim._base.threads import in_threads
 from fim._version import __version__
 from infilling_eval._benchmarks.catalog import Benchmark, digest, find_benchmark
 from infilling_eval._benchmarks.problems import Source

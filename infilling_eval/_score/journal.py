@@ -6,7 +6,7 @@ import json
 import sys
 from pathlib import Path
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
 
 
 class Journal:

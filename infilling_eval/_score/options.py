@@ -5,8 +5,9 @@ import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fim._core.errors import FimError, brief, byte_size, choose, whole
-from fim._run.executors import available_cores
+from fim._base.errors import FimError, brief
+from fim._base.executors import worker_count
+from fim._base.values import byte_size, choose, whole
 from infilling_eval._score.pool import ISOLATIONS
 from infilling_eval._score.postprocess import STEPS
 
@@ -39,7 +40,7 @@ def check_options(
     steps = [choose("--postprocess step", name, ["none", *STEPS]) for name in names]
     return Options(
         k=_ks(k),
-        workers=available_cores() if workers is None else whole("--workers", workers, 1),
+        workers=worker_count(workers),
         timeout=None if str(timeout).lower() == "auto" else seconds(timeout),
         memory=min(byte_size("--memory", memory), 2**62),
         partial=partial,

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
 from infilling_eval._sandbox.client import Sandbox, SandboxError
 from infilling_eval._sandbox.protocol import Ending
 from infilling_eval._score.verdicts import word

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
-from fim._core.errors import FimError, brief, suggestion
-from fim._io.jsonl import Record, dump_record
+from fim._base.errors import FimError, brief, suggestion
+from fim._base.jsonl import dump_record
+from fim._base.records import Record
 from infilling_eval._benchmarks.catalog import Benchmark, benchmark_of, find_benchmark
 from infilling_eval._benchmarks.problems import Source, located, task_id_of
 from infilling_eval._records import Problem

@@ -105,7 +105,7 @@ def test_the_light_set_is_downloaded_checked_and_cached(tmp_path, monkeypatch):
 
 
 def test_an_altered_humaneval_file_is_refused(monkeypatch):
-    from fim._io import humaneval
+    from fim._base import humaneval
 
     monkeypatch.setattr(humaneval, "SHA256", "0")
     with pytest.raises(FimError, match="not that of OpenAI's"):

@@ -12,7 +12,7 @@ import zstandard
 from support import BIN, column, eval_cli, fim_cli, read_lines, run
 
 from fim import FimError
-from fim._io import jsonl
+from fim._base import jsonl
 
 
 def lines(records):

@@ -11,7 +11,7 @@ from support import eval_cli, fim_cli
 
 import fim
 import infilling_eval
-from fim._cli.common import new_app
+from fim._cli.app import new_app
 from fim._cli.main import app
 from infilling_eval._cli.main import COMMANDS
 

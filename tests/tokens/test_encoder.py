@@ -65,7 +65,7 @@ def test_code_llama_equals_sentencepiece_and_transformers(code_llama):
     for prefix, suffix in [("n = ", "\nn += 1"), ("AA", "ZZ"), ("  k = ", "    return k")]:
         for order in ("psm", "spm"):
             expected = tokenizer(prefix, suffix=suffix, suffix_first=order == "spm")["input_ids"]
-            assert encoder._builder.prompt(prefix, suffix, order).tolist() == expected
+            assert encoder.prompt(prefix, suffix, order).tolist() == expected
 
 
 def test_codestral_equals_mistral_common():

@@ -12,8 +12,8 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
-from fim._core.errors import FimError
-from fim._core.toml import marked_encoding
+from fim._base.errors import FimError
+from fim._base.text import marked_encoding
 
 BLOCK = 2**20
 
@@ -45,7 +45,10 @@ def open_raw(path: str | os.PathLike[str]) -> io.BufferedReader:
 
 
 def compression(head: bytes) -> str | None:
-    return next((name for name, magic in _COMPRESSIONS.items() if re.match(magic, head)), None)
+    for name, magic in _COMPRESSIONS.items():
+        if re.match(magic, head):
+            return name
+    return None
 
 
 def wide_encoding(head: bytes) -> str | None:
@@ -55,7 +58,9 @@ def wide_encoding(head: bytes) -> str | None:
         return None if marked == "utf-8-sig" else marked
     if re.match(rb"[^\0]\0[^\0]\0", head):
         return "utf-16-le"
-    return "utf-16-be" if re.match(rb"\0[^\0]\0[^\0]", head) else None
+    if re.match(rb"\0[^\0]\0[^\0]", head):
+        return "utf-16-be"
+    return None
 
 
 @contextlib.contextmanager
@@ -64,9 +69,11 @@ def open_utf8(path: str | os.PathLike[str]) -> Iterator[io.BufferedReader]:
     with open_raw(path) as raw:
         try:
             stream = raw
-            if kind := compression(stream.peek(10)):
+            kind = compression(stream.peek(10))
+            if kind:
                 stream = _buffered(_decompressed(raw, kind))
-            if encoding := wide_encoding(stream.peek(4)):
+            encoding = wide_encoding(stream.peek(4))
+            if encoding:
                 stream = _buffered(_recoded(stream, encoding))
             if stream.peek(3).startswith(codecs.BOM_UTF8):
                 stream.read(3)
@@ -86,7 +93,8 @@ class _Chunks(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        if not self._rest:
+            self._rest = memoryview(next(self._chunks, b""))
         count = min(len(buffer), len(self._rest))
         buffer[:count] = self._rest[:count]
         self._rest = self._rest[count:]
@@ -115,9 +123,13 @@ def _zstd_frames(raw: IO[bytes]) -> Iterator[bytes]:
     try:
         while data := raw.read(2048):
             while data:
-                frame = frame or decompressor.decompressobj()
+                if frame is None:
+                    frame = decompressor.decompressobj()
                 yield frame.decompress(data)
-                data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+                if not frame.eof:
+                    break
+                data = frame.unused_data
+                frame = None
     except zstandard.ZstdError as error:
         raise EOFError(str(error)) from None
     if frame:

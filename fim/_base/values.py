@@ -1,25 +1,13 @@
-"""The one error type for users' mistakes, and the checks that raise it."""
+"""Checks on the values that users give. Each returns the value in its standard form, or raises FimError."""
 
-import difflib
 import numbers
 import re
 from collections.abc import Iterable
 
+from fim._base.errors import FimError, brief, suggestion
 
-class FimError(ValueError):
-    """Bad input or settings. The message gives the value, its place and the remedy."""
-
-
-def brief(value: object, limit: int = 80) -> str:
-    """A repr short enough for a message."""
-    text = repr(value[: limit + 1] if isinstance(value, str | bytes) else value)
-    return text if len(text) <= limit else text[: limit - 3] + "..."
-
-
-def suggestion(name: str, options: Iterable[str]) -> str:
-    """A sentence that offers the option nearest to `name`, or nothing."""
-    close = difflib.get_close_matches(name, list(options), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
+_SIZE = re.compile(r"(?P<number>\d+(?:\.\d+)?) *(?P<unit>[kmgt]?)(?:i?b)?")
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
 def fold(name: str) -> str:
@@ -56,14 +44,24 @@ def whole(what: str, value: object, least: int | None = None) -> int:
     return int(value)
 
 
+def truth(what: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise FimError(f"{what} is {brief(value)}; give true or false.")
+    return value
+
+
+def one_line(what: str, value: object) -> str:
+    if not isinstance(value, str) or not value or "\n" in value:
+        raise FimError(f"{what} is {brief(value)}; give one line of text.")
+    return value
+
+
 def byte_size(what: str, value: str | int) -> int:
     """A size such as `512M` or `1GiB`, in bytes. Every unit is a power of 1024."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt]?)(?:i?b)?", str(value).strip().lower())
-    size = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
+    match = _SIZE.fullmatch(str(value).strip().lower())
+    size = 0
+    if match:
+        size = int(float(match["number"]) * _UNITS[match["unit"]])
     if size < 1:
         raise FimError(f"{what} is {brief(value)}; give a size such as 512MiB or 2GiB.")
     return size
-
-
-def missing_extra(feature: str, extra: str) -> FimError:
-    return FimError(f"{feature} needs the {extra!r} extra. In a clone of fim-toolkit, run: pip install '.[{extra}]'")

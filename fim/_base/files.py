@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
 
 
 @contextlib.contextmanager
 def publishing(path: Path, scratch: Path | None = None) -> Iterator[IO[bytes]]:
-    """A file that takes the name `path` only once it is complete and on disk."""
+    """A file that takes the name `path` only once it is complete and on disk. Until then it lies in `scratch`."""
     if path.is_dir():
         raise FimError(f"{path} is a folder. Give the name of a file to write.")
     if path.exists() and not path.is_file():  # a pipe or a device must be written to, not replaced
@@ -22,21 +22,18 @@ def publishing(path: Path, scratch: Path | None = None) -> Iterator[IO[bytes]]:
             yield stream
         return
     path = Path(os.path.realpath(path))
-    for folder in {path.parent, scratch or path.parent}:
-        folder.mkdir(parents=True, exist_ok=True)
-    temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}.tmp"
+    scratch = scratch or path.parent
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch.mkdir(parents=True, exist_ok=True)
+    temporary = scratch / f".{uuid.uuid4().hex}.tmp"
     try:
         with temporary.open("xb") as file:
             yield file
-            flush(file)
+            file.flush()
+            os.fsync(file.fileno())
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def flush(file: IO[bytes]) -> None:
-    file.flush()
-    os.fsync(file.fileno())
 
 
 def write_json(path: Path, value: object, scratch: Path | None = None, indent: int | None = 2) -> None:

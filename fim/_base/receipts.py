@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fim._io.files import checksum, write_json
+from fim._base.files import checksum, write_json
 
 
 @dataclass(frozen=True)

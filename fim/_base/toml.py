@@ -1,22 +1,13 @@
 """TOML files, however an editor saved them."""
 
-import codecs
 import os
 import tomllib
 from typing import Any
 
-from fim._core.errors import FimError
+from fim._base.errors import FimError
+from fim._base.text import marked_encoding
 
 SIZE_LIMIT = 2**20
-
-
-def marked_encoding(head: bytes) -> str | None:
-    """The encoding that a byte order mark announces; its codec drops the mark."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else None
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:

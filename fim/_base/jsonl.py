@@ -1,0 +1,148 @@
+"""The one reader and writer of JSON Lines, for corpora, samples, problems and results."""
+
+import codecs
+import gzip
+import io
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from fim._base.errors import FimError, brief
+from fim._base.files import publishing
+from fim._base.json_array import JsonArray, opens_array
+from fim._base.records import NOT_UTF8, RECORD_LIMIT, TOO_DEEP, TOO_LONG, BadRecord, Record, as_record
+from fim._base.streams import BLOCK, compression, open_raw, open_utf8, wide_encoding
+
+# A line's number, from 1, and what it holds: a record, what is wrong with it, or None if it is blank.
+Line = tuple[int, Record | BadRecord | None]
+
+_decode = msgspec.json.Decoder().decode
+
+
+def read_records(path: str | os.PathLike[str]) -> Iterator[tuple[int, Record]]:
+    """Each record with its line number. Stops at the first bad one."""
+    for line, record in scan(path):
+        if isinstance(record, BadRecord):
+            raise FimError(f"{path}, line {line}: {record}")
+        if record is not None:
+            yield line, record
+
+
+def scan(path: str | os.PathLike[str]) -> Iterator[Line]:
+    """Every line of a file. A file that holds one JSON array gives its elements."""
+    with open_utf8(path) as stream:
+        if opens_array(stream.peek(BLOCK)):
+            yield from JsonArray(stream, os.fspath(path)).elements()
+        else:
+            yield from _lines(stream, math.inf)
+
+
+def can_split(path: str) -> bool:
+    """Whether `scan_range` can start in the middle of this file."""
+    if path.startswith(("http://", "https://")):  # not every web server serves ranges
+        return False
+    with open_raw(path) as raw:
+        head = raw.peek(BLOCK)
+        return raw.seekable() and not (compression(head) or wide_encoding(head) or opens_array(head))
+
+
+def scan_range(path: str, start: int, stop: int) -> Iterator[Line]:
+    """As `scan`, for the lines that begin in bytes start..stop-1. Lines are numbered from the first."""
+    with open_raw(path) as raw:
+        if start:
+            raw.seek(start - 1)
+            _skip_line(raw)
+        elif raw.peek(3).startswith(codecs.BOM_UTF8):
+            raw.read(3)
+        yield from _lines(raw, stop - raw.tell())
+
+
+def lines_before(path: str, start: int) -> int:
+    """How many lines begin before byte `start`."""
+    if not start:
+        return 0
+    count = 1
+    bytes_left = start - 1
+    with open_raw(path) as raw:
+        while block := raw.read(min(BLOCK, bytes_left)):
+            count += block.count(b"\n")
+            bytes_left -= len(block)
+    return count
+
+
+def dump_record(record: Record) -> bytes:
+    """One line, in ASCII, so that lone surrogates and terminal codes in it stay inert."""
+    return json.dumps(record).encode() + b"\n"
+
+
+def write_records(path: Path, records: Iterable[Record]) -> None:
+    """Compressed if the name ends in .gz. The file appears only once it is whole."""
+    lines = map(dump_record, records)
+    with publishing(path) as file:
+        if path.suffix.lower() == ".gz":
+            with gzip.GzipFile("", "wb", fileobj=file, mtime=0) as compressed:
+                compressed.writelines(lines)
+        else:
+            file.writelines(lines)
+
+
+def _skip_line(stream: io.BufferedReader) -> int:
+    """Reads to the end of the line, and says how many bytes that was."""
+    count = 0
+    while block := stream.readline(BLOCK):
+        count += len(block)
+        if block.endswith(b"\n"):
+            break
+    return count
+
+
+def _lines(stream: io.BufferedReader, size: float) -> Iterator[Line]:
+    """The lines that begin within the next `size` bytes."""
+    number = 0
+    consumed = 0
+    while consumed < size:
+        line = stream.readline(RECORD_LIMIT + 1)
+        if not line:
+            return
+        number += 1
+        consumed += len(line)
+        if len(line) <= RECORD_LIMIT:
+            yield number, _parse(line)
+            continue
+        yield number, BadRecord(TOO_LONG)
+        if not line.endswith(b"\n"):
+            consumed += _skip_line(stream)
+
+
+def _parse(line: bytes) -> Record | BadRecord | None:
+    try:
+        try:
+            return as_record(_decode(line))
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            # The standard parser also takes lone surrogates and NaN, which Python programs write.
+            # A mark can open any line of a file that was joined from several.
+            text = line.decode("utf-8-sig")
+            return as_record(json.loads(text)) if text.strip() else None
+    except RecursionError:
+        return BadRecord(TOO_DEEP)
+    except UnicodeDecodeError:
+        return BadRecord(NOT_UTF8)
+    except ValueError as error:
+        return BadRecord(_explain(line, error))
+
+
+def _explain(line: bytes, error: ValueError) -> str:
+    detail = f"{error.msg}, column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else str(error)
+    if line.strip() == b"{":
+        return "a record is spread over several lines. Write one a line, for example with `jq -c`."
+    if re.search(rb"}\r\s*{", line):
+        return "lines end in a carriage return alone. Save the file with LF or CRLF line ends."
+    if line.lstrip().startswith(b"{") and not line.endswith(b"\n") and "Extra data" not in detail:
+        return f"the last line is cut off ({detail}). Complete it or remove it."
+    shown = brief(line[:200].decode(errors="replace").strip(), 50)
+    return f"{shown} is not valid JSON ({detail}). Write one JSON object a line."

@@ -1,0 +1,34 @@
+"""A record is one JSON object or table row. These are its limits, and the way to say that one is bad."""
+
+from typing import Any
+
+from fim._base.errors import brief
+
+RECORD_LIMIT = 64 * 2**20
+DEPTH_LIMIT = 100
+
+TOO_LONG = f"the record is over the limit of {RECORD_LIMIT >> 20} MiB. Split it or remove it."
+TOO_DEEP = f"the record is nested over {DEPTH_LIMIT} levels deep. Flatten it or remove it."
+NOT_UTF8 = "the text is not valid UTF-8. Convert the file, for example with iconv."
+
+Record = dict[str, Any]
+
+
+class BadRecord(Exception):
+    """Why one record cannot be used, and the remedy. Whoever knows the file and line adds them."""
+
+
+def as_record(value: object) -> Record | BadRecord:
+    """A parsed JSON value, if it is an object within the depth limit."""
+    if not isinstance(value, dict):
+        return BadRecord(f"{brief(value, 50)} is not a JSON object. Write one object a line.")
+    containers: list[Any] = [value]
+    for _ in range(DEPTH_LIMIT):
+        deeper = []
+        for container in containers:
+            children = container.values() if isinstance(container, dict) else container
+            deeper += [child for child in children if isinstance(child, dict | list)]
+        if not deeper:
+            return value
+        containers = deeper
+    return BadRecord(TOO_DEEP)

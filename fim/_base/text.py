@@ -1,0 +1,41 @@
+"""How text and tokens are spelled."""
+
+import codecs
+import re
+
+SPACE_MARK = "▁"  # how SentencePiece vocabularies write a space
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def as_text(token: str) -> str:
+    """How a token is written in text."""
+    if token.startswith(SPACE_MARK):
+        return " " + token.removeprefix(SPACE_MARK)
+    return token
+
+
+def bare(token: str) -> str:
+    """What to look for in text to find a token, with or without the space that it opens with."""
+    return token.removeprefix(SPACE_MARK)
+
+
+def marked_encoding(head: bytes) -> str | None:
+    """The encoding that a byte order mark announces; its codec drops the mark."""
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if head.startswith(codecs.BOM_UTF8):
+        return "utf-8-sig"
+    return None
+
+
+def without_surrogates(text: str) -> str:
+    """`text` itself, or a copy with U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            return _SURROGATE.sub("\ufffd", text)
+    return text

@@ -1,0 +1,57 @@
+"""Printing, for both commands: progress bars, tables, and text that stays text."""
+
+import contextlib
+import json
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from fim._base.progress import Step, displayed_on
+
+# Control codes, and the marks that reorder text, apart from tab and newline.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """`text` with everything that a terminal would act on spelled out."""
+    return _UNSAFE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
+
+
+def warn(text: str) -> None:
+    print(f"Warning: {inert(text)}", file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    rows = [[inert(cell) for cell in row] for row in rows]
+    widths: dict[int, int] = defaultdict(int)
+    for row in rows:
+        for column, cell in enumerate(row[:-1]):  # a row's last cell may run on
+            widths[column] = max(widths[column], len(cell))
+    for row in rows:
+        padded = [cell.ljust(widths[column]) for column, cell in enumerate(row)]
+        print("  ".join(padded).rstrip())
+
+
+@contextlib.contextmanager
+def progress_bars() -> Iterator[None]:
+    """Shows a bar for each stage of the work within, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    bars = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+
+    def start_bar(name: str, total: int) -> Step:
+        task = bars.add_task(name, total=total)
+        return lambda: bars.advance(task)
+
+    with bars, displayed_on(start_bar):
+        yield

@@ -1,1 +1,0 @@
-"""Reading and writing files as people have them; shared with the scorer."""

@@ -1,1 +1,0 @@
-"""Runs units on an executor. Knows nothing of FIM."""
