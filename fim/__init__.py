@@ -12,7 +12,8 @@ from fim._base.errors import FimError
 from fim._core.families import PRESETS
 from fim._core.preset import Preset
 from fim._core.repository import Repository
-from fim._core.transform import Split, Transform
+from fim._core.splitter import Split
+from fim._core.transform import Transform
 from fim._version import __version__ as __version__
 
 __all__ = [
@@ -25,19 +26,28 @@ __all__ = [
     "Repository",
     "Split",
     "Transform",
+    "inspect_output",
+    "transform_corpus",
+    "verify",
 ]
 
 # These load other libraries, so they wait until first used.
 _LAZY = {
-    "Decontaminator": "fim._corpus.decontaminate",
-    "Encoder": "fim._tokens.encoder",
-    "Packer": "fim._tokens.packer",
+    "Decontaminator": "fim._inputs.problem_search",
+    "Encoder": "fim._packing.encoder",
+    "Packer": "fim._packing.packer",
+    "inspect_output": "fim._audit.inspect",
+    "transform_corpus": "fim._corpus.transform_corpus",
+    "verify": "fim._audit.verify",
 }
 
 if TYPE_CHECKING:
-    from fim._corpus.decontaminate import Decontaminator
-    from fim._tokens.encoder import Encoder
-    from fim._tokens.packer import Packer
+    from fim._audit.inspect import inspect_output
+    from fim._audit.verify import verify
+    from fim._corpus.transform_corpus import transform_corpus
+    from fim._inputs.problem_search import Decontaminator
+    from fim._packing.encoder import Encoder
+    from fim._packing.packer import Packer
 else:
 
     def __getattr__(name: str) -> object:

@@ -16,6 +16,7 @@ from measuring import BIN, Usage, command, megabytes, real_code, row, timed, wri
 from tiktoken_ext.openai_public import r50k_pat_str
 
 import fim
+from fim._packing.encoder import builder_of
 
 DATATROVE = """
 import sys
@@ -43,7 +44,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     os.environ |= {"FASTOKENS_BPE_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
-    texts, vocabulary = real_code(), fim.Encoder(fim.Transform())._vocabulary
+    texts, vocabulary = real_code(), builder_of(fim.Encoder(fim.Transform())).vocabulary
     ranks = {piece: number for number, piece in enumerate(vocabulary.pieces()) if piece}
     gpt2 = tiktoken.Encoding("gpt2", pat_str=r50k_pat_str, mergeable_ranks=ranks, special_tokens={})
     size = megabytes(texts)

@@ -50,6 +50,12 @@ def truth(what: str, value: object) -> bool:
     return value
 
 
+def string(what: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise FimError(f"{what} is {brief(value)}; give a string, which may be empty.")
+    return value
+
+
 def one_line(what: str, value: object) -> str:
     if not isinstance(value, str) or not value or "\n" in value:
         raise FimError(f"{what} is {brief(value)}; give one line of text.")

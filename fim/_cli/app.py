@@ -98,6 +98,3 @@ def resumable() -> Iterator[None]:
     except KeyboardInterrupt:
         print("Interrupted. Run the same command again to resume.", file=sys.stderr)
         raise typer.Exit(130) from None
-
-
-Workers = Annotated[int | None, flag(None, "N", "Processes to use. Default: one a core.")]

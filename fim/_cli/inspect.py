@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from fim._base.values import whole
-from fim._cli.app import Json
+import fim
+from fim._cli.app import Json, flag
 from fim._cli.summary import summary_rows
 from fim._cli.terminal import inert, print_json, print_table
 
@@ -18,44 +18,42 @@ _STYLES = {
     "token": "reverse",
     "path": "magenta",
 }
-_BAR = 16
-_SHOWN = 400  # characters of each piece
+_LONGEST_BAR = 16
+_SHOWN_AT_EACH_END = 200  # characters of a long piece
+_LONG_PIECE = 480
 
 
 def inspect(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform` wrote.")],
-    examples: Annotated[int, typer.Option(metavar="N", help="How many examples to show, up to 20.")] = 2,
-    full: Annotated[bool, typer.Option("--full", help="Show long pieces whole.")] = False,
+    examples: Annotated[int, flag(None, "N", "How many examples to show, up to 20.")] = 2,
+    full: Annotated[bool, flag(None, None, "Show long pieces whole.", "--full")] = False,
     as_json: Json = False,
 ) -> None:
     """Show a run's statistics, its piece lengths and some examples.
 
     Example: fim inspect out --examples 5
     """
-    from fim._corpus.examples import read_examples
-    from fim._corpus.folder import Folder
-
-    manifest = Folder(folder).manifest()
-    found = read_examples(Folder(folder), manifest, whole("--examples", examples, 0))
+    run = fim.inspect_output(folder, examples=examples)
     if as_json:
-        print_json({key: manifest[key] for key in ("settings", "special_ids", "stats")} | {"examples": found})
+        print_json(run)
         return
-    print_table(list(summary_rows(manifest)))
-    if manifest["stats"]["examples"]:
+    print_table(list(summary_rows(run)))
+    if run["stats"]["examples"]:
         print()
-        _print_histograms(manifest["stats"]["lengths"], "Tokens" if manifest["special_ids"] else "Characters")
-    for example in found:
+        _print_histograms(run["stats"]["lengths"], "Tokens" if run["special_ids"] else "Characters")
+    for example in run["examples"]:
         _print_example(example, full)
-    if examples and not found:
+    if examples and not run["examples"]:
         print("\nNo row holds a whole example.")
 
 
 def _print_histograms(lengths: dict[str, list[int]], unit: str) -> None:
-    most = max(max(bins) for bins in lengths.values())
+    largest = max(max(bins) for bins in lengths.values())
     rows = [[unit, *lengths]]
     for bits, counts in enumerate(itertools.zip_longest(*lengths.values(), fillvalue=0)):
         label = str(bits) if bits < 2 else f"{2 ** (bits - 1):,}-{2**bits - 1:,}"
-        rows.append([label, *(f"{'█' * round(_BAR * count / most)} {count:,}".strip() for count in counts)])
+        bars = [f"{'█' * round(_LONGEST_BAR * count / largest)} {count:,}".strip() for count in counts]
+        rows.append([label, *bars])
     print_table(rows)
 
 
@@ -64,16 +62,18 @@ def _print_example(example: dict[str, Any], full: bool) -> None:
     from rich.text import Text
 
     console = Console(soft_wrap=True, highlight=False)
+    title = Text(inert(f"{example['file']}, row {example['row']}: "), "bold")
     legend = Text(" ").join(Text(kind, _STYLES[kind]) for kind in ("prefix", "middle", "suffix"))
-    console.print(Text.assemble("\n", (inert(f"{example['file']}, row {example['row']}: "), "bold"), legend))
+    console.print(Text.assemble("\n", title, legend))
     shown = Text()
     for part in example["parts"]:
         text, style = part["text"], _STYLES[part["kind"]]
         if part["kind"] == "middle" and not console.is_terminal:
             shown.append("[middle:]")  # without colour, nothing else shows where an SPM middle starts
-        if len(text) > _SHOWN * 1.2 and not full:
-            shown.append(inert(text[: _SHOWN // 2]), style)
-            shown.append(f"[{len(text) - _SHOWN:,} more characters]", "dim")
-            text = text[-_SHOWN // 2 :]
-        shown.append(inert(text), style)
+        if full or len(text) <= _LONG_PIECE:
+            shown.append(inert(text), style)
+        else:
+            shown.append(inert(text[:_SHOWN_AT_EACH_END]), style)
+            shown.append(f"[{len(text) - 2 * _SHOWN_AT_EACH_END:,} more characters]", "dim")
+            shown.append(inert(text[-_SHOWN_AT_EACH_END:]), style)
     console.print(shown)

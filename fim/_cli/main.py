@@ -3,7 +3,7 @@
 import sys
 
 from fim._base.executors import tune_process
-from fim._cli.app import Version, new_app, run_app
+from fim._cli.app import GroupedCommand, Version, new_app, run_app
 from fim._cli.inspect import inspect
 from fim._cli.presets import presets
 from fim._cli.transform import transform
@@ -11,7 +11,7 @@ from fim._cli.verify import verify
 
 app = new_app(no_args_is_help=True)
 for command in (transform, inspect, verify, presets):
-    app.command()(command)
+    app.command(cls=GroupedCommand)(command)
 
 
 @app.callback()

@@ -1,14 +1,12 @@
 """A run's statistics, in words."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 _LEFT_OUT = {
     "dropped_tokens": "tokens trimmed",
     "empty_documents": "null or empty documents",
     "bad_records": "bad records",
-    "contaminated_documents": "documents with benchmark problems",
     "binary_files": "binary files",
     "undecodable_files": "files in an unknown encoding",
     "ignored": "git-ignored paths",
@@ -25,52 +23,30 @@ _SPANS = {
 }
 
 
-def summary_rows(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    settings, stats = manifest["settings"], manifest["stats"]
-    grouped = f" in {stats['repositories']:,} repositories" if stats["repositories"] else ""
-    yield "Documents", f"{stats['documents']:,}{grouped}"
-    yield (
-        "Rows",
-        f"{stats['rows']:,}" + (f" of {settings['context_length']:,} ids" if settings["context_length"] else ""),
-    )
+def summary_rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """`run` has a manifest's `settings` and `stats`."""
+    settings, stats = run["settings"], run["stats"]
+    length = settings["context_length"]
+    in_repositories = f" in {stats['repositories']:,} repositories" if stats["repositories"] else ""
+    of_length = f" of {length:,} ids" if length else ""
+    yield "Documents", f"{stats['documents']:,}{in_repositories}"
+    yield "Rows", f"{stats['rows']:,}{of_length}"
     if settings["tokenizer"]:
         yield "Tokens", f"{stats['tokens']:,} ({settings['tokenizer']})"
-    yield (
-        "FIM rate",
-        f"{stats['fim_rate']:.3f} ({stats['examples']:,} of {stats['fragments']:,} fragments)",
-    )
+    yield "FIM rate", f"{stats['fim_rate']:.3f} ({stats['examples']:,} of {stats['fragments']:,} fragments)"
     yield "Order", f"{stats['psm_share']:.1%} PSM, {stats['spm_share']:.1%} SPM ({settings['preset']})"
-    if stats["spans"].keys() - {"char"}:
-        yield (
-            "Spans",
-            ", ".join(f"{count:,} {_SPANS.get(kind, kind)}" for kind, count in stats["spans"].items()),
-        )
-    if settings["context_length"]:
+    if any(kind != "char" for kind in stats["spans"]):
+        yield "Spans", ", ".join(f"{count:,} {_SPANS.get(kind, kind)}" for kind, count in stats["spans"].items())
+    if length:
+        cut_share = stats["cut_examples"] / max(stats["examples"], 1)
         yield "Padding", f"{stats['padding']:,} tokens ({stats['padding'] / stats['tokens']:.3%})"
-        yield (
-            "Cut examples",
-            f"{stats['cut_examples']:,} ({stats['cut_examples'] / max(stats['examples'], 1):.1%})",
-        )
-    yield (
-        "Dropped",
-        ", ".join(f"{stats[key]:,} {what}" for key, what in _LEFT_OUT.items() if stats[key]) or "nothing",
-    )
+        yield "Cut examples", f"{stats['cut_examples']:,} ({cut_share:.1%})"
+    yield "Dropped", _dropped(stats)
 
 
-def warnings_for(manifest: dict[str, Any], folder: Path) -> Iterator[str]:
-    stats = manifest["stats"]
-    if count := stats["spelled_documents"]:
-        yield (
-            f"{count:,} document(s) spell a sentinel or end token and were left untransformed. A tokenizer may "
-            "read that text as the real token; with --tokenizer, it stays text."
-        )
-    if count := stats["surrogate_documents"]:
-        yield f"{count:,} document(s) held lone surrogates, which UTF-8 cannot; each became U+FFFD."
-    if count := stats["bad_records"] + stats["undecodable_files"]:
-        yield f"{count:,} record(s) or file(s) could not be read. {folder / 'skipped.jsonl'} lists them."
-    if count := stats["contaminated_documents"]:
-        yield f"{count:,} document(s) held benchmark problems. {folder / 'contaminated.jsonl'} lists them."
-    if stats["cut_examples"] and manifest["settings"]["level"] == "document":
-        yield f"Chunking cut {stats['cut_examples']:,} example(s) apart. --level context keeps every one whole."
-    if stats["spans"].get("no_language", 0) > stats["examples"] / 2:
-        yield "Most documents have no known language. Give --language, --language-field or --path-field."
+def _dropped(stats: dict[str, Any]) -> str:
+    from fim._inputs.filters import FILTERS  # here, so that `--help` loads no heavy library
+
+    descriptions = _LEFT_OUT | {kind.statistic: kind.description for kind in FILTERS}
+    counts = [f"{stats[name]:,} {description}" for name, description in descriptions.items() if stats.get(name)]
+    return ", ".join(counts) or "nothing"

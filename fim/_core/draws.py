@@ -38,7 +38,8 @@ def fingerprint(seed: int, key: Key, content: str | bytes) -> bytes:
 
 def draw(source: bytes, offset: int = 0) -> Draws:
     """The draws for the fragment that starts `offset` characters into the fingerprinted content."""
-    return tuple.__new__(Draws, _WORDS.unpack(hashlib.blake2b(b"%b%d" % (source, offset)).digest()))
+    digest = hashlib.blake2b(b"%b%d" % (source, offset)).digest()
+    return Draws._make(_WORDS.unpack(digest))
 
 
 def happens(word: int, probability: float) -> bool:

@@ -14,6 +14,7 @@ LAYOUTS = {
     "codestral": ("SUF", "S", "PRE", "P", "M"),
     "incoder": ("P", "SUF", "S", "MID", "SUF", "M"),
 }
+ORDERS = ("psm", "spm")
 PSM_LAYOUTS = ("psm", "incoder")
 SPM_LAYOUTS = ("spm-v1", "spm-v2", "codestral")
 PIECES = {"P": "prefix", "M": "middle", "S": "suffix"}

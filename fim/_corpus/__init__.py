@@ -1,1 +1,1 @@
-"""Corpus runs: inputs, the plan, units of work and the output folder."""
+"""Corpus runs, which join the inputs, the row makers and the outputs."""

@@ -1,94 +1,101 @@
 """A look at the first records before a run: are the named fields there, and what types do kept ones have?"""
 
 import itertools
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from fim._base.errors import FimError, brief, suggestion
 from fim._base.records import Record
-from fim._corpus.plan import Piece
-from fim._corpus.reader import Place, Reader
 from fim._corpus.settings import Settings
-from fim._corpus.sources import Source
-from fim._corpus.tables import schema_of
+from fim._inputs.fields import Fields
+from fim._inputs.formats import INPUT_FORMATS
+from fim._inputs.reader import Place
+from fim._inputs.sources import Piece, Source
 
-Sample = list[tuple[Place, Record]]
-
-_FILES, _RECORDS, _FIRST_RECORDS = 32, 1000, 20
+_FILES = 32  # that are looked at, spread over the inputs
+_RECORDS_FOR_TYPES = 1000
+_RECORDS_FOR_NAMES = 20
 _REMEDY = "Give the field one type, leave it out of --keep-columns, or use --to jsonl."
 
 
+class _Sampled(NamedTuple):
+    place: Place
+    record: Record
+
+
 def survey(settings: Settings, sources: Sequence[Source]) -> pa.Schema:
-    """The Parquet types of the kept columns."""
-    reader = Reader(settings, skip=True)
+    """The types of the kept columns. The first type that a file declares for a column holds."""
+    fields = Fields(settings)
     types: dict[str, pa.DataType] = {}
     seen: set[str] = set()
-    for source in sources[:: -(-len(sources) // _FILES)]:
-        if source.kind in ("parquet", "arrow"):
-            schema = schema_of(source.path, source.kind)
-            sample: Sample = [(Place(Piece(source), 1), dict.fromkeys(schema.names))]
-            types = {field.name: field.type for field in schema if field.type != pa.null()} | types
+    step = math.ceil(len(sources) / _FILES)
+    for source in sources[::step]:
+        input_format = INPUT_FORMATS[source.kind]
+        schema = input_format.schema(source)
+        if schema is None:
+            sample = _first_records(source, fields, _RECORDS_FOR_TYPES if settings.keep_columns else _RECORDS_FOR_NAMES)
         else:
-            records = (
-                (Place(Piece(source), n), _slim(r)) for n, r in reader.records(Piece(source)) if isinstance(r, dict)
-            )
-            sample = list(itertools.islice(records, _RECORDS if settings.keep_columns else _FIRST_RECORDS))
-        if source.kind != "source":
-            _check_fields(reader, sample)
+            sample = [_Sampled(Place(Piece(source), 1), dict.fromkeys(schema.names))]
+            types = {field.name: field.type for field in schema if field.type != pa.null()} | types
+        if input_format.has_fields:
+            _check_fields(fields, sample)
         for place, record in sample:
             seen.update(record)
-            if settings.to == "parquet":
-                types |= {
-                    name: _widen(place, name, types.get(name), record.get(name)) for name in settings.keep_columns
-                }
-    for name in settings.keep_columns:
-        if seen and name not in seen:
-            raise FimError(
-                f"--keep-columns names {name!r}, which the input lacks.{suggestion(name, seen)} "
-                f"It has: {brief(sorted(seen), 200)}."
-            )
-        if ("binary" if settings.to == "jsonl" else "struct<>") in str(types.get(name)):
-            raise FimError(
-                f"--keep-columns names {name!r}, of type {types[name]}, which {settings.to} cannot hold. Leave it "
-                "out, or use the other of --to parquet and --to jsonl."
-            )
-    kept = ((name, types.get(name, pa.null())) for name in settings.keep_columns)
-    return pa.schema([(name, pa.string() if kind == pa.null() else kind) for name, kind in kept])
+            if settings.output_format.has_column_types:
+                for name in settings.keep_columns:
+                    types[name] = _widen(place, name, types.get(name), record.get(name))
+    return pa.schema([_kept_column(settings, name, types.get(name), seen) for name in settings.keep_columns])
 
 
-def _check_fields(reader: Reader, sample: Sample) -> None:
+def _first_records(source: Source, fields: Fields, count: int) -> list[_Sampled]:
+    """Their strings are emptied, since only names and types matter."""
+    piece = Piece(source)
+    found = INPUT_FORMATS[source.kind].read(piece, fields.wanted)
+    records = ((number, record) for number, record in found if isinstance(record, dict))
+    sample = []
+    for number, record in itertools.islice(records, count):
+        emptied = {name: "" if isinstance(value, str) else value for name, value in record.items()}
+        sample.append(_Sampled(Place(piece, number), emptied))
+    return sample
+
+
+def _check_fields(fields: Fields, sample: list[_Sampled]) -> None:
     """One odd record is a bad record. A file that opens with nothing else calls for other options."""
     errors = []
     for place, record in sample:
         try:
-            return reader.check_fields(record)
+            fields.check(record)
         except FimError as error:
             errors.append(f"{place}: {error}")
+        else:
+            return
     if errors:
         raise FimError(errors[0])
 
 
-def check_value(field: pa.Field, value: Any) -> None:
-    """Refuse a value that the column would not give back as it is."""
-    if value is None or (type(value) is str and value.isascii() and field.type == pa.string()):
-        return
-    try:
-        if _same(value, pa.scalar(value, field.type).as_py()):
-            return
-    except (pa.ArrowException, ValueError, TypeError, OverflowError):
-        pass
-    raise FimError(f"{field.name!r} is {brief(value, 40)}, but its column has type {field.type}. {_REMEDY}")
-
-
-def _slim(record: Record) -> Record:
-    return {name: "" if isinstance(value, str) else value for name, value in record.items()}
+def _kept_column(settings: Settings, name: str, column_type: pa.DataType | None, seen: set[str]) -> pa.Field:
+    if seen and name not in seen:
+        raise FimError(
+            f"--keep-columns names {name!r}, which the input lacks.{suggestion(name, seen)} "
+            f"It has: {brief(sorted(seen), 200)}."
+        )
+    if column_type is None or column_type == pa.null():
+        return pa.field(name, pa.string())
+    if not settings.output_format.can_hold(column_type):
+        raise FimError(
+            f"--keep-columns names {name!r}, of type {column_type}, which {settings.to} cannot hold. Leave it "
+            "out, or use the other of --to parquet and --to jsonl."
+        )
+    return pa.field(name, column_type)
 
 
 def _widen(place: Place, name: str, known: pa.DataType | None, value: Any) -> pa.DataType:
+    """A type that holds both what the known one does and this value."""
     try:
-        schemas = [pa.schema([(name, kind)]) for kind in (known or pa.null(), pa.array([value]).type)]
+        schemas = [pa.schema([(name, known or pa.null())]), pa.schema([(name, pa.array([value]).type)])]
         return pa.unify_schemas(schemas, promote_options="permissive").field(name).type
     except (pa.ArrowException, OverflowError, UnicodeError):
         shown = "a string" if isinstance(value, str) else brief(value, 40)
@@ -97,9 +104,27 @@ def _widen(place: Place, name: str, known: pa.DataType | None, value: Any) -> pa
         ) from None
 
 
-def _same(value: Any, stored: Any) -> bool:
+def check_value(field: pa.Field, value: Any, origin: object) -> None:
+    """Refuse a value that the column would not give back as it is."""
+    is_plain_string = type(value) is str and value.isascii() and field.type == pa.string()
+    if value is None or is_plain_string:
+        return
+    try:
+        survives = _is_same(value, pa.scalar(value, field.type).as_py())
+    except (pa.ArrowException, ValueError, TypeError, OverflowError):
+        survives = False
+    if not survives:
+        raise FimError(
+            f"{origin}: {field.name!r} is {brief(value, 40)}, but its column has type {field.type}. {_REMEDY}"
+        )
+
+
+def _is_same(value: Any, stored: Any) -> bool:
     if isinstance(value, dict) and isinstance(stored, dict):
-        return all(_same(item, stored.get(name)) for name, item in value.items())
+        return all(_is_same(item, stored.get(name)) for name, item in value.items())
     if isinstance(value, list) and isinstance(stored, list):
-        return all(map(_same, value, stored))
-    return bool(value == stored or value != value) and isinstance(value, bool) == isinstance(stored, bool)
+        return all(map(_is_same, value, stored))
+    if isinstance(value, bool) != isinstance(stored, bool):  # Python holds True equal to 1
+        return False
+    is_nan = value != value
+    return bool(value == stored or is_nan)

@@ -1,33 +1,30 @@
-"""One unit of work: read, transform, write, and leave a receipt."""
+"""One unit of work: read, make rows, write them, and leave a receipt."""
 
-import contextlib
-import itertools
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from fim._base.errors import FimError
-from fim._base.files import publishing
+from fim._core.documents import Document, Group
 from fim._corpus import groups
 from fim._corpus.columns import check_value
-from fim._corpus.folder import Folder
-from fim._corpus.left_out import listing
-from fim._corpus.plan import Unit
-from fim._corpus.producer import Item, Output, Producer, count_examples
-from fim._corpus.reader import Listener, Reader
 from fim._corpus.settings import Settings
-from fim._corpus.shards import SUFFIXES, writing
-from fim._corpus.tokenizer_files import encoder_for
-from fim._tokens.encoder import Encoder
+from fim._inputs.reader import Listener, Reader
+from fim._inputs.sources import Unit
+from fim._outputs.folder import Folder
+from fim._outputs.formats.base import Columns
+from fim._outputs.lists import listing
+from fim._outputs.shard import write_shard
+from fim._packing.examples import ExampleBuilder
+from fim._packing.makers import Documents, OutputRow
+from fim._vocab.engine import DIFFERED
+from fim._vocab.tokenizer import LossyText
 
-EXAMPLES_KEPT = 20
-
-_BATCH_SIZE = 2**20  # tokens or characters written at once, which make one Parquet row group
+# Loading a tokenizer takes a second or so, so each process keeps that of its last run, by the run's name.
+_last_builder: dict[str, ExampleBuilder] = {}
 
 
 @dataclass(frozen=True)
@@ -36,99 +33,95 @@ class Job:
 
     folder: Folder
     settings: Settings
-    run: str  # tells this run from an earlier one in the same folder
+    name: str  # tells this run from any other that a worker has served
     skip: bool = True
-    kept: pa.Schema | None = None
-    digits: int = 5
+    kept: pa.Schema = field(default_factory=lambda: pa.schema([]))
+    digits: int = 5  # in a shard's number
 
-    @property
-    def encoder(self) -> Encoder | None:
-        return encoder_for(self.settings, self.folder.path, self.run)
+    def builder(self) -> ExampleBuilder | None:
+        """None for text output."""
+        settings = self.settings
+        if not settings.tokenizer:
+            return None
+        builder = _last_builder.get(self.name)
+        if builder is None:
+            is_saved = (self.folder.path / "tokenizer.json").exists() and settings.tokenizer != "bytes"
+            tokenizer = self.folder.path if is_saved else settings.tokenizer
+            builder = ExampleBuilder(settings.transform, tokenizer, settings.add_sentinels)
+            self.remember(builder)
+        return builder
 
-    def reader(self, listener: Listener = lambda *_: None) -> Reader:
-        if self.skip and (encoder := self.encoder):
-            return Reader(self.settings, self.skip, listener, encoder._builder.tokenizer.vet)
-        return Reader(self.settings, self.skip, listener)
+    def remember(self, builder: ExampleBuilder) -> None:
+        _last_builder.clear()
+        _last_builder[self.name] = builder
 
-    def items(self, unit: Unit, reader: Reader) -> Iterator[Item]:
+    def reader(self, listener: Listener | None = None) -> Reader:
+        # Without `skip`, a text that the tokenizer would alter stops the run when it is encoded.
+        builder = self.builder() if self.skip else None
+        return Reader(self.settings, self.skip, listener, builder.tokenizer.vet if builder else None)
+
+    def documents(self, unit: Unit, reader: Reader) -> Iterator[Document | Group]:
         if self.settings.repo_field:
-            return groups.repositories(self.settings, unit, reader.stats)
-        return (Item({"text": e.text, "language": e.language}, e.kept, e.place) for e in reader.entries(unit))
+            return groups.read_groups(self.settings, unit, reader.stats)
+        return reader.documents(unit)
+
+    def rows(self, documents: Documents, stats: Counter[str]) -> Iterator[OutputRow]:
+        typed_columns = list(self.kept) if self.settings.output_format.has_column_types else []
+        origin: object = None  # of the document that the row maker is at
+
+        def checked() -> Iterator[Document | Group]:
+            nonlocal origin
+            for document in documents:
+                origin = document.origin
+                for column in typed_columns:
+                    check_value(column, document.kept[column.name], origin)
+                yield document
+
+        try:
+            yield from self.settings.row_maker(self.builder()).rows(checked(), stats)
+        except LossyText as error:
+            raise FimError(
+                f"{origin}: {error} Normalise the text first, or leave such documents out with --on-error skip."
+            ) from None
 
     def stage(self, index: int, unit: Unit) -> None:
         """The first pass of a repository-level run."""
         with listing(self.folder, index) as listener:
             reader = self.reader(listener)
-            files = groups.stage(self.settings, reader.entries(unit), self.folder.staged.folder, index)
+            files = groups.stage(self.settings, reader.documents(unit), self.folder.staged.folder, index)
         self.folder.staged.write(index, files, stats=reader.stats, lines=reader.lines)
 
     def transform(self, index: int, unit: Unit) -> None:
-        encoder = self.encoder
-        engine = encoder._builder.tokenizer.engine if encoder else None
-        if engine and not engine.refusal and self.folder.engine_differed.exists():
-            engine.refuse("fastokens gave other ids on a sample of the text")
-        calls = engine.fast_calls if engine else 0
-        with listing(self.folder, index) as listener, warnings.catch_warnings():
+        folder, builder = self.folder, self.builder()
+        columns = Columns(self.settings.column, self.kept, builder.tokenizer.size if builder else 0)
+        stem = folder.data / f"part-{index:0{self.digits}}"
+        stats: Counter[str] = Counter()
+        engine = _EngineWatch(folder, builder)
+        with listing(folder, index) as listener, warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Earlier ids may differ")  # here they are redone
-            reader, producer = self.reader(listener), Producer(self.settings, encoder)
-            files, examples = self._write(index, producer.rows(self._checked(self.items(unit, reader))), producer.stats)
-        if engine and engine.differed:
-            self.folder.engine_differed.touch()
-        self.folder.receipts.write(
-            index,
-            files,
-            stats=reader.stats + producer.stats,
-            lines=reader.lines,
-            examples=examples,
-            fast=bool(engine and engine.fast_calls > calls),
-            note=engine and engine.refusal,
+            reader = self.reader(listener)
+            rows = self.rows(self.documents(unit, reader), stats)
+            shard = write_shard(self.settings.output_format, stem, folder.scratch, columns, rows, stats)
+        folder.receipts.write(
+            index, shard.files, stats=reader.stats + stats, lines=reader.lines, examples=shard.examples, **engine.end()
         )
 
-    def _checked(self, items: Iterator[Item]) -> Iterator[Item]:
-        fields = list(self.kept) if self.kept and self.settings.to == "parquet" else []
-        for item in items:
-            try:
-                for field in fields:
-                    check_value(field, item.kept[field.name])
-            except FimError as error:
-                raise FimError(f"{item.place}: {error}") from None
-            yield item
 
-    def _write(self, index: int, rows: Iterator[Output], stats: Counter[str]) -> tuple[list[Path], list[Any]]:
-        """The shard's files, and where its first examples lie. A unit without rows has no shard."""
-        if (first := next(rows, None)) is None:
-            return [], []
-        settings, encoder = self.settings, self.encoder
-        paths = [self.folder.path / f"data/part-{index:0{self.digits}}{suffix}" for suffix in SUFFIXES[settings.to]]
-        examples: list[dict[str, int]] = []
-        with contextlib.ExitStack() as stack:
-            files = [stack.enter_context(publishing(path, self.folder.scratch)) for path in paths]
-            size = encoder.vocab_size if encoder else 0
-            writer = stack.enter_context(writing(settings.to, files, settings.column, self.kept or (), size))
-            rows = itertools.chain([first], rows)
-            while batch := _take(rows):
-                writer.add([row.content for row in batch], [row.kept for row in batch])
-                examples += itertools.islice(_whole_examples(batch, stats["rows"]), EXAMPLES_KEPT - len(examples))
-                count_examples(stats, [mark for row in batch for mark in row.marks if mark.start >= 0])
-                stats["rows"] += len(batch)
-                stats["tokens"] += sum(len(row.content) for row in batch) if encoder else 0
-        return paths, examples
+class _EngineWatch:
+    """Once the fast engine has differed in any worker, none uses it, and the units that it touched are redone."""
 
+    def __init__(self, folder: Folder, builder: ExampleBuilder | None) -> None:
+        self._marker = folder.engine_differed
+        self._engine = builder.tokenizer.engine if builder else None
+        self._calls_before = self._engine.fast_calls if self._engine else 0
+        if self._engine and not self._engine.refusal and self._marker.exists():
+            self._engine.refuse(DIFFERED)
 
-def _take(rows: Iterator[Output]) -> list[Output]:
-    batch, size = [], 0
-    for row in rows:
-        batch.append(row)
-        size += len(row.content) + 64
-        if row.kept:
-            size += sum(len(value) for value in row.kept.values() if isinstance(value, str))
-        if size >= _BATCH_SIZE:
-            break
-    return batch
-
-
-def _whole_examples(rows: list[Output], first: int) -> Iterator[dict[str, int]]:
-    for number, row in enumerate(rows, first):
-        for start, middle, stop, *_ in row.marks:
-            if start >= 0 and stop <= len(row.content):
-                yield {"row": number, "start": start, "middle": middle, "stop": stop}
+    def end(self) -> dict[str, object]:
+        """What the unit's receipt says of the engine."""
+        engine = self._engine
+        if engine is None:
+            return {"fast": False, "note": None}
+        if engine.differed:
+            self._marker.touch()
+        return {"fast": engine.fast_calls > self._calls_before, "note": engine.refusal}

@@ -2,138 +2,189 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from fim._base.errors import FimError, brief
-from fim._base.values import byte_size, choose, fold, share, whole
+from fim._base.stored import identity_of
+from fim._base.values import byte_size, choose, fold, share, truth, whole
+from fim._core.formatter import Formatter
 from fim._core.preset import Preset, preset_from
 from fim._core.repository import FILE_ORDERS
-from fim._core.transform import Transform
-from fim._tokens.load import DEFAULT_TOKENIZER
-from fim._tokens.rows import LEVELS, OVERFLOWS
+from fim._core.splitter import Splitter
+from fim._core.transform import Transform, transform_identity
+from fim._inputs.options import READ_AS, InputOptions
+from fim._outputs.formats import OUTPUT_FORMATS
+from fim._outputs.formats.base import OutputFormat
+from fim._packing.examples import ExampleBuilder
+from fim._packing.filler import LEVELS, OVERFLOWS, Packing
+from fim._packing.makers import IdRows, PackedRows, RowMaker, TextRows
+from fim._vocab.load import DEFAULT_TOKENIZER
 
-FORMATS = ("parquet", "jsonl", "megatron")
 DEFAULT_LENGTH = 2048
 
-_TRANSFORM = ("preset", "rate", "spm_rate", "span", "seed", "language")
-_CHOICES = {
-    "level": LEVELS,
-    "overflow": OVERFLOWS,
-    "to": FORMATS,
-    "file_order": FILE_ORDERS,
-    "read_as": ("data", "source"),
-}
+_VERSION_1 = (
+    *("transform", "level", "tokenizer", "add_sentinels", "context_length", "overflow", "text_field"),
+    *("language_field", "path_field", "keep_columns", "repo_field", "file_order", "metadata_rate", "decontaminate"),
+    *("to", "shard_size", "read_as", "dataset_config", "split"),
+)
+_TRANSFORM_OPTIONS = tuple(field.name for field in dataclasses.fields(Transform))
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class Settings(InputOptions):
+    """A new field needs a default that behaves as its absence did; see `fim._base.stored`."""
+
     transform: Transform
     level: str = "document"
     tokenizer: str | None = None  # None for text output
     add_sentinels: bool = False
     context_length: int | None = None  # None for one row a document
     overflow: str = "carry"
-    text_field: str | None = None
-    language_field: str | None = None
-    path_field: str | None = None
-    keep_columns: tuple[str, ...] = ()
-    repo_field: str | None = None
     file_order: str = "random"
     metadata_rate: float = 1.0
-    decontaminate: str | None = None
     to: str = "parquet"
     shard_size: int | None = None  # None to follow the corpus's size
-    read_as: str | None = None
-    dataset_config: str | None = None
-    split: str | None = None
 
     @property
     def column(self) -> str:
         return "input_ids" if self.tokenizer else "text"
 
+    @property
+    def output_format(self) -> OutputFormat:
+        return OUTPUT_FORMATS[self.to]
+
+    def row_maker(self, builder: ExampleBuilder | None) -> RowMaker:
+        if builder is None:
+            return TextRows(Splitter(self.transform))
+        if self.context_length is None:
+            return IdRows(builder)
+        return PackedRows(builder, Packing(self.context_length, self.level, self.overflow))
+
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> "Settings":
-        """From flags or a config file. None stands for an option that was not given."""
-        given = {name: value for name, value in options.items() if value is not None}
-        if isinstance(given.get("preset"), dict):
-            given["preset"] = preset_from(given["preset"], "The preset table")
-        if "rate" in given:
-            share("--rate", given["rate"])
-        transform = Transform(**{name: given.pop(name) for name in _TRANSFORM if name in given})
-        settings = cls(transform, **{name: _checked(name, value) for name, value in given.items()})
-        settings = dataclasses.replace(settings, **settings._implied())
-        settings._refuse_conflicts(given)
+        """From the options that a user gave, by the names in OPTIONS."""
+        transform = _transform_from({name: options[name] for name in _TRANSFORM_OPTIONS if name in options})
+        checked = {name: _checked(name, value) for name, value in options.items() if name not in _TRANSFORM_OPTIONS}
+        settings = _with_implied_values(cls(transform=transform, **checked))
+        _refuse_conflicts(settings, checked)
         return settings
 
     def to_json(self) -> dict[str, Any]:
-        values = dataclasses.asdict(self)
-        transform = values.pop("transform")
-        preset = {k: list(v) if isinstance(v, tuple) else v for k, v in transform["preset"].items()}
-        lists = {"keep_columns": list(self.keep_columns), "preset_definition": preset}
-        return {**transform, "preset": preset["name"], **values, **lists}
+        own = identity_of(self, _VERSION_1)
+        del own["transform"]
+        return {**transform_identity(self.transform), **own, "preset_definition": self.transform.preset.to_dict()}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Settings":
-        values: dict[str, Any] = dict(stored, keep_columns=tuple(stored["keep_columns"]))
+        values: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
+        }
         values["preset"] = Preset(**values.pop("preset_definition"))
-        return cls(Transform(**{name: values.pop(name) for name in _TRANSFORM}), **values)
-
-    def _implied(self) -> dict[str, Any]:
-        implied: dict[str, Any] = {}
-        if self.level == "context" and not self.context_length:
-            implied["context_length"] = DEFAULT_LENGTH
-        needs_ids = self.level == "context" or self.context_length or self.to == "megatron"
-        if not self.tokenizer and (needs_ids or self.add_sentinels or "token" in self.transform._kinds):
-            implied |= {"tokenizer": DEFAULT_TOKENIZER, "add_sentinels": True}
-        return implied
-
-    def _refuse_conflicts(self, given: Mapping[str, Any]) -> None:
-        if self.overflow == "trim" and self.level != "context":
-            raise FimError("--overflow trim applies at context level only. Add --level context, or leave it out.")
-        if self.keep_columns and (self.context_length or self.to == "megatron"):
-            raise FimError(
-                "--keep-columns needs one row a document, in Parquet or JSONL; a packed row mixes documents. "
-                "Leave it out, or use --level document without --context-length."
-            )
-        if self.column in self.keep_columns:
-            raise FimError(f"--keep-columns names {self.column!r}, which is the output column. Remove it.")
-        if self.repo_field:
-            self.transform.preset._require_files()
-            if others := set(self.keep_columns) - {self.repo_field}:
-                raise FimError(
-                    f"--keep-columns names {min(others)!r}, but a row holds a whole repository. "
-                    f"Keep only {self.repo_field!r}."
-                )
-        elif name := next((name for name in ("file_order", "metadata_rate") if name in given), None):
-            raise FimError(f"--{fold(name)} applies to repositories. Add --repo-field, or leave it out.")
+        unknown = sorted(values.keys() - set(OPTIONS))
+        if unknown:
+            raise FimError(f"The run has the setting {unknown[0]!r}, which this release lacks. Upgrade fim-toolkit.")
+        transform = Transform(**{name: values.pop(name) for name in _TRANSFORM_OPTIONS if name in values})
+        return cls(transform=transform, **values)
 
 
-OPTIONS = (*_TRANSFORM, *(field.name for field in dataclasses.fields(Settings)[1:]))
+OPTIONS = (*_TRANSFORM_OPTIONS, *(field.name for field in dataclasses.fields(Settings) if field.name != "transform"))
 
 
-def _checked(name: str, value: Any) -> Any:
-    flag = f"--{fold(name)}"
-    if name in _CHOICES:
-        return choose(f"{flag} value", value, _CHOICES[name])
-    if name == "context_length":
-        return whole(flag, value, 1)
-    if name == "metadata_rate":
-        return share(flag, value)
-    if name == "shard_size":
-        return byte_size(flag, value)
-    if name == "keep_columns" and isinstance(value, str | list):
-        columns = value.split(",") if isinstance(value, str) else map(str, value)
-        return tuple(dict.fromkeys(filter(None, map(str.strip, columns))))
-    if name == "add_sentinels":
-        if not isinstance(value, bool):
-            raise FimError(f"{flag} is {brief(value)}; give true or false.")
-        return value
+def flag_of(option: str) -> str:
+    return f"--{fold(option)}"
+
+
+def _with_implied_values(settings: Settings) -> Settings:
+    if settings.level == "context" and not settings.context_length:
+        settings = dataclasses.replace(settings, context_length=DEFAULT_LENGTH)
+    needs_ids = (
+        settings.context_length
+        or settings.output_format.ids_only
+        or settings.add_sentinels
+        or Splitter(settings.transform).needs_tokens
+    )
+    if needs_ids and not settings.tokenizer:
+        settings = dataclasses.replace(settings, tokenizer=DEFAULT_TOKENIZER, add_sentinels=True)
+    return settings
+
+
+def _refuse_conflicts(settings: Settings, given: Collection[str]) -> None:
+    if settings.overflow == "trim" and settings.level != "context":
+        raise FimError("--overflow trim applies at context level only. Add --level context, or leave it out.")
+    if settings.keep_columns and (settings.context_length or settings.output_format.ids_only):
+        raise FimError(
+            "--keep-columns needs one row a document, in Parquet or JSONL; a packed row mixes documents. "
+            "Leave it out, or use --level document without --context-length."
+        )
+    if settings.column in settings.keep_columns:
+        raise FimError(f"--keep-columns names {settings.column!r}, which is the output column. Remove it.")
+    if not settings.repo_field:
+        for name in ("file_order", "metadata_rate"):
+            if name in given:
+                raise FimError(f"{flag_of(name)} applies to repositories. Add --repo-field, or leave it out.")
+        return
+    Formatter(settings.transform.preset).require_files()
+    of_single_files = set(settings.keep_columns) - {settings.repo_field}
+    if of_single_files:
+        raise FimError(
+            f"--keep-columns names {min(of_single_files)!r}, but a row holds a whole repository. "
+            f"Keep only {settings.repo_field!r}."
+        )
+
+
+def _transform_from(options: dict[str, Any]) -> Transform:
+    if isinstance(options.get("preset"), dict):
+        options["preset"] = preset_from(options["preset"], "The preset table")
+    if "rate" in options:
+        share("--rate", options["rate"])  # so that the message names the flag
+    return Transform(**options)
+
+
+def _name(flag: str, value: object) -> str:
     if not isinstance(value, str) or not value:
         raise FimError(f"{flag} is {brief(value)}; give a name.")
-    if name in ("tokenizer", "decontaminate"):
-        if fold(value) in ("bytes", "humaneval"):
-            return fold(value)
-        return os.path.abspath(value) if os.path.exists(value) else value
     return value
+
+
+def _name_or_path(flag: str, value: object) -> str:
+    """A path is made absolute, so that workers and later commands find it."""
+    name = _name(flag, os.fspath(value) if isinstance(value, os.PathLike) else value)
+    if fold(name) in ("bytes", "humaneval"):
+        return fold(name)
+    return os.path.abspath(name) if os.path.exists(name) else name
+
+
+def _columns(flag: str, value: object) -> tuple[str, ...]:
+    if isinstance(value, str):
+        value = value.split(",")
+    if not isinstance(value, list | tuple):
+        raise FimError(f"{flag} is {brief(value)}; give a list of names.")
+    names = (str(name).strip() for name in value)
+    return tuple(dict.fromkeys(name for name in names if name))
+
+
+_CHOICES: dict[str, Collection[str]] = {
+    "level": LEVELS,
+    "overflow": OVERFLOWS,
+    "to": OUTPUT_FORMATS,
+    "file_order": FILE_ORDERS,
+    "read_as": READ_AS,
+}
+# Any option that is in neither table is a name.
+_CHECKS: dict[str, Callable[[str, Any], object]] = {
+    "tokenizer": _name_or_path,
+    "decontaminate": _name_or_path,
+    "add_sentinels": truth,
+    "context_length": lambda flag, value: whole(flag, value, 1),
+    "keep_columns": _columns,
+    "metadata_rate": share,
+    "shard_size": byte_size,
+}
+
+
+def _checked(name: str, value: object) -> Any:
+    if name in _CHOICES:
+        return choose(f"{flag_of(name)} value", value, _CHOICES[name])
+    return _CHECKS.get(name, _name)(flag_of(name), value)

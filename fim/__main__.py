@@ -1,0 +1,6 @@
+"""`python -m fim`."""
+
+from fim._cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Reading a finished output folder: checking it, and showing it."""

@@ -1,0 +1,75 @@
+"""`fim inspect`, as a function."""
+
+import codecs
+import itertools
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fim._audit.undo import Undo, sentinels_before
+from fim._base.values import whole
+from fim._core.layout import SENTINELS
+from fim._core.preset import Preset
+from fim._corpus.job import Job
+from fim._corpus.settings import Settings
+from fim._outputs.folder import Folder
+from fim._outputs.shard import read_shard
+from fim._packing.makers import Content
+
+
+def inspect_output(folder: str | os.PathLike[str], *, examples: int = 2) -> dict[str, Any]:
+    """An output folder's settings, its statistics and its first examples.
+
+    Args:
+        folder: A folder that `fim transform` or `transform_corpus` wrote.
+        examples: How many examples to decode, up to 20.
+
+    Returns:
+        What `fim inspect --json` prints: the manifest's `settings`, `special_ids` and `stats`, and `examples`.
+        Each example has its `file`, its `row` and its `parts`, each of those a `kind` and a `text`.
+    """
+    output = Folder(Path(folder))
+    manifest = output.manifest()
+    places = manifest["examples"][: whole("--examples", examples, 0)]
+    described = {key: manifest[key] for key in ("settings", "special_ids", "stats")}
+    return described | {"examples": list(_read_examples(output, manifest, places))}
+
+
+def _read_examples(folder: Folder, manifest: dict[str, Any], places: list[dict[str, int]]) -> Iterator[dict[str, Any]]:
+    if not places:
+        return  # without loading the tokenizer
+    settings = Settings.from_json(manifest["settings"])
+    preset = settings.transform.preset
+    undo = Undo(preset, Job(folder, settings, uuid.uuid4().hex).builder())
+    for place in places:
+        file = manifest["shards"][place["shard"]]["file"]
+        rows = read_shard(settings.output_format, folder.path / file, settings.column)
+        row = next(itertools.islice(rows, place["row"], None), None)
+        if row is not None:
+            parts = [{"kind": kind, "text": text} for kind, text in _labelled(undo, preset, row, place) if text]
+            yield {"file": file, "row": place["row"] + 1, "parts": parts}
+
+
+def _labelled(undo: Undo, preset: Preset, row: Content, place: dict[str, int]) -> Iterator[tuple[str, str]]:
+    """Each part's kind and text. Only `place` tells where a middle starts that follows its prefix."""
+    before_middle = undo.parts(row[place["start"] : place["middle"]])
+    parts = [*before_middle, *undo.parts(row[place["middle"] : place["stop"]])]
+    layout = undo.layout_of(parts)
+    # What text is, after each number of sentinels. After any other number, it is an SPM example's prefix.
+    kinds = {0: "path"}
+    if layout:
+        kinds[sentinels_before(layout, "P")] = "prefix"
+        kinds[sentinels_before(layout, "S")] = "suffix"
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")  # the middle's start may lie inside a character
+    sentinels_passed = 0
+    for index, part in enumerate(parts):
+        if isinstance(part, str):
+            if part in SENTINELS.values():
+                sentinels_passed += 1
+            yield "token", getattr(preset, part, None) or part
+        elif index >= len(before_middle):
+            yield "middle", decoder.decode(part)
+        else:
+            yield kinds.get(sentinels_passed, "prefix"), decoder.decode(part)

@@ -1,0 +1,170 @@
+"""`fim verify`, as a function."""
+
+import functools
+import os
+import tempfile
+import uuid
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fim._audit.shard_check import Inputs, ShardCheck
+from fim._audit.undo import Broken
+from fim._base.errors import FimError
+from fim._base.executors import worker_count
+from fim._base.files import checksum
+from fim._base.runner import Runner
+from fim._corpus import groups
+from fim._corpus.job import Job
+from fim._corpus.record import RunRecord, read_record
+from fim._corpus.settings import Settings
+from fim._inputs.filters import filters_for
+from fim._inputs.formats import INPUT_FORMATS
+from fim._inputs.sources import Unit, as_it_is_now
+from fim._outputs.folder import Folder, shard_files
+from fim._outputs.tokenizer_files import saved_checksums
+
+_REWRITE = "Delete the shard, and run the same `fim transform` command again to rewrite it."
+
+
+class _Pairing(NamedTuple):
+    shard: dict[str, Any] | None  # None for a unit that gave no rows
+    unit: Unit | None  # None where the inputs are gone, and empty for a shard that the plan lacks
+
+
+def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dict[str, Any]:
+    """Check an output folder's checksums and examples, and that undoing the transform gives the inputs back.
+
+    Args:
+        folder: A folder that `fim transform` or `transform_corpus` wrote.
+        workers: Processes to use. Default: one a core.
+
+    Returns:
+        What `fim verify --json` prints: the numbers of `shards`, `rows` and `examples`, and what was checked.
+        `inputs_compared` is false where the inputs are gone, and `reason` then says which.
+
+    Raises:
+        FimError: Unless the folder is complete and right. It names the first thing that is wrong.
+    """
+    runner = Runner(worker_count(workers))
+    output = Folder(Path(folder).absolute())
+    manifest = output.manifest()
+    _check_listing(output, manifest)
+    job = Job(output, Settings.from_json(manifest["settings"]), uuid.uuid4().hex)
+    builder = job.builder()
+    if builder and builder.special != manifest["special_ids"]:
+        raise FimError(f"The special ids in {output.manifest_path} are not the tokenizer's. One was edited.")
+    record = read_record(output)
+    reason = _why_not_comparable(job, record)
+    with tempfile.TemporaryDirectory() as area:
+        units = _output_units(job, record, runner, Path(area)) if record and not reason else None
+        has_spelled = manifest["stats"]["spelled_documents"] > 0
+        runner.run("verify", functools.partial(_check_unit, job, has_spelled), _pair(manifest["shards"], units))
+    return {
+        "ok": True,
+        "shards": len(manifest["shards"]),
+        "rows": manifest["stats"]["rows"],
+        "examples": manifest["stats"]["examples"],
+        "examples_checked": job.settings.overflow != "trim",
+        "inputs_compared": not reason,
+        "reason": reason,
+    }
+
+
+def _check_listing(folder: Folder, manifest: dict[str, Any]) -> None:
+    listed = {file["file"] for file in shard_files(manifest["shards"])}
+    present = {f"data/{path.name}" for path in folder.data.glob("[!.]*")}
+    missing = sorted(listed - present)
+    if missing:
+        raise FimError(
+            f"{len(missing)} shard file(s) are missing from {folder.path}, the first being {missing[0]}. Run "
+            "the same `fim transform` command again to write them."
+        )
+    extra = sorted(present - listed)
+    if extra:
+        raise FimError(f"{folder.path / extra[0]} is not in the manifest, yet a loader may read it. Move it away.")
+    checksums = saved_checksums(folder)
+    for name, expected in manifest["tokenizer_files"].items():
+        if checksums.get(name) != expected:
+            raise FimError(
+                f"{folder.path / name} is missing or changed. Delete it, and run the same `fim transform` command "
+                "again."
+            )
+    for count in ("rows", "examples"):
+        if sum(shard[count] for shard in manifest["shards"]) != manifest["stats"][count]:
+            raise FimError(
+                f"The shards in {folder.manifest_path} do not add up to its count of {count}. It was edited."
+            )
+
+
+def _why_not_comparable(job: Job, record: RunRecord | None) -> str | None:
+    """None where the run's inputs are at hand. One that has changed its size is an error."""
+    if record is None:
+        return "the folder's record of its inputs, .fim/run.json, is gone"
+    for each in filters_for(job.settings):
+        if each.missing_file():
+            return f"{each.missing_file()} is no longer there"
+    for source in record.sources:
+        if not INPUT_FORMATS[source.kind].is_file:
+            continue
+        try:
+            size = as_it_is_now(source).size
+        except FimError:
+            return f"{source.path} is no longer there"
+        if size != source.size:
+            raise FimError(f"The input {source.path} has changed since the run, so the output no longer matches it.")
+    return None
+
+
+def _output_units(job: Job, record: RunRecord, runner: Runner, area: Path) -> list[Unit]:
+    if not job.settings.repo_field:
+        return record.units
+    runner.run("stage", functools.partial(_stage, job, area), dict(enumerate(record.units)))
+    return groups.plan_groups(area, len(record.units), job.settings.shard_size)
+
+
+def _stage(job: Job, area: Path, index: int, unit: Unit) -> None:
+    groups.stage(job.settings, job.reader().documents(unit), area, index)
+
+
+def _pair(shards: list[dict[str, Any]], units: list[Unit] | None) -> dict[int, _Pairing]:
+    shard_of = {shard["unit"]: shard for shard in shards}
+    if units is None:
+        return {index: _Pairing(shard, None) for index, shard in sorted(shard_of.items())}
+    unit_of = dict(enumerate(units))
+    return {index: _Pairing(shard_of.get(index), unit_of.get(index, [])) for index in sorted({*shard_of, *unit_of})}
+
+
+def _check_unit(job: Job, has_spelled: bool, index: int, pairing: _Pairing) -> None:
+    shard, unit = pairing
+    documents = _documents(job, unit)
+    if shard is None:
+        unwritten = next(documents, None) if documents else None
+        if unwritten:
+            raise FimError(f"{unwritten.origin} is in no shard. Run `fim transform` again, into a new folder.")
+        return
+    for file in shard_files([shard]):
+        path = job.folder.path / file["file"]
+        if checksum(path) != file["sha256"]:
+            raise FimError(f"{path} does not have the checksum in the manifest. {_REWRITE}")
+    check = ShardCheck(job, shard, has_spelled)
+    try:
+        check.run(documents)
+    except Broken as error:
+        raise FimError(f"{check.path}, row {check.row}: {error}. {_remedy(job, unit)}") from None
+
+
+def _documents(job: Job, unit: Unit | None) -> Inputs:
+    if unit is None:
+        return None
+    if not unit:
+        return iter(())
+    return job.documents(unit, job.reader())
+
+
+def _remedy(job: Job, unit: Unit | None) -> str:
+    if unit and not job.settings.repo_field:  # a unit of repositories names only the staged index
+        for piece in unit:
+            source = piece.source
+            if INPUT_FORMATS[source.kind].is_file and as_it_is_now(source) != source:
+                return f"{source.path} was modified after the run, which is the likely cause."
+    return _REWRITE

@@ -1,0 +1,29 @@
+"""Middles that are a node of the syntax tree, or a run of sibling nodes."""
+
+from fim._base.errors import missing_extra
+from fim._core.cutters.base import Cut, Cutter, NoCut, Stretch
+from fim._core.draws import Draws, happens
+from fim._syntax.languages import grammar_versions
+
+
+def cut(stretch: Stretch, draws: Draws) -> Cut | NoCut:
+    from fim._syntax.spans import parse
+
+    if not stretch.language:
+        return NoCut("no_language")
+    parsed = parse(stretch.text, stretch.code_start, stretch.language)
+    if not parsed:
+        return NoCut("no_parse")
+    span = parsed.cut(stretch.start, stretch.stop, single=happens(draws.shape, 0.5), seed=draws.node)
+    return Cut(*span) if span else NoCut("no_fit")
+
+
+def versions() -> dict[str, str]:
+    try:
+        return grammar_versions()
+    except ImportError:
+        raise missing_extra("A syntax span", "syntax") from None
+
+
+# Without some character spans, models fail at random-span infilling.
+CUTTER = Cutter(cut, mix_when_alone={"syntax": 0.9, "char": 0.1}, versions=versions)

@@ -1,0 +1,99 @@
+"""What a transform decides for each block: whether it becomes an example, where it is cut, and in which order."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from fim._base.text import as_text
+from fim._core.blocks import Block, blocks_of
+from fim._core.cutters import CUTTERS, characters
+from fim._core.cutters.base import Cut, NoCut, Stretch, TokenStarts
+from fim._core.documents import Document, Group
+from fim._core.draws import Draws, Key, draw, happens
+from fim._core.formatter import Formatter
+from fim._core.mix import parse_mix, pick_kind
+
+if TYPE_CHECKING:
+    from fim._core.transform import Transform
+
+
+class Split(NamedTuple):
+    """A text in three pieces: `prefix + middle + suffix` is the source.
+
+    Attributes:
+        prefix: The text before the middle.
+        middle: What the model learns to write.
+        suffix: The text after the middle.
+        order: "psm" or "spm".
+    """
+
+    prefix: str
+    middle: str
+    suffix: str
+    order: str
+
+
+class Written(NamedTuple):
+    """One block as text, and what was done to it."""
+
+    text: str
+    split: Split | None = None
+    span: str = ""  # the kind of span, or why it fell back to characters
+    middle_stop: int = 0  # where the middle ends in `text`
+    spelled: str | None = None  # a control token that the block spells, for which it was left alone
+
+
+class Splitter:
+    def __init__(self, transform: "Transform") -> None:
+        self.transform = transform
+        self.formatter = Formatter(transform.preset)
+        self._mix = parse_mix(transform.span)
+        self.needs_tokens = any(CUTTERS[kind].needs_tokens for kind in self._mix)
+        # Of the libraries that decide the cuts. Asking refuses one that is not installed.
+        self.versions: dict[str, str] = {}
+        for kind in self._mix:
+            self.versions |= CUTTERS[kind].versions()
+
+    def blocks(self, document: Document | Group, key: Key = None) -> list[Block]:
+        return blocks_of(document, self.formatter, self.transform.seed, key)
+
+    def wants_example(self, draws: Draws) -> bool:
+        return happens(draws.apply, self.transform.rate)
+
+    def order(self, draws: Draws) -> str:
+        return "spm" if happens(draws.order, self.transform.spm_rate) else "psm"
+
+    def cut(
+        self, block: Block, start: int, stop: int, draws: Draws, token_starts: TokenStarts | None = None
+    ) -> tuple[Cut, str]:
+        """The middle within block.text[start:stop], and its kind or why it fell back to characters."""
+        language = block.language or self.transform.language
+        stretch = Stretch(block.text, start, stop, block.pinned, language, token_starts)
+        kind = pick_kind(self._mix, draws)
+        found = CUTTERS[kind].cut(stretch, draws)
+        if isinstance(found, NoCut):
+            return characters.cut(stretch, draws), found.reason
+        return found, kind
+
+    def split(self, block: Block) -> tuple[Split | None, str]:
+        """A whole block's pieces and their kind of span, or None where it stays plain."""
+        draws = draw(block.seed)
+        if block.fixed or not self.wants_example(draws):
+            return None, ""
+        text = block.text
+        cut, span = self.cut(block, block.pinned, len(text), draws)
+        split = Split(text[block.pinned : cut.start], text[cut.start : cut.stop], text[cut.stop :], self.order(draws))
+        return split, span
+
+    def write(self, block: Block) -> Written:
+        """A block as text, with the tokens round it apart from BOS and the end token."""
+        preset = self.transform.preset
+        opener = as_text(preset.repo or "") if "repo" in block.opens else ""
+        closer = as_text(preset.file or "") if block.closes == "file" else ""
+        spelled = self.formatter.spelled_in(block.text)
+        if spelled:
+            return Written(opener + block.text + closer, spelled=spelled)
+        split, span = self.split(block)
+        if split is None:
+            return Written(opener + block.text + closer)
+        path_line = block.text[: block.pinned]
+        example = opener + self.formatter.example(split.prefix, split.middle, split.suffix, split.order, path_line)
+        return Written(example + as_text(preset.middle_end or "") + closer, split, span, len(example))

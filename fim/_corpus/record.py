@@ -1,0 +1,71 @@
+"""The record of which run an output folder holds: its identity, its inputs and its plan."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from fim._base.errors import FimError, brief
+from fim._base.files import write_json
+from fim._base.stored import StoredFormat, first_difference
+from fim._core.splitter import Splitter
+from fim._corpus.settings import OPTIONS, Settings, flag_of
+from fim._inputs.filters import filters_for
+from fim._inputs.sources import Piece, Source, Unit, describe_change
+from fim._outputs.folder import START_OVER, Folder, read_stored
+from fim._packing.examples import ALGORITHM, ExampleBuilder
+
+_RECORD = StoredFormat()
+
+
+class RunRecord(NamedTuple):
+    identity: dict[str, Any]
+    sources: list[Source]
+    units: list[Unit]
+
+
+def run_identity(settings: Settings, builder: ExampleBuilder | None) -> dict[str, Any]:
+    """Everything besides the inputs that decides the output."""
+    identity = settings.to_json() | {
+        "tokenizer_content": builder.vocabulary.digest[:16] if builder else None,
+        "special_ids": dict(builder.special) if builder else None,
+        "problems_content": None,  # format version 1 has it, whether or not its filter is on
+        "grammars": Splitter(settings.transform).versions,
+        "algorithm": ALGORITHM,
+    }
+    for each in filters_for(settings):
+        identity |= each.identity()
+    return identity
+
+
+def write_record(folder: Folder, record: RunRecord) -> None:
+    numbers = {source: number for number, source in enumerate(record.sources)}
+    units = [[(numbers[piece.source], piece.start, piece.stop) for piece in unit] for unit in record.units]
+    stored = _RECORD.stamp({"identity": record.identity, "sources": record.sources, "units": units})
+    write_json(folder.record_path, stored, indent=None)
+
+
+def read_record(folder: Folder) -> RunRecord | None:
+    if not folder.record_path.exists():
+        return None
+    stored = read_stored(folder.record_path, _RECORD, RunRecord._fields)
+    sources = [Source(*source) for source in stored["sources"]]
+    units = [[Piece(sources[number], start, stop) for number, start, stop in unit] for unit in stored["units"]]
+    return RunRecord(stored["identity"], sources, units)
+
+
+def record_to_resume(folder: Folder, identity: dict[str, Any], sources: Sequence[Source]) -> RunRecord | None:
+    """The folder's record, if it has one. A run with other settings or inputs is refused."""
+    record = read_record(folder)
+    if record is None:
+        return None
+    difference = first_difference(record.identity, identity)
+    if difference:
+        name, saved, now = difference
+        label = flag_of(name) if name in OPTIONS else name.replace("_", " ")
+        raise FimError(
+            f"{folder.path} holds a run with {label} {brief(saved, 200)}, and this one has {brief(now, 200)}. "
+            + START_OVER
+        )
+    change = describe_change(record.sources, sources)
+    if change:
+        raise FimError(f"The inputs changed since the run in {folder.path} began: {change}. {START_OVER}")
+    return record

@@ -1,0 +1,83 @@
+"""What a user asks of a run, from keywords and a config file: its settings, and how it is to be carried out."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fim._base.errors import FimError, brief
+from fim._base.executors import worker_count
+from fim._base.runner import Runner
+from fim._base.streams import is_url
+from fim._base.toml import read_toml
+from fim._base.values import choose, fold
+from fim._corpus.settings import OPTIONS, Settings
+
+# These never change the output, so they may differ when a run is resumed.
+_RUN_OPTIONS = ("output", "workers", "part", "scheduler", "on_error")
+_MAY_NAME_A_FILE = ("preset", "tokenizer", "decontaminate")
+
+
+class Part(NamedTuple):
+    """Every `total`th unit, from unit `number`."""
+
+    number: int
+    total: int
+
+
+class Request(NamedTuple):
+    settings: Settings
+    output: Path
+    runner: Runner
+    part: Part
+    skip: bool  # whether bad records are skipped
+
+
+def read_request(keywords: Mapping[str, Any], config: str | os.PathLike[str] | None) -> Request:
+    """A keyword that is None was not given. The others win over the config file."""
+    options = _read_config(Path(config)) if config else {}
+    options |= {name: value for name, value in keywords.items() if value is not None}
+    try:
+        return _checked(options)
+    except FimError as error:
+        if config:
+            raise FimError(f"{error} (The settings come from the flags and {config}.)") from None
+        raise
+
+
+def _checked(options: dict[str, Any]) -> Request:
+    settings = Settings.from_options({name: options[name] for name in OPTIONS if name in options})
+    runner = Runner(worker_count(options.get("workers")), options.get("scheduler"))
+    on_error = choose("--on-error value", options.get("on_error", "fail"), ("fail", "skip"))
+    part = _parse_part(options.get("part", "0/1"))
+    output = str(options.get("output") or "")
+    if not output:
+        raise FimError("There is no output folder. Add -o DIR.")
+    if is_url(output):
+        raise FimError(f"The output {output} is a URL. Write to a local or mounted folder, then upload it.")
+    return Request(settings, Path(output), runner, part, skip=on_error == "skip")
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    names = {fold(name): name for name in (*OPTIONS, *_RUN_OPTIONS)}
+    options: dict[str, Any] = {}
+    for key, value in read_toml(path).items():
+        try:
+            name = names[choose("key", key, names)]
+        except FimError as error:
+            raise FimError(f"{path}: {error}") from None
+        if name in options:
+            raise FimError(f"{path} sets {key} twice, in two spellings. Remove one.")
+        lies_beside_config = name in _MAY_NAME_A_FILE and isinstance(value, str) and os.path.exists(path.parent / value)
+        options[name] = str(path.parent / value) if lies_beside_config else value
+    return options
+
+
+def _parse_part(part: object) -> Part:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", str(part))
+    if match:
+        number, total = map(int, match.groups())
+        if total > 0 and number <= total:
+            return Part(number % total, total)  # counted from 0 or from 1, each number is another part
+    raise FimError(f"--part is {brief(part)}; write I/N, with I from 0 to N-1 or from 1 to N, such as 3/8.")

@@ -1,0 +1,142 @@
+"""`fim transform`, as a function."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fim._base.errors import FimError, brief
+from fim._core.transform import PresetLike
+from fim._corpus.cautions import warnings_for
+from fim._corpus.request import read_request
+from fim._corpus.run import Outcome, Run
+from fim._outputs.folder import Folder
+
+PathLike = str | os.PathLike[str]
+
+
+def transform_corpus(
+    inputs: PathLike | Iterable[PathLike],
+    output: PathLike | None = None,
+    *,
+    level: str | None = None,
+    rate: float | None = None,
+    spm_rate: float | None = None,
+    span: str | Mapping[str, float] | None = None,
+    seed: int | None = None,
+    preset: PresetLike | None = None,
+    tokenizer: PathLike | None = None,
+    add_sentinels: bool | None = None,
+    context_length: int | None = None,
+    overflow: str | None = None,
+    text_field: str | None = None,
+    keep_columns: str | Sequence[str] | None = None,
+    language: str | None = None,
+    language_field: str | None = None,
+    path_field: str | None = None,
+    repo_field: str | None = None,
+    file_order: str | None = None,
+    metadata_rate: float | None = None,
+    decontaminate: PathLike | None = None,
+    read_as: str | None = None,
+    dataset_config: str | None = None,
+    split: str | None = None,
+    to: str | None = None,
+    shard_size: int | str | None = None,
+    workers: int | None = None,
+    part: str | None = None,
+    scheduler: str | None = None,
+    on_error: str | None = None,
+    config: PathLike | None = None,
+) -> dict[str, Any]:
+    """Split documents into prefix, middle and suffix, and write them as shards. Calling it again resumes.
+
+    The keywords are the flags of `fim transform`. One that is None takes the config file's value, or its default.
+
+    Args:
+        inputs: Files, folders, globs, URLs or Hub datasets: one, or several.
+        output: The output folder.
+        level: "document" (the default) transforms before packing, and "context" after.
+        rate: The share to transform, from 0 to 1. Default: 0.5.
+        spm_rate: The share of examples in SPM order. Default: the preset's.
+        span: "char" (the default), "line", "token", "syntax", or a mix such as {"line": 0.7, "char": 0.3}.
+        seed: Another seed gives other cuts. Default: 0.
+        preset: A name from `PRESETS`, a TOML file, or a `Preset`. Default: "openai".
+        tokenizer: The name of a tiktoken encoding or a Hub model, a tokenizer.json or its folder, or "bytes".
+            Without one the output is text, unless another setting needs ids; then it is GPT-2's.
+        add_sentinels: Append missing sentinels to the vocabulary.
+        context_length: Ids in a row. Default: 2048 at context level, and otherwise one row a document.
+        overflow: "carry" (the default) loses nothing; "trim" is the paper's rule.
+        text_field: The field that holds the text. Default: whichever of text, content and code is there.
+        keep_columns: Input fields to copy to the output.
+        language: For syntax spans, where a document does not tell its own.
+        language_field: The field that names the language. Default: language or lang.
+        path_field: The field that holds a file's path. Default: path.
+        repo_field: Group files into repositories by this field. For source trees, give "repo".
+        file_order: Within a repository: "random" (the default) or "path".
+        metadata_rate: The share of repositories whose name and paths are written. Default: 1.
+        decontaminate: Drop documents that hold these problems: "humaneval", or a problems file.
+        read_as: "data" or "source", for a folder that holds both kinds of file.
+        dataset_config: A dataset's configuration.
+        split: A dataset's split. Default: its only one, or train.
+        to: "parquet" (the default), "jsonl" or "megatron".
+        shard_size: Input to a shard, in bytes or as "64MiB". Default: 4 to 256 MiB, by the corpus's size.
+        workers: Processes to use. Default: one a core.
+        part: "I/N" runs one of N shares of the work. Count I from 0 or from 1.
+        scheduler: The address of a Dask cluster to run on.
+        on_error: What a bad record does: "fail" (the default) or "skip".
+        config: A TOML file of options by their flags' names.
+
+    Returns:
+        What `fim transform --json` prints: `output`, `complete`, `resumed`, `units_run`, `units_left`, `seconds`
+        and `warnings`. Once it is complete, also the number of `shards`, and the manifest's `settings`,
+        `special_ids` and `stats`.
+
+    Raises:
+        FimError: For bad settings or input. Finished shards are kept.
+    """
+    keywords = dict(locals())  # the first statement, so these are the parameters
+    started = time.perf_counter()
+    del keywords["inputs"], keywords["config"]
+    request = read_request(keywords, config)
+    run = Run(_input_names(inputs), request)
+    outcome = run.execute()
+    return _summary(outcome, run.folder, request.output, time.perf_counter() - started)
+
+
+def _input_names(inputs: object) -> list[str]:
+    if isinstance(inputs, str | os.PathLike):
+        return [os.fspath(inputs)]
+    # Iterating a mapping or a data frame would give its keys, which could pass for paths.
+    if not isinstance(inputs, Iterable) or isinstance(inputs, Mapping) or hasattr(inputs, "iloc"):
+        inputs = [inputs]
+    names = []
+    for given in inputs:
+        if not isinstance(given, str | os.PathLike):
+            raise FimError(
+                f"An input is {brief(given)}; give the path of a file or folder, a glob, a URL or a Hub dataset's "
+                "name. For documents in memory, use fim.Transform or fim.Packer."
+            )
+        names.append(os.fspath(given))
+    if not names:
+        raise FimError("There are no inputs. Give at least one file or folder.")
+    return names
+
+
+def _summary(outcome: Outcome, folder: Folder, output: Path, seconds: float) -> dict[str, Any]:
+    summary: dict[str, Any] = {
+        "output": str(output),
+        "complete": folder.manifest_path.exists(),
+        "resumed": outcome.resumed,
+        "units_run": outcome.units_run,
+        "units_left": outcome.units_left,
+        "seconds": round(seconds, 3),
+        "warnings": list(outcome.notes),
+    }
+    if summary["complete"]:
+        manifest = folder.manifest()
+        summary["warnings"] += warnings_for(manifest, output)
+        summary["shards"] = len(manifest["shards"])
+        summary |= {key: manifest[key] for key in ("settings", "special_ids", "stats")}
+    return summary

@@ -1,0 +1,1 @@
+"""From what the user named to documents: finding files, dividing them into units, reading and filtering."""

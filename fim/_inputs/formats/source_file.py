@@ -1,0 +1,88 @@
+"""A file of source code, which is one document with the fields text, path and repo."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+
+from fim._base.errors import FimError
+from fim._base.records import BadRecord, Record
+from fim._base.streams import open_raw
+from fim._base.text import marked_encoding, without_surrogates
+from fim._core.documents import DOCUMENT_LIMIT, DOCUMENT_TOO_LONG
+from fim._inputs.formats.base import InputFormat, LeftOut, Numbered
+from fim._inputs.sources import Piece, Source
+
+_BINARY_PROBE = 8192  # a NUL within this many bytes marks a binary file, much as git judges it
+# Python's and Emacs's coding comments, and XML's declaration.
+_DECLARATION = re.compile(rb"^[ \t\f]*(?:#|//|/\*|<\?xml|--|;|%).*?coding[:=][ \t]*[\"']?(?P<encoding>[-\w.]+)")
+
+
+class SourceFile(InputFormat):
+    has_fields = False
+
+    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
+        yield 1, _read(piece.source)
+
+    def position(self, piece: Piece, number: int) -> Record:
+        return {}
+
+    def describe(self, piece: Piece, number: int) -> str:
+        return piece.source.path
+
+
+def _read(source: Source) -> Record | BadRecord | LeftOut:
+    try:
+        with open_raw(source.path) as raw:
+            if _is_binary(raw.peek(_BINARY_PROBE)[:_BINARY_PROBE]):
+                return LeftOut("binary_files")
+            if source.size > DOCUMENT_LIMIT:
+                return BadRecord(DOCUMENT_TOO_LONG)
+            text = _decode(raw.read())
+    except FimError as error:
+        return BadRecord(str(error))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        reason = f"line {line} is not valid UTF-8, and no declared encoding fits. Convert the file."
+        return LeftOut("undecodable_files", reason)
+    path = source.path[len(source.root) :].replace(os.sep, "/").lstrip("/")
+    return {"text": text, "path": without_surrogates(path), "repo": without_surrogates(os.path.basename(source.root))}
+
+
+def _is_binary(head: bytes) -> bool:
+    return b"\0" in head and marked_encoding(head) not in ("utf-16", "utf-32")
+
+
+def _decode(data: bytes) -> str:
+    """The text by its byte order mark, else as UTF-8, else as it declares. Line ends stay as they are.
+
+    UTF-8 comes first because declarations go stale, and other encodings are seldom valid UTF-8 by chance.
+    """
+    marked = marked_encoding(data)
+    if marked:
+        return data.decode(marked)
+    declared = _declared_encoding(data)
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        if not _extends_ascii(declared):
+            raise
+        return data.decode(declared)
+    if "2022" in declared and text.isascii() and _extends_ascii(declared):  # ISO 2022 uses only ASCII's bytes
+        return data.decode(declared)
+    return text
+
+
+def _declared_encoding(data: bytes) -> str:
+    for line in data[:1024].splitlines()[:2]:
+        declaration = _DECLARATION.match(line)
+        if declaration:
+            return declaration["encoding"].decode()
+    return "utf-8"
+
+
+def _extends_ascii(encoding: str) -> bool:
+    """A declaration that we could read as ASCII cannot truly be UTF-16, EBCDIC or an escape codec."""
+    try:
+        return "escape" not in encoding and b"coding: a+b-".decode(encoding) == "coding: a+b-"
+    except (LookupError, UnicodeError):
+        return False

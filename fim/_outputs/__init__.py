@@ -1,0 +1,1 @@
+"""The output folder: its shards, receipts, lists, tokenizer, manifest and card."""

@@ -1,0 +1,139 @@
+"""The output folder: what lies where in it, whose it is, and whether its run is complete."""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from fim._base.errors import FimError
+from fim._base.stored import StoredFormat
+from fim._inputs.filters import FILTERS
+from fim._inputs.reader import SKIPPED
+from fim._inputs.trees import STATE_FOLDER
+from fim._outputs.receipts import Receipts, are_present
+
+MANIFEST = StoredFormat()
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+START_OVER = "Choose another -o, or delete the folder to start over."
+
+
+def list_names() -> list[str]:
+    """The lists of left-out records that a run may write."""
+    return [SKIPPED, *(kind.listing for kind in FILTERS)]
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    @property
+    def data(self) -> Path:
+        return self.path / "data"
+
+    @property
+    def manifest_path(self) -> Path:
+        return self.path / "manifest.json"
+
+    @property
+    def state(self) -> Path:
+        return self.path / STATE_FOLDER
+
+    @property
+    def record_path(self) -> Path:
+        return self.state / "run.json"
+
+    @property
+    def scratch(self) -> Path:
+        return self.state / "tmp"
+
+    @property
+    def engine_differed(self) -> Path:
+        """Exists once any worker has seen the fast tokenizer differ from the reference."""
+        return self.state / "engine-differed"
+
+    @property
+    def receipts(self) -> Receipts:
+        return Receipts(self.path, self.state / "receipts", self.scratch)
+
+    @property
+    def staged(self) -> Receipts:
+        """For the first pass of a repository-level run."""
+        return Receipts(self.path, self.state / "staged", self.scratch)
+
+    def lock(self) -> FileLock:
+        return FileLock(self.state / "lock")
+
+    def refuse_foreign_files(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise FimError(f"The output {self.path} is a file. Give -o a folder.")
+        taken = [name for name in _top_level_files() if os.path.lexists(self.path / name)]
+        if os.path.lexists(self.data) and not _is_empty_folder(self.data):
+            taken.append("data")
+        if taken and not self.record_path.exists():
+            raise FimError(
+                f"{self.path} already holds {taken[0]}, and no record of a run that wrote it. Nothing was "
+                "overwritten. Choose a new or empty folder."
+            )
+
+    def release(self) -> None:
+        """Undo a claim under which nothing was finished, so that a corrected command can have the folder."""
+        for name in _top_level_files():
+            (self.path / name).unlink(missing_ok=True)
+        for shard in self.data.glob("part-*"):
+            shard.unlink()
+        shutil.rmtree(self.state)
+        for folder in (self.data, self.path):
+            if _is_empty_folder(folder) and folder != Path.cwd():
+                folder.rmdir()
+
+    def manifest(self) -> dict[str, Any]:
+        if self.manifest_path.exists():
+            return read_stored(self.manifest_path, MANIFEST, ("settings", "special_ids", "stats", "shards"))
+        if self.state.is_dir():
+            raise FimError(f"The run in {self.path} is unfinished. Run the same command again to resume it.")
+        raise FimError(f"{self.path} has no manifest.json. Give a folder that `fim transform` wrote.")
+
+    def is_complete(self) -> bool:
+        return self.manifest_path.exists() and are_present(self.path, shard_files(self.manifest()["shards"]))
+
+
+def shard_files(shards: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The files of a manifest's shards, indexes included."""
+    files = []
+    for shard in shards:
+        files.append(shard)
+        if "index" in shard:
+            files.append(shard["index"])
+    return files
+
+
+def read_stored(path: Path, stored_format: StoredFormat, keys: Sequence[str]) -> dict[str, Any]:
+    """One of the folder's records, in today's version. It must have these keys."""
+    try:
+        record = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise _damaged(path, str(error)) from None
+    if not isinstance(record, dict) or "format_version" not in record:
+        raise _damaged(path, "it has no format version")
+    record = stored_format.upgrade(record, path)
+    for key in keys:
+        if key not in record:
+            raise _damaged(path, f"it has no {key!r}")
+    return record
+
+
+def _damaged(path: Path, cause: str) -> FimError:
+    return FimError(f"{path} is damaged, or not from `fim transform` ({cause}). {START_OVER}")
+
+
+def _top_level_files() -> list[str]:
+    return ["README.md", "manifest.json", *TOKENIZER_FILES, *(f"{name}.jsonl" for name in list_names())]
+
+
+def _is_empty_folder(path: Path) -> bool:
+    return path.is_dir() and not any(path.iterdir())

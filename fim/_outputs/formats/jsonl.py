@@ -1,0 +1,38 @@
+"""JSON Lines shards."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from fim._outputs.formats.base import Columns, OutputFormat, WriteBatch
+from fim._packing.makers import Content, OutputRow
+
+
+class JsonLines(OutputFormat):
+    suffixes = (".jsonl",)
+
+    @contextlib.contextmanager
+    def writing(self, files: Sequence[IO[bytes]], columns: Columns) -> Iterator[WriteBatch]:
+        (file,) = files
+
+        def write(rows: list[OutputRow]) -> None:
+            for row in rows:
+                content = row.content if isinstance(row.content, str) else row.content.tolist()
+                record = {columns.content: content, **row.kept}
+                file.write(json.dumps(record, separators=(",", ":"), default=str).encode() + b"\n")
+
+        yield write
+
+    def read(self, path: Path, column: str) -> Iterator[Content]:
+        with path.open("rb") as file:  # not the reader of inputs, since a row of ids may pass its size limit
+            for line in file:
+                content = json.loads(line)[column]
+                yield content if column == "text" else np.array(content, np.intc).data
+
+    def can_hold(self, column_type: pa.DataType) -> bool:
+        return "binary" not in str(column_type)

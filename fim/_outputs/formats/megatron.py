@@ -1,0 +1,62 @@
+"""Megatron's indexed datasets. Each row is one sequence and one document."""
+
+import contextlib
+import struct
+from array import array
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import numpy.typing as npt
+
+from fim._outputs.formats.base import Columns, OutputFormat, WriteBatch
+from fim._packing.makers import Content, OutputRow
+
+_HEADER = struct.Struct("<9sQBQQ")  # magic, version, type code, sequences, documents + 1
+_MAGIC = b"MMIDIDX\0\0"
+_VERSION = 1
+_UINT16, _INT32 = 8, 4  # Megatron's codes for them
+_TYPES: dict[int, np.dtype[Any]] = {_UINT16: np.dtype("<u2"), _INT32: np.dtype("<i4")}
+
+
+class Megatron(OutputFormat):
+    suffixes = (".bin", ".idx")
+    ids_only = True
+    loads_in_datasets = False
+
+    @contextlib.contextmanager
+    def writing(self, files: Sequence[IO[bytes]], columns: Columns) -> Iterator[WriteBatch]:
+        data_file, index_file = files
+        type_code = _UINT16 if columns.vocab_size < 65500 else _INT32  # Megatron's own choice
+        lengths = array("q")
+
+        def write(rows: list[OutputRow]) -> None:
+            contents: list[Any] = [row.content for row in rows]
+            data_file.write(np.frombuffer(b"".join(contents), np.intc).astype(_TYPES[type_code]).tobytes())
+            lengths.extend(map(len, contents))
+
+        yield write
+        index_file.write(_index(type_code, np.asarray(lengths)))
+
+    def read(self, path: Path, column: str) -> Iterator[Content]:
+        index = path.with_suffix(".idx").read_bytes()
+        try:
+            _, _, type_code, count, _ = _HEADER.unpack_from(index)
+        except struct.error as error:
+            raise ValueError(error) from None
+        lengths = np.frombuffer(index, "<i4", count, _HEADER.size)
+        id_type = _TYPES[type_code]
+        if index != _index(type_code, lengths) or path.stat().st_size != lengths.sum() * id_type.itemsize:
+            raise ValueError("its index does not describe it")
+        with path.open("rb") as file:
+            for length in lengths.tolist():
+                yield np.frombuffer(file.read(length * id_type.itemsize), id_type).astype(np.intc).data
+
+
+def _index(type_code: int, lengths: npt.NDArray[np.integer]) -> bytes:
+    count = len(lengths)
+    byte_offsets = (np.cumsum(lengths, dtype=np.int64) - lengths) * _TYPES[type_code].itemsize
+    document_starts = np.arange(count + 1, dtype="<i8")
+    header = _HEADER.pack(_MAGIC, _VERSION, type_code, count, count + 1)
+    return header + lengths.astype("<i4").tobytes() + byte_offsets.astype("<i8").tobytes() + document_starts.tobytes()

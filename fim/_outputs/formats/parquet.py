@@ -1,0 +1,60 @@
+"""Parquet shards, with one row group a batch."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fim._base.tables import open_parquet
+from fim._outputs.formats.base import Columns, OutputFormat, WriteBatch
+from fim._packing.makers import Content, OutputRow
+
+_IDS = pa.list_(pa.field("item", pa.int32(), nullable=False))
+_READ_BATCH = 64
+
+
+class Parquet(OutputFormat):
+    suffixes = (".parquet",)
+    has_column_types = True
+
+    @contextlib.contextmanager
+    def writing(self, files: Sequence[IO[bytes]], columns: Columns) -> Iterator[WriteBatch]:
+        (file,) = files
+        content_type = pa.string() if columns.content == "text" else _IDS
+        schema = pa.schema([pa.field(columns.content, content_type, nullable=False), *columns.kept])
+        writer = pq.ParquetWriter(file, schema, compression="snappy", use_dictionary=False, write_statistics=False)
+
+        def write(rows: list[OutputRow]) -> None:
+            contents = [row.content for row in rows]
+            content = pa.array(contents, pa.string()) if columns.content == "text" else _id_lists(contents)
+            kept = [pa.array([row.kept[field.name] for row in rows], field.type) for field in columns.kept]
+            writer.write_batch(pa.RecordBatch.from_arrays([content, *kept], schema=schema))
+
+        try:
+            yield write
+            writer.close()
+        except BaseException:
+            with contextlib.suppress(OSError, pa.ArrowException):
+                writer.close()
+            writer.is_open = False  # or it would try to write again when collected
+            raise
+
+    def read(self, path: Path, column: str) -> Iterator[Content]:
+        with open_parquet(str(path)) as file:
+            for batch in file.iter_batches(_READ_BATCH, columns=[column], use_threads=False):
+                for row in batch.column(column):
+                    yield row.as_py() if column == "text" else np.from_dlpack(row.values).astype(np.intc).data
+
+    def can_hold(self, column_type: pa.DataType) -> bool:
+        return "struct<>" not in str(column_type)
+
+
+def _id_lists(rows: list[Any]) -> pa.Array:
+    """Built from buffers, because `pa.array` would load pandas. None is the absent bitmap of nulls."""
+    offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+    values = pa.Array.from_buffers(pa.int32(), int(offsets[-1]), [None, pa.py_buffer(b"".join(rows))])
+    return pa.Array.from_buffers(_IDS, len(rows), [None, pa.py_buffer(offsets)], children=[values])

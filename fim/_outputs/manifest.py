@@ -1,0 +1,55 @@
+"""The manifest, which describes a finished run and marks it as finished."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from fim._base.files import write_json
+from fim._outputs.card import write_card
+from fim._outputs.folder import MANIFEST, Folder
+from fim._outputs.receipts import Receipt
+from fim._outputs.shard import EXAMPLES_KEPT
+from fim._outputs.statistics import count_examples, summarise
+from fim._outputs.tokenizer_files import saved_checksums
+from fim._packing.examples import ExampleBuilder
+from fim._version import __version__
+
+
+def write_manifest(
+    folder: Folder,
+    settings: dict[str, Any],
+    grammars: dict[str, str],
+    builder: ExampleBuilder | None,
+    counts: Counter[str],
+    receipts: Sequence[Receipt],
+) -> None:
+    """The card goes first, since nothing may be left to do once there is a manifest."""
+    shards: list[dict[str, Any]] = []
+    examples: list[dict[str, int]] = []
+    for unit, receipt in enumerate(receipts):
+        if receipt["files"]:
+            for example in receipt["examples"][: EXAMPLES_KEPT - len(examples)]:
+                examples.append({"shard": len(shards), **example})
+            shards.append(_shard_entry(unit, receipt))
+    manifest = {
+        "fim_version": __version__,
+        "settings": settings,
+        "grammars": grammars,
+        "special_ids": dict(builder.special) if builder else None,
+        "vocab_size": builder.tokenizer.size if builder else None,
+        "stats": summarise(counts),
+        "shards": shards,
+        "examples": examples,
+        "tokenizer_files": saved_checksums(folder),
+    }
+    write_card(folder, manifest)
+    write_json(folder.manifest_path, MANIFEST.stamp(manifest), folder.scratch)
+
+
+def _shard_entry(unit: int, receipt: Receipt) -> dict[str, Any]:
+    data_file, *index_files = receipt["files"]
+    stats: Counter[str] = Counter(receipt["stats"])
+    entry = {**data_file, "unit": unit, "rows": stats["rows"], "examples": count_examples(stats)}
+    if index_files:
+        (entry["index"],) = index_files
+    return entry

@@ -1,0 +1,1 @@
+"""Examples as ids, and the ways to make rows of them."""

@@ -1,0 +1,173 @@
+"""Transforming a row that someone else packed, without changing its length."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from fim._base.errors import FimError
+from fim._core.blocks import Block
+from fim._core.draws import Key, draw, fingerprint
+from fim._core.layout import SENTINELS
+from fim._packing.examples import ExampleBuilder
+from fim._packing.tokenized import Tokenized
+from fim._syntax.languages import language_of_path
+from fim._vocab.ids import Ids, join
+from fim._vocab.tokenizer import LossyText, Tokenizer
+
+
+class _Fragment(NamedTuple):
+    """The text between two control tokens."""
+
+    ids: Ids
+    opener: int | None  # the control token before it; None at the row's start
+    closer: Ids  # the one after it; empty at the row's end
+
+
+class _Characters(NamedTuple):
+    """A fragment's whole characters, and the positions of the tokens that spell them."""
+
+    text: str
+    start: int
+    stop: int
+
+
+def transform_row(builder: ExampleBuilder, row: npt.ArrayLike, key: Key) -> npt.NDArray[Any]:
+    given = builder.tokenizer.checked("row", row)
+    ids = given.astype(np.intc).data
+    controls = builder.tokenizer.controls(ids)
+    size = _size_without_padding(builder, ids, controls)
+    controls = [position for position in controls if position < size]
+    _refuse_sentinels(builder, ids, controls)
+
+    unpadded = ids[:size]
+    parts = []
+    free = len(ids)  # padding is free room
+    start = 0
+    for index, stop in enumerate([*controls, size]):
+        fragment = _Fragment(unpadded[start:stop], ids[start - 1] if start else None, unpadded[stop : stop + 1])
+        later_controls = max(0, len(controls) - index - 1)  # these keep their places
+        room = free - later_controls
+        part = _example(builder, fragment, room, key)
+        if part is None:
+            part = _plain(builder.tokenizer, fragment, room)
+        parts.append(part)
+        free -= len(part)
+        start = stop + 1
+    parts += [builder.token("pad")] * free
+    return np.frombuffer(b"".join(parts), np.intc).astype(_result_type(given, builder.tokenizer.size))
+
+
+def _size_without_padding(builder: ExampleBuilder, ids: Ids, controls: list[int]) -> int:
+    pad = builder.special["pad"]
+    size = len(ids)
+    for position in reversed(controls):
+        if position != size - 1 or ids[position] != pad:
+            break
+        size = position
+    if size < len(ids) and pad == builder.special["end"]:
+        size += 1  # the first of them closes the last document
+    return size
+
+
+def _plain(tokenizer: Tokenizer, fragment: _Fragment, room: int) -> Ids:
+    """As much of the fragment as fits. No character is cut before a control token."""
+    ids, _, closer = fragment
+    kept = room - len(closer)
+    if len(closer):
+        while 0 < kept < len(ids) and tokenizer.starts_inside[ids[kept]]:
+            kept -= 1
+    return join([ids[:kept], closer])
+
+
+def _example(builder: ExampleBuilder, fragment: _Fragment, room: int, key: Key) -> Ids | None:
+    """The fragment and its closer as an example within `room`, or None where it stays plain."""
+    closes = _closing_role(builder, fragment)
+    if not closes or not len(fragment.ids):
+        return None
+    # Drawn from the ids, so that a fragment which stays plain is never decoded.
+    draws = draw(fingerprint(builder.transform.seed, key, fragment.ids.tobytes()))
+    if not builder.splitter.wants_example(draws):
+        return None
+    characters = _whole_characters(builder.tokenizer, fragment.ids)
+    if characters is None:
+        return None
+    source = _tokenized(builder, fragment, characters, closes)
+    if source is None:
+        return None
+    earlier = fragment.ids[: characters.start]  # these finish a character that the previous row began
+    try:
+        fitted = builder.fit(source, 0, room - len(earlier), draws, with_bos=False, closes_early=closes)
+    except LossyText:
+        return None
+    return join([earlier, fitted.example.ids]) if fitted else None
+
+
+def _closing_role(builder: ExampleBuilder, fragment: _Fragment) -> str | None:
+    """None for metadata: a repository's name, and text that runs into any other control token."""
+    special = builder.special
+    if fragment.opener is not None and fragment.opener == special.get("repo"):
+        return None
+    if not len(fragment.closer):
+        return "end"
+    for role in ("end", "file"):
+        if fragment.closer[0] == special.get(role):
+            return role
+    return None
+
+
+def _whole_characters(tokenizer: Tokenizer, ids: Ids) -> _Characters | None:
+    """None where the ids are not UTF-8, apart from a character that either end cuts."""
+    start, stop = 0, len(ids)
+    while start < stop and tokenizer.starts_inside[ids[start]]:
+        start += 1
+    while True:
+        try:
+            return _Characters(tokenizer.decode(ids[start:stop]).decode(), start, stop)
+        except UnicodeDecodeError as error:
+            if error.reason != "unexpected end of data":
+                return None
+            stop -= 1
+
+
+def _tokenized(builder: ExampleBuilder, fragment: _Fragment, characters: _Characters, closes: str) -> Tokenized | None:
+    """The characters as a block, or None where no middle may take any of them."""
+    text = characters.text
+    is_spaced = bool(builder.space) and fragment.opener is not None and text.startswith(" ")
+    if is_spaced:
+        text = text.removeprefix(" ")
+    pinned = text.find("\n") + 1 if _opens_with_metadata(builder, fragment) else 0
+    if len(text) <= pinned:
+        return None
+    language = language_of_path(text[: pinned - 1]) if pinned else None
+    block = Block(text, b"", opens=(), closes=closes, pinned=pinned, language=language)
+    ids = join([fragment.ids[characters.start : characters.stop], builder.token(closes)])
+    return Tokenized(block, ids, builder.tokenizer, is_spaced)
+
+
+def _opens_with_metadata(builder: ExampleBuilder, fragment: _Fragment) -> bool:
+    """After a file separator, or a token such as StarCoder's <filename>, the first line is not code."""
+    if fragment.opener is None:
+        return False
+    before_code = ["end", "bos", "pad"]
+    if not builder.transform.preset.path:
+        before_code.append("file")
+    return fragment.opener not in [builder.special.get(role) for role in before_code]
+
+
+def _result_type(given: npt.NDArray[Any], vocabulary_size: int) -> npt.DTypeLike:
+    """The row's own integer type, unless a sentinel would not fit in it."""
+    value_bits = 8 * given.itemsize - 1 if given.dtype.kind == "i" else 8 * given.itemsize
+    if given.size and vocabulary_size <= 2**value_bits:
+        return given.dtype
+    return np.int64
+
+
+def _refuse_sentinels(builder: ExampleBuilder, ids: Ids, controls: list[int]) -> None:
+    sentinels = {builder.special.get(role) for role in SENTINELS.values()}
+    for position in controls:
+        if ids[position] in sentinels:
+            raise FimError(
+                f"row[{position}] is the sentinel {ids[position]}, so the row was transformed already. Give plain "
+                "rows, or train on this data without a second transform."
+            )

@@ -1,0 +1,120 @@
+"""The FIM transform on token ids."""
+
+import functools
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from fim._base.errors import FimError, brief
+from fim._base.values import string
+from fim._core.documents import DocumentLike
+from fim._core.draws import Key
+from fim._core.transform import Transform
+from fim._packing.context import transform_row
+from fim._packing.examples import ExampleBuilder
+from fim._vocab.ids import join
+
+
+class Encoder:
+    """Applies a `Transform` and encodes the result. Sentinels are inserted as ids, never as text.
+
+    Args:
+        transform: The settings of the transform.
+        tokenizer: The name of a tiktoken encoding or a Hub model, a tokenizer.json or its folder, "bytes", or a
+            tiktoken or Hugging Face object, which is not modified. Without one it is GPT-2's with the sentinels
+            appended.
+        add_sentinels: Append the preset's tokens that the vocabulary lacks, in place of refusing it.
+
+    >>> Encoder(Transform(rate=0), "bytes").document("hi").tolist()
+    [104, 105, 259]
+    """
+
+    def __init__(self, transform: Transform, tokenizer: Any = None, *, add_sentinels: bool = False) -> None:
+        if not isinstance(transform, Transform):
+            raise FimError(f"transform is {brief(transform)}; give a fim.Transform.")
+        self._builder = ExampleBuilder(transform, tokenizer, add_sentinels)
+
+    @property
+    def transform(self) -> Transform:
+        """The transform that it applies."""
+        return self._builder.transform
+
+    @property
+    def special_ids(self) -> Mapping[str, int]:
+        """Ids by role: prefix, suffix, middle, end and pad, and the others that the preset has."""
+        return MappingProxyType(self._builder.special)
+
+    @property
+    def stop_ids(self) -> tuple[int, ...]:
+        """The ids of the preset's `stop_tokens` that the vocabulary has. Each one ends a middle."""
+        found = map(self._builder.vocabulary.find, self._builder.splitter.formatter.controls)
+        return tuple(number for number in found if number is not None)
+
+    @property
+    def vocab_size(self) -> int:
+        """How many rows a model's embedding needs, appended sentinels included."""
+        return self._builder.tokenizer.size
+
+    def document(self, text: DocumentLike, key: Key = None) -> npt.NDArray[np.int64]:
+        """One document's ids, with BOS where the preset has one, and the end token.
+
+        Args:
+            text: A string, a record with a text, content or code field, or a `Repository`.
+            key: Another key, such as the epoch, gives other cuts.
+        """
+        builder = self._builder
+        parts = [builder.whole(block).ids for block in builder.blocks(text, key)]
+        if not parts:
+            parts = [builder.token("bos"), builder.token("end")]
+        return np.array(join(parts), np.int64)
+
+    def context(self, row: npt.ArrayLike, key: Key = None) -> npt.NDArray[Any]:
+        """Transforms the fragments of a row that is already packed, and returns as many ids.
+
+        Room for the sentinels comes from the source-order tail of the row, never from a middle. Every
+        end token and file separator is kept.
+
+        Args:
+            row: Plain ids from this tokenizer, as a list or a 1-D array.
+            key: Another key, such as the epoch and the row's index, gives other cuts.
+        """
+        return transform_row(self._builder, row, key)
+
+    def prompt(self, prefix: str, suffix: str, order: str | None = None) -> npt.NDArray[np.int64]:
+        """The ids after which a model writes the middle, with BOS where the preset has one.
+
+        Args:
+            prefix: The text before the cursor.
+            suffix: The text after it.
+            order: "psm" or "spm". Without it, PSM where the family has that layout.
+        """
+        string("prefix", prefix)
+        string("suffix", suffix)
+        order = self._builder.splitter.formatter.order(order)
+        return np.array(self._builder.prompt(prefix, suffix, order), np.int64)
+
+    def decode(self, ids: npt.ArrayLike) -> str:
+        """The text that these ids spell, with no space added or cleaned away.
+
+        Control tokens spell nothing, and bytes that are not UTF-8 become U+FFFD.
+
+        Args:
+            ids: Ids from this tokenizer, such as a model's middle, as a list or a 1-D array.
+        """
+        tokenizer = self._builder.tokenizer
+        return tokenizer.decode(tokenizer.checked("ids", ids).astype(np.intc).data).decode(errors="replace")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rebuild = functools.partial(Encoder, add_sentinels=self._builder.adds_sentinels)
+        return rebuild, (self.transform, self._builder.vocabulary.source)
+
+    def __repr__(self) -> str:
+        return f"Encoder({self.transform.preset.name!r}, tokenizer={self._builder.vocabulary.name!r})"
+
+
+def builder_of(encoder: Encoder) -> ExampleBuilder:
+    """The machinery behind an encoder, for the loaders that users give one to."""
+    return encoder._builder  # noqa: SLF001

@@ -1,0 +1,205 @@
+"""Building one FIM example as ids: for a whole block, or for as much of it as fits a row."""
+
+from bisect import bisect_left
+from typing import Any, NamedTuple
+
+from fim._base.text import without_surrogates
+from fim._core.blocks import Block
+from fim._core.documents import Group, document_from
+from fim._core.draws import Draws, Key, draw
+from fim._core.layout import LAYOUTS, PIECES, SENTINELS, adjoins, arrange
+from fim._core.splitter import Splitter
+from fim._core.transform import Transform
+from fim._packing.rows import Mark
+from fim._packing.tokenized import Tokenized
+from fim._vocab.ids import NO_IDS, Ids, ids_of, join
+from fim._vocab.load import DEFAULT_TOKENIZER, load_vocabulary
+from fim._vocab.sentinels import bind, require_tokens
+from fim._vocab.tokenizer import Tokenizer
+
+# Raised whenever the same settings would give other ids, so that old runs and states are not continued.
+ALGORITHM = 1
+
+
+class Encoded(NamedTuple):
+    ids: Ids
+    mark: Mark | None = None  # None for plain text
+
+
+class Fitted(NamedTuple):
+    """An example that fits its room, and the position in its block at which its text stops."""
+
+    example: Encoded
+    stop: int
+
+
+class _Front(NamedTuple):
+    """The parts of an example that do not depend on where its suffix ends."""
+
+    lead: Ids  # BOS, and a path that goes outside the prefix
+    prefix: Ids
+    middle: Ids
+    order: str
+    span: str
+    suffix_offset: int
+
+
+class _Suffix(NamedTuple):
+    ids: Ids
+    stop: int  # a position in the block
+
+
+class ExampleBuilder:
+    """A transform bound to a tokenizer. The arguments are those of `Encoder`."""
+
+    def __init__(self, transform: Transform, tokenizer: Any, add_sentinels: bool) -> None:
+        preset = transform.preset
+        self.transform = transform
+        self.splitter = Splitter(transform)
+        self.vocabulary = load_vocabulary(DEFAULT_TOKENIZER if tokenizer is None else tokenizer)
+        self.adds_sentinels = add_sentinels or tokenizer is None or self.vocabulary.library == "bytes"
+        self.special = bind(self.vocabulary, preset, self.adds_sentinels)
+        self.tokenizer = Tokenizer(self.vocabulary)
+        # What goes before a document and before a prefix.
+        self.space = " " if self.vocabulary.implicit_space and preset.leading_space else ""
+
+        self._tokens = {role: ids_of([number]) for role, number in self.special.items()}
+        self._sentinels = {slot: self.token(role) for slot, role in SENTINELS.items()}
+        self._middle_end = self.token("middle_end")
+        self._layouts = self.splitter.formatter.layouts
+        self._joint_orders = {order for order, layout in self._layouts.items() if preset.joint and adjoins(layout)}
+        # By order: how many tokens an example adds to its text, counting the closing one and not BOS.
+        self.overhead = {}
+        for order, layout in self._layouts.items():
+            sentinels = [slot for slot in LAYOUTS[layout] if slot not in PIECES]
+            self.overhead[order] = len(sentinels) + len(self._middle_end) + 1
+
+    def token(self, role: str) -> Ids:
+        """The token that plays this role, or no ids where the preset has none."""
+        return self._tokens.get(role, NO_IDS)
+
+    def require_files(self) -> None:
+        preset = self.transform.preset
+        self.splitter.formatter.require_files()
+        require_tokens(self.vocabulary, preset, [token for token in (preset.repo, preset.file) if token])
+
+    def blocks(self, given: object, key: Key) -> list[Block]:
+        """The blocks of a user's document, ready to encode. A null has none."""
+        document = document_from(given)
+        if document is None:
+            return []
+        if isinstance(document, Group):
+            self.require_files()
+        return [block._replace(text=without_surrogates(block.text)) for block in self.splitter.blocks(document, key)]
+
+    def plain(self, block: Block) -> Ids:
+        text = self.space + block.text if self._is_spaced(block) else block.text
+        return join([*map(self.token, block.opens), self.tokenizer.encode(text), self._tokens[block.closes]])
+
+    def tokenized(self, block: Block) -> Tokenized:
+        return Tokenized(block, self.plain(block), self.tokenizer, self._is_spaced(block))
+
+    def whole(self, block: Block) -> Encoded:
+        """A block at document level."""
+        draws = draw(block.seed)
+        if block.fixed or not self.splitter.wants_example(draws):
+            return Encoded(self.plain(block))
+        source = self.tokenized(block) if self.splitter.needs_tokens else None
+        return self.between(block, source, 0, len(block.text), draws, with_bos="bos" in block.opens)
+
+    def between(
+        self, block: Block, source: Tokenized | None, start: int, stop: int, draws: Draws, with_bos: bool
+    ) -> Encoded:
+        """The example for exactly the characters start..stop-1, however long it turns out."""
+        front = self._front(block, source, start, stop, draws, self.splitter.order(draws), with_bos)
+        suffix = self.tokenizer.encode(block.text[front.suffix_offset : stop])
+        return self._join(front, suffix, block.closes)
+
+    def fit(
+        self, source: Tokenized, position: int, room: int, draws: Draws, with_bos: bool, closes_early: str = "end"
+    ) -> Fitted | None:
+        """The example for the longest fragment from `position` that fits in `room` ids.
+
+        A piece encoded alone may take more tokens than it did within the block. So the prefix and the middle are
+        cut from a fragment that would just fill the room, and the suffix gets what they leave. Only if that is
+        less than nothing is the fragment shortened and cut again. `closes_early` is the role of the token that
+        closes an example which stops before its block does.
+        """
+        block, offsets = source.block, source.offsets
+        start = offsets[position]
+        code_start = max(start, block.pinned)
+        order = self.splitter.order(draws)
+        text_room = room - self.overhead[order]
+        # BOS may be counted both in the room and in the fragment. The suffix takes up that slack.
+        end = source.boundary(position + text_room)
+        while offsets[end] > code_start:
+            front = self._front(block, source, start, offsets[end], draws, order, with_bos)
+            suffix_room = text_room - len(front.lead) - len(front.prefix) - len(front.middle)
+            suffix = self._suffix(source, position, front.suffix_offset, code_start, suffix_room)
+            if suffix:
+                closes = block.closes if suffix.stop == source.last else closes_early
+                return Fitted(self._join(front, suffix.ids, closes), suffix.stop)
+            excess = max(-suffix_room, 1)
+            end = source.boundary(end - excess)
+        return None
+
+    def prompt(self, prefix: str, suffix: str, order: str) -> Ids:
+        """The ids after which a model writes the middle."""
+        layout = self.splitter.formatter.layout(order)
+        prefix_ids = self.tokenizer.encode(self.space + prefix if prefix else "")
+        parts = arrange(layout, self._sentinels, prefix_ids, NO_IDS, self.tokenizer.encode(suffix))
+        return join([self.token("bos"), *parts])
+
+    def _is_spaced(self, block: Block) -> bool:
+        return bool(self.space and block.text and block.opens == ("bos",))
+
+    def _front(
+        self, block: Block, source: Tokenized | None, start: int, stop: int, draws: Draws, order: str, with_bos: bool
+    ) -> _Front:
+        """Cuts the characters start..stop-1, and encodes all but the suffix."""
+        text, encode = block.text, self.tokenizer.encode
+        code_start = max(start, block.pinned)
+        cut, span = self.splitter.cut(block, code_start, stop, draws, source.token_starts if source else None)
+        lead = self.token("bos") if with_bos else NO_IDS
+        prefix_start = start
+        if start < code_start and self.transform.preset.path == "outside":
+            lead = join([lead, encode(text[start:code_start])])
+            prefix_start = code_start
+        prefix = self.space + text[prefix_start : cut.start] if prefix_start < cut.start else ""
+        middle = text[cut.start : cut.stop]
+        if order not in self._joint_orders:
+            return _Front(lead, encode(prefix), encode(middle), order, span, cut.stop)
+        both = encode(prefix + middle)
+        prefix_size = self.tokenizer.tokens_within(both, len(prefix))  # a token across the cut is the middle's
+        return _Front(lead, both[:prefix_size], both[prefix_size:], order, span, cut.stop)
+
+    def _suffix(self, source: Tokenized, position: int, start: int, code_start: int, room: int) -> _Suffix | None:
+        """The suffix from offset `start` that best fills `room`, and ends where the block's own tokens carry on.
+
+        Each try moves the end by as many tokens as the last one had to spare, until an end comes round again.
+        """
+        offsets = source.offsets
+        first = bisect_left(offsets, start, position)
+        end = first + room
+        if offsets[first] > start:  # the cut split a token, whose rest needs room too
+            end -= 1
+        end = source.boundary(end)
+        best = None
+        tried = []
+        while end not in tried and offsets[end] >= start and offsets[end] > code_start:
+            tried.append(end)
+            ids = self.tokenizer.encode(source.block.text[start : offsets[end]])
+            spare = room - len(ids)
+            if spare == 0:
+                return _Suffix(ids, end)
+            if spare > 0 and (best is None or end > best.stop):
+                best = _Suffix(ids, end)
+            end = source.boundary(end + spare)
+        return best
+
+    def _join(self, front: _Front, suffix: Ids, closes: str) -> Encoded:
+        lead, prefix, middle, order, span, _ = front
+        parts = arrange(self._layouts[order], self._sentinels, prefix, middle, suffix)
+        ids = join([lead, *parts, self._middle_end, self._tokens[closes]])
+        middle_start = len(ids) - 1 - len(self._middle_end) - len(middle)  # every layout has the middle last
+        return Encoded(ids, Mark(0, middle_start, len(ids), order, span, (len(prefix), len(middle), len(suffix))))

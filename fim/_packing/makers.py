@@ -1,0 +1,90 @@
+"""Row makers: documents in, output rows out. Each adds what it does to `stats`."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Protocol, TypeAlias
+
+from fim._base.records import Record
+from fim._core.documents import Document, Group
+from fim._core.splitter import Splitter
+from fim._packing.examples import ExampleBuilder
+from fim._packing.filler import Packing, RowFiller
+from fim._packing.rows import Mark
+from fim._vocab.ids import Ids, join
+
+Content: TypeAlias = "str | Ids"
+Documents = Iterable[Document | Group]
+
+
+class OutputRow(NamedTuple):
+    content: Content
+    kept: Record
+    marks: list[Mark]
+
+
+class RowMaker(Protocol):
+    def rows(self, documents: Documents, stats: Counter[str]) -> Iterator[OutputRow]: ...
+
+
+class TextRows:
+    """One row of text a document."""
+
+    def __init__(self, splitter: Splitter) -> None:
+        self._splitter = splitter
+
+    def rows(self, documents: Documents, stats: Counter[str]) -> Iterator[OutputRow]:
+        for document in documents:
+            parts = []
+            marks = []
+            start = 0
+            for block in self._splitter.blocks(document):
+                written = self._splitter.write(block)
+                if not block.fixed:
+                    stats["fragments"] += 1
+                if written.spelled:
+                    stats["spelled_documents"] += 1
+                stop = start + len(written.text)
+                if written.split:
+                    prefix, middle, suffix, order = written.split
+                    middle_start = start + written.middle_stop - len(middle)
+                    sizes = len(prefix), len(middle), len(suffix)
+                    marks.append(Mark(start, middle_start, stop, order, written.span, sizes))
+                parts.append(written.text)
+                start = stop
+            yield OutputRow("".join(parts), document.kept, marks)
+
+
+class IdRows:
+    """One row of ids a document."""
+
+    def __init__(self, builder: ExampleBuilder) -> None:
+        self._builder = builder
+
+    def rows(self, documents: Documents, stats: Counter[str]) -> Iterator[OutputRow]:
+        for document in documents:
+            parts = []
+            marks = []
+            start = 0
+            for block in self._builder.splitter.blocks(document):
+                ids, mark = self._builder.whole(block)
+                if not block.fixed:
+                    stats["fragments"] += 1
+                if mark:
+                    marks.append(mark.moved(start))
+                parts.append(ids)
+                start += len(ids)
+            yield OutputRow(join(parts), document.kept, marks)
+
+
+class PackedRows:
+    """Rows of one length, which mix documents and so keep no columns."""
+
+    def __init__(self, builder: ExampleBuilder, packing: Packing) -> None:
+        packing.require_room(builder)
+        self._builder = builder
+        self._packing = packing
+
+    def rows(self, documents: Documents, stats: Counter[str]) -> Iterator[OutputRow]:
+        blocks = (block for document in documents for block in self._builder.splitter.blocks(document))
+        for row in RowFiller(self._builder, self._packing, stats).rows(blocks):
+            yield OutputRow(row.ids, {}, row.marks)

@@ -1,0 +1,115 @@
+"""One loader worker's share of an epoch, and each rank's turn within it.
+
+A sequence is packed in stretches whose size depends on the data alone, so its rows are the same for any
+number of workers. Every rank packs the same rows and keeps its own turn: that costs some tokenising, and
+lets all ranks end together without talking to each other.
+"""
+
+import copy
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from fim._packing.examples import ExampleBuilder
+from fim._packing.filler import Packing
+from fim._packing.rows import Row
+from fim._packing.states import STATE, loader_identity
+from fim._packing.stream import RowStream, blocks_of_item
+
+# Stored states depend on these three, through the size of a stretch.
+_SAMPLED_DOCUMENTS = 64
+_CHARACTERS_A_SLOT = 512  # per id of row length: some 150 rows a stretch, of which the last is padded
+_CHARACTERS_A_BLOCK = 3  # stands for its end token
+
+
+class Member(NamedTuple):
+    """One of several loader workers, or of several ranks."""
+
+    number: int
+    total: int
+
+
+def is_stream(texts: object) -> bool:
+    """Whether it is a streaming `datasets` source, which divides itself among loader workers."""
+    return any(
+        kind.__name__ in ("IterableDataset", "IterableColumn") and kind.__module__.startswith("datasets.")
+        for kind in type(texts).__mro__
+    )
+
+
+def is_sequence(texts: object) -> bool:
+    is_torch_stream = any(kind.__name__ == "IterableDataset" for kind in type(texts).__mro__)
+    return hasattr(texts, "__len__") and hasattr(texts, "__getitem__") and not (is_torch_stream or is_stream(texts))
+
+
+class Share:
+    def __init__(self, texts: Any, builder: ExampleBuilder, packing: Packing, epoch: int, worker: Member) -> None:
+        self.epoch = epoch
+        self._texts = texts
+        self._builder = builder
+        self._packing = packing
+        self._workers = worker.total
+        self._stretch = worker.number  # the one in progress; a source that is no sequence is one stretch a worker
+        self._stretch_size = self._measure_stretch() if is_sequence(texts) else None
+        self._stream = self._open_stretch()
+
+    def turns(self, rank: Member) -> Iterator[Row]:
+        rows = self._rows()
+        while turn := list(itertools.islice(rows, rank.total)):
+            if rank.number < len(turn):
+                yield turn[rank.number]
+            else:
+                yield self._padding_row()
+
+    def identity(self) -> dict[str, Any]:
+        return loader_identity(self._builder, self._packing, None) | {
+            "documents": None if self._stretch_size is None else len(self._texts),
+            "documents_in_a_stretch": self._stretch_size,
+            "workers": self._workers,
+        }
+
+    def state(self) -> dict[str, Any]:
+        return STATE.stamp(
+            {"identity": self.identity(), "epoch": self.epoch, "stretch": self._stretch, "packer": self._stream.state()}
+        )
+
+    def load(self, state: Mapping[str, Any]) -> None:
+        self._stretch = state["stretch"]
+        self._stream = self._open_stretch()
+        self._stream.load(state["packer"])
+
+    def _rows(self) -> Iterator[Row]:
+        while True:
+            yield from self._stream
+            next_stretch = self._stretch + self._workers
+            if self._stretch_size is None or next_stretch * self._stretch_size >= len(self._texts):
+                return
+            self._stretch = next_stretch
+            self._stream = self._open_stretch()
+
+    def _open_stretch(self) -> RowStream:
+        if self._stretch_size is None:
+            source = copy.copy(self._texts) if is_stream(self._texts) else self._texts  # a loaded state sticks to it
+            if hasattr(source, "set_epoch"):
+                source.set_epoch(self.epoch)
+            return RowStream(source, self._builder, self._packing, (self.epoch, self._stretch), first_index=0)
+        first = self._stretch * self._stretch_size
+        indices = range(first, min(first + self._stretch_size, len(self._texts)))
+        documents = (self._texts[index] for index in indices)
+        return RowStream(documents, self._builder, self._packing, self.epoch, first_index=first)
+
+    def _measure_stretch(self) -> int:
+        """How many documents make a stretch, from a sample of their lengths."""
+        count = len(self._texts)
+        sample = range(0, count, max(1, count // _SAMPLED_DOCUMENTS))
+        characters = 0
+        for index in sample:
+            for block in blocks_of_item(self._builder, self._texts[index], index, None):
+                characters += len(block.text) + _CHARACTERS_A_BLOCK
+        wanted = _CHARACTERS_A_SLOT * self._packing.length
+        return max(1, wanted * len(sample) // max(characters, 1))
+
+    def _padding_row(self) -> Row:
+        row = Row(self._packing.length)
+        row.pad(self._builder.token("pad"))
+        return row

@@ -1,0 +1,1 @@
+"""The classes of `fim.torch`. Only this package imports PyTorch."""

@@ -1,0 +1,1 @@
+"""Tokenizers: ordinary text to ids and back, and the fast engine."""

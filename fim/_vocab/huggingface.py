@@ -1,0 +1,169 @@
+"""Hugging Face tokenizers: byte-level and SentencePiece-style."""
+
+import functools
+import hashlib
+import re
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import msgspec
+import tokenizers
+
+from fim._base.errors import FimError
+from fim._base.text import SPACE_MARK
+from fim._vocab import pipeline
+from fim._vocab.byte_level import BYTE_TO_CHAR, CHAR_TO_BYTE, added_token
+from fim._vocab.ids import Ids, ids_of
+from fim._vocab.vocabulary import Vocabulary
+
+_BYTE_FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
+# A character that spells no byte becomes one that Latin-1 cannot hold.
+_UNSPELL = dict.fromkeys(range(256), 0xFFFD) | CHAR_TO_BYTE
+_UNICODE_FORMS = {"NFC", "NFD", "NFKC", "NFKD"}
+
+
+class TokenizerJson(NamedTuple):
+    """The content of a tokenizer.json, with the pad token from the configuration beside it."""
+
+    text: str
+    pad: str | None
+
+
+class HfVocabulary(Vocabulary):
+    library = "tokenizers"
+
+    def __init__(self, content: TokenizerJson, name: str) -> None:
+        self.name = name
+        self.source = content
+        self._text = content.text
+        try:
+            self._spec: pipeline.Spec = msgspec.json.decode(content.text)
+            self._entries = _model_entries(self._spec)
+            self.named = {token["content"]: token["id"] for token in self._spec.get("added_tokens") or []}
+        except (msgspec.DecodeError, KeyError, TypeError, RecursionError) as error:
+            raise self._unreadable(error) from None
+        padding = self._spec.get("padding") or {}
+        self.pad = content.pad or padding.get("pad_token")
+        self._is_byte_level = pipeline.is_byte_level(self._spec)
+
+    @property
+    def size(self) -> int:
+        return max(max(self._entries.values()), *self.named.values(), 0) + 1
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self._text.encode()).hexdigest()
+
+    def find(self, token: str) -> int | None:
+        return self.named.get(token, self._entries.get(token))
+
+    def to_json(self) -> str:
+        if not self.appended:
+            return self._text
+        spec = msgspec.json.decode(self._text)
+        self._list_appended_tokens(spec)
+        return msgspec.json.encode(spec).decode()
+
+    def reserve(self, tokens: Collection[str]) -> None:
+        """Edit our copy of the pipeline so that it encodes ordinary text and nothing else."""
+        spec = self._spec
+        self._list_appended_tokens(spec)
+        spec.update(truncation=None, padding=None, post_processor=None)
+        controls = set(tokens)
+        for token in spec["added_tokens"]:
+            if token["special"] or token["content"] in tokens:
+                token["special"] = True
+                controls.add(token["content"])
+        self._control_ids = {self.find(token) for token in controls}
+        self.implicit_space = pipeline.drop_implicit_space(spec)
+        pipeline.make_unreachable(spec, {token: self._entries[token] for token in controls & self._entries.keys()})
+
+        if pipeline.is_plain_bpe(spec):
+            normalizers = {step["type"] for step in pipeline.steps(spec, "normalizer")}
+            has_every_byte = all(chr(char) in self._entries for char in BYTE_TO_CHAR.values())
+            self.keeps_ascii = normalizers <= _UNICODE_FORMS
+            self.lossless = has_every_byte and not normalizers
+        else:
+            self.lossless = False
+        self._load_reference(spec)
+        spec["model"].pop("merges", None)  # many small objects, which only the two engines need
+
+    def pieces(self) -> list[bytes]:
+        pieces = [b""] * self.size
+        for token, number in self.named.items():
+            pieces[number] = token.encode() if self._is_byte_level else self._piece(token)
+        for token, number in self._entries.items():
+            pieces[number] = self._piece(token) or pieces[number]
+        for control in self._control_ids:
+            if control is not None:
+                pieces[control] = b""
+        return pieces
+
+    def encode(self, text: str) -> Ids:
+        if not self._space_mark_bytes or SPACE_MARK not in text:
+            return ids_of(self._reference.encode(text, add_special_tokens=False).ids)
+        # The library would read a literal U+2581 as a space. Its bytes keep it.
+        first, *others = text.split(SPACE_MARK)
+        numbers = list(self.encode(first))
+        for part in others:
+            numbers += self._space_mark_bytes
+            numbers += self.encode(part)
+        return ids_of(numbers)
+
+    def fast_engine(self) -> Any:
+        import fastokens
+
+        if not self._is_byte_level:
+            raise ValueError("only byte-level BPE is supported")
+        return fastokens.Tokenizer.from_json_str(self._edited_text)
+
+    @functools.cached_property
+    def _space_mark_bytes(self) -> list[int]:
+        """The ids that spell U+2581 byte by byte, where the vocabulary has them and needs them."""
+        tokens = [f"<0x{byte:02X}>" for byte in SPACE_MARK.encode()]
+        if self._is_byte_level or not all(token in self._entries for token in tokens):
+            return []
+        return [self._entries[token] for token in tokens]
+
+    def _piece(self, token: str) -> bytes:
+        if self._is_byte_level:
+            try:
+                return token.translate(_UNSPELL).encode("latin-1")
+            except UnicodeEncodeError:
+                return b""
+        fallback = _BYTE_FALLBACK.fullmatch(token)
+        if fallback:
+            return bytes.fromhex(fallback.group(1))
+        return token.replace(SPACE_MARK, " ").encode()
+
+    def _list_appended_tokens(self, spec: pipeline.Spec) -> None:
+        stated = spec.get("added_tokens") or []
+        spec["added_tokens"] = stated + [added_token(token, self.named[token]) for token in self.appended]
+
+    def _load_reference(self, spec: pipeline.Spec) -> None:
+        self._edited_text = msgspec.json.encode(spec).decode()
+        try:
+            self._reference = tokenizers.Tokenizer.from_str(self._edited_text)
+        except Exception as error:  # the library raises plain Exception
+            raise self._unreadable(error) from None
+        self._reference.encode_special_tokens = True
+        for token in spec["added_tokens"]:
+            if self._reference.token_to_id(token["content"]) != token["id"]:
+                raise FimError(
+                    f"Tokenizer {self.name} lists {token['content']!r} as id {token['id']}, but loads it "
+                    "under another. Load and save it again with transformers."
+                )
+
+    def _unreadable(self, error: Exception) -> FimError:
+        return FimError(
+            f"{self.name} is not a usable tokenizer.json ({type(error).__name__}: {str(error)[:200]}). "
+            "Save one with transformers' save_pretrained."
+        )
+
+
+def _model_entries(spec: pipeline.Spec) -> dict[str, int]:
+    """The model's own tokens and their ids. Unigram lists them in order, each with its score."""
+    vocab = spec["model"]["vocab"]
+    if isinstance(vocab, dict):
+        return vocab
+    return {token: number for number, (token, *_) in enumerate(vocab)}

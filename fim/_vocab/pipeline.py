@@ -1,0 +1,83 @@
+"""Reading and editing the parsed content of a tokenizer.json."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fim._base.text import SPACE_MARK
+
+Spec = dict[str, Any]
+
+
+def steps(spec: Spec, stage: str) -> list[Spec]:
+    """The steps of the "normalizer" or the "pre_tokenizer", in order."""
+    return list(_flattened(spec.get(stage)))
+
+
+def _flattened(step: Spec | None) -> Iterator[Spec]:
+    if not step:
+        return
+    if step["type"] != "Sequence":
+        yield step
+        return
+    for inner in step.get("normalizers") or step.get("pretokenizers") or []:
+        yield from _flattened(inner)
+
+
+def is_byte_level(spec: Spec) -> bool:
+    return any(step["type"] == "ByteLevel" for step in [*steps(spec, "normalizer"), *steps(spec, "pre_tokenizer")])
+
+
+def drop_implicit_space(spec: Spec) -> bool:
+    """Stop the pipeline from putting a space before a text. Says whether it did so."""
+    had_space = False
+    kept = []
+    for step in steps(spec, "normalizer"):
+        if step["type"] == "Prepend" and step["prepend"] in (SPACE_MARK, " "):
+            had_space = True
+        else:
+            kept.append(step)
+    spec["normalizer"] = {"type": "Sequence", "normalizers": kept} if kept else None
+    for step in steps(spec, "pre_tokenizer"):
+        if step["type"] == "ByteLevel":
+            if step.get("add_prefix_space", False):
+                had_space = True
+            step["add_prefix_space"] = False
+        elif step["type"] == "Metaspace":
+            adds_space = step.pop("add_prefix_space", True)  # the older spelling of `prepend_scheme`
+            if adds_space and step.get("prepend_scheme") != "never":
+                had_space = True
+            step["prepend_scheme"] = "never"
+    return had_space
+
+
+def make_unreachable(spec: Spec, tokens: dict[str, int]) -> None:
+    """A control token may also be an ordinary entry of the model, which its spelling would reach."""
+    model = spec["model"]
+    if "merges" in model:  # BPE reaches a token only by merging its two halves
+        model["dropout"] = None
+        pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
+        model["merges"] = [pair for pair in pairs if "".join(pair) not in tokens]
+    elif isinstance(model["vocab"], list):  # Unigram reaches any entry, so these get spellings that no text has
+        hidden = {token: f"\U0010fffe{number}\U0010ffff" for token, number in tokens.items()}
+        model["vocab"] = [[hidden.get(token, token), score] for token, score in model["vocab"]]
+        for token in spec["added_tokens"]:
+            token["content"] = hidden.get(token["content"], token["content"])
+
+
+def is_plain_bpe(spec: Spec) -> bool:
+    """Whether it is byte-level BPE in which nothing after the normalizer adds or removes text."""
+    model = spec["model"]
+    if not is_byte_level(spec) or "merges" not in model:
+        return False
+    if model.get("continuing_subword_prefix") or model.get("end_of_word_suffix"):
+        return False
+    if not all(map(_only_splits, steps(spec, "pre_tokenizer"))):
+        return False
+    ordinary = [token for token in spec["added_tokens"] if not token["special"]]
+    return not any(token["lstrip"] or token["rstrip"] or token["content"] in model["vocab"] for token in ordinary)
+
+
+def _only_splits(step: Spec) -> bool:
+    if step["type"] in ("Split", "Punctuation"):
+        return step.get("behavior") != "Removed"
+    return step["type"] in ("ByteLevel", "Digits")

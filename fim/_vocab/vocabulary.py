@@ -1,0 +1,88 @@
+"""What we need from a tokenizer library, and the vocabulary that needs none."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from fim._vocab.byte_level import byte_level_json, byte_level_step
+from fim._vocab.ids import Ids
+
+
+class Vocabulary(ABC):
+    """A reference tokenizer: the definition of the ids."""
+
+    name: str
+    library: str
+    source: Any  # loads this vocabulary again, and pickles
+    named: dict[str, int]  # special and added tokens
+    appended: tuple[str, ...] = ()  # those among them that we added
+    pad: str | None = None
+    implicit_space = False  # whether the library puts a space before a text; `encode` never does
+    lossless = True  # False where some text may not survive encoding, so each one must be checked
+    keeps_ascii = False  # True where ASCII text can at worst lose characters, so a count is check enough
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def digest(self) -> str:
+        """A hash of everything that decides the ids."""
+
+    @abstractmethod
+    def pieces(self) -> list[bytes]:
+        """The text of each id; empty for control tokens."""
+
+    @abstractmethod
+    def encode(self, text: str) -> Ids:
+        """The ids of ordinary text."""
+
+    @abstractmethod
+    def to_json(self) -> str:
+        """The vocabulary as a Hugging Face tokenizer.json."""
+
+    def find(self, token: str) -> int | None:
+        return self.named.get(token)
+
+    def append(self, tokens: Collection[str]) -> None:
+        for token in tokens:
+            self.named[token] = self.size
+        self.appended += tuple(tokens)
+
+    def reserve(self, tokens: Collection[str]) -> None:  # noqa: B027
+        """Make sure that no text encodes to these tokens. Called once, before any text."""
+
+    def fast_engine(self) -> Any:
+        """A fastokens tokenizer that should give the same ids, or None if none is needed."""
+        return None
+
+
+class ByteVocabulary(Vocabulary):
+    """One id a byte, then the preset's tokens."""
+
+    name = "bytes"
+    library = "bytes"
+    source = "bytes"
+
+    def __init__(self) -> None:
+        self.named = {}
+
+    @property
+    def size(self) -> int:
+        return 256 + len(self.named)
+
+    @property
+    def digest(self) -> str:
+        return "bytes"
+
+    def pieces(self) -> list[bytes]:
+        return [bytes([byte]) for byte in range(256)] + [b""] * len(self.named)
+
+    def encode(self, text: str) -> Ids:
+        return np.frombuffer(text.encode(), np.uint8).astype(np.intc).data
+
+    def to_json(self) -> str:
+        return byte_level_json(self.pieces(), [], self.named, byte_level_step(splits_words=False))
