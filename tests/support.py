@@ -20,6 +20,18 @@ SHARED = ROOT.parent / "shared" / "data"
 STDLIB = Path(sysconfig.get_path("stdlib"))
 BIN = Path(sys.executable).parent
 
+# What goes in each folder of SHARED, and where to get it.
+PUBLISHED = {
+    "benchmarks": "Copy into it data/*.jsonl.gz and LICENSE from openai/human-eval-infilling on GitHub, "
+    "and HumanEval.jsonl.gz from openai/human-eval.",
+    "samples": "Copy into it data/example_*.jsonl from openai/human-eval-infilling on GitHub, "
+    "and those of openai/human-eval as humaneval_example_*.jsonl.",
+    "verdicts": "It holds samples with the verdicts of the harness in openai/human-eval-infilling. "
+    "Ask the maintainers for a copy.",
+    "tokenizers/tiktoken": "Point TIKTOKEN_CACHE_DIR at it, and load p50k_base and cl100k_base once with tiktoken.",
+    "tokenizers/deepseek-v3": "Copy into it tokenizer.json from deepseek-ai/DeepSeek-V3 on the Hugging Face Hub.",
+}
+
 AWKWARD = [
     "漢字かな한글" * 90,
     "é漢🙂" * 120,
@@ -33,9 +45,17 @@ AWKWARD = [
 
 
 def shared(path):
+    """A published file or folder that is not ours to ship. Without it, the test is skipped."""
+    folder = next((folder for folder in PUBLISHED if Path(path).is_relative_to(folder)), None)
+    assert folder, f"Say in support.PUBLISHED where {path} comes from."
     if not (SHARED / path).exists():
-        pytest.skip("../shared is absent")
+        pytest.skip(f"../shared/data/{folder} is missing. {PUBLISHED[folder]}")
     return SHARED / path
+
+
+def slow_except(values, *quick):
+    """Parameters of which the quick run takes only those in `quick`."""
+    return [value if value in quick else pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
 def code_documents(count=40, longest=6000):

@@ -30,6 +30,7 @@ def test_a_distinctive_solution_is_enough_and_a_trivial_one_is_not():
     assert [match(PROBLEMS[number].canonical_solution) for number in (2, 13, 23, 53, 55)] == [None] * 5
 
 
+@pytest.mark.slow
 def test_nothing_in_the_standard_library_matches():
     match = fim.Decontaminator().match
     paths = [path for path in STDLIB.rglob("*.py") if "site-packages" not in path.parts]
@@ -40,20 +41,8 @@ def test_nothing_in_the_standard_library_matches():
 @pytest.mark.parametrize("options", [(), ("--level", "context", "--tokenizer", "bytes")])
 def test_dropped_documents_are_listed_with_their_problems(tmp_path, out, options):
     corpus = write_corpus(tmp_path / "c.jsonl", ["a", PROBLEMS[7].prompt, "b", PROBLEMS[99].prompt])
-    stats = fim_cli(
-        "transform",
-        corpus,
-        "-o",
-        out,
-        "--decontaminate",
-        "humaneval",
-        "--shard-size",
-        200,
-        "--workers",
-        1,
-        "--json",
-        *options,
-    ).json["stats"]
+    in_shards = "--decontaminate humaneval --shard-size 200 --workers 1 --json".split()
+    stats = fim_cli("transform", corpus, "-o", out, *in_shards, *options).json["stats"]
     assert (stats["documents"], stats["contaminated_documents"]) == (2, 2)
     assert [(r["line"], r["task_id"]) for r in read_lines(out / "contaminated.jsonl")] == [
         (2, "HumanEval/7"),

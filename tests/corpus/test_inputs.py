@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import zstandard
 from support import column, fim_cli, manifest, read_lines, write_corpus, write_lines
+from vocabularies import SMALL, trained_tokenizer
 
 
 def read(out, *arguments):
@@ -190,24 +191,16 @@ def test_a_bad_record_is_named_by_its_line_in_the_whole_file(tmp_path):
     assert fim_cli("verify", tmp_path / "out", "--workers", 1).code == 0
 
 
-def test_a_document_that_the_tokenizer_would_alter_is_a_bad_record(tmp_path, gpt2):
+def test_a_document_that_the_tokenizer_would_alter_is_a_bad_record(tmp_path):
     import tokenizers
 
-    normalising = tokenizers.Tokenizer.from_str(gpt2.to_str())
+    normalising = trained_tokenizer()
+    normalising.add_special_tokens(["<|endoftext|>"])
     normalising.normalizer = tokenizers.normalizers.NFC()
     normalising.save(str(tmp_path / "nfc.json"))
     corpus = write_corpus(tmp_path / "c.jsonl", ["café", "cafe\u0301", "tea"])
-    command = (
-        "transform",
-        corpus,
-        "-o",
-        tmp_path / "out",
-        "--level",
-        "context",
-        "--tokenizer",
-        tmp_path / "nfc.json",
-        "--add-sentinels",
-    )
+    options = "--level", "context", "--tokenizer", tmp_path / "nfc.json", "--add-sentinels"
+    command = "transform", corpus, "-o", tmp_path / "out", *options
     assert fim_cli(*command).refused("line 2", "would alter")
     assert fim_cli(*command, "--on-error", "skip", "--json").json["stats"]["documents"] == 2
     assert fim_cli("verify", tmp_path / "out").code == 0
@@ -242,8 +235,9 @@ def test_refusals_leave_no_folder(tmp_path, out, records, options, words):
     assert not out.exists()
 
 
-def test_a_tokenizer_without_the_sentinels_is_refused_before_any_data_is_read(tiktoken_encoding, out):
-    ran = fim_cli("transform", "absent.jsonl", "-o", out, "--tokenizer", "p50k_edit", "--preset", "starcoder")
+@pytest.mark.parametrize("encoding", SMALL, indirect=True)
+def test_a_tokenizer_without_the_sentinels_is_refused_before_any_data_is_read(encoding, out):
+    ran = fim_cli("transform", "absent.jsonl", "-o", out, "--tokenizer", encoding.name, "--preset", "starcoder")
     assert ran.refused("<fim_prefix>", "fit it: openai", "--add-sentinels")
 
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import ROOT, column, fim_cli, manifest, pieces_of, read_lines, run, undo, write_corpus, write_lines
+from vocabularies import WITHOUT_SENTINELS
 
 import fim
 
@@ -28,21 +29,8 @@ def test_context_level_needs_no_other_option(gpt2, corpus, out, documents):
 
 
 def test_the_statistics_are_those_of_the_rows(corpus, out, documents):
-    stats = fim_cli(
-        "transform",
-        corpus,
-        "-o",
-        out,
-        "--level",
-        "context",
-        "--tokenizer",
-        "bytes",
-        "--context-length",
-        200,
-        "--spm-rate",
-        0,
-        "--json",
-    ).json["stats"]
+    options = "--level context --tokenizer bytes --context-length 200 --spm-rate 0 --json".split()
+    stats = fim_cli("transform", corpus, "-o", out, *options).json["stats"]
     ids, rows = manifest(out)["special_ids"], column(out, "input_ids")
     pieces = [piece for row in rows for piece in pieces_of(row, ids)]
     middles = [len(piece.parts[2]) for piece in pieces if len(piece.parts) > 1]
@@ -85,21 +73,8 @@ def test_load_dataset_opens_the_folder(corpus, out, to, options):
 
     with corpus.open("a") as file:
         file.write("not json\n")
-    fim_cli(
-        "transform",
-        corpus,
-        "-o",
-        out,
-        "--to",
-        to,
-        "--shard-size",
-        "30K",
-        "--workers",
-        1,
-        "--on-error",
-        "skip",
-        *options,
-    )
+    in_shards = "--shard-size 30K --workers 1 --on-error skip".split()
+    fim_cli("transform", corpus, "-o", out, "--to", to, *in_shards, *options)
     name = "input_ids" if options else "text"
     rows = (
         column(out, name)
@@ -112,9 +87,14 @@ def test_load_dataset_opens_the_folder(corpus, out, to, options):
     assert len(manifest(out)["shards"]) > 2
 
 
-@pytest.mark.parametrize(("tokenizer", "dtype"), [("p50k_edit", "uint16"), ("cl100k_base", "int32")])
-def test_megatrons_own_reader_gets_the_rows(tiktoken_encoding, corpus, tmp_path, tokenizer, dtype):
-    common = "transform", corpus, "--level", "context", "--context-length", 512, "--tokenizer", tokenizer
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("encoding", "dtype"),
+    [("trained_edit", "uint16"), ("trained_large", "int32"), ("p50k_edit", "uint16"), ("cl100k_base", "int32")],
+    indirect=["encoding"],
+)
+def test_megatrons_own_reader_gets_the_rows(encoding, corpus, tmp_path, dtype):
+    common = "transform", corpus, "--level", "context", "--context-length", 512, "--tokenizer", encoding.name
     fim_cli(*common, "-o", tmp_path / "table")
     fim_cli(*common, "-o", tmp_path / "out", "--to", "megatron")
     code = (
@@ -122,17 +102,20 @@ def test_megatrons_own_reader_gets_the_rows(tiktoken_encoding, corpus, tmp_path,
         "print(json.dumps([str(d[0].dtype), d.document_indices.tolist(), [d[i].tolist() for i in range(len(d))]]))"
     )
     rows = column(tmp_path / "table", "input_ids")
+    assert (max(map(max, rows)) >= 2**16) == (dtype == "int32")
     read = run(sys.executable, "-c", code, tmp_path / "out/data/part-00000")
     assert json.loads(read.out.splitlines()[-1]) == [dtype, list(range(len(rows) + 1)), rows]
 
 
-def test_an_extended_tiktoken_encoding_is_saved_with_the_same_ids(tiktoken_encoding, corpus, out, documents):
+@pytest.mark.slow
+@pytest.mark.parametrize("encoding", WITHOUT_SENTINELS, indirect=True)
+def test_an_extended_tiktoken_encoding_is_saved_with_the_same_ids(encoding, corpus, out, documents):
     from transformers import AutoTokenizer
 
-    fim_cli("transform", corpus, "-o", out, "--tokenizer", "p50k_base", "--add-sentinels", "--preset", "starcoder")
+    fim_cli("transform", corpus, "-o", out, "--tokenizer", encoding.name, "--add-sentinels", "--preset", "starcoder")
     saved = AutoTokenizer.from_pretrained(out)
-    assert saved.convert_tokens_to_ids("<fim_prefix>") == manifest(out)["special_ids"]["prefix"] == 50281
-    assert all(saved.encode(text) == tiktoken_encoding("p50k_base").encode_ordinary(text) for text in documents[:20])
+    assert saved.convert_tokens_to_ids("<fim_prefix>") == manifest(out)["special_ids"]["prefix"] == encoding.n_vocab
+    assert all(saved.encode(text) == encoding.encode_ordinary(text) for text in documents[:20])
     assert fim_cli("verify", out).code == 0
 
 

@@ -36,6 +36,7 @@ def test_scattered_files_give_what_python_gives_for_whole_repositories(scattered
     assert (manifest(out)["stats"]["repositories"], manifest(out)["stats"]["documents"]) == (25, 94)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", [name for name, preset in fim.PRESETS.items() if preset.file])
 @pytest.mark.parametrize("level", ["text", "document", "context"])
 def test_every_separator_survives_and_the_output_verifies(scattered, out, preset, level):
@@ -48,20 +49,10 @@ def test_every_separator_survives_and_the_output_verifies(scattered, out, preset
         assert sum(row.count(separator) for row in column(out, "input_ids")) == 94 - 25 * (preset == "olmo")
 
 
+@pytest.mark.slow
 def test_workers_parts_and_a_rewritten_shard_give_the_same_bytes(scattered, tmp_path):
-    command = (
-        "transform",
-        scattered[0],
-        *GROUPED,
-        "--preset",
-        "qwen",
-        "--level",
-        "context",
-        "--tokenizer",
-        "bytes",
-        "--shard-size",
-        "2K",
-    )
+    options = "--preset qwen --level context --tokenizer bytes --shard-size 2K".split()
+    command = "transform", scattered[0], *GROUPED, *options
     fim_cli(*command, "-o", tmp_path / "a", "--workers", 2)
     for part in ("1/2", "2/2"):
         fim_cli(*command, "-o", tmp_path / "b", "--part", part, "--workers", 1)
@@ -76,21 +67,8 @@ def test_a_source_folder_is_a_repository(tmp_path, out):
     for name in ("one/a.py", "one/b/c.py", "two/a.py"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("x")
-    fim_cli(
-        "transform",
-        tmp_path / "one",
-        tmp_path / "two",
-        "-o",
-        out,
-        "--preset",
-        "qwen",
-        "--rate",
-        0,
-        "--repo-field",
-        "repo",
-        "--file-order",
-        "path",
-    )
+    options = "--preset qwen --rate 0 --repo-field repo --file-order path".split()
+    fim_cli("transform", tmp_path / "one", tmp_path / "two", "-o", out, *options)
     assert column(out, "text") == [
         "<|repo_name|>one\n<|file_sep|>a.py\nx<|file_sep|>b/c.py\nx",
         "<|repo_name|>two\n<|file_sep|>a.py\nx",

@@ -8,6 +8,7 @@ import subprocess
 import psutil
 import pytest
 from support import BIN, code_documents, fim_cli, manifest, run, shard_bytes, wait_for, write_corpus
+from vocabularies import SMALL
 
 from fim._tokens import engine
 
@@ -35,11 +36,13 @@ def start(corpus, out, *options):
     return process
 
 
+@pytest.mark.slow
 def test_any_worker_count(large, out):
     fim_cli("transform", large[0], "-o", out, *OPTIONS, "--workers", 3)
     assert_same(out, large[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parts", [(2, 0, 1), (1, 2, 3)])
 def test_parts_counted_from_zero_or_one(large, out, parts):
     import datasets
@@ -53,12 +56,14 @@ def test_parts_counted_from_zero_or_one(large, out, parts):
     assert_same(out, large[1])
 
 
+@pytest.mark.slow
 def test_parts_at_the_same_time(large, out):
     command = [BIN / "fim", "transform", large[0], "-o", out, *OPTIONS, "--workers", "1", "--part"]
     assert [process.wait() for process in [subprocess.Popen([*command, f"{i}/3"]) for i in range(3)]] == [0, 0, 0]
     assert_same(out, large[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_leaves_no_worker_and_resumes(large, out, how):
     process = start(large[0], out, "--workers", "2")
@@ -72,6 +77,7 @@ def test_a_stopped_run_leaves_no_worker_and_resumes(large, out, how):
     assert_same(out, large[1])
 
 
+@pytest.mark.slow
 def test_a_dead_worker_is_replaced(large, out):
     process = start(large[0], out, "--workers", "2")
     next(child for child in process.children() if "spawn_main" in " ".join(child.cmdline())).kill()
@@ -79,6 +85,7 @@ def test_a_dead_worker_is_replaced(large, out):
     assert_same(out, large[1])
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker(large, out):
     from distributed import LocalCluster
 
@@ -91,6 +98,7 @@ def test_a_dask_cluster_that_loses_a_worker(large, out):
     assert_same(out, large[1])
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_nothing_that_looks_complete(large, out):
     command = BIN / "fim", "transform", large[0], "-o", out, *OPTIONS, "--workers", 1
     assert run(*command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (40000, 40000))).refused(
@@ -133,23 +141,12 @@ def test_files_that_are_not_ours_are_never_overwritten(corpus, out, name):
 
 
 @pytest.mark.parametrize(("honest_calls", "said"), [(0, "start-up check"), (150, "sample of the text")])
+@pytest.mark.parametrize("encoding", SMALL, indirect=True)
 def test_a_fast_engine_that_differs_leaves_no_trace_in_the_output(
-    tiktoken_encoding, corpus, tmp_path, monkeypatch, honest_calls, said
+    encoding, corpus, tmp_path, monkeypatch, honest_calls, said
 ):
-    command = (
-        "transform",
-        corpus,
-        "--level",
-        "context",
-        "--context-length",
-        128,
-        "--tokenizer",
-        "p50k_edit",
-        "--shard-size",
-        "10K",
-        "--workers",
-        1,
-    )
+    options = "--level context --context-length 128 --shard-size 10K --workers 1".split()
+    command = "transform", corpus, "--tokenizer", encoding.name, *options
     assert fim_cli(*command, "-o", tmp_path / "right").err == ""
     honest, calls = engine.Engine._encode_fast, []
 

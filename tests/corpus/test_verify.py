@@ -3,7 +3,7 @@ import json
 import os
 
 import pytest
-from support import BIN, fim_cli, manifest, read_lines, run, write_corpus, write_lines
+from support import BIN, fim_cli, manifest, read_lines, run, slow_except, write_corpus, write_lines
 
 import fim
 
@@ -29,7 +29,7 @@ def tamper(out, change):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("preset", fim.PRESETS)
+@pytest.mark.parametrize("preset", slow_except(fim.PRESETS, "openai", "codestral"))
 def test_every_preset_and_kind_of_output_verifies(tmp_path, out, documents, preset, kind):
     corpus = write_corpus(tmp_path / "c.jsonl", [text[:300] for text in documents])
     fim_cli("transform", corpus, "-o", out, "--preset", preset, "--rate", 0.7, *KINDS[kind])
@@ -83,6 +83,7 @@ def test_lost_repeated_and_reordered_rows_are_caught(corpus, out, kind, change):
     assert fim_cli("verify", out).refused("part-00000")
 
 
+@pytest.mark.slow
 def test_a_flipped_bit_a_missing_shard_and_a_stray_one_are_caught(corpus, out):
     fim_cli(
         "transform", corpus, "-o", out, "--to", "megatron", "--shard-size", "50K", "--workers", 1, *KINDS["context"]

@@ -1,4 +1,8 @@
-"""The examples in the README and the docs run. A block fenced as `console` needs a server or a cluster, and does not."""
+"""The examples in the README and the docs run. A block fenced as `console` needs a server or a cluster, and does not.
+
+The tests never download `cl100k_base`. A page that names it runs twice: with the name of an encoding that the
+tests train in its place, and as written where the published ranks are at hand.
+"""
 
 import os
 import re
@@ -13,8 +17,19 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if FENCE.search(page.read_text())], ids=lambda page: page.name)
-def test_the_examples_run(gpt2, tiktoken_encoding, tmp_path, page):
+def pages_with_examples():
+    for page in PAGES:
+        examples = "".join(code for _, code in FENCE.findall(page.read_text()))
+        if "cl100k_base" in examples:
+            yield pytest.param(page, "trained_large", id=f"{page.name}-trained_large")
+            yield pytest.param(page, "cl100k_base", id=f"{page.name}-cl100k_base")
+        elif examples:
+            yield pytest.param(page, "trained_large", id=page.name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("page", "encoding"), list(pages_with_examples()), indirect=["encoding"])
+def test_the_examples_run(gpt2, tmp_path, page, encoding):
     texts = code_documents(12, 3000)
     write_lines(
         tmp_path / "corpus.jsonl", ({"text": t, "path": f"f{i}.py", "repo": f"r{i % 3}"} for i, t in enumerate(texts))
@@ -23,7 +38,7 @@ def test_the_examples_run(gpt2, tiktoken_encoding, tmp_path, page):
     write_lines(tmp_path / "samples.jsonl", samples)
     write_lines(tmp_path / "other.jsonl", [samples[0] | {"completion": ""}, *samples[1:]])
     (tmp_path / "configs").symlink_to(ROOT / "configs")
-    blocks = FENCE.findall(page.read_text())
+    blocks = FENCE.findall(page.read_text().replace("cl100k_base", encoding.name))
     for kind, code in blocks:
         if kind == "toml":  # its first line is a comment with its name
             (tmp_path / code.split()[1]).write_text(code)

@@ -9,15 +9,17 @@ import pytest
 from support import ROOT, run, write_corpus, write_lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_both_commands_work_from_an_install(tmp_path, source):
+def test_both_commands_work_from_an_install(tmp_path, monkeypatch, source):
+    monkeypatch.delenv("PYTHONPATH")  # it may lead back to the checkout
     if source == "wheel":
         assert run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT).code == 0
         [target] = (tmp_path / "dist").glob("*.whl")
     elif (ROOT / ".git").exists():
         target = f"git+{ROOT.as_uri()}"
     else:
-        pytest.skip("this is not a git checkout")
+        pytest.skip("There is no .git to install from. Get the project with `git clone`.")
     venv.create(tmp_path / "env", symlinks=True)
     python = tmp_path / "env/bin/python"
     subprocess.run(

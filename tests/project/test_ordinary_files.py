@@ -9,7 +9,7 @@ import tracemalloc
 
 import pytest
 import zstandard
-from support import BIN, column, eval_cli, fim_cli, read_lines, run
+from support import BIN, column, eval_cli, fim_cli, read_lines, run, slow_except
 
 from fim import FimError
 from fim._base import jsonl
@@ -73,7 +73,7 @@ def test_corpora(tmp_path, name, size):
     assert fim_cli("verify", out, "--workers", 1, "--json").json["inputs_compared"]
 
 
-@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("name", slow_except(FORMS, "powershell.jsonl"))
 def test_samples_problems_and_results(tmp_path, name):
     problems = "--problems", saved(tmp_path / "p", name, PROBLEMS)
     first = eval_cli(saved(tmp_path / "s", name, SAMPLES), *problems, "--json").json
@@ -140,6 +140,7 @@ def test_broken_files_are_refused_by_line(tmp_path, data, message):
         list(jsonl.read_records(tmp_path / "f.jsonl"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opening", [b'{"text": "', b'[{"text": "'])
 def test_an_endless_record_is_refused_in_bounded_memory(tmp_path, opening):
     path = tmp_path / "f.jsonl.gz"
@@ -161,6 +162,7 @@ def test_a_megabyte_on_one_line_and_a_million_spaces_go_through(gpt2, tmp_path, 
     assert eval_cli(samples, "--json").json["pass@1"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tokenizer", [(), ("--tokenizer", "o200k_base")])
 def test_no_network_for_a_tokenizer(tmp_path, corpus, out, tokenizer):
     code = "import tiktoken.load, fim._cli.main as m\ndef fail(_): raise ConnectionError\ntiktoken.load.read_file = fail; m.main()"

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import pieces_of
+from vocabularies import SMALL
 
 import fim
 
@@ -41,8 +42,8 @@ def test_leading_and_repeated_separators_stay():
     assert (result[0], result.count(sep), result.count(encoder.special_ids["middle"])) == (sep, 3, 2)
 
 
-def test_only_the_source_order_tail_is_dropped(tiktoken_encoding, documents):
-    encoding = tiktoken_encoding("p50k_edit")
+@pytest.mark.parametrize("encoding", SMALL, indirect=True)
+def test_only_the_source_order_tail_is_dropped(encoding, documents):
     encoder = encoder_for(tokenizer=encoding, rate=0.7, spm_rate=0)
     lost = []
     for key, row in enumerate(fim.Packer(documents, encoder_for(tokenizer=encoding, rate=0), 256)):

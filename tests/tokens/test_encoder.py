@@ -1,9 +1,13 @@
 import json
 import pickle
+import re
 
 import pytest
+import tiktoken
 import tokenizers
 from support import AWKWARD, code_documents, shared
+from tiktoken_ext import openai_public
+from vocabularies import LARGE, SIZE, SMALL, deepseek_style, published
 
 import fim
 from fim._tokens import engine
@@ -15,13 +19,13 @@ def examples(transform, texts=SAMPLES):
     return [(text, key, transform.split(text, key)) for text in texts for key in range(4)]
 
 
-@pytest.mark.parametrize(
-    ("name", "end", "pre", "mid", "suf"),
-    [("p50k_edit", 50256, 50281, 50282, 50283), ("cl100k_base", 100257, 100258, 100259, 100260)],
-)
-def test_tiktokens_ids(tiktoken_encoding, name, end, pre, mid, suf):
-    encode = tiktoken_encoding(name).encode_ordinary
-    for tokenizer in (name, tiktoken_encoding(name)):
+@pytest.mark.parametrize("encoding", SMALL + LARGE, indirect=True)
+def test_tiktokens_ids(encoding):
+    encode = encoding.encode_ordinary
+    end, pre, mid, suf = encoding.encode(
+        "<|endoftext|><|fim_prefix|><|fim_middle|><|fim_suffix|>", allowed_special="all"
+    )
+    for tokenizer in (encoding.name, encoding):
         encoder = fim.Encoder(fim.Transform(rate=1), tokenizer)
         assert encoder.special_ids == {"prefix": pre, "middle": mid, "suffix": suf, "end": end, "pad": end}
         for text, key, split in examples(encoder.transform):
@@ -30,20 +34,31 @@ def test_tiktokens_ids(tiktoken_encoding, name, end, pre, mid, suf):
             assert encoder.document(text, key).tolist() == expected
 
 
-def test_deepseeks_sentinels_are_ids_in_examples_and_text_in_documents():
-    path = shared("tokenizers/deepseek-v3/tokenizer.json")
-    reference = tokenizers.Tokenizer.from_file(str(path))
-    encoder = fim.Encoder(fim.Transform("deepseek", rate=1), path.parent)
+@pytest.fixture(params=["trained", published("deepseek-v3")])
+def deepseek_file(request, tmp_path):
+    if request.param != "trained":
+        return shared(f"tokenizers/{request.param}/tokenizer.json")
+    deepseek_style().save(str(tmp_path / "tokenizer.json"))
+    return tmp_path / "tokenizer.json"
+
+
+def test_deepseeks_sentinels_are_ids_in_examples_and_text_in_documents(deepseek_file):
+    added = {token["content"]: token for token in json.loads(deepseek_file.read_bytes())["added_tokens"]}
+    names = "begin▁of▁sentence", "end▁of▁sentence", "fim▁begin", "fim▁hole", "fim▁end"
+    assert [added[f"<｜{name}｜>"]["special"] for name in names] == [True, True, False, False, False]
+    bos, eos, begin, hole, end = (added[f"<｜{name}｜>"]["id"] for name in names)
+    reference = tokenizers.Tokenizer.from_file(str(deepseek_file))
+    encoder = fim.Encoder(fim.Transform("deepseek", rate=1), deepseek_file.parent)
     for text, key, split in examples(encoder.transform):
         p, m, s = (reference.encode(piece, add_special_tokens=False).ids for piece in split[:3])
-        assert encoder.document(text, key).tolist() == [0, 128801, *p, 128800, *s, 128802, *m, 1]
+        assert encoder.document(text, key).tolist() == [bos, begin, *p, hole, *s, end, *m, eos]
     plain = fim.Encoder(fim.Transform("deepseek", rate=0), reference)
     for repeats in (1, 5000):  # the reference, then the fast engine
         text = "a<｜fim▁hole｜>b<｜end▁of▁sentence｜><｜fim▁begin｜>" * repeats
         ids = plain.document(text).tolist()[1:-1]
-        assert not {0, 1, 128800, 128801} & set(ids)
+        assert not {bos, eos, begin, hole} & set(ids)
         assert reference.decode(ids) == text
-    assert reference.encode("<｜fim▁hole｜>", add_special_tokens=False).ids == [128800]  # the object is untouched
+    assert reference.encode("<｜fim▁hole｜>", add_special_tokens=False).ids == [hole]  # the object is untouched
 
 
 def test_code_llama_equals_sentencepiece_and_transformers(code_llama):
@@ -68,6 +83,7 @@ def test_code_llama_equals_sentencepiece_and_transformers(code_llama):
             assert encoder.prompt(prefix, suffix, order).tolist() == expected
 
 
+@pytest.mark.slow
 def test_codestral_equals_mistral_common():
     from mistral_common.protocol.fim.request import FIMRequest
     from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
@@ -106,12 +122,13 @@ def test_plain_and_fim_documents_start_and_end_alike(name):
     assert (found[: len(start)], found[-1]) == (start, ids["end"])
 
 
-def test_token_spans_cut_between_the_documents_tokens(tiktoken_encoding):
-    encoding = tiktoken_encoding("cl100k_base")
+@pytest.mark.parametrize("encoding", LARGE, indirect=True)
+def test_token_spans_cut_between_the_documents_tokens(encoding):
+    suffix = encoding.encode_single_token("<|fim_suffix|>")
     encoder = fim.Encoder(fim.Transform(rate=1, spm_rate=0, span="token"), encoding)
     text = "internationalisation of everything here"
-    documents = [encoder.document(text, key).tolist() for key in range(100)]
-    cuts = {len(encoding.decode(ids[1 : ids.index(100260)])) for ids in documents}
+    documents = [encoder.document(text, key).tolist() for key in range(1000)]
+    cuts = {len(encoding.decode(ids[1 : ids.index(suffix)])) for ids in documents}
     assert cuts == {*encoding.decode_with_offsets(encoding.encode(text))[1], len(text)}
 
 
@@ -160,21 +177,40 @@ def test_truncation_and_padding_in_a_tokenizer_file_are_ignored(tmp_path):
     assert len(fim.Encoder(fim.Transform(rate=0), tmp_path, add_sentinels=True).document("x" * 50)) == 51
 
 
-@pytest.mark.parametrize("name", ["p50k_edit", "cl100k_base"])
-def test_the_fast_engine_gives_tiktokens_ids(tiktoken_encoding, name):
-    encoder = fim.Encoder(fim.Transform(rate=0), name)
+def assert_the_fast_engine_gives_tiktokens_ids(encoding):
+    encoder = fim.Encoder(fim.Transform(rate=0), encoding.name)
     every = "".join(f"a{chr(c)}1 {chr(c)}\n" for c in range(0, 0x20000, 3) if not 0xD800 <= c < 0xE000)
     for text in [every, *code_documents(60, 40000), *AWKWARD, "x\n  \n  ", "y \n\n"]:
-        assert encoder.document(text).tolist()[:-1] == tiktoken_encoding(name).encode_ordinary(text)
+        assert encoder.document(text).tolist()[:-1] == encoding.encode_ordinary(text)
     assert encoder._builder.tokenizer.engine.fast_calls > 60
 
 
+@pytest.mark.parametrize("encoding", SMALL + LARGE, indirect=True)
+def test_the_fast_engine_gives_tiktokens_ids(encoding):
+    assert_the_fast_engine_gives_tiktokens_ids(encoding)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["p50k_edit", "cl100k_base"])
+def test_the_fast_engine_follows_tiktokens_own_patterns(tiktoken_encoding, monkeypatch, name):
+    """`fim` respells the patterns of these names. Here tiktoken's definitions are given the trained ranks."""
+    # The respelling of cl100k_base relies on this: none of its tokens is a line's end with an indent after it.
+    tokens = tiktoken_encoding("trained_base").decode_tokens_bytes(range(SIZE))
+    ranks = {token: rank for rank, token in enumerate(t for t in tokens if not re.search(rb"[\r\n][ \t]", t))}
+    monkeypatch.setattr(openai_public, "load_tiktoken_bpe", lambda *_, **__: ranks)
+    encoding = tiktoken.Encoding(**openai_public.ENCODING_CONSTRUCTORS[name]())
+    monkeypatch.setitem(tiktoken.registry.ENCODINGS, name, encoding)
+    assert_the_fast_engine_gives_tiktokens_ids(encoding)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("encoding", SMALL, indirect=True)
 @pytest.mark.parametrize("fast", [True, False])
 @pytest.mark.parametrize("text", [" " * 10**6 + "x", "=" * 10**6], ids=["spaces", "equals"])
-def test_a_million_of_one_character_goes_through(tiktoken_encoding, monkeypatch, text, fast):
+def test_a_million_of_one_character_goes_through(encoding, monkeypatch, text, fast):
     monkeypatch.setattr(engine, "WARM_UP", 0 if fast else 10**9)
-    ids = fim.Encoder(fim.Transform(rate=0), "p50k_edit").document(text).tolist()
-    assert tiktoken_encoding("p50k_edit").decode(ids[:-1]) == text
+    ids = fim.Encoder(fim.Transform(rate=0), encoding.name).document(text).tolist()
+    assert encoding.decode(ids[:-1]) == text
 
 
 def test_a_lone_surrogate_becomes_one_replacement_character():

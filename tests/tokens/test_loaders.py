@@ -34,6 +34,7 @@ def text_bytes(rows):
     return Counter(number for row in rows for piece in pieces_of(row, IDS) for number in piece.ids)
 
 
+@pytest.mark.slow
 def test_map_gives_the_same_rows_and_fingerprint_however_it_runs(tmp_path):
     transform, table = fim.Transform(seed=1), datasets.Dataset.from_dict({"text": TEXTS})
     expected = list(map(transform, TEXTS))
@@ -53,6 +54,7 @@ def test_map_gives_the_same_rows_and_fingerprint_however_it_runs(tmp_path):
     assert other[0] != first[0]
 
 
+@pytest.mark.slow
 def test_a_sequence_gives_the_same_rows_for_any_workers_and_start_method():
     dataset = PackedDataset(TEXTS, ENCODER, 32)
     alone = rows_of(dataset)
@@ -63,6 +65,7 @@ def test_a_sequence_gives_the_same_rows_for_any_workers_and_start_method():
         ) == sorted(alone)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["table", "stream", "shuffled"])
 @pytest.mark.parametrize("workers", [0, 2])
 def test_ranks_get_equal_batch_counts_and_every_row_once(kind, workers):
@@ -73,6 +76,7 @@ def test_ranks_get_equal_batch_counts_and_every_row_once(kind, workers):
     assert text_bytes(rows) == Counter("".join(TEXTS).encode())
 
 
+@pytest.mark.slow
 def test_real_ranks_end_together_with_spawned_workers(tmp_path):
     script = tmp_path / "train.py"
     script.write_text(
@@ -106,6 +110,7 @@ if __name__ == "__main__":
     assert [json.loads(rank.out.splitlines()[-1]) for rank in ranks] == [[expected, True]] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("persistent", [False, True])
 def test_equal_documents_and_new_epochs_get_fresh_cuts(persistent):
     encoder = fim.Encoder(fim.Transform(rate=1), "bytes")
@@ -119,6 +124,7 @@ def test_equal_documents_and_new_epochs_get_fresh_cuts(persistent):
     assert epochs[2] == epochs[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["list", "stream", "shuffled"])
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_stateful_loader_resumes_exactly(kind, workers):
@@ -143,6 +149,7 @@ def test_a_stateful_loader_resumes_exactly(kind, workers):
         assert batches(second) == following
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["table", "stream", "shuffled"])
 def test_plain_states_are_json_and_resume_their_own_epoch(kind):
     dataset = PackedDataset(sources(kind), ENCODER, 48)
@@ -220,6 +227,7 @@ def test_loss_on_the_middle_only(level, spm_rate):
         collate([encoder.document(text)])
 
 
+@pytest.mark.slow
 def test_the_training_script_runs_for_a_few_steps():
     ran = run(sys.executable, ROOT / "scripts/train_tiny.py", "--steps", 3, "--files", 40, "--examples", 12)
     rows = [line.split(" | ") for line in ran.out.splitlines()[2:4]]

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import code_documents, pieces_of, undo
+from support import code_documents, pieces_of, slow_except, undo
+from vocabularies import LARGE, SMALL, published
 
 import fim
 
@@ -26,11 +27,10 @@ def test_undoing_the_rows_gives_the_corpus_back(texts, length, rate, span):
         assert all(bytes(part).decode() is not None for part in piece.parts)
 
 
-@pytest.mark.parametrize("name", ["p50k_edit", "cl100k_base"])
-@pytest.mark.parametrize("length", [16, 257, 2048])
-def test_each_piece_is_what_the_tokenizer_gives_for_it_alone(tiktoken_encoding, documents, name, length):
-    encoding = tiktoken_encoding(name)
-    rows, ids = packed(documents, length, name, rate=0.9, spm_rate=0)
+@pytest.mark.parametrize("encoding", SMALL + LARGE, indirect=True)
+@pytest.mark.parametrize("length", slow_except([16, 257, 2048], 257))
+def test_each_piece_is_what_the_tokenizer_gives_for_it_alone(encoding, documents, length):
+    rows, ids = packed(documents, length, encoding.name, rate=0.9, spm_rate=0)
     assert undo(rows, ids, encoding.decode_bytes) == "".join(documents).encode()
     parts = [part for row in rows for piece in pieces_of(row, ids) if len(piece.parts) > 1 for part in piece.parts]
     assert len(parts) > 60
@@ -40,8 +40,9 @@ def test_each_piece_is_what_the_tokenizer_gives_for_it_alone(tiktoken_encoding, 
 @pytest.mark.parametrize(
     "texts", [code_documents(150, 30000), ["漢字かな🙂é" * 9000 + str(i) for i in range(12)]], ids=["code", "cjk"]
 )
-def test_rate_thirds_and_padding_at_context_level(tiktoken_encoding, texts):
-    rows, ids = packed(texts, 1024, "p50k_edit", spm_rate=0)
+@pytest.mark.parametrize("encoding", SMALL, indirect=True)
+def test_rate_thirds_and_padding_at_context_level(encoding, texts):
+    rows, ids = packed(texts, 1024, encoding.name, spm_rate=0)
     pieces = [piece for row in rows for piece in pieces_of(row, ids)]
     examples = [piece for piece in pieces if len(piece.parts) > 1]
     assert len(examples) / len(pieces) == pytest.approx(0.5, abs=0.04)
@@ -82,23 +83,22 @@ def test_trim_is_the_papers_procedure():
     assert checked > 20
 
 
-def test_golden_rows(tiktoken_encoding):
+@pytest.mark.parametrize(
+    ("tokenizer", "level", "seed", "golden"),
+    [
+        ("bytes", "context", 0, "a8e5b47f5a560d51"),
+        published("p50k_edit", "context", 0, "9c7a922760d36a7f"),
+        published("p50k_edit", "context", 1, "83f3c73f8e8937a2"),
+        published("cl100k_base", "document", 0, "00756f2c32458142"),
+    ],
+)
+def test_golden_rows(tiktoken_encoding, tokenizer, level, seed, golden):
+    """The trained encodings vary with the standard library, so tests/release pins a small BPE that is stored."""
+    if tokenizer != "bytes":
+        tokenizer = tiktoken_encoding(tokenizer).name
     texts = [f"def f{i}(x):\r\n    return x * {i}  # 漢🙂\n" * (i + 1) for i in range(30)]
-    found = {}
-    for tokenizer, level, seed in [
-        ("bytes", "context", 0),
-        ("p50k_edit", "context", 0),
-        ("p50k_edit", "context", 1),
-        ("cl100k_base", "document", 0),
-    ]:
-        rows, _ = packed(texts, 64, tokenizer, level, seed=seed)
-        found[f"{tokenizer} {level} {seed}"] = hashlib.sha256(str(np.array(rows).tolist()).encode()).hexdigest()[:16]
-    assert found == {
-        "bytes context 0": "a8e5b47f5a560d51",
-        "p50k_edit context 0": "9c7a922760d36a7f",
-        "p50k_edit context 1": "83f3c73f8e8937a2",
-        "cl100k_base document 0": "00756f2c32458142",
-    }
+    rows, _ = packed(texts, 64, tokenizer, level, seed=seed)
+    assert hashlib.sha256(str(np.array(rows).tolist()).encode()).hexdigest()[:16] == golden
 
 
 @pytest.mark.parametrize(("level", "overflow"), [("context", "carry"), ("context", "trim"), ("document", "carry")])
