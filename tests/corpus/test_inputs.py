@@ -227,7 +227,7 @@ def test_a_document_that_the_tokenizer_would_alter_is_a_bad_record(tmp_path):
         ([{"text": "a"}], ["--workers", "0"], ["1 or more"]),
         ([{"text": "a"}], ["--repo-field", "repo"], ["starcoder2"]),
         ([{"text": "a"}], ["--repo-field", "repo", "--preset", "qwen"], ["no field 'repo'"]),
-        ([{"text": "x" * (32 * 2**20 + 1)}], [], ["line 1", "limit"]),
+        pytest.param([{"text": "x" * (32 * 2**20 + 1)}], [], ["line 1", "limit"], marks=pytest.mark.slow),
     ],
 )
 def test_refusals_leave_no_folder(tmp_path, out, records, options, words):

@@ -5,7 +5,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import ROOT, column, fim_cli, manifest, pieces_of, read_lines, run, undo, write_corpus, write_lines
+from support import (
+    ROOT,
+    column,
+    fim_cli,
+    manifest,
+    pieces_of,
+    read_lines,
+    run,
+    slow_except,
+    undo,
+    write_corpus,
+    write_lines,
+)
 from vocabularies import WITHOUT_SENTINELS
 
 import fim
@@ -128,7 +140,7 @@ def test_kept_columns_keep_their_values_and_types(tmp_path):
     assert pq.read_table(tmp_path / "b/data/part-00000.parquet").schema.field("n").type == pa.int8()
 
 
-@pytest.mark.parametrize("late", [1.5, "one", True, 2**70])
+@pytest.mark.parametrize("late", slow_except([1.5, "one", True, 2**70], 1.5))
 def test_a_kept_value_that_would_change_is_refused(tmp_path, out, late):
     corpus = write_lines(tmp_path / "c.jsonl", [{"text": "a", "n": 1}] * 1500 + [{"text": "b", "n": late}])
     assert fim_cli("transform", corpus, "-o", out, "--keep-columns", "n").refused("line 1501", "--to jsonl")

@@ -60,7 +60,7 @@ def test_a_changed_token_is_caught_by_the_inputs(corpus, out, kind):
     assert fim_cli("verify", out).refused("part-00000.jsonl, row", "differs")
 
 
-@pytest.mark.parametrize("role", ["prefix", "middle", "end"])
+@pytest.mark.parametrize("role", slow_except(["prefix", "middle", "end"], "middle"))
 def test_a_cut_example_is_caught_without_the_inputs(corpus, out, role):
     def change(rows, ids):
         row = next(row for row in rows if row[0] == ids["prefix"] and row.index(ids["end"]) == 49)
@@ -76,7 +76,7 @@ def test_a_cut_example_is_caught_without_the_inputs(corpus, out, role):
 @pytest.mark.parametrize(
     "change", [lambda rows, _: rows.pop(), lambda rows, _: rows.append(rows[0]), lambda rows, _: rows.reverse()]
 )
-@pytest.mark.parametrize("kind", ["text", "context"])
+@pytest.mark.parametrize("kind", slow_except(["text", "context"], "text"))
 def test_lost_repeated_and_reordered_rows_are_caught(corpus, out, kind, change):
     fim_cli("transform", corpus, "-o", out, "--to", "jsonl", *KINDS[kind])
     tamper(out, change)
@@ -111,6 +111,7 @@ def test_a_changed_input_or_a_newer_format_is_reported(corpus, out):
     assert fim_cli("inspect", out).refused("format version 2")
 
 
+@pytest.mark.slow
 def test_inspect_colours_the_pieces_and_keeps_escape_codes_inert(tmp_path, out):
     corpus = write_corpus(tmp_path / "c.jsonl", [f"\x1b]0;title\x07 [bold]x{i}[/bold] \x9b2J" * 3 for i in range(9)])
     fim_cli("transform", corpus, "-o", out, "--rate", 1)

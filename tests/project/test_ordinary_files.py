@@ -99,6 +99,7 @@ def test_a_results_file_scored_again_loses_its_old_verdicts(tmp_path):
     assert [sorted(row) for row in read_lines(path)] == [["completion", "passed", "result", "task_id"]]
 
 
+@pytest.mark.slow
 def test_samples_from_a_pipe(tmp_path):
     ran = run(
         BIN / "fim-eval",

@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 from collections import Counter
@@ -183,8 +184,12 @@ def test_a_streamed_file_resumes_too(tmp_path):
 
 
 def test_what_would_repeat_or_lose_rows_is_refused():
+    divided = iter(DataLoader(PackedDataset(iter(TEXTS), ENCODER, 64), num_workers=2))
     with pytest.raises(fim.FimError, match="cannot be divided"):
-        list(DataLoader(PackedDataset(iter(TEXTS), ENCODER, 64), num_workers=2))
+        list(divided)
+    # Left in the traceback's cycle, the iterator would stall a later test for five seconds a worker.
+    gc.collect()
+    del divided
     once = PackedDataset(iter(TEXTS), ENCODER, 64)
     assert rows_of(once)
     with pytest.raises(fim.FimError, match="no second epoch"):

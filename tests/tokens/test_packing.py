@@ -37,18 +37,22 @@ def test_each_piece_is_what_the_tokenizer_gives_for_it_alone(encoding, documents
     assert all(encoding.encode_ordinary(encoding.decode(part, errors="strict")) == part for part in parts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "texts", [code_documents(150, 30000), ["漢字かな🙂é" * 9000 + str(i) for i in range(12)]], ids=["code", "cjk"]
 )
 @pytest.mark.parametrize("encoding", SMALL, indirect=True)
 def test_rate_thirds_and_padding_at_context_level(encoding, texts):
-    rows, ids = packed(texts, 1024, encoding.name, spm_rate=0)
+    rows = []
+    for seed in range(4):  # enough pieces that the bounds hold whichever standard library gave the code
+        more, ids = packed(texts, 1024, encoding.name, spm_rate=0, seed=seed)
+        rows += more[:-1]  # the last row is padded to its end
     pieces = [piece for row in rows for piece in pieces_of(row, ids)]
     examples = [piece for piece in pieces if len(piece.parts) > 1]
     assert len(examples) / len(pieces) == pytest.approx(0.5, abs=0.04)
     for index in range(3):
         assert np.mean([len(e.parts[index]) / len(e.ids) for e in examples]) == pytest.approx(1 / 3, abs=0.035)
-    padding = sum(max(0, len(row) - len(np.trim_zeros(row - ids["end"], "b")) - 1) for row in rows[:-1])
+    padding = sum(max(0, len(row) - len(np.trim_zeros(row - ids["end"], "b")) - 1) for row in rows)
     assert padding / (1024 * len(rows)) < 0.005
 
 
