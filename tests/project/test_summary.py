@@ -36,7 +36,7 @@ def test_skips_are_grouped_by_reason_and_slow_tests_are_counted(tmp_path):
     def last_lines(*arguments):
         ran = run(sys.executable, "-m", "pytest", "--color=no", *arguments, cwd=folder)
         assert ran.code == 0, ran.out
-        return ran.out.partition("what did not run")[2].splitlines()[1:]
+        return [line for line in ran.out.partition("what did not run")[2].splitlines()[1:] if line]
 
     published, wombat, slow, closing = last_lines("-m", "not slow")
     assert published.startswith("2 skipped: ../shared/data/tokenizers/tiktoken is missing. Point TIKTOKEN_CACHE_DIR")
