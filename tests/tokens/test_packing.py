@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import code_documents, pieces_of, undo
+from support import code_documents, pieces_of, slow_except, undo
+from vocabularies import LARGE, SMALL, published
 
 import fim
 
@@ -26,28 +27,32 @@ def test_undoing_the_rows_gives_the_corpus_back(texts, length, rate, span):
         assert all(bytes(part).decode() is not None for part in piece.parts)
 
 
-@pytest.mark.parametrize("name", ["p50k_edit", "cl100k_base"])
-@pytest.mark.parametrize("length", [16, 257, 2048])
-def test_each_piece_is_what_the_tokenizer_gives_for_it_alone(tiktoken_encoding, documents, name, length):
-    encoding = tiktoken_encoding(name)
-    rows, ids = packed(documents, length, name, rate=0.9, spm_rate=0)
+@pytest.mark.parametrize("encoding", SMALL + LARGE, indirect=True)
+@pytest.mark.parametrize("length", slow_except([16, 257, 2048], 257))
+def test_each_piece_is_what_the_tokenizer_gives_for_it_alone(encoding, documents, length):
+    rows, ids = packed(documents, length, encoding.name, rate=0.9, spm_rate=0)
     assert undo(rows, ids, encoding.decode_bytes) == "".join(documents).encode()
     parts = [part for row in rows for piece in pieces_of(row, ids) if len(piece.parts) > 1 for part in piece.parts]
     assert len(parts) > 60
     assert all(encoding.encode_ordinary(encoding.decode(part, errors="strict")) == part for part in parts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "texts", [code_documents(150, 30000), ["漢字かな🙂é" * 9000 + str(i) for i in range(12)]], ids=["code", "cjk"]
 )
-def test_rate_thirds_and_padding_at_context_level(tiktoken_encoding, texts):
-    rows, ids = packed(texts, 1024, "p50k_edit", spm_rate=0)
+@pytest.mark.parametrize("encoding", SMALL, indirect=True)
+def test_rate_thirds_and_padding_at_context_level(encoding, texts):
+    rows = []
+    for seed in range(4):  # enough pieces that the bounds hold whichever standard library gave the code
+        more, ids = packed(texts, 1024, encoding.name, spm_rate=0, seed=seed)
+        rows += more[:-1]  # the last row is padded to its end
     pieces = [piece for row in rows for piece in pieces_of(row, ids)]
     examples = [piece for piece in pieces if len(piece.parts) > 1]
     assert len(examples) / len(pieces) == pytest.approx(0.5, abs=0.04)
     for index in range(3):
         assert np.mean([len(e.parts[index]) / len(e.ids) for e in examples]) == pytest.approx(1 / 3, abs=0.035)
-    padding = sum(max(0, len(row) - len(np.trim_zeros(row - ids["end"], "b")) - 1) for row in rows[:-1])
+    padding = sum(max(0, len(row) - len(np.trim_zeros(row - ids["end"], "b")) - 1) for row in rows)
     assert padding / (1024 * len(rows)) < 0.005
 
 
@@ -82,23 +87,22 @@ def test_trim_is_the_papers_procedure():
     assert checked > 20
 
 
-def test_golden_rows(tiktoken_encoding):
+@pytest.mark.parametrize(
+    ("tokenizer", "level", "seed", "golden"),
+    [
+        ("bytes", "context", 0, "a8e5b47f5a560d51"),
+        published("p50k_edit", "context", 0, "9c7a922760d36a7f"),
+        published("p50k_edit", "context", 1, "83f3c73f8e8937a2"),
+        published("cl100k_base", "document", 0, "00756f2c32458142"),
+    ],
+)
+def test_golden_rows(tiktoken_encoding, tokenizer, level, seed, golden):
+    """The trained encodings vary with the standard library, so tests/release pins a small BPE that is stored."""
+    if tokenizer != "bytes":
+        tokenizer = tiktoken_encoding(tokenizer).name
     texts = [f"def f{i}(x):\r\n    return x * {i}  # 漢🙂\n" * (i + 1) for i in range(30)]
-    found = {}
-    for tokenizer, level, seed in [
-        ("bytes", "context", 0),
-        ("p50k_edit", "context", 0),
-        ("p50k_edit", "context", 1),
-        ("cl100k_base", "document", 0),
-    ]:
-        rows, _ = packed(texts, 64, tokenizer, level, seed=seed)
-        found[f"{tokenizer} {level} {seed}"] = hashlib.sha256(str(np.array(rows).tolist()).encode()).hexdigest()[:16]
-    assert found == {
-        "bytes context 0": "a8e5b47f5a560d51",
-        "p50k_edit context 0": "9c7a922760d36a7f",
-        "p50k_edit context 1": "83f3c73f8e8937a2",
-        "cl100k_base document 0": "00756f2c32458142",
-    }
+    rows, _ = packed(texts, 64, tokenizer, level, seed=seed)
+    assert hashlib.sha256(str(np.array(rows).tolist()).encode()).hexdigest()[:16] == golden
 
 
 @pytest.mark.parametrize(("level", "overflow"), [("context", "carry"), ("context", "trim"), ("document", "carry")])
