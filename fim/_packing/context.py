@@ -80,7 +80,7 @@ def _plain(tokenizer: Tokenizer, fragment: _Fragment, room: int) -> Ids:
     return join([ids[:kept], closer])
 
 
-def _example(builder: ExampleBuilder, fragment: _Fragment, room: int, key: Key) -> Ids | None:
+def _example(builder: ExampleBuilder, fragment: _Fragment, room: int, key: Key) -> "Ids | None":
     """The fragment and its closer as an example within `room`, or None where it stays plain."""
     closes = _closing_role(builder, fragment)
     if not closes or not len(fragment.ids):

@@ -120,5 +120,5 @@ def test_another_grammar_version_is_another_run(tmp_path, out, monkeypatch):
     corpus = write_lines(tmp_path / "c.jsonl", [{"text": "x = 1"}])
     command = "transform", corpus, "-o", out, "--span", "syntax", "--language", "py"
     assert fim_cli(*command).code == 0
-    monkeypatch.setattr("fim._core.transform.grammar_versions", lambda: {"tree-sitter": "0"})
+    monkeypatch.setattr("fim._core.cutters.syntax.grammar_versions", lambda: {"tree-sitter": "0"})
     assert fim_cli(*command).refused("grammars")

@@ -10,7 +10,7 @@ import pytest
 from support import BIN, code_documents, fim_cli, manifest, run, shard_bytes, wait_for, write_corpus
 from vocabularies import SMALL
 
-from fim._tokens import engine
+from fim._vocab import engine
 
 OPTIONS = ("--level", "context", "--tokenizer", "bytes", "--context-length", "64", "--shard-size", "100K")
 

@@ -60,12 +60,19 @@ def loaders():
 
 
 def objects():
+    from fim.torch import Collator, PackedDataset
+
     preset = fim.Preset("mine", prefix="<p>", suffix="<s>", middle="<m>", file="<f>", stop=("<x>",), spm="spm-v1")
     transform = fim.Transform(preset, rate=0.9, spm_rate=0.3, span="line=0.5,char=0.5", seed=7, language="go")
+    encoder = fim.Encoder(transform, "bytes")
+    dataset = PackedDataset(["x = 1\n" * 30], encoder, 32, overflow="carry", rank=1, world_size=2)
+    dataset.set_epoch(3)
     return {
         "preset": preset,
         "transform": transform,
-        "encoder": fim.Encoder(transform, "bytes"),
+        "encoder": encoder,
+        "dataset": dataset,
+        "collator": Collator(encoder, loss="middle"),
         "encoder_of_a_file": fim.Encoder(transform, INPUTS / "byte_level.json", add_sentinels=True),
         "split": fim.Split("a", "b", "c", "psm"),
         "repository": fim.Repository("shop", {"a.py": "x = 1\n", "b.py": "y = 2\n"}),
@@ -130,6 +137,7 @@ def _use(loaded):
         loaded["transform"](loaded["repository"]),
         loaded["encoder"].document(DOCUMENTS[0]).tolist(),
         loaded["encoder_of_a_file"].document(DOCUMENTS[0]).tolist(),
+        loaded["collator"](list(loaded["dataset"]))["labels"].tolist(),
         loaded["decontaminator"].match(problem.prompt),
     ]
 

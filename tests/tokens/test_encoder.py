@@ -10,7 +10,7 @@ from tiktoken_ext import openai_public
 from vocabularies import LARGE, SIZE, SMALL, deepseek_style, published
 
 import fim
-from fim._tokens import engine
+from fim._vocab import engine
 
 SAMPLES = [*code_documents(8, 1500), *AWKWARD]
 
