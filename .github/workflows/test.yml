@@ -19,9 +19,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # The oldest Python that we support, and the newest that constraints.txt installs on.
-        # The pinned mistral-common refuses 3.14, and megatron-core has no wheel for it.
-        python: ["3.11", "3.13"]
+        # The oldest Python that we support, and the newest that torch and ahocorasick-rs have wheels for.
+        python: ["3.11", "3.14"]
     env:
       PYTHON: python${{ matrix.python }}
       PIP_NO_CACHE_DIR: "1" # a second copy of the CUDA wheels would fill the disk

@@ -106,6 +106,7 @@ def test_load_dataset_opens_the_folder(corpus, out, to, options):
     indirect=["encoding"],
 )
 def test_megatrons_own_reader_gets_the_rows(encoding, corpus, tmp_path, dtype):
+    pytest.importorskip("megatron", reason="megatron-core is installed only on Python 3.13 and earlier")
     common = "transform", corpus, "--level", "context", "--context-length", 512, "--tokenizer", encoding.name
     fim_cli(*common, "-o", tmp_path / "table")
     fim_cli(*common, "-o", tmp_path / "out", "--to", "megatron")

@@ -88,7 +88,7 @@ def test_refusals():
 def test_code_after_starcoders_metadata_is_transformed_and_the_metadata_is_not():
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_str(encoder_for("starcoder")._vocabulary.to_json())
+    tokenizer = Tokenizer.from_str(encoder_for("starcoder")._builder.vocabulary.to_json())
     tokenizer.add_special_tokens(["<reponame>", "<filename>"])
     encoder = encoder_for("starcoder", tokenizer, spm_rate=0)
     row = tokenizer.encode("<reponame>r<filename>a.py\n" + "x = 1\n" * 9).ids

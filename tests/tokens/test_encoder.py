@@ -85,6 +85,7 @@ def test_code_llama_equals_sentencepiece_and_transformers(code_llama):
 
 @pytest.mark.slow
 def test_codestral_equals_mistral_common():
+    pytest.importorskip("mistral_common", reason="mistral-common is installed only on Python 3.13 and earlier")
     from mistral_common.protocol.fim.request import FIMRequest
     from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
     from transformers import LlamaTokenizer
