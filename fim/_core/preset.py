@@ -106,6 +106,16 @@ class Preset:
             parts.insert(0, as_text(self.repo) + self._name_line(repo) if self.repo and repo else "")
         return as_text(self.file or "").join(parts)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The preset's definition, as plain JSON values."""
+        from fim._base.stored import identity_of
+
+        released = (
+            "name prefix suffix middle end middle_end bos pad stop psm spm spm_rate leading_space joint "
+            "repo repo_newline file path unconfirmed"
+        )
+        return identity_of(self, released.split())
+
     @property
     def stop_tokens(self) -> tuple[str, ...]:
         """Every token that is never part of a document, and so ends a middle; the likeliest first."""
