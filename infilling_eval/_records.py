@@ -1,15 +1,28 @@
-"""Problems, results and reports, with their JSON forms."""
+"""Problems, results and reports, with their JSON forms. Stored pickles name this module, so they stay here."""
 
 import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
-FORMAT_VERSION = 1
+from fim._base.stored import StoredFormat
+
+SUMMARY_FORMAT = StoredFormat()
+
+Cluster = tuple[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """One task. The fields are in the order of the published files."""
+    """One task. The fields are in the order of the published files.
+
+    Attributes:
+        task_id: The name that samples give the task.
+        entry_point: The function that the tests are called on.
+        prompt: The code before the middle.
+        suffix: The code after the middle.
+        canonical_solution: A right middle, if one is known.
+        test: Code that defines `check(candidate)`.
+    """
 
     task_id: str
     entry_point: str
@@ -19,21 +32,36 @@ class Problem:
     test: str
 
     def program(self, completion: str) -> str:
-        """What runs for this completion. It passes if it reaches its end."""
+        """What runs for a completion. It passes if it reaches its end.
+
+        Args:
+            completion: The middle.
+
+        Returns:
+            The prompt, the completion, the suffix, the tests and a call to `check`.
+        """
         return f"{self.prompt}{completion}{self.suffix}\n{self.test}\ncheck({self.entry_point})"
 
     def to_dict(self) -> dict[str, Any]:
+        """The problem as one record of a problems file."""
         return dict(vars(self))
 
-    @property
-    def _cluster(self) -> tuple[str, str]:
-        """Tasks that were cut from one function share this."""
-        return self.entry_point, self.test
+
+def cluster_of(problem: Problem) -> Cluster:
+    """Tasks that were cut from one function share this."""
+    return problem.entry_point, problem.test
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """One sample's verdict. `result` is `passed`, `timed out` or `failed: ...`."""
+    """One sample's verdict.
+
+    Attributes:
+        task_id: The sample's task.
+        completion: The middle as it was given, before any post-processing.
+        passed: Whether the program reached the end of its tests.
+        result: `passed`, `timed out`, or `failed:` and the reason.
+    """
 
     task_id: str
     completion: str
@@ -43,7 +71,25 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """A run's scores, as fractions. `report["pass@1"]` reads any key of `to_dict()`."""
+    """A run's scores, as fractions. `report["pass@1"]` reads any key of `to_dict()`.
+
+    Attributes:
+        benchmark: The benchmark's name, or `custom` for your own problems.
+        benchmark_sha256: The hash of its problems, as `build` writes them.
+        benchmark_tasks: How many tasks it has.
+        tasks: How many of them had a sample.
+        samples: How many samples were scored.
+        partial: Whether some task had no sample.
+        pass_at_k: The score for each k that every task has enough samples for.
+        intervals: Each score's 95% interval, clustered by function; None for a single function.
+        exact_match: The share of completions that equal the reference; None without reference solutions.
+        edit_similarity: Their mean similarity to it, from 0 to 1; None without reference solutions.
+        causes: How many samples failed for each cause, the commonest first.
+        settings: The options, and the confinement that was in force.
+        python: The version of Python that ran the samples.
+        warnings: Advice about this run.
+        results: Each sample's verdict, in the samples' order.
+    """
 
     benchmark: str
     benchmark_sha256: str
@@ -52,8 +98,8 @@ class Report:
     samples: int
     partial: bool
     pass_at_k: dict[int, float]
-    intervals: dict[int, tuple[float, float] | None]  # 95%, clustered by function; None for a single function
-    exact_match: float | None  # None without reference solutions
+    intervals: dict[int, tuple[float, float] | None]
+    exact_match: float | None
     edit_similarity: float | None
     causes: dict[str, int]
     settings: dict[str, Any]
@@ -63,11 +109,23 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The summary that `--json` prints and that is saved beside the results."""
-        values = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.name != "results"}
-        scores = {f"pass@{k}": score for k, score in values.pop("pass_at_k").items()}
-        intervals = {f"pass@{k}": bounds and list(bounds) for k, bounds in self.intervals.items()}
-        lists = {"intervals": intervals, "warnings": list(self.warnings)}
-        return {"format_version": FORMAT_VERSION, **scores, **values, **lists}
+        summary: dict[str, Any] = by_label(self.pass_at_k)
+        for member in dataclasses.fields(self):
+            if member.name not in ("pass_at_k", "results"):
+                summary[member.name] = getattr(self, member.name)
+        summary["intervals"] = {f"pass@{k}": list(bounds) if bounds else None for k, bounds in self.intervals.items()}
+        summary["warnings"] = list(self.warnings)
+        return SUMMARY_FORMAT.stamp(summary)
 
     def __getitem__(self, key: str) -> Any:
+        """One value of the summary.
+
+        Args:
+            key: A key of `to_dict()`, such as `pass@1`.
+        """
         return self.to_dict()[key]
+
+
+def by_label(pass_at_k: dict[int, float]) -> dict[str, float]:
+    """Scores as the reference harness gives them, such as {"pass@1": 0.3}."""
+    return {f"pass@{k}": score for k, score in pass_at_k.items()}

@@ -1,6 +1,7 @@
 """The functions of OpenAI's human-eval-infilling harness, on our scorer. Import from here in its place."""
 
 import atexit
+import contextlib
 import gzip
 import itertools
 import os
@@ -15,12 +16,14 @@ from fim._base.errors import FimError
 from fim._base.jsonl import dump_record, read_records, write_records
 from fim._base.values import byte_size, choose
 from infilling_eval._benchmarks import problems
-from infilling_eval._benchmarks.catalog import find_benchmark
-from infilling_eval._score.evaluate import score
+from infilling_eval._benchmarks.registry import find_benchmark
+from infilling_eval._judges.judge import DEFAULT_TIMEOUT
+from infilling_eval._judges.python import Pool
+from infilling_eval._records import by_label
+from infilling_eval._sandbox.client import ISOLATIONS
+from infilling_eval._score.evaluate import evaluate
 from infilling_eval._score.metrics import pass_at_k
-from infilling_eval._score.options import DEFAULT_KS, DEFAULT_MEMORY, DEFAULT_TIMEOUT, check_options, seconds
-from infilling_eval._score.pool import ISOLATIONS, Pool
-from infilling_eval._score.verdicts import PASSED, word
+from infilling_eval._score.options import DEFAULT_KS, DEFAULT_MEMORY, seconds
 
 __all__ = [
     "check_correctness",
@@ -36,29 +39,70 @@ _idle: dict[tuple[int, str], list[Pool]] = {}
 
 
 def read_problems(benchmark_name: str) -> dict[str, dict[str, Any]]:
+    """A benchmark's problems.
+
+    Args:
+        benchmark_name: A name such as "single-line", or the path of a problems file.
+
+    Returns:
+        Each problem as a dict, by task id.
+    """
     return {task_id: problem.to_dict() for task_id, problem in find_benchmark(benchmark_name).problems.items()}
 
 
 def stream_jsonl(filename: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
-    return (record for _, record in read_records(filename))
+    """Read a JSON Lines file.
+
+    Args:
+        filename: The file, which may be compressed.
+
+    Returns:
+        Its records, one at a time.
+    """
+    return (record for _line, record in read_records(filename))
 
 
 def write_jsonl(filename: str | os.PathLike[str], data: Iterable[dict[str, Any]], append: bool = False) -> None:
+    """Write a JSON Lines file.
+
+    Args:
+        filename: The file; compressed if it ends in .gz.
+        data: The records.
+        append: Add to the file in place of replacing it.
+    """
     path = Path(filename).expanduser()
     if not append:
         write_records(path, data)
-        return
-    with gzip.open(path, "ab") if path.suffix.lower() == ".gz" else path.open("ab") as file:
-        file.writelines(map(dump_record, data))
+    elif path.suffix.lower() == ".gz":
+        with gzip.open(path, "ab") as compressed:
+            compressed.writelines(map(dump_record, data))
+    else:
+        with path.open("ab") as file:
+            file.writelines(map(dump_record, data))
 
 
 def estimate_pass_at_k(num_samples: int | Iterable[int], num_correct: Iterable[int], k: int) -> npt.NDArray[np.float64]:
-    """Each task's pass@k. As in the reference, it is 1 for a task with fewer than k wrong samples."""
+    """Each task's pass@k.
+
+    Args:
+        num_samples: How many samples each task has, or one number for all.
+        num_correct: How many of each task's samples passed.
+        k: How many samples are drawn.
+
+    Returns:
+        One value a task. As in the reference, it is 1 for a task with fewer than k wrong samples.
+    """
     if isinstance(num_samples, Iterable):
-        pairs = zip(num_samples, num_correct, strict=True)
+        tasks = zip(num_samples, num_correct, strict=True)
     else:
-        pairs = zip(itertools.repeat(num_samples), num_correct)
-    return np.array([1.0 if n - c < k else float(pass_at_k(int(n), int(c), k)) for n, c in pairs])
+        tasks = zip(itertools.repeat(num_samples), num_correct)
+    estimates = []
+    for samples, correct in tasks:
+        if samples - correct < k:
+            estimates.append(1.0)
+        else:
+            estimates.append(float(pass_at_k(int(samples), int(correct), k)))
+    return np.array(estimates)
 
 
 def check_correctness(
@@ -69,22 +113,33 @@ def check_correctness(
     *,
     isolation: str = "strict",
 ) -> dict[str, Any]:
+    """Run one completion against its tests. Several threads may call this at once.
+
+    Args:
+        problem: One value of `read_problems`.
+        completion: The middle.
+        timeout: The limit in seconds.
+        completion_id: Handed back as it is, to match results that arrive out of order.
+        isolation: "strict", which needs Linux 5.13 or later, or "basic".
+
+    Returns:
+        A dict with `task_id`, `passed`, `result` and `completion_id`.
+
+    Raises:
+        FimError: An argument is wrong, or the sandbox does not work here.
+    """
     if not isinstance(completion, str):
         raise FimError(f"The completion for {problem.get('task_id')} is {completion!r}; give a string.")
-    source, limit = problems.read_problems([problem])[0].program(completion), seconds(timeout)
-    isolation = choose("isolation", isolation, ISOLATIONS)
-    idle = _idle.setdefault((os.getpid(), isolation), [])
-    try:
-        pool = idle.pop()
-    except IndexError:
-        pool = Pool(isolation, byte_size("memory", DEFAULT_MEMORY), 1)
-    try:
-        result = word(pool.run(source, limit), source)
-    except BaseException:
-        pool.close()
-        raise
-    idle.append(pool)
-    return {"task_id": problem["task_id"], "passed": result == PASSED, "result": result, "completion_id": completion_id}
+    [checked] = problems.read_problems([problem])
+    limit = seconds(timeout)
+    with _borrowed_pool(choose("isolation", isolation, ISOLATIONS)) as pool:
+        verdict = pool.run(checked.program(completion), limit, worker=0).verdict
+    return {
+        "task_id": problem["task_id"],
+        "passed": verdict.passed,
+        "result": verdict.words(),
+        "completion_id": completion_id,
+    }
 
 
 def evaluate_functional_correctness(
@@ -96,14 +151,53 @@ def evaluate_functional_correctness(
     *,
     isolation: str = "strict",
 ) -> dict[str, float]:
-    """Writes `sample_file + "_results.jsonl"` and returns a dict such as {"pass@1": 0.3}."""
-    options = check_options(k, n_workers, timeout, DEFAULT_MEMORY, False, (), isolation)
-    report = score(sample_file, find_benchmark(benchmark_name), options, Path(f"{sample_file}_results.jsonl"))
-    return {f"pass@{count}": value for count, value in report.pass_at_k.items()}
+    """Score a samples file, and write `sample_file + "_results.jsonl"`.
+
+    Args:
+        benchmark_name: A name such as "single-line", or the path of a problems file.
+        sample_file: JSON Lines with `task_id` and `completion`, for every task.
+        k: Which pass@k to report.
+        n_workers: How many samples run at once.
+        timeout: The seconds for each sample.
+        isolation: "strict", which needs Linux 5.13 or later, or "basic".
+
+    Returns:
+        A dict such as {"pass@1": 0.3}.
+
+    Raises:
+        FimError: An argument or a sample is wrong, or the sandbox does not work here.
+    """
+    report = evaluate(
+        sample_file,
+        benchmark_name,
+        k=k,
+        workers=n_workers,
+        timeout=timeout,
+        isolation=isolation,
+        output=f"{sample_file}_results.jsonl",
+        keep_results=False,
+    )
+    return by_label(report.pass_at_k)
+
+
+@contextlib.contextmanager
+def _borrowed_pool(isolation: str) -> Iterator[Pool]:
+    idle = _idle.setdefault((os.getpid(), isolation), [])
+    try:
+        pool = idle.pop()
+    except IndexError:
+        pool = Pool(isolation, byte_size("memory", DEFAULT_MEMORY), workers=1)
+    try:
+        yield pool
+    except BaseException:  # its sample may still be running, so it cannot serve another
+        pool.close()
+        raise
+    idle.append(pool)
 
 
 @atexit.register
 def _close_idle() -> None:
-    for (process, _), pools in _idle.items():
-        while pools and process == os.getpid():
-            pools.pop().close()
+    for (owner, _isolation), pools in _idle.items():
+        if owner == os.getpid():  # a forked process leaves its parent's alone
+            while pools:
+                pools.pop().close()

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -38,26 +39,34 @@ with open(sys.argv[2], "w") as file:
 
 def compare(title: str, samples: list[dict[str, Any]], folder: Path, peers: str | None, timeouts: list[str]) -> None:
     problems = {problem.task_id: problem for problem in load_benchmark("single_line")}
-    jobs = (
-        s | p.to_dict() | {"program": p.program(s["completion"])} for s in samples for p in [problems[s["task_id"]]]
-    )
-    jobs_file, verdicts = write_lines(folder / "jobs.jsonl", jobs), folder / "verdicts.json"
+    jobs = []
+    for sample in samples:
+        problem = problems[sample["task_id"]]
+        jobs.append(sample | problem.to_dict() | {"program": problem.program(sample["completion"])})
+    jobs_file = write_lines(folder / "jobs.jsonl", jobs)
+    verdicts = folder / "verdicts.json"
     reference = command(sys.executable, "-c", REFERENCE, jobs_file, verdicts).seconds
     expected = json.loads(verdicts.read_text())
 
     def report(name: str, seconds: float, found: list[bool]) -> None:
-        changed = sum(ours != theirs for ours, theirs in zip(found, expected, strict=True))
-        row(title, name, f"{len(samples) / seconds:.0f}", f"{reference / seconds:.1f}", changed)
+        changed = [ours for ours, theirs in zip(found, expected, strict=True) if ours != theirs]
+        row(title, name, f"{len(samples) / seconds:.0f}", f"{reference / seconds:.1f}", len(changed))
 
     report("reference executor", reference, expected)
     if peers:
-        report(
-            "evalplus", command(peers, "-c", EVALPLUS, jobs_file, verdicts).seconds, json.loads(verdicts.read_text())
-        )
+        seconds = command(peers, "-c", EVALPLUS, jobs_file, verdicts).seconds
+        report("evalplus", seconds, json.loads(verdicts.read_text()))
     for timeout in timeouts:
         options = "--partial", "--workers", 2, "--timeout", timeout, "-o", verdicts
         seconds = command(BIN / "fim-eval", write_lines(folder / "samples.jsonl", samples), *options).seconds
         report(f"`fim-eval --timeout {timeout}`", seconds, [json.loads(line)["passed"] for line in verdicts.open()])
+
+
+def hundred_a_task(*, distinct: bool) -> Iterator[dict[str, Any]]:
+    for problem in load_benchmark("multi_line"):
+        for number in range(100):
+            comment = f"# {problem.task_id} {number}\n" if distinct else ""
+            yield {"task_id": problem.task_id, "completion": f"{problem.canonical_solution}{comment}"}
 
 
 def main() -> None:
@@ -78,11 +87,7 @@ def main() -> None:
         if options.mixed:
             mixed = [json.loads(line) for line in options.mixed.open()]
             compare(f"{len(mixed):,} mixed", mixed, folder, None, ["3", "auto"])
-        many = (
-            {"task_id": p.task_id, "completion": f"{p.canonical_solution}" + f"# {p.task_id} {n}\n" * options.distinct}
-            for p in load_benchmark("multi_line")
-            for n in range(100)
-        )
+        many = hundred_a_task(distinct=options.distinct)
         usage = command(BIN / "fim-eval", write_lines(folder / "many.jsonl", many), "--workers", 2)
         print(f"\n581,500 multi-line samples: {usage.seconds:.0f} s, {usage.total:.0f} MB in all processes together.")
 

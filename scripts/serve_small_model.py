@@ -37,7 +37,8 @@ def extend(folder: Path) -> Any:
 
 
 def write_gguf(model: Any, folder: Path) -> None:
-    config, spec = model.config, json.loads((folder / "tokenizer.json").read_text(encoding="utf-8"))
+    config = model.config
+    spec = json.loads((folder / "tokenizer.json").read_text(encoding="utf-8"))
     controls = {token["content"]: token["id"] for token in spec["added_tokens"]}
     ids = spec["model"]["vocab"] | controls
     tokens = sorted(ids, key=ids.get)
@@ -58,11 +59,10 @@ def write_gguf(model: Any, folder: Path) -> None:
     writer.add_add_bos_token(False)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config.n_layer)
     for name, weights in model.named_parameters():
-        # GPT-2 stores its layers' matrices transposed.
-        weights = weights.T if ".h." in name and weights.ndim == 2 else weights
-        writer.add_tensor(
-            names.get_name(name, try_suffixes=(".weight", ".bias")), weights.detach().contiguous().numpy()
-        )
+        if ".h." in name and weights.ndim == 2:  # GPT-2 stores its layers' matrices transposed
+            weights = weights.T
+        gguf_name = names.get_name(name, try_suffixes=(".weight", ".bias"))
+        writer.add_tensor(gguf_name, weights.detach().contiguous().numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -1,1 +1,1 @@
-"""Building and finding the benchmarks."""
+"""Building and finding the benchmarks. Each has one file here, and one line in registry.py."""

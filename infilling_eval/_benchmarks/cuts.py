@@ -1,36 +1,30 @@
-"""The rules that cut infilling tasks from whole solutions. docs/benchmarks.md states them."""
+"""Making a task from part of a whole solution. docs/benchmarks.md states the rules."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterable, Iterator
 
 from infilling_eval._records import Problem
 
-PUBLISHED_SEED, PUBLISHED_SPANS = 42, 10
+
+def filled_lines(problem: Problem) -> list[int]:
+    """The numbers, from 0, of the solution's lines that are not blank."""
+    return [number for number, line in enumerate(_solution_lines(problem)) if line.strip()]
 
 
-def line_tasks(problems: Iterable[Problem], prefix: str, *, single: bool) -> Iterator[Problem]:
-    for problem in problems:
-        lines = (problem.canonical_solution or "").split("\n")
-        filled = [number for number, line in enumerate(lines) if line.strip()]
-        for i, j in zip(filled, filled, strict=True) if single else itertools.combinations_with_replacement(filled, 2):
-            # Before line 0 this leaves a blank line, as the published files have it.
-            before, middle = ("\n".join(part) + "\n" for part in (lines[:i], lines[i : j + 1]))
-            name = f"L{i}" if single else f"L{i}_L{j}"
-            yield _task(problem, f"{prefix}/{problem.task_id}/{name}", before, middle, "\n".join(lines[j + 1 :]))
+def mask_lines(problem: Problem, task_id: str, first: int, last: int) -> Problem:
+    lines = _solution_lines(problem)
+    before = "\n".join(lines[:first]) + "\n"  # before line 0 this is a blank line, as the published files have it
+    middle = "\n".join(lines[first : last + 1]) + "\n"
+    after = "\n".join(lines[last + 1 :])
+    return _task(problem, task_id, before, middle, after)
 
 
-def span_tasks(problems: Iterable[Problem], prefix: str, seed: int, count: int) -> Iterator[Problem]:
-    from numpy.random import RandomState  # unlike Generator, its stream is frozen
+def mask_characters(problem: Problem, task_id: str, start: int, stop: int) -> Problem:
+    solution = problem.canonical_solution or ""
+    return _task(problem, task_id, solution[:start], solution[start:stop], solution[stop:])
 
-    random = RandomState(seed)
-    for problem in problems:
-        text = problem.canonical_solution or ""
-        spans: dict[tuple[int, ...], None] = {}
-        while len(spans) < min(count, (len(text) + 1) * (len(text) + 2) // 2):
-            spans[tuple(sorted(random.randint(0, len(text) + 1, 2).tolist()))] = None
-        for number, (a, b) in enumerate(spans, 1):
-            yield _task(problem, f"{prefix}/{problem.task_id}/{number}", text[:a], text[a:b], text[b:])
+
+def _solution_lines(problem: Problem) -> list[str]:
+    return (problem.canonical_solution or "").split("\n")
 
 
 def _task(problem: Problem, task_id: str, before: str, middle: str, after: str) -> Problem:

@@ -1,35 +1,29 @@
-"""Options that several commands share."""
+"""Flags and wording that several commands share."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from fim._cli.app import flag
+from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name
 
-from fim._base.errors import FimError
-from fim._base.values import choose
-from infilling_eval._benchmarks.catalog import PREFIXES, Benchmark, find_benchmark
+TASKS = "Tasks"
+OUTPUT = "Output"
 
-BenchmarkName = Annotated[
-    str | None,
-    typer.Option(
-        "--benchmark",
-        "--benchmark-name",
-        metavar="NAME",
-        help="single_line, multi_line, random_span, random_span_light or humaneval.",
-    ),
-]
+BENCHMARK_HELP = f"One of {', '.join(BENCHMARKS)}."
+
+BenchmarkName = Annotated[str | None, flag(TASKS, "NAME", BENCHMARK_HELP, "--benchmark", "--benchmark-name")]
 ProblemsFile = Annotated[
-    Path | None,
-    typer.Option("--problems", "--problem-file", metavar="FILE", help="Your own problems, in place of a benchmark."),
+    Path | None, flag(TASKS, "FILE", "Your own problems, in place of a benchmark.", "--problems", "--problem-file")
 ]
 
 
-def chosen_benchmark(name: str | None, problems: Path | None) -> Benchmark | None:
-    if name and problems:
-        raise FimError(f"Both --benchmark {name} and --problems {problems} were given. Leave one out.")
-    source = problems or (name and choose("benchmark", name, PREFIXES))
-    return find_benchmark(source) if source else None
+def name_only(benchmark: str | None) -> str | None:
+    """In Python a benchmark may also be a path. Here that is what --problems is for."""
+    return benchmark_name(benchmark) if benchmark else None
 
 
-def span(bounds: tuple[float, float] | None, sign: str = "") -> str:
-    return f"95% interval {bounds[0]:{sign}.2%} to {bounds[1]:{sign}.2%}" if bounds else "no interval from one function"
+def describe_interval(bounds: tuple[float, float] | None, style: str = ".2%") -> str:
+    if bounds is None:
+        return "no interval from one function"
+    low, high = bounds
+    return f"95% interval {low:{style}} to {high:{style}}"

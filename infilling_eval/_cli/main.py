@@ -3,15 +3,25 @@
 import importlib
 import sys
 
-from fim._cli.app import new_app, run_app
+import typer
+
+from fim._cli.app import GroupedCommand, new_app, run_app
 
 COMMANDS = ("score", "build", "generate", "report")
 
 
-def main() -> None:
-    arguments = sys.argv[1:] or ["--help"]
-    named = arguments[0].lower() in COMMANDS[1:]
-    command = arguments.pop(0).lower() if named else COMMANDS[0]
+def app_for(name: str) -> typer.Typer:
+    """One command, which is the function of that name in the module of that name. No other is loaded."""
+    module = importlib.import_module(f"infilling_eval._cli.{name}")
     app = new_app()
-    app.command()(getattr(importlib.import_module(f"infilling_eval._cli.{command}"), command))
-    run_app(app, f"fim-eval {command}" if named else "fim-eval", arguments)
+    app.command(cls=GroupedCommand)(getattr(module, name))
+    return app
+
+
+def main() -> None:
+    first, *rest = sys.argv[1:] or ["--help"]
+    command = first.lower()
+    if command in COMMANDS:
+        run_app(app_for(command), f"fim-eval {command}", rest)
+    else:
+        run_app(app_for("score"), "fim-eval", [first, *rest])

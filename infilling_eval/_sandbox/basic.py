@@ -3,67 +3,100 @@
 import contextlib
 import marshal
 import os
+import queue
 import subprocess
 import threading
 import time
-from typing import Any
+from typing import IO, Any
 
 from .program import READY
-from .protocol import REPORT_LIMIT, Ending, Hangup, python_command, read_report
-from .watch import INTERVAL, Watch
+from .protocol import REPORT_LIMIT, TOKEN_BYTES, Config, Ending, Hangup, Job, python_command, read_report, receive
+from .watch import INTERVAL, KILL_SIGNAL, Watch
 
-_START_LIMIT = 60
+_START_LIMIT = 60  # seconds
 
 
 class Basic:
-    def __init__(self, config: dict[str, Any], environment: dict[str, str], hung_up: threading.Event) -> None:
+    def __init__(self, config: Config, requests: IO[bytes]) -> None:
+        self.details: dict[str, Any] = {"memory": config.memory}
         self._config = config
-        self._environment = environment
-        self._hung_up = hung_up
-        self.details = {"memory": config["memory"]}
+        self._environment = dict(os.environ)
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._hung_up = threading.Event()
+        # Windows cannot poll a pipe, so a thread notices the hang-up.
+        threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
 
-    def run(self, source: str, limit: float) -> Ending:
-        config, token = self._config, os.urandom(16)
-        os.makedirs(config["scratch"], exist_ok=True)
-        job_path, report_path = (os.path.join(config["home"], name) for name in ("job", "report"))
-        with open(job_path, "w+b") as job, open(report_path, "w+b", buffering=0) as report:
-            marshal.dump((source, report_path, token, config["memory"], config["paths"]), job)
-            job.seek(0)
-            process = subprocess.Popen(
-                python_command("program"),
-                stdin=job,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                cwd=config["scratch"],
-                env=self._environment,
-                start_new_session=True,
-            )
+    def next_job(self) -> Job:
+        job = self._jobs.get()
+        if job is None:
+            raise Hangup
+        return job
+
+    def run(self, job: Job) -> Ending:
+        config = self._config
+        token = os.urandom(TOKEN_BYTES)
+        os.makedirs(config.scratch, exist_ok=True)
+        job_path = os.path.join(config.home, "job")
+        report_path = os.path.join(config.home, "report")
+        with open(job_path, "w+b") as job_file, open(report_path, "w+b", buffering=0) as report:
+            marshal.dump((job.source, report_path, token, config.memory, config.package_paths), job_file)
+            job_file.seek(0)
+            process = self._start(job_file)
             try:
-                breach, seconds = self._wait(process, report.fileno(), limit)
+                _wait_until_ready(process, report)
+                watch = Watch(process.pid, config.scratch, job.limit)
+                breach = self._wait_for_end(process, watch)
             finally:
-                if hasattr(os, "killpg"):
-                    with contextlib.suppress(OSError):
-                        os.killpg(process.pid, 9)
-                process.kill()
-                process.wait()
-            return *(breach or read_report(report.read(REPORT_LIMIT), token, process.returncode)), seconds
+                _kill(process)
+            ending = breach or read_report(report.read(REPORT_LIMIT), token, process.returncode)
+        return ending._replace(seconds=watch.charged)
 
-    def _wait(
-        self, process: subprocess.Popen[bytes], report: int, limit: float
-    ) -> tuple[tuple[str, str] | None, float]:
-        started = time.monotonic()
-        while os.fstat(report).st_size < len(READY) and process.poll() is None:
-            if time.monotonic() - started > _START_LIMIT:
-                raise OSError(f"an interpreter did not start within {_START_LIMIT} s")
-            time.sleep(0.002)
-        watch = Watch(process.pid, self._config["scratch"], limit)
-        breach = None
-        while not breach:
+    def _listen(self, requests: IO[bytes]) -> None:
+        try:
+            while True:
+                self._jobs.put(Job(*receive(requests)))
+        except Hangup:
+            self._hung_up.set()
+            self._jobs.put(None)
+
+    def _start(self, job_file: IO[bytes]) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            python_command("program"),
+            stdin=job_file,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=self._config.scratch,
+            env=self._environment,
+            start_new_session=True,
+        )
+
+    def _wait_for_end(self, process: subprocess.Popen[bytes], watch: Watch) -> Ending | None:
+        """The limit that the process broke, or None if it ended by itself."""
+        while True:
             try:
                 process.wait(INTERVAL)
-                break
+                return None
             except subprocess.TimeoutExpired:
                 breach = watch.breach()
             if self._hung_up.is_set():
                 raise Hangup
-        return breach, watch.charged
+            if breach:
+                return breach
+
+
+def _wait_until_ready(process: subprocess.Popen[bytes], report: IO[bytes]) -> None:
+    """The interpreter's own start is not charged to the program."""
+    started = time.monotonic()
+    while os.fstat(report.fileno()).st_size < len(READY) and process.poll() is None:
+        if time.monotonic() - started > _START_LIMIT:
+            raise OSError(f"an interpreter did not start within {_START_LIMIT} s")
+        time.sleep(0.002)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """With its children, where the platform has process groups."""
+    if hasattr(os, "killpg"):
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, KILL_SIGNAL)
+    process.kill()
+    process.wait()

@@ -9,7 +9,9 @@ import sys
 import tempfile
 from typing import Any
 
-from .protocol import Ending, Hangup, python_command, receive, send
+from .protocol import Config, Ending, Hangup, python_command, receive, send
+
+ISOLATIONS = ("strict", "basic")
 
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
@@ -18,6 +20,7 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
 }
 _NEEDED_TO_START = ("LD_LIBRARY_PATH", "SYSTEMROOT")
+_CLEAN_UP_SECONDS = 10
 
 
 class SandboxError(Exception):
@@ -31,42 +34,39 @@ class Sandbox:
         if isolation == "strict" and sys.platform != "linux":
             raise SandboxError(f"it needs Linux, and this is {sys.platform}")
         self._home = os.path.realpath(tempfile.mkdtemp(prefix="fim-eval-"))
-        scratch = os.path.join(self._home, "scratch")
         self._details: dict[str, Any] | None = None
-        environment = _ENVIRONMENT | {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
-        try:
-            self._process = subprocess.Popen(
-                python_command("server"),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                cwd=self._home,
-                env=environment | {"HOME": scratch, "TMPDIR": scratch},
-                start_new_session=True,  # Ctrl-C reaches the scorer alone, and the server then cleans up
-            )
-        except OSError as error:
-            os.rmdir(self._home)
-            raise SandboxError(f"{sys.executable} did not start: {error}") from None
+        config = Config(
+            isolation=isolation,
+            memory=memory,
+            landlock=landlock,
+            package_paths=_package_paths(),
+            readable=[os.path.join(sys.base_prefix, "lib")],
+            home=self._home,
+            scratch=os.path.join(self._home, "scratch"),
+        )
+        self._process = _start_server(config)
         assert self._process.stdin
         assert self._process.stdout
-        self._requests, self._replies = self._process.stdin, self._process.stdout
-        paths = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
-        config = {"isolation": isolation, "memory": memory, "landlock": landlock, "paths": paths}
-        readable = [os.path.join(sys.base_prefix, "lib")]
+        assert self._process.stderr
+        self._requests = self._process.stdin
+        self._replies = self._process.stdout
+        self._errors = self._process.stderr
         with contextlib.suppress(Hangup):  # `details` tells why
-            send(self._requests, config | {"home": self._home, "scratch": scratch, "readable": readable})
+            send(self._requests, tuple(config))
 
-    @property
     def details(self) -> dict[str, Any]:
         """The confinement in force. Waits for the server to start."""
         if self._details is None:
-            self._details = self._exchange(None)
+            self._details = self._reply()
         return self._details
 
     def run(self, source: str, limit: float) -> Ending:
-        _ = self.details
-        ending: Ending = self._exchange((source, limit))
-        return ending
+        self.details()  # the server's first reply comes before any other
+        try:
+            send(self._requests, (source, limit))
+        except Hangup:
+            raise self._server_ended() from None
+        return Ending(*self._reply())
 
     def hang_up(self) -> None:
         """Makes the server stop its sample, clean up and end."""
@@ -76,27 +76,50 @@ class Sandbox:
     def close(self) -> None:
         self.hang_up()
         try:
-            self._process.wait(10)
+            self._process.wait(_CLEAN_UP_SECONDS)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        for stream in filter(None, (self._process.stdout, self._process.stderr)):
-            stream.close()
+        self._replies.close()
+        self._errors.close()
         shutil.rmtree(self._home, ignore_errors=True)
 
-    def _exchange(self, job: tuple[str, float] | None) -> Any:
+    def _reply(self) -> Any:
         try:
-            if job:
-                send(self._requests, job)
             reply = receive(self._replies)
         except Hangup:
-            said = b""
-            with contextlib.suppress(OSError, ValueError):
-                said = self._process.stderr.read()[-300:] if self._process.stderr else b""
-            status = self._process.wait()
-            raise SandboxError(
-                f"its server ended with status {status}. {said.decode(errors='replace')}".strip()
-            ) from None
+            raise self._server_ended() from None
         if isinstance(reply, dict) and "error" in reply:
             raise SandboxError(reply["error"])
         return reply
+
+    def _server_ended(self) -> SandboxError:
+        last_words = ""
+        with contextlib.suppress(OSError, ValueError):
+            last_words = self._errors.read()[-300:].decode(errors="replace")
+        status = self._process.wait()
+        return SandboxError(f"its server ended with status {status}. {last_words}".strip())
+
+
+def _package_paths() -> list[str]:
+    paths = list(site.getsitepackages())
+    if site.ENABLE_USER_SITE:
+        paths.append(site.getusersitepackages())
+    return paths
+
+
+def _start_server(config: Config) -> subprocess.Popen[bytes]:
+    inherited = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
+    try:
+        return subprocess.Popen(
+            python_command("server"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=config.home,
+            env=_ENVIRONMENT | inherited | {"HOME": config.scratch, "TMPDIR": config.scratch},
+            start_new_session=True,  # Ctrl-C reaches the scorer alone, and the server then cleans up
+        )
+    except OSError as error:
+        os.rmdir(config.home)
+        raise SandboxError(f"{sys.executable} did not start: {error}") from None

@@ -3,14 +3,52 @@
 import marshal
 import os
 import sys
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, Protocol
 
 from .program import READY
 
-# How a program ended: passed, raised, timeout, limit or died; then a detail, and the seconds it was charged.
-Ending = tuple[str, str, float]
-
 REPORT_LIMIT = 2**16
+TOKEN_BYTES = 16
+_LENGTH_BYTES = 4
+
+# The ways in which a program ends, and the detail that comes with each.
+PASSED = "passed"  # none
+RAISED = "raised"  # the line's number, the exception's name and its message, with NUL between them
+TIMEOUT = "timeout"  # none
+OVER_LIMIT = "limit"  # a sentence that names the limit
+DIED = "died"  # the exit status, or minus the signal's number
+
+
+class Config(NamedTuple):
+    """The first message to a server."""
+
+    isolation: str
+    memory: int
+    landlock: int | None  # the highest version to use
+    package_paths: list[str]  # added to each program's `sys.path`
+    readable: list[str]  # other folders that a confined program may read
+    home: str  # the server's own folder
+    scratch: str  # the programs' folder, within `home`
+
+
+class Job(NamedTuple):
+    source: str
+    limit: float  # seconds
+
+
+class Ending(NamedTuple):
+    outcome: str
+    detail: str = ""
+    seconds: float = 0.0  # the time that the program was charged
+
+
+class Isolation(Protocol):
+    """One way for a server to run programs. Both methods raise `Hangup` once the scorer has gone."""
+
+    details: dict[str, Any]  # the confinement in force
+
+    def next_job(self) -> Job: ...
+    def run(self, job: Job) -> Ending: ...
 
 
 class Hangup(Exception):
@@ -20,24 +58,15 @@ class Hangup(Exception):
 def python_command(module: str) -> list[str]:
     """An interpreter that runs one of this package's modules, with no site, user or current folder on its path."""
     code = f"import sys; sys.path.insert(0, sys.argv[1]); from _sandbox.{module} import main; del sys.path[0]; main()"
-    return [
-        sys.executable,
-        "-S",
-        "-s",
-        "-P",
-        "-B",
-        "-X",
-        "utf8",
-        "-c",
-        code,
-        os.path.dirname(os.path.dirname(__file__)),
-    ]
+    package_parent = os.path.dirname(os.path.dirname(__file__))
+    return [sys.executable, "-S", "-s", "-P", "-B", "-X", "utf8", "-c", code, package_parent]
 
 
 def send(stream: IO[bytes], message: Any) -> None:
+    """`message` holds built-in types only, so a named tuple goes as a plain one."""
     data = marshal.dumps(message)
     try:
-        stream.write(len(data).to_bytes(4) + data)
+        stream.write(len(data).to_bytes(_LENGTH_BYTES) + data)
         stream.flush()
     except (OSError, ValueError):
         raise Hangup from None
@@ -45,16 +74,24 @@ def send(stream: IO[bytes], message: Any) -> None:
 
 def receive(stream: IO[bytes]) -> Any:
     try:
-        return marshal.loads(stream.read(int.from_bytes(stream.read(4))))
+        length = int.from_bytes(stream.read(_LENGTH_BYTES))
+        return marshal.loads(stream.read(length))
     except (EOFError, OSError, ValueError):
         raise Hangup from None
 
 
-def read_report(data: bytes, token: bytes, status: int) -> tuple[str, str]:
+def holds_report(data: bytes, token: bytes) -> bool:
+    """A report stands between two copies of the token."""
+    return data.count(token) >= 2
+
+
+def read_report(data: bytes, token: bytes, status: int) -> Ending:
     """What a sample's process said before it ended. Raises OSError if it never reached the program."""
     if not data.startswith(READY):
         raise OSError(data.decode(errors="replace") or f"a sample's process ended with status {status} as it started")
-    parts = data.split(token)
-    if len(parts) != 3:
-        return "died", str(status)
-    return ("raised", parts[1].decode(errors="replace")) if parts[1] else ("passed", "")
+    if data.count(token) != 2:
+        return Ending(DIED, str(status))
+    _before, report, _after = data.split(token)
+    if report:
+        return Ending(RAISED, report.decode(errors="replace"))
+    return Ending(PASSED)

@@ -2,22 +2,18 @@
 
 import os
 import sys
-from collections.abc import Callable
-from typing import IO, Any
+from typing import IO
 
-from . import program
-from .protocol import Ending, Hangup, receive, send
-from .watch import DISK_FULL, empty, is_too_full
+from . import scratch
+from .protocol import OVER_LIMIT, Config, Ending, Hangup, Isolation, receive, send
 
 
 def main() -> None:
     if sys.platform == "linux":
         _fix_addresses()
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # Samples inherit these: reading fails, as in the reference harness, and what is printed goes nowhere.
-    for handle in (0, 1, 2):
-        os.dup2(nowhere := os.open(os.devnull, os.O_WRONLY), handle)
-        os.close(nowhere)
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
+    _silence_standard_streams()
     home = os.getcwd()
     try:
         try:
@@ -25,10 +21,10 @@ def main() -> None:
         except Exception as error:
             send(replies, {"error": str(error) if isinstance(error, OSError) else repr(error)})
     except Hangup:
-        pass
+        pass  # nobody is left to tell
     finally:
         os.chdir(os.path.dirname(home))
-        empty(home)
+        scratch.empty(home)
         os.rmdir(home)
         os._exit(0)
 
@@ -43,55 +39,35 @@ def _fix_addresses() -> None:
         os.execv(sys.executable, sys.orig_argv)
 
 
+def _silence_standard_streams() -> None:
+    """Samples inherit these: reading fails, as in the reference harness, and what is printed goes nowhere."""
+    for handle in (0, 1, 2):
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, handle)
+        os.close(nowhere)
+
+
 def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
-    config = receive(requests)
-    scratch = config["scratch"]
-    os.mkdir(scratch)
-    start = _strict if config["isolation"] == "strict" else _basic
-    details, run, next_job = start(config, requests, replies)
-    send(replies, details)
+    config = Config(*receive(requests))
+    os.mkdir(config.scratch)
+    isolation = _start_isolation(config, requests, replies)
+    send(replies, isolation.details)
     while True:
-        outcome, detail, seconds = run(*next_job())
-        if os.path.isdir(scratch) and os.listdir(scratch):
-            if is_too_full(scratch):  # however quickly it ended, the same program gets the same verdict
-                outcome, detail = "limit", DISK_FULL
-            empty(scratch)
-        send(replies, (outcome, detail.replace(config["home"], "~"), seconds))
+        ending = isolation.run(isolation.next_job())
+        if os.path.isdir(config.scratch) and os.listdir(config.scratch):
+            if scratch.is_too_full(config.scratch):  # however quickly it ended, the same program gets the same verdict
+                ending = Ending(OVER_LIMIT, scratch.TOO_FULL, ending.seconds)
+            scratch.empty(config.scratch)
+        detail = ending.detail.replace(config.home, "~")  # the folder's name differs from run to run
+        send(replies, (ending.outcome, detail, ending.seconds))
 
 
-Started = tuple[dict[str, Any], Callable[[str, float], Ending], Callable[[], tuple[str, float]]]
+def _start_isolation(config: Config, requests: IO[bytes], replies: IO[bytes]) -> Isolation:
+    """Each is imported only if used: one needs Linux, and the other's modules would make every fork dearer."""
+    if config.isolation == "strict":
+        from .strict import Strict
 
-
-def _strict(config: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> Started:
-    from .strict import Strict
-
-    program.prepare(config["paths"])
-    runner = Strict(config, requests.fileno(), [requests.fileno(), replies.fileno()])
-    return runner.details, runner.run, lambda: receive(requests)
-
-
-def _basic(config: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> Started:
-    import queue
-    import threading
-
+        return Strict(config, requests, replies)
     from .basic import Basic
 
-    jobs: queue.SimpleQueue[tuple[str, float] | None] = queue.SimpleQueue()
-    hung_up = threading.Event()
-
-    def listen() -> None:  # Windows cannot poll a pipe, so a thread notices the hang-up
-        try:
-            while True:
-                jobs.put(receive(requests))
-        except Hangup:
-            hung_up.set()
-            jobs.put(None)
-
-    def next_job() -> tuple[str, float]:
-        if job := jobs.get():
-            return job
-        raise Hangup
-
-    threading.Thread(target=listen, daemon=True).start()
-    runner = Basic(config, dict(os.environ), hung_up)
-    return runner.details, runner.run, next_job
+    return Basic(config, requests)

@@ -6,86 +6,129 @@ import resource
 import select
 import sys
 import time
-from typing import Any
+from typing import IO, Any
 
 from . import kernel, program
-from .protocol import REPORT_LIMIT, Ending, Hangup, read_report
+from .protocol import REPORT_LIMIT, TOKEN_BYTES, Config, Ending, Hangup, Job, holds_report, read_report, receive
 from .syscalls import AUDIT_ARCH
-from .watch import INTERVAL, Watch
+from .watch import INTERVAL, KILL_SIGNAL, Watch
 
-_SYSTEM = (
-    *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/share/zoneinfo", "/nix/store"),
-    *("/etc/ld.so.cache", "/etc/localtime", "/dev/urandom", "/dev/zero"),
+_SYSTEM_PATHS = (
+    "/lib",
+    "/lib64",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/local/lib",
+    "/usr/share/zoneinfo",
+    "/nix/store",
+    "/etc/ld.so.cache",
+    "/etc/localtime",
+    "/dev/urandom",
+    "/dev/zero",
 )
 # What HumanEval's programs import. Loading more would make every fork dearer.
-_WARM = ("collections", "copy", "math", "re", "string", "typing")
-_SAMPLE = (
-    "from typing import List\ndef f(x: List[int]):\n    '''.'''\n    return [abs(i) for i in x]\nassert f([1]) == [1]"
-)
+_WARM_MODULES = ("collections", "copy", "math", "re", "string", "typing")
+_WARM_PROGRAM = """
+from typing import List
+def f(x: List[int]):
+    '''.'''
+    return [abs(i) for i in x]
+assert f([1]) == [1]
+"""
 
 
 class Strict:
-    def __init__(self, config: dict[str, Any], lifeline: int, private: list[int]) -> None:
+    def __init__(self, config: Config, requests: IO[bytes], replies: IO[bytes]) -> None:
         if os.uname().machine not in AUDIT_ARCH or sys.maxsize < 2**32:
             raise OSError(f"the system call filter is for 64-bit x86 and Arm, and this is {os.uname().machine}")
-        version = min(kernel.landlock_version(), config["landlock"] or sys.maxsize)
-        self._scratch = config["scratch"]
-        self._confinement = kernel.Confinement([*_SYSTEM, *sys.path, *config["readable"]], self._scratch, version)
-        self._limits = program.limits(config["memory"])
-        self._lifeline = lifeline
-        self._private = private
-        self.details = {"landlock": version, "memory": dict(self._limits)[resource.RLIMIT_AS][0]}
-        for name in _WARM:
-            __import__(name)
-        exec(compile(_SAMPLE, "", "exec"), {})  # the first call of `compile` builds every AST class
-        os.chdir(self._scratch)
-        gc.collect()
-        gc.freeze()
+        program.prepare(config.package_paths)
+        version = kernel.landlock_version()
+        if config.landlock:
+            version = min(version, config.landlock)
+        readable = [*_SYSTEM_PATHS, *sys.path, *config.readable]
+        self._confinement = kernel.Confinement(readable, config.scratch, version)
+        self._limits = program.limits(config.memory)
+        self._scratch = config.scratch
+        self._requests = requests
+        self._requests_handle = requests.fileno()
+        self._replies_handle = replies.fileno()
+        self.details: dict[str, Any] = {"landlock": version, "memory": self._limits[resource.RLIMIT_AS]}
+        os.chdir(config.scratch)
+        _warm_up()
 
-    def run(self, source: str, limit: float) -> Ending:
-        token = os.urandom(16)
+    def next_job(self) -> Job:
+        return Job(*receive(self._requests))
+
+    def run(self, job: Job) -> Ending:
+        token = os.urandom(TOKEN_BYTES)
         reader, writer = os.pipe()
         pid = os.fork()
-        if not pid:
+        if pid == 0:
+            # The child never returns into the server's loop.
             try:
-                for handle in (reader, *self._private):
-                    os.close(handle)
-                for kind, values in self._limits:
-                    resource.setrlimit(kind, values)
-                self._confinement.enter()
-                program.run(source, writer, token)
+                self._confine_child(reader)
+                program.run(job.source, writer, token)
             except BaseException as error:
                 os.write(writer, repr(error).encode())
             finally:
                 os._exit(1)
         os.close(writer)
-        watch = Watch(pid, self._scratch, limit)
+        watch = Watch(pid, self._scratch, job.limit)
         try:
             data, breach = self._wait(pid, reader, token, watch)
         finally:
             os.close(reader)
-            os.kill(pid, 9)
-            _, status, usage = os.wait4(pid, 0)
-        outcome = breach or read_report(data, token, os.waitstatus_to_exitcode(status))
-        return *outcome, usage.ru_utime + usage.ru_stime + watch.asleep
+            os.kill(pid, KILL_SIGNAL)
+            _pid, status, usage = os.wait4(pid, 0)
+        ending = breach or read_report(data, token, os.waitstatus_to_exitcode(status))
+        return Ending(ending.outcome, ending.detail, usage.ru_utime + usage.ru_stime + watch.asleep)
 
-    def _wait(self, pid: int, reader: int, token: bytes, watch: Watch) -> tuple[bytes, tuple[str, str] | None]:
+    def _confine_child(self, reader: int) -> None:
+        for handle in (reader, self._requests_handle, self._replies_handle):
+            os.close(handle)
+        for kind, value in self._limits.items():
+            resource.setrlimit(kind, (value, value))
+        self._confinement.enter()
+
+    def _wait(self, pid: int, reader: int, token: bytes, watch: Watch) -> tuple[bytes, Ending | None]:
+        """What the child wrote until it reported, ended or broke a limit; and that limit, if it did."""
         events = select.poll()
         events.register(reader, select.POLLIN)
-        events.register(self._lifeline, select.POLLHUP)
-        data, is_open, look = b"", True, time.monotonic() + INTERVAL
-        while data.count(token) < 2:
-            for handle, _ in events.poll(max(0, look - time.monotonic()) * 1000 if is_open else 1):
-                if handle == self._lifeline:
+        events.register(self._requests_handle, select.POLLHUP)
+        data = b""
+        is_reading = True
+        next_look = time.monotonic() + INTERVAL
+        while True:
+            # Once the pipe is closed, no event tells of the child's end, so look for it often.
+            milliseconds = max(0, next_look - time.monotonic()) * 1000 if is_reading else 1
+            for handle, _event in events.poll(milliseconds):
+                if handle == self._requests_handle:
                     raise Hangup
                 chunk = os.read(reader, REPORT_LIMIT)
                 data += chunk
-                if not (is_open := bool(chunk) and len(data) < REPORT_LIMIT):
+                if not chunk or len(data) >= REPORT_LIMIT:
+                    is_reading = False
                     events.unregister(reader)
-            if not is_open and os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                break
-            if data.count(token) < 2 and time.monotonic() >= look:
-                if breach := watch.breach():
+            if holds_report(data, token):
+                return data, None
+            if not is_reading and _has_ended(pid):
+                return data, None
+            if time.monotonic() >= next_look:
+                breach = watch.breach()
+                if breach:
                     return data, breach
-                look = time.monotonic() + INTERVAL
-        return data, None
+                next_look = time.monotonic() + INTERVAL
+
+
+def _warm_up() -> None:
+    """Does once, before any fork, what every program would otherwise do."""
+    for name in _WARM_MODULES:
+        __import__(name)
+    exec(compile(_WARM_PROGRAM, "", "exec"), {})  # the first call of `compile` builds every AST class
+    gc.collect()
+    gc.freeze()
+
+
+def _has_ended(pid: int) -> bool:
+    """The child is left unreaped, so that its id stays its own until it is killed."""
+    return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None

@@ -38,4 +38,8 @@ _NUMBERS = {
 
 
 def numbers(machine: str) -> dict[str, int]:
-    return {name: int(number) for name, number in (pair.split("=") for pair in _NUMBERS[machine].split())}
+    table = {}
+    for entry in _NUMBERS[machine].split():
+        name, number = entry.split("=")
+        table[name] = int(number)
+    return table

@@ -1,48 +1,94 @@
-"""Verdicts by program. They are written down as they arrive, so that an interrupted run resumes."""
+"""Verdicts by program. They are written down as they arrive, so that an interrupted run resumes.
+
+A line of the journal is `[key, words, cause]`. One from the first release has no cause.
+"""
 
 import contextlib
 import hashlib
 import json
-import sys
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any, Self
 
 from fim._base.errors import FimError
+from fim._base.stored import later_settings
+from infilling_eval._judges.verdict import Verdict, stored_cause
+
+_VERSION_1 = ("time_limit", "isolation", "confinement", "python", "fim_version")
+_KEY_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Everything besides a program that could change its verdict.
+
+    A new field needs a default, and at that default it leaves every key as it was.
+    """
+
+    time_limit: float | str  # seconds; for `auto`, which follows the references, the benchmark's hash
+    isolation: str
+    confinement: dict[str, Any]
+    python: str
+    fim_version: str
+    language: str = "python"
+
+    def spelled(self) -> str:
+        parts = [getattr(self, name) for name in _VERSION_1]
+        parts += sorted(later_settings(self, _VERSION_1).items())
+        return repr(tuple(parts))
 
 
 class Journal:
-    """`context` is everything besides a program that could change a verdict."""
+    """Kept beside `results`, or without them in memory alone. It is removed once the run has succeeded."""
 
-    def __init__(self, path: Path | None, context: object) -> None:
-        self._path = path
-        self._base = hashlib.sha256(repr(context).encode())
-        self.verdicts: dict[bytes, str] = {}
-        self._file = None
-        if not path:
-            return
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("a+b")
-        except OSError as error:
-            raise FimError(f"Cannot write in {path.parent}: {error.strerror}. Choose another place with -o.") from None
-        self._file.seek(0)
-        for line in self._file:
-            with contextlib.suppress(ValueError, TypeError):  # a line that a kill cut off
-                key, verdict = json.loads(line)
-                self.verdicts[bytes.fromhex(key)] = sys.intern(verdict)
+    def __init__(self, results: Path | None, conditions: Conditions) -> None:
+        self.verdicts: dict[bytes, Verdict] = {}
+        self._distinct: dict[Verdict, Verdict] = {}  # many programs share a verdict, which is held once
+        self._conditions_hash = hashlib.sha256(conditions.spelled().encode())
+        self._file: IO[bytes] | None = None
+        if results:
+            self._file = _open(results.with_name(f".{results.name}.journal"))
+            self._load(self._file)
 
-    def key(self, source: str) -> bytes:
-        digest = self._base.copy()
-        digest.update(source.encode(errors="surrogatepass"))
-        return digest.digest()[:16]
+    def key(self, program: str) -> bytes:
+        """A verdict that was reached under other conditions has another key, and so is never reused."""
+        digest = self._conditions_hash.copy()
+        digest.update(program.encode(errors="surrogatepass"))
+        return digest.digest()[:_KEY_BYTES]
 
-    def add(self, key: bytes, verdict: str) -> None:
-        self.verdicts[key] = sys.intern(verdict)
+    def add(self, key: bytes, verdict: Verdict) -> None:
+        self._remember(key, verdict)
         if self._file:
-            self._file.write(b"\n" + json.dumps([key.hex(), verdict]).encode())
+            # The newline comes first, so that a line that a kill cut off spoils no other.
+            self._file.write(b"\n" + json.dumps([key.hex(), verdict.words(), verdict.cause]).encode())
             self._file.flush()
 
-    def close(self, *, keep: bool) -> None:
-        if self._file and self._path:
-            self._file.close()
-            if not (keep and self.verdicts):
-                self._path.unlink(missing_ok=True)
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if not self._file:
+            return
+        self._file.close()
+        if error_type is None or not self.verdicts:
+            Path(self._file.name).unlink(missing_ok=True)
+
+    def _load(self, file: IO[bytes]) -> None:
+        file.seek(0)
+        for line in file:
+            with contextlib.suppress(ValueError, TypeError):  # a line that a kill cut off
+                self._load_entry(*json.loads(line))
+
+    def _load_entry(self, key: str, words: str, cause: str | None = None) -> None:
+        self._remember(bytes.fromhex(key), Verdict.from_words(words, cause or stored_cause(words)))
+
+    def _remember(self, key: bytes, verdict: Verdict) -> None:
+        self.verdicts[key] = self._distinct.setdefault(verdict, verdict)
+
+
+def _open(path: Path) -> IO[bytes]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open("a+b")
+    except OSError as error:
+        raise FimError(f"Cannot write in {path.parent}: {error.strerror}. Choose another place with -o.") from None

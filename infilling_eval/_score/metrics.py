@@ -7,6 +7,8 @@ from fractions import Fraction
 
 Z = 1.959963984540054  # 95%
 
+Interval = tuple[float, float]
+
 
 def pass_at_k(samples: int, correct: int, k: int) -> Fraction:
     """The chance that k of a task's samples, drawn without replacement, include a right one."""
@@ -23,24 +25,28 @@ def clustered_variance(values: Sequence[Fraction], clusters: Sequence[Hashable])
     totals: dict[Hashable, float] = defaultdict(float)
     for value, cluster in zip(values, clusters, strict=True):
         totals[cluster] += float(value) - centre
-    if (count := len(totals)) < 2:
+    count = len(totals)
+    if count < 2:
         return None
     return count / (count - 1) * math.fsum(total**2 for total in totals.values()) / len(values) ** 2
 
 
-def score_interval(values: Sequence[Fraction], clusters: Sequence[Hashable]) -> tuple[float, float] | None:
+def score_interval(values: Sequence[Fraction], clusters: Sequence[Hashable]) -> Interval | None:
     """Wilson's interval at the sample size that the clustered variance implies, so it stays within 0..1."""
-    variance, p = clustered_variance(values, clusters), mean(values)
+    variance = clustered_variance(values, clusters)
     if variance is None:
         return None
+    p = mean(values)
     size = p * (1 - p) / variance if variance > 1e-20 else len(set(clusters))
     centre = (p + Z**2 / (2 * size)) / (1 + Z**2 / size)
     half = Z * math.sqrt(p * (1 - p) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
     return min(p, max(0.0, centre - half)), max(p, min(1.0, centre + half))
 
 
-def difference_interval(values: Sequence[Fraction], clusters: Sequence[Hashable]) -> tuple[float, float] | None:
-    variance, centre = clustered_variance(values, clusters), mean(values)
+def difference_interval(values: Sequence[Fraction], clusters: Sequence[Hashable]) -> Interval | None:
+    variance = clustered_variance(values, clusters)
     if variance is None:
         return None
-    return max(-1.0, centre - Z * math.sqrt(variance)), min(1.0, centre + Z * math.sqrt(variance))
+    centre = mean(values)
+    half = Z * math.sqrt(variance)
+    return max(-1.0, centre - half), min(1.0, centre + half)

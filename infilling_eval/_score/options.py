@@ -1,5 +1,6 @@
 """The settings of a scoring run, checked."""
 
+import contextlib
 import math
 import numbers
 from collections.abc import Iterable
@@ -8,16 +9,19 @@ from dataclasses import dataclass
 from fim._base.errors import FimError, brief
 from fim._base.executors import worker_count
 from fim._base.values import byte_size, choose, whole
-from infilling_eval._score.pool import ISOLATIONS
+from infilling_eval._sandbox.client import ISOLATIONS
 from infilling_eval._score.postprocess import STEPS
 
 DEFAULT_KS = (1, 10, 100)
-DEFAULT_TIMEOUT = 3.0
 DEFAULT_MEMORY = "1GiB"
+
+_LARGEST_MEMORY = 2**62  # a resource limit must fit in a signed 64-bit number
 
 
 @dataclass(frozen=True)
 class Options:
+    """One that can change a program's verdict also belongs in the journal's `Conditions`."""
+
     k: tuple[int, ...]
     workers: int
     timeout: float | None  # None to scale it from each reference solution's time
@@ -28,6 +32,7 @@ class Options:
 
 
 def check_options(
+    *,
     k: int | Iterable[int] | str,
     workers: int | None,
     timeout: float | str,
@@ -36,35 +41,40 @@ def check_options(
     postprocess: str | Iterable[str],
     isolation: str,
 ) -> Options:
-    names = [postprocess] if isinstance(postprocess, str) else postprocess
-    steps = [choose("--postprocess step", name, ["none", *STEPS]) for name in names]
     return Options(
+        postprocess=_steps(postprocess),
         k=_ks(k),
         workers=worker_count(workers),
         timeout=None if str(timeout).lower() == "auto" else seconds(timeout),
-        memory=min(byte_size("--memory", memory), 2**62),
+        memory=min(byte_size("--memory", memory), _LARGEST_MEMORY),
         partial=partial,
-        postprocess=tuple(step for step in steps if step != "none"),
         isolation=choose("--isolation value", isolation, ISOLATIONS),
     )
 
 
 def seconds(timeout: float | str) -> float:
-    try:
+    with contextlib.suppress(TypeError, ValueError):
         if 0 < float(timeout) < math.inf:
             return float(timeout)
-    except (TypeError, ValueError):
-        pass
     raise FimError(f"--timeout is {brief(timeout)}; give a number of seconds above 0, or auto.")
+
+
+def _steps(postprocess: str | Iterable[str]) -> tuple[str, ...]:
+    names = [postprocess] if isinstance(postprocess, str) else postprocess
+    steps = [choose("--postprocess step", name, ["none", *STEPS]) for name in names]
+    return tuple(step for step in steps if step != "none")
 
 
 def _ks(k: int | Iterable[int] | str) -> tuple[int, ...]:
     try:
-        if isinstance(k, str):
-            k = [int(part) for part in k.strip("[]() ,").split(",")]
-        ks = [k] if isinstance(k, int | numbers.Integral) else list(k)
+        if isinstance(k, str):  # the reference's command also takes "[1, 10]"
+            values = [int(part) for part in k.strip("[]() ,").split(",")]
+        elif isinstance(k, int | numbers.Integral):
+            values = [k]
+        else:
+            values = list(k)
     except (TypeError, ValueError):
-        ks = []
-    if not ks:
+        values = []
+    if not values:
         raise FimError(f"--k is {brief(k)}; give whole numbers, such as 1,10,100.")
-    return tuple(sorted({whole("--k", value, 1) for value in ks}))
+    return tuple(sorted({whole("--k", value, 1) for value in values}))

@@ -9,27 +9,44 @@ from typing import IO, Any
 from fim._base.errors import FimError, brief, suggestion
 from fim._base.jsonl import dump_record
 from fim._base.records import Record
-from infilling_eval._benchmarks.catalog import Benchmark, benchmark_of, find_benchmark
+from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.problems import Source, located, task_id_of
+from infilling_eval._benchmarks.registry import benchmark_of, find_benchmark
 from infilling_eval._records import Problem
 
-_LIKE_COMPLETION = ("middle", "solution", "generation", "output", "response", "prediction", "text", "code", "answer")
+# Parts of the names that other tools give a completion.
+_LIKE_COMPLETION = (
+    "complet",
+    "middle",
+    "solution",
+    "generation",
+    "output",
+    "response",
+    "prediction",
+    "text",
+    "code",
+    "answer",
+)
 
 
 class Samples:
-    """Checked samples, kept in `spool` so that they can be read again without being held in memory."""
+    """Checked samples, kept in `spool` so that they can be read again without being held in memory.
+
+    Without a benchmark, the first task id names it. With `scored`, each sample must have its verdict.
+    """
 
     def __init__(self, source: Source, benchmark: Benchmark | None, spool: IO[bytes], *, scored: bool = False) -> None:
         self.name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The samples"
-        self.counts: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()  # by task id
         self._spool = spool
         for place, record in located(source, "samples"):
             task_id = task_id_of(record, place)
-            benchmark = benchmark or _named_by(task_id, place)
+            if benchmark is None:
+                benchmark = _benchmark_named_by(task_id, place)
             if task_id not in benchmark.problems:
-                raise FimError(f"{place}: {_unknown(task_id, benchmark)}")
+                raise FimError(f"{place}: {_explain_unknown_task(task_id, benchmark)}")
             if not isinstance(record.get("completion"), str):
-                raise FimError(f"{place}: {_no_completion(record)}")
+                raise FimError(f"{place}: {_explain_bad_completion(record)}")
             if scored and not isinstance(record.get("passed"), bool):
                 raise FimError(
                     f"{place}: `passed` is not true or false. Score the samples first, and give the results."
@@ -39,7 +56,7 @@ class Samples:
             except (TypeError, ValueError) as error:
                 raise FimError(f"{place}: {error}. Give only values that JSON can hold.") from None
             self.counts[task_id] += 1
-        if not benchmark or not self.counts:
+        if benchmark is None or not self.counts:
             raise FimError(f"{self.name} holds no samples. Write one JSON object a line, with task_id and completion.")
         self.benchmark = benchmark
 
@@ -51,34 +68,44 @@ class Samples:
 
     def require_every_task(self) -> None:
         problems = self.benchmark.problems
-        if missing := [task_id for task_id in problems if task_id not in self.counts]:
+        missing = [task_id for task_id in problems if task_id not in self.counts]
+        if missing:
             raise FimError(
                 f"{self.name} has no sample for {len(missing)} of the {len(problems)} tasks, such as "
                 f"{', '.join(missing[:3])}. Add them, or score the rest with --partial (partial=True in Python)."
             )
 
 
-def _named_by(task_id: str, place: str) -> Benchmark:
-    if not (name := benchmark_of(task_id)):
+def _benchmark_named_by(task_id: str, place: str) -> Benchmark:
+    name = benchmark_of(task_id)
+    if name is None:
         raise FimError(f"{place}: task {brief(task_id)} is from no published benchmark. Give its set with --problems.")
     return find_benchmark(name)
 
 
-def _unknown(task_id: str, benchmark: Benchmark) -> str:
-    problem = f"task {brief(task_id)} is not in {benchmark.file or benchmark.name}."
+def _explain_unknown_task(task_id: str, benchmark: Benchmark) -> str:
+    fault = f"task {brief(task_id)} is not in {benchmark.file or benchmark.name}."
     other = benchmark_of(task_id)
     if other and other != benchmark.name:
-        return f"{problem} It is an id of {other}: use --benchmark {other}, with one benchmark a file."
-    return f"{problem}{suggestion(task_id[:200], benchmark.problems)} Correct the id, or give its set with --problems."
+        return f"{fault} It is an id of {other}: use --benchmark {other}, with one benchmark a file."
+    return f"{fault}{suggestion(task_id[:200], benchmark.problems)} Correct the id, or give its set with --problems."
 
 
-def _no_completion(record: Mapping[str, Any]) -> str:
-    names = [str(name) for name, value in record.items() if name not in ("completion", "task_id") and value is not None]
-    likely = [name for name in names if any(word in name.lower() for word in ("complet", *_LIKE_COMPLETION))]
-    hint = f" Did you mean {likely[0]!r}? If so, rename it." if likely else suggestion("completion", names)
+def _explain_bad_completion(record: Mapping[str, Any]) -> str:
+    hint = _suggest_field(record)
     if "completion" not in record:
         return f"there is no 'completion' field.{hint or ' Add it.'}"
     value = record["completion"]
     if isinstance(value, list):
         return "'completion' is a list. Write one line a completion, repeating the task_id."
-    return f"'completion' is {'null' if value is None else brief(value)}.{hint} Give a string, which may be empty."
+    shown = "null" if value is None else brief(value)
+    return f"'completion' is {shown}.{hint} Give a string, which may be empty."
+
+
+def _suggest_field(record: Mapping[str, Any]) -> str:
+    """A sentence that names the field that seems to hold the completion, or nothing."""
+    names = [str(name) for name, value in record.items() if name not in ("completion", "task_id") and value is not None]
+    for name in names:
+        if any(part in name.lower() for part in _LIKE_COMPLETION):
+            return f" Did you mean {name!r}? If so, rename it."
+    return suggestion("completion", names)

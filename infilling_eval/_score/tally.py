@@ -1,18 +1,20 @@
 """Counting verdicts into scores, in memory that grows with the tasks and not with the samples."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from infilling_eval._records import Problem
-from infilling_eval._score.metrics import mean, pass_at_k, score_interval
+from infilling_eval._judges.verdict import PASSED, TIMED_OUT
+from infilling_eval._records import Problem, cluster_of
+from infilling_eval._score.metrics import Interval, mean, pass_at_k, score_interval
 from infilling_eval._score.postprocess import remedy_for
-from infilling_eval._score.verdicts import PASSED, TIMED_OUT, cause_of
 
-_LOOKS = {
+# What the failures that each step would address have in common.
+_SYMPTOMS = {
     "strip-fences": "hold a Markdown code fence",
     "trim-suffix-overlap": "run on into a copy of the suffix",
     "first-line": "run on past one line",
@@ -20,58 +22,85 @@ _LOOKS = {
 }
 
 
+class Scores(NamedTuple):
+    """The fields of a Report that come from the verdicts."""
+
+    tasks: int
+    samples: int
+    pass_at_k: dict[int, float]
+    intervals: dict[int, Interval | None]
+    exact_match: float | None
+    edit_similarity: float | None
+    causes: dict[str, int]
+
+
+@dataclass(slots=True)
+class _TaskTotals:
+    samples: int = 0
+    passed: int = 0
+    exact: int = 0
+    similarity: float = 0.0
+
+
 class Tally:
     def __init__(self, problems: dict[str, Problem]) -> None:
         self._problems = problems
-        self._samples: Counter[str] = Counter()
-        self._passed: Counter[str] = Counter()
-        self._exact: Counter[str] = Counter()
-        self._similar: dict[str, float] = {}
-        self._causes: Counter[str] = Counter()
+        self._by_task: dict[str, _TaskTotals] = defaultdict(_TaskTotals)
+        self._failures: Counter[str] = Counter()  # by cause
         self._remedies: Counter[str | None] = Counter()
 
-    def add(self, problem: Problem, completion: str, result: str) -> None:
-        task = problem.task_id
-        self._samples[task] += 1
-        if result == PASSED:
-            self._passed[task] += 1
+    def add(self, problem: Problem, completion: str, cause: str) -> None:
+        totals = self._by_task[problem.task_id]
+        totals.samples += 1
+        if cause == PASSED:
+            totals.passed += 1
         else:
-            self._causes[cause_of(result)] += 1
+            self._failures[cause] += 1
             self._remedies[remedy_for(completion, problem)] += 1
         if problem.canonical_solution is not None:
-            given, reference = completion.strip(), problem.canonical_solution.strip()
-            self._exact[task] += given == reference
-            self._similar[task] = self._similar.get(task, 0) + Indel.normalized_similarity(given, reference)
+            given = completion.strip()
+            reference = problem.canonical_solution.strip()
+            if given == reference:
+                totals.exact += 1
+            totals.similarity += Indel.normalized_similarity(given, reference)
 
-    def scores(self, ks: Sequence[int]) -> dict[str, Any]:
-        """The fields of a Report. A k that some task has too few samples for is left out."""
-        tasks = [task for task in self._problems if task in self._samples]
-        clusters = [self._problems[task]._cluster for task in tasks]
-        fewest = min(self._samples.values())
-        chances = {k: [pass_at_k(self._samples[t], self._passed[t], k) for t in tasks] for k in ks if k <= fewest}
+    def scores(self, ks: Sequence[int]) -> Scores:
+        """A k that some task has too few samples for is left out."""
+        problems = [problem for problem in self._problems.values() if problem.task_id in self._by_task]
+        tasks = [self._by_task[problem.task_id] for problem in problems]
+        clusters = [cluster_of(problem) for problem in problems]
+        fewest_samples = min(task.samples for task in tasks)
+        chances = {k: [pass_at_k(task.samples, task.passed, k) for task in tasks] for k in ks if k <= fewest_samples}
 
-        def by_task(totals: dict[str, Any]) -> float | None:
-            if len(self._similar) < len(tasks):
-                return None
-            return math.fsum(totals[task] / self._samples[task] for task in tasks) / len(tasks)
+        exact_match = edit_similarity = None
+        if all(problem.canonical_solution is not None for problem in problems):
+            exact_match = math.fsum(task.exact / task.samples for task in tasks) / len(tasks)
+            edit_similarity = math.fsum(task.similarity / task.samples for task in tasks) / len(tasks)
 
-        return {
-            "tasks": len(tasks),
-            "samples": self._samples.total(),
-            "pass_at_k": {k: mean(values) for k, values in chances.items()},
-            "intervals": {k: score_interval(values, clusters) for k, values in chances.items()},
-            "exact_match": by_task(self._exact),
-            "edit_similarity": by_task(self._similar),
-            "causes": dict(sorted(self._causes.items(), key=lambda item: (-item[1], item[0]))),
-        }
+        commonest_first = sorted(self._failures, key=lambda cause: (-self._failures[cause], cause))
+        return Scores(
+            tasks=len(tasks),
+            samples=self._sample_count(),
+            pass_at_k={k: mean(values) for k, values in chances.items()},
+            intervals={k: score_interval(values, clusters) for k, values in chances.items()},
+            exact_match=exact_match,
+            edit_similarity=edit_similarity,
+            causes={cause: self._failures[cause] for cause in commonest_first},
+        )
 
-    def hints(self, steps: Sequence[str]) -> Iterator[str]:
-        failed, total = self._causes.total(), self._samples.total()
-        for step, look in _LOOKS.items():
-            if (count := self._remedies[step]) >= max(failed / 5, 1) and step not in steps:
-                yield f"{count} of the {failed} failed samples {look}. --postprocess {step} would address that."
-        if self._causes[TIMED_OUT] > total / 2:
+    def hints(self, steps_used: Sequence[str]) -> Iterator[str]:
+        failed = self._failures.total()
+        for step, symptom in _SYMPTOMS.items():
+            count = self._remedies[step]
+            if count >= max(failed / 5, 1) and step not in steps_used:
+                yield f"{count} of the {failed} failed samples {symptom}. --postprocess {step} would address that."
+        timed_out = self._failures[TIMED_OUT]
+        samples = self._sample_count()
+        if timed_out > samples / 2:
             yield (
-                f"{self._causes[TIMED_OUT]} of {total} samples timed out. Check that --timeout suits this machine, "
+                f"{timed_out} of {samples} samples timed out. Check that --timeout suits this machine, "
                 "for example by scoring the reference solutions."
             )
+
+    def _sample_count(self) -> int:
+        return sum(task.samples for task in self._by_task.values())

@@ -8,8 +8,9 @@ import pytest
 from support import eval_cli, read_lines, shared, write_lines
 
 from fim import FimError
-from infilling_eval import evaluate, load_benchmark
-from infilling_eval._benchmarks import light
+from infilling_eval import build, evaluate, load_benchmark
+from infilling_eval._benchmarks import random_span_light
+from infilling_eval._benchmarks.downloads import fetch
 
 PUBLISHED = {
     "single_line": (1033, 27, "6fffc71ec2f1674372fcc177511f92312f1a27a9eacd8e43255c9f5ee9eca8c8"),
@@ -88,20 +89,66 @@ def test_building_from_ones_own_problems(tmp_path):
     assert eval_cli("build", "--benchmark", "single_line", "--from", source, "-o", source).refused("would replace")
 
 
-def test_the_light_set_is_downloaded_checked_and_cached(tmp_path, monkeypatch):
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=shared("benchmarks"))
-    monkeypatch.delenv("FIM_DATA_DIR")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+@pytest.fixture
+def light_file(tmp_path, monkeypatch):
+    """A light set of two tasks on a loopback server, in place of the published one."""
+    tasks = [
+        load_benchmark("test")[0].to_dict() | {"task_id": f"RandomSpanInfillingLight/HumanEval/{n}/1"} for n in (0, 1)
+    ]
+    data = gzip.compress(write_lines(tmp_path / "served/plain.jsonl", tasks).read_bytes())
+    (tmp_path / "served" / random_span_light.FILE.name).write_bytes(data)
+    monkeypatch.delenv("FIM_DATA_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "served")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        for name, message in (("absent", "Cannot download.*FIM_DATA_DIR"), ("LICENSE", "SHA-256")):
-            monkeypatch.setattr(light, "URL", f"http://127.0.0.1:{server.server_port}/{name}")
-            with pytest.raises(FimError, match=message):
-                light.light_path()
-        monkeypatch.setattr(light, "URL", f"http://127.0.0.1:{server.server_port}/{light.NAME}")
-        downloaded = light.light_path()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/{random_span_light.FILE.name}"
+        file = random_span_light.FILE._replace(url=url, sha256=hashlib.sha256(data).hexdigest())
+        monkeypatch.setattr(random_span_light, "FILE", file)
+        random_span_light.load.cache_clear()
+        yield file
+        random_span_light.load.cache_clear()
         server.shutdown()
-    assert light.light_path() == downloaded == tmp_path / "fim-toolkit" / light.NAME
+
+
+def test_the_light_set_is_downloaded_and_scores(light_file):
+    report = evaluate({"task_id": p.task_id, "completion": "    return "} for p in load_benchmark("random-span-light"))
+    assert (report.benchmark, report.tasks, report["pass@1"]) == ("random_span_light", 2, 1)
+
+
+@pytest.mark.parametrize(("name", "message"), [("absent", "Cannot download.*FIM_DATA_DIR"), ("plain.jsonl", "SHA-256")])
+def test_a_failed_or_altered_download_is_refused_and_not_cached(light_file, tmp_path, name, message):
+    with pytest.raises(FimError, match=message):
+        fetch(light_file._replace(url=light_file.url.replace(light_file.name, name)))
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_download_is_cached_and_a_damaged_copy_is_replaced(light_file, tmp_path):
+    cached = fetch(light_file)
+    assert cached == tmp_path / "cache/fim-toolkit" / light_file.name
+    cached.write_bytes(b"damaged")
+    assert hashlib.sha256(fetch(light_file).read_bytes()).hexdigest() == light_file.sha256
+    (tmp_path / "served" / light_file.name).unlink()
+    assert fetch(light_file) == cached
+
+
+def test_the_data_folder_comes_first_and_is_checked(light_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("FIM_DATA_DIR", str(tmp_path / "served"))
+    own_copy = fetch(light_file)
+    assert own_copy == tmp_path / "served" / light_file.name
+    own_copy.write_bytes(b"altered")
+    with pytest.raises(FimError, match="not the published"):
+        fetch(light_file)
+
+
+def test_build_in_python_returns_what_the_command_writes(tmp_path):
+    tasks = build("random_span", seed=7, spans_per_problem=1)
+    eval_cli("build", "--benchmark", "random_span", "--seed", 7, "--spans-per-problem", 1, "-o", tmp_path / "a.jsonl")
+    assert [task.to_dict() for task in tasks] == read_lines(tmp_path / "a.jsonl")
+    [task] = build("single_line", str(tmp_path / "b.jsonl"), source=load_benchmark("test"))
+    assert (task.canonical_solution, read_lines(tmp_path / "b.jsonl")) == ("    return \n", [task.to_dict()])
+    with pytest.raises(FimError, match="choose from: single_line, multi_line, random_span\\."):
+        build("humaneval", source=tasks)
 
 
 def test_an_altered_humaneval_file_is_refused(monkeypatch):

@@ -3,11 +3,11 @@ import shutil
 
 import numpy as np
 import pytest
-from support import eval_cli, write_lines
+from support import eval_cli, shared, write_lines
 
 from infilling_eval import evaluate, load_benchmark
-from infilling_eval._report import page as report_page
-from infilling_eval._report.scale import EMPTY_PASSES
+from infilling_eval._benchmarks.registry import BENCHMARKS
+from infilling_eval._results import page_data
 
 PROBLEMS = load_benchmark("single_line")[:150]
 HOSTILE = "</script><script>document.title='hit'</script><img src=x onerror=\"document.title='hit'\"><!--\x1b[2J$data"
@@ -103,7 +103,7 @@ def test_the_browser_filters_and_shows_completions_as_text(show, two_runs):
 
 
 def test_a_whole_benchmark_many_samples_and_several_benchmarks(show, tmp_path, monkeypatch):
-    monkeypatch.setattr(report_page, "_VARIANT_BUDGET", 5815 + 30)
+    monkeypatch.setattr(page_data, "VARIANT_BUDGET", 5815 + 30)
     many = (
         {"task_id": PROBLEMS[0].task_id, "completion": str(i % 50), "passed": i == 7, "result": "failed: "}
         for i in range(100)
@@ -140,16 +140,14 @@ def test_unscored_samples_are_refused(tmp_path):
     assert eval_cli("report", path, "-o", path).refused("would replace")
 
 
-@pytest.mark.parametrize("name", EMPTY_PASSES)
+@pytest.mark.parametrize("name", [name for name in BENCHMARKS if BENCHMARKS[name].empty_passes is not None])
 def test_the_floor_is_what_empty_completions_score(name):
     if name == "random_span_light":
-        from support import shared
-
         shared("benchmarks")
     report = evaluate(
         ({"task_id": p.task_id, "completion": ""} for p in load_benchmark(name)), timeout="auto", workers=4
     )
-    assert sum(result.passed for result in report.results) == EMPTY_PASSES[name]
+    assert sum(result.passed for result in report.results) == BENCHMARKS[name].empty_passes
 
 
 def test_runs_on_copies_of_one_problems_file_are_compared(tmp_path):

@@ -17,8 +17,9 @@ from support import BIN, eval_cli, run, wait_for, write_lines
 
 from fim import FimError
 from infilling_eval import Problem, evaluate
+from infilling_eval._judges.python import verdict_of
+from infilling_eval._judges.verdict import stored_cause
 from infilling_eval._sandbox import client, seccomp, syscalls
-from infilling_eval._score.verdicts import word
 
 PROBLEM = Problem(task_id="t", entry_point="f", prompt="def f():\n", test="def check(f):\n    assert f() == 1")
 
@@ -39,7 +40,9 @@ def judge(isolation, landlock=None):
 
     def verdict(code, limit=3.0):
         source = PROBLEM.program(body(code))
-        return word(box.run(source, limit), source)
+        found = verdict_of(box.run(source, limit), source)
+        assert stored_cause(found.words()) == found.cause  # a report, which has only the words, agrees with the scorer
+        return found.words()
 
     yield verdict
     box.close()

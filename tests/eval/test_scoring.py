@@ -11,8 +11,8 @@ from support import BIN, eval_cli, read_lines, run, shared, write_lines
 
 from fim import FimError
 from infilling_eval import Problem, compat, evaluate, load_benchmark
+from infilling_eval._judges.python import Pool
 from infilling_eval._score import metrics, postprocess
-from infilling_eval._score.pool import Pool
 
 RIGHT, WRONG = ({"task_id": "test/0", "completion": text} for text in ("    return ", "    return 2"))
 LINE = "SingleLineInfilling/HumanEval/0/L0"

@@ -1,0 +1,46 @@
+"""What defines a benchmark, and a benchmark with its problems loaded."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from fim._base.jsonl import dump_record
+from infilling_eval._records import Problem
+
+
+class Draws(NamedTuple):
+    """The settings of a random cut. The defaults give the published set."""
+
+    seed: int = 42
+    spans_per_problem: int = 10
+
+
+# Makes tasks from whole solutions. It is given the problems, what the new ids start with, and the draws.
+Cutter = Callable[[Iterable[Problem], str, Draws], Iterable[Problem]]
+
+
+class Definition(NamedTuple):
+    id_prefix: str  # its task ids start with this and a slash
+    load: Callable[[], Sequence[Problem]]  # in published order
+    cut: Cutter | None = None  # for a benchmark whose rule also applies to other problems
+    is_random: bool = False  # whether `cut` uses its draws
+    language: str = "python"
+    empty_passes: int | None = None  # how many tasks an empty completion passes; a test measures it again
+
+
+class Benchmark(NamedTuple):
+    name: str
+    problems: dict[str, Problem]  # by task id
+    language: str = "python"
+    file: str | None = None  # where a user's own problems came from
+
+    def sha256(self) -> str:
+        return digest(self.problems.values())
+
+
+def digest(problems: Iterable[Problem]) -> str:
+    """The SHA-256 of the file that `fim-eval build` writes for these problems."""
+    total = hashlib.sha256()
+    for problem in problems:
+        total.update(dump_record(problem.to_dict()))
+    return total.hexdigest()

@@ -1,0 +1,75 @@
+"""The benchmarks by name."""
+
+import os
+import re
+from pathlib import Path
+
+from fim._base.errors import FimError
+from fim._base.values import choose
+from infilling_eval._benchmarks import example, humaneval, multi_line, random_span, random_span_light, single_line
+from infilling_eval._benchmarks.benchmark import Benchmark, Definition
+from infilling_eval._benchmarks.problems import Source, read_problems
+from infilling_eval._records import Problem
+
+BENCHMARKS: dict[str, Definition] = {
+    "single_line": single_line.DEFINITION,
+    "multi_line": multi_line.DEFINITION,
+    "random_span": random_span.DEFINITION,
+    "random_span_light": random_span_light.DEFINITION,
+    "humaneval": humaneval.DEFINITION,
+    "test": example.DEFINITION,
+}
+
+_PATH_MARK = re.compile(r"[./\\]")
+
+
+def load_benchmark(name: str) -> list[Problem]:
+    """The tasks of a published benchmark.
+
+    Args:
+        name: single_line, multi_line, random_span, random_span_light or humaneval.
+
+    Returns:
+        The tasks, in published order.
+
+    Raises:
+        FimError: The name is unknown, or the benchmark's data cannot be had.
+    """
+    return list(BENCHMARKS[benchmark_name(name)].load())
+
+
+def benchmark_name(spelling: str) -> str:
+    return choose("benchmark", spelling, BENCHMARKS)
+
+
+def chosen_benchmark(benchmark: Source | None, problems: Source | None) -> Benchmark | None:
+    """What the `benchmark` and `problems` arguments of a command's function stand for."""
+    if benchmark is not None and problems is not None:
+        raise FimError(f"Both --benchmark {benchmark} and --problems {problems} were given. Leave one out.")
+    if problems is not None:
+        return _own_problems(Path(problems) if isinstance(problems, str) else problems)
+    if benchmark is not None:
+        return find_benchmark(benchmark)
+    return None
+
+
+def find_benchmark(source: Source) -> Benchmark:
+    """A benchmark by name, or the user's own problems from a path or an iterable."""
+    if not isinstance(source, str) or _PATH_MARK.search(source):
+        return _own_problems(source)
+    name = benchmark_name(source)
+    definition = BENCHMARKS[name]
+    return Benchmark(name, {problem.task_id: problem for problem in definition.load()}, definition.language)
+
+
+def benchmark_of(task_id: str) -> str | None:
+    """The name of the published benchmark whose ids look like this one."""
+    for name, definition in BENCHMARKS.items():
+        if task_id.startswith(definition.id_prefix + "/"):
+            return name
+    return None
+
+
+def _own_problems(source: Source) -> Benchmark:
+    file = os.path.abspath(source) if isinstance(source, str | os.PathLike) else None
+    return Benchmark("custom", {problem.task_id: problem for problem in read_problems(source)}, file=file)

@@ -1,0 +1,82 @@
+"""What sets one kind of server apart: where it is, what it is sent, and how its answer is read."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from infilling_eval._generate.prompter import Prompter, Reply
+from infilling_eval._generate.recipe import Job
+
+Body = dict[str, Any]
+
+# These arrive with status 200, and are not completions.
+_UNFINISHED = ("error", "abort", "aborted", "content_filter", "insufficient_system_resource", "load", "unload")
+
+
+class Request(NamedTuple):
+    prompter: Prompter
+    job: Job
+    host: str
+
+
+class Answer(NamedTuple):
+    """As the server gave them, unchecked."""
+
+    text: Any
+    finish_reason: Any
+
+
+class Api(NamedTuple):
+    root: str  # the path that a bare host gets
+    path: str
+    key_variable: str
+    body: Callable[[Request], Body]
+    read: Callable[[Any], Answer]
+    default_url: str | None = None
+    url_variable: str | None = None  # an environment variable that stands in for --base-url
+    is_hosted: bool = False  # at its default address, it needs a key
+
+
+def prompt_fields(request: Request) -> Body:
+    """For a self-hosted server: the pieces, the prompt's ids, or its text."""
+    prompter = request.prompter
+    problem = request.job.problem
+    if prompter.recipe.send_suffix:
+        prefix, suffix = prompter.pieces(problem)
+        # Ollama and SGLang take an empty suffix to mean no FIM. A newline is what follows in the program.
+        return {"prompt": prefix, "suffix": suffix or "\n"}
+    if prompter.encoder:
+        return {"prompt": prompter.ids(problem)}
+    return {"prompt": prompter.text(problem)}
+
+
+def sampling_fields(request: Request, most_stops: int | None) -> Body:
+    recipe = request.prompter.recipe
+    return {"temperature": recipe.temperature, "top_p": recipe.top_p, "stop": request.prompter.stops(most_stops)}
+
+
+def hosted_body(request: Request, most_stops: int) -> Body:
+    """For a service that always builds the prompt itself."""
+    recipe = request.prompter.recipe
+    prefix, suffix = request.prompter.pieces(request.job.problem)
+    body = {"model": recipe.model, "prompt": prefix, "suffix": suffix, "max_tokens": recipe.max_tokens}
+    return body | sampling_fields(request, most_stops)
+
+
+def read_first_choice(response: Any) -> Answer:
+    choice = response["choices"][0]
+    return Answer(choice["text"], choice.get("finish_reason"))
+
+
+def read_reply(api: Api, response: Any) -> Reply | None:
+    """None where the response holds no finished completion."""
+    try:
+        text, reason = api.read(response)
+    except (KeyError, IndexError, TypeError, AttributeError):
+        return None
+    if not isinstance(text, str) or reason in _UNFINISHED or response.get("error"):
+        return None
+    if not text and not reason:  # an empty middle counts only if the server says why it stopped
+        return None
+    if reason == "model_length":
+        return Reply(text, "length")
+    return Reply(text, str(reason or "unknown"))

@@ -1,0 +1,40 @@
+"""What a generation run needs from a way of reaching a model."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+from infilling_eval._generate.prompter import Prompter, Reply
+from infilling_eval._generate.recipe import Job, Recipe
+
+
+class Transport(NamedTuple):
+    """How the model is reached. Unlike a `Recipe`, this may change between the runs that fill one file."""
+
+    base_url: str | None
+    api_key_env: str | None
+    concurrency: int
+    retries: int
+    device: str | None
+
+
+class Failure(NamedTuple):
+    """One request gave no completion. Others may still."""
+
+    message: str
+    is_refusal: bool = False  # the server works, and will not take this request
+
+
+class Model(Protocol):
+    @property
+    def address(self) -> str | None:
+        """The server's, without any secret. It is recorded beside the samples."""
+
+    def complete(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Reply | Failure]]:
+        """Each job with its outcome, in any order. It raises FimError where no job could succeed."""
+
+
+class Backend(NamedTuple):
+    connect: Callable[[Prompter, Transport], Model]
+    flags: tuple[str, ...] = ()  # those that it can use of --send-suffix, --base-url, --tokenizer and --device
+    own_preset: str | None = None  # a hosted service builds the prompt itself, in this format
+    tokenizer: Callable[[Recipe], Any] = lambda recipe: recipe.tokenizer  # the prompter's, or None

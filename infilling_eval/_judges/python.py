@@ -1,0 +1,174 @@
+"""Python: running its programs in sandboxes that are proved to work, and reading how each one ended."""
+
+import re
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from fim._base.errors import FimError
+from infilling_eval._judges import verdict as causes
+from infilling_eval._judges.language import Language, Trial
+from infilling_eval._judges.verdict import Verdict
+from infilling_eval._records import Problem
+from infilling_eval._sandbox import protocol
+from infilling_eval._sandbox.client import Sandbox, SandboxError
+
+_CAUSE_BY_EXCEPTION = {
+    "AssertionError": causes.WRONG_ANSWER,
+    "SyntaxError": causes.SYNTAX_ERROR,
+    "IndentationError": causes.SYNTAX_ERROR,
+    "TabError": causes.SYNTAX_ERROR,
+    "PermissionError": causes.DENIED,
+    "SystemExit": causes.EXIT_OR_CRASH,
+}
+_FILE_TOO_LARGE = "[Errno 27]"
+_ADDRESS = re.compile(r"(?<= at 0x)[0-9a-fA-F]{6,}")
+_LINE_END = re.compile(r"\r\n?|\n")
+_IMPORT = re.compile(r"\bfrom +(?P<module>[\w.]+) +import\b|\bimport +(?P<modules>[\w., ]+)")
+
+_SELF_CHECK_SECONDS = 10.0
+_RIGHT_ANSWER = "from typing import List\nassert sorted([2, 1]) == [1, 2]\nlen(bytes(2**20))"
+_WRONG_ANSWER = "assert sorted([2, 1]) == [2, 1]"
+_PASSES_IF_CONFINED = """
+import _socket, os
+attempts = {{
+    "reading a file outside": lambda: open({path!r}),
+    "writing a file outside": lambda: open({path!r}, "w"),
+    "making a socket": _socket.socket,
+    "starting a process": lambda: os.fork() or os._exit(0),
+    "signalling a process": lambda: os.kill(os.getppid(), 0),
+}}
+for name, attempt in attempts.items():
+    try:
+        attempt()
+    except PermissionError:
+        continue
+    raise RuntimeError(name + " was not denied")
+open("own", "w").close()
+"""
+
+
+class Pool:
+    """One sandbox for each worker."""
+
+    def __init__(self, isolation: str, memory: int, workers: int) -> None:
+        self._sandboxes: list[Sandbox] = []
+        try:
+            for _ in range(workers):
+                self._sandboxes.append(Sandbox(isolation, memory))
+            first = self._sandboxes[0]
+            _check_verdicts(first, memory)
+            if isolation == "strict":
+                _check_confinement(first)
+            self.details: dict[str, Any] = first.details()
+        except SandboxError as error:
+            self.close()
+            raise _does_not_work(isolation, error) from None
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, program: str, limit: float, worker: int) -> Trial:
+        try:
+            ending = self._sandboxes[worker].run(program, limit)
+        except SandboxError as error:
+            raise FimError(
+                f"The sandbox broke, so there is no score: {error}. Run the command again to resume."
+            ) from None
+        return Trial(verdict_of(ending, program), ending.seconds)
+
+    def close(self) -> None:
+        for sandbox in self._sandboxes:  # so that they all clean up at once
+            sandbox.hang_up()
+        for sandbox in self._sandboxes:
+            sandbox.close()
+
+
+def _check_verdicts(sandbox: Sandbox, memory: int) -> None:
+    right = _self_check(sandbox, _RIGHT_ANSWER)
+    if "MemoryError" in right.detail:
+        raise FimError(f"A memory limit of {memory:,} bytes leaves Python no room. Give --memory 256MiB or more.")
+    if not right.passed:
+        raise SandboxError(f"in the self-check, a right answer got {right.words()!r}")
+    wrong = _self_check(sandbox, _WRONG_ANSWER)
+    if wrong.cause != causes.WRONG_ANSWER:
+        raise SandboxError(f"in the self-check, a wrong answer got {wrong.words()!r}")
+
+
+def _check_confinement(sandbox: Sandbox) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        outside = Path(folder, "outside")
+        outside.touch()
+        verdict = _self_check(sandbox, _PASSES_IF_CONFINED.format(path=str(outside)))
+    if not verdict.passed:
+        raise SandboxError(f"the self-check of the confinement {verdict.words()}")
+
+
+def _self_check(sandbox: Sandbox, program: str) -> Verdict:
+    return verdict_of(sandbox.run(program, _SELF_CHECK_SECONDS), program)
+
+
+def _does_not_work(isolation: str, error: SandboxError) -> FimError:
+    if isolation == "strict":
+        remedy = "Use --isolation basic, which confines less, preferably inside a container."
+    else:
+        remedy = "Check the Python installation and the temporary folder."
+    return FimError(f"{isolation.title()} isolation does not work here: {error}. Nothing was scored. {remedy}")
+
+
+def verdict_of(ending: protocol.Ending, program: str) -> Verdict:
+    if ending.outcome == protocol.PASSED:
+        return Verdict(causes.PASSED)
+    if ending.outcome == protocol.TIMEOUT:
+        return Verdict(causes.TIMED_OUT)
+    if ending.outcome == protocol.DIED:
+        return Verdict(causes.EXIT_OR_CRASH, _describe_death(int(ending.detail)))
+    if ending.outcome == protocol.OVER_LIMIT:
+        return Verdict(causes.OVER_A_LIMIT, ending.detail)
+    return _verdict_of_exception(ending.detail, program)
+
+
+def _describe_death(status: int) -> str:
+    if status >= 0:
+        return f"the program exited with status {status} before its tests ended"
+    try:
+        name = signal.Signals(-status).name
+    except ValueError:
+        name = f"signal {-status}"
+    return f"the program was ended by {name}"
+
+
+def _verdict_of_exception(report: str, program: str) -> Verdict:
+    line_number, _, rest = report.partition("\0")
+    name, _, message = rest.partition("\0")
+    message = _ADDRESS.sub("...", message)  # an address differs from run to run
+    detail = f"{name}: {message}" if message else name
+    lines = _LINE_END.split(program)
+    if line_number.isdecimal() and 0 < int(line_number) <= len(lines):
+        failing_line = lines[int(line_number) - 1].strip()
+        detail += f" (line {line_number}: {failing_line[:200]})"
+    return Verdict(_cause_of_exception(name, message), detail)
+
+
+def _cause_of_exception(name: str, message: str) -> str:
+    if name.endswith("MemoryError"):  # NumPy has one of its own
+        return causes.OVER_A_LIMIT
+    if name == "OSError" and message.startswith(_FILE_TOO_LARGE):
+        return causes.OVER_A_LIMIT
+    return _CAUSE_BY_EXCEPTION.get(name, causes.OTHER_EXCEPTION)
+
+
+def _imports_a_library(program: str) -> bool:
+    """Importing one such as SymPy takes longer than any reference solution does."""
+    for match in _IMPORT.finditer(program):
+        for clause in (match["module"] or match["modules"]).split(","):
+            module, _, _alias = clause.strip().partition(" ")
+            package, _, _submodule = module.partition(".")
+            if module and package not in sys.stdlib_module_names:
+                return True
+    return False
+
+
+LANGUAGE = Language(program=Problem.program, start=Pool, is_slow_to_start=_imports_a_library)

@@ -1,0 +1,56 @@
+"""A verdict, and the words that results files give it."""
+
+import re
+from typing import NamedTuple
+
+# The causes.
+PASSED = "passed"
+WRONG_ANSWER = "wrong answer"
+SYNTAX_ERROR = "syntax error"
+TIMED_OUT = "timed out"
+OVER_A_LIMIT = "over a limit"
+DENIED = "denied"
+EXIT_OR_CRASH = "exit or crash"
+OTHER_EXCEPTION = "other exception"
+
+
+class Verdict(NamedTuple):
+    cause: str
+    detail: str = ""  # what went wrong, for a person to read
+
+    @property
+    def passed(self) -> bool:
+        return self.cause == PASSED
+
+    def words(self) -> str:
+        """The `result` of a results file."""
+        if self.cause in (PASSED, TIMED_OUT):
+            return self.cause
+        return f"failed: {self.detail}"
+
+    @classmethod
+    def from_words(cls, words: str, cause: str) -> "Verdict":
+        """The verdict whose `words()` these are."""
+        _failed, _, detail = words.partition("failed: ")
+        return cls(cause, detail)
+
+
+# The first pattern that matches. The last alternatives of the first two are the reference harness's wording.
+_STORED_WORDS = {
+    WRONG_ANSWER: re.compile(r"failed: (AssertionError\b|$)"),
+    SYNTAX_ERROR: re.compile(r"failed: ((Syntax|Indentation|Tab)Error\b|.*\(<string>, line \d+\)$)"),
+    TIMED_OUT: re.compile("timed out"),
+    OVER_A_LIMIT: re.compile(r"failed: (\w*MemoryError\b|the program passed the limit|OSError: \[Errno 27\])"),
+    DENIED: re.compile(r"failed: PermissionError\b"),
+    EXIT_OR_CRASH: re.compile(r"failed: (SystemExit\b|the program (exited|was ended))"),
+}
+
+
+def stored_cause(words: str) -> str:
+    """The cause of a verdict that was stored as words alone, by us or by the reference harness."""
+    if words == PASSED:
+        return PASSED
+    for cause, pattern in _STORED_WORDS.items():
+        if pattern.match(words):
+            return cause
+    return OTHER_EXCEPTION

@@ -1,1 +1,0 @@
-"""From results files to one HTML page."""

@@ -1,0 +1,1 @@
+"""Stored results: reading them, comparing them, and the HTML page."""

@@ -1,0 +1,143 @@
+"""The JSON that the page's script reads."""
+
+import bisect
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from infilling_eval._records import Problem
+from infilling_eval._results.comparison import compare
+from infilling_eval._results.runs import Run, Variant, by_benchmark
+from infilling_eval._results.scale import for_scale
+from infilling_eval._score.metrics import mean
+
+VARIANT_BUDGET = 200_000  # distinct samples in one page, which keeps it quick to open
+_LONGEST_TEXT = 20_000
+_BIN_STARTS = (0, 20, 40, 80, 160, 320)  # characters in the reference middle
+
+
+class _Strings:
+    """Each text is stored once, and named by its index: thousands of tasks share a few hundred prefixes."""
+
+    def __init__(self) -> None:
+        self.indexes: dict[str, int] = {}
+
+    def index(self, text: str) -> int:
+        return self.indexes.setdefault(text, len(self.indexes))
+
+    def index_clipped(self, text: str) -> int:
+        excess = len(text) - _LONGEST_TEXT
+        if excess > 0:
+            text = f"{text[:_LONGEST_TEXT]}\n[{excess:,} more characters are in the results file]"
+        return self.index(text)
+
+
+def page_data(runs: Sequence[Run]) -> dict[str, Any]:
+    strings = _Strings()
+    variant_cap = _variant_cap(runs)
+    groups = [_group(group, strings, variant_cap) for group in by_benchmark(runs)]
+    return {"groups": groups, "strings": list(strings.indexes)}
+
+
+def _variant_cap(runs: Sequence[Run]) -> int:
+    """The most variants that each task can show within the budget, and at least 2."""
+    sizes = [len(variants) for run in runs for variants in run.variants.values()]
+
+    def total_shown(cap: int) -> int:
+        return sum(min(size, cap) for size in sizes)
+
+    caps = range(1, max(sizes) + 1)
+    highest_that_fits = bisect.bisect(caps, VARIANT_BUDGET, key=total_shown)
+    return max(highest_that_fits, 2)
+
+
+def _group(runs: list[Run], strings: _Strings, variant_cap: int) -> dict[str, Any]:
+    """The runs of one benchmark."""
+    base, *others = runs
+    benchmark = base.benchmark
+    tasks = []
+    for task_id, problem in benchmark.problems.items():
+        if any(task_id in run.variants for run in runs):
+            tasks.append(_task(problem, runs, strings, variant_cap))
+    return {
+        "name": benchmark.name,
+        "size": len(benchmark.problems),
+        "scale": for_scale(benchmark),
+        "runs": [_run(run) for run in runs],
+        "comparisons": [compare(base, run) for run in others],
+        "tasks": tasks,
+    }
+
+
+def _run(run: Run) -> dict[str, Any]:
+    return {
+        "name": run.name,
+        **run.scores._asdict(),
+        "settings": run.summary.get("settings"),
+        "python": run.summary.get("python"),
+        "lengths": _by_length(run),
+    }
+
+
+def _task(problem: Problem, runs: list[Run], strings: _Strings, variant_cap: int) -> dict[str, Any]:
+    reference = problem.canonical_solution
+    return {
+        "id": problem.task_id,
+        "prefix": strings.index(problem.prompt),
+        "suffix": strings.index(problem.suffix),
+        "reference": None if reference is None else strings.index(reference),
+        "runs": [_outcome(run, problem.task_id, strings, variant_cap) for run in runs],
+    }
+
+
+def _outcome(run: Run, task_id: str, strings: _Strings, variant_cap: int) -> dict[str, Any] | None:
+    """How one run did on one task."""
+    counts = run.variants.get(task_id)
+    if counts is None:
+        return None
+    # Lists, because field names would be most of a large page. `readVariant` in task.js names them again.
+    variants = [
+        [
+            strings.index_clipped(variant.completion),
+            strings.index_clipped(variant.raw),
+            strings.index_clipped(variant.result),
+            strings.index(variant.cause),
+            counts[variant],
+        ]
+        for variant in _shown_variants(counts, variant_cap)
+    ]
+    return {"samples": counts.total(), "passed": run.passed_count(task_id), "variants": variants}
+
+
+def _shown_variants(counts: Counter[Variant], cap: int) -> list[Variant]:
+    """The commonest first. If some must be left out, one of each cause stays."""
+    variants = [variant for variant, _count in counts.most_common()]
+    commonest_by_cause: dict[str, Variant] = {}
+    for variant in variants:
+        commonest_by_cause.setdefault(variant.cause, variant)
+    shown = set(commonest_by_cause.values())
+    for variant in variants:
+        if len(shown) >= cap:
+            break
+        shown.add(variant)
+    return [variant for variant in variants if variant in shown]
+
+
+def _by_length(run: Run) -> list[dict[str, Any]]:
+    rates_by_bin = defaultdict(list)
+    for task_id in run.variants:
+        reference = run.benchmark.problems[task_id].canonical_solution
+        if reference is not None:
+            bin_number = bisect.bisect(_BIN_STARTS, len(reference)) - 1
+            rates_by_bin[bin_number].append(run.pass_rate(task_id))
+    return [
+        {"label": _bin_label(number), "order": number, "tasks": len(rates), "rate": mean(rates)}
+        for number, rates in sorted(rates_by_bin.items())
+    ]
+
+
+def _bin_label(number: int) -> str:
+    start = _BIN_STARTS[number]
+    if start == max(_BIN_STARTS):
+        return f"{start}+"
+    return f"{start}–{_BIN_STARTS[number + 1] - 1}"

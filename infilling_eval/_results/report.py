@@ -1,0 +1,101 @@
+"""From results files to a page: the function behind `fim-eval report`."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fim._base.errors import FimError
+from fim._base.files import publishing
+from infilling_eval._benchmarks.problems import Source
+from infilling_eval._benchmarks.registry import chosen_benchmark
+from infilling_eval._records import by_label
+from infilling_eval._results.comparison import Comparison, compare, unlike_settings
+from infilling_eval._results.page import render
+from infilling_eval._results.runs import Run, by_benchmark, read_runs
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportPage:
+    """What `report` wrote, and its main figures.
+
+    Attributes:
+        output: The page.
+        runs: For each results file, a dict of `name`, `benchmark`, `tasks`, `partial`, each `pass@k`, and
+            the `interval` of pass@1.
+        comparisons: For each run after the first of its benchmark, a dict of `base`, `run`, the number of shared
+            `tasks`, the `difference` in pass@1, its `interval`, and the task ids `gained` and `lost`.
+        warnings: One for each pair that was scored with different settings.
+    """
+
+    output: Path
+    runs: list[dict[str, Any]]
+    comparisons: list[Comparison]
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {"output": str(self.output), "runs": self.runs, "comparisons": self.comparisons}
+
+
+def report(
+    results: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    output: str | os.PathLike[str] = "report.html",
+    *,
+    benchmark: Source | None = None,
+    problems: Source | None = None,
+) -> ReportPage:
+    """Write one HTML page that needs no network. This is `fim-eval report`.
+
+    Args:
+        results: One results file or several. Each is paired with the first of its benchmark.
+        output: The page to write.
+        benchmark: A name, the path of a problems file, or an iterable of problems. Without it or `problems`,
+            each file's summary or task ids name its benchmark.
+        problems: Your own problems in place of `benchmark`, as a path or an iterable.
+
+    Returns:
+        The scores and the comparisons.
+
+    Raises:
+        FimError: A file is not scored or is of other problems, or the page would replace an input.
+    """
+    if isinstance(results, str | os.PathLike):
+        results = [results]
+    paths = [Path(path) for path in results]
+    if not paths:
+        raise FimError("There are no results to report. Give one results file or more.")
+    page = Path(output)
+    chosen = chosen_benchmark(benchmark, problems)
+    inputs = [path.resolve() for path in paths]
+    if chosen and chosen.file:
+        inputs.append(Path(chosen.file).resolve())
+    if page.resolve() in inputs:
+        raise FimError(f"The page would replace its input {page}. Choose another -o.")
+
+    runs = read_runs(paths, chosen)
+    with publishing(page) as file:
+        file.write(render(runs).encode())
+
+    comparisons = []
+    warnings = []
+    for base, *others in by_benchmark(runs):
+        for run in others:
+            comparisons.append(compare(base, run))
+            unlike = unlike_settings(base, run)
+            if unlike:
+                warnings.append(f"{base.name} and {run.name} were scored with different settings: {', '.join(unlike)}.")
+    figures = [_main_figures(run) for run in runs]
+    return ReportPage(output=page, runs=figures, comparisons=comparisons, warnings=tuple(warnings))
+
+
+def _main_figures(run: Run) -> dict[str, Any]:
+    return {
+        "name": run.name,
+        "benchmark": run.benchmark.name,
+        "tasks": run.scores.tasks,
+        "partial": run.scores.tasks < len(run.benchmark.problems),
+        **by_label(run.scores.pass_at_k),
+        "interval": run.scores.intervals[1],
+    }
