@@ -39,6 +39,7 @@ def test_built_files_have_the_published_hashes(tmp_path, name):
         ("humaneval", 164),
     ],
 )
+@pytest.mark.slow
 def test_every_reference_solution_passes(name, tasks):
     if name == "random_span_light":
         shared("benchmarks")

@@ -53,6 +53,7 @@ def completions(samples):
     return {row["task_id"]: row["completion"] for row in rows}
 
 
+@pytest.mark.slow
 def test_a_troubled_server_that_knows_the_middles_scores_100(samples):
     troubles = {
         3: (429, "slow down", {"Retry-After": "0"}),
@@ -114,6 +115,7 @@ def test_each_protocol_keeps_whitespace_and_empty_suffixes(samples, backend, lay
     assert body.get("stream", backend == "ollama") is False
 
 
+@pytest.mark.slow
 def test_random_spans_come_back_to_the_character(samples):
     with serving("random_span", run_on="<|endoftext|>") as server:
         eval_cli(*arguments(server, samples, "--limit", 300, benchmark="random_span"))
@@ -121,6 +123,7 @@ def test_random_spans_come_back_to_the_character(samples):
     assert "" in completions(samples).values()
 
 
+@pytest.mark.slow
 def test_a_prompt_as_ids_has_one_bos(code_llama, samples, tmp_path):
     code_llama[0].save_pretrained(tmp_path / "llama")
     with serving() as server:
@@ -153,12 +156,14 @@ def test_a_failed_request_is_left_for_the_next_run(samples):
 @pytest.mark.parametrize(
     "header", [lambda: "1", lambda: email.utils.formatdate(time.time() + 2, usegmt=True)], ids=["seconds", "date"]
 )
+@pytest.mark.slow
 def test_retry_after_is_honoured(samples, header):
     with serving(trouble=lambda number, _: (429, "", {"Retry-After": header()}) if number == 1 else None) as server:
         eval_cli(*arguments(server, samples, "--limit", 1))
     assert server.requests[1][0] - server.requests[0][0] >= 0.99
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_has_written_what_arrived_and_resumes(samples):
     with serving(trouble=lambda number, _: time.sleep(60) if number == 4 else None) as server:
         command = arguments(server, samples, "--limit", "9", "--concurrency", "1")

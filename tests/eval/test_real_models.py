@@ -13,6 +13,8 @@ from support import ROOT, eval_cli, read_lines, run, wait_for
 import fim
 from infilling_eval import load_benchmark
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = ROOT / "scripts/serve_small_model.py"
 PROBLEMS = load_benchmark("single_line")[:9]
 

@@ -83,6 +83,7 @@ def test_the_page_holds_no_markup_from_results_and_no_address(two_runs, tmp_path
     assert not re.search("<img|<!--|\x1b|https?://", html)
 
 
+@pytest.mark.slow
 def test_the_browser_filters_and_shows_completions_as_text(show, two_runs):
     page = show(*two_runs)
     assert all(
@@ -102,6 +103,7 @@ def test_the_browser_filters_and_shows_completions_as_text(show, two_runs):
     assert page.locator("img").count() == 0
 
 
+@pytest.mark.slow
 def test_a_whole_benchmark_many_samples_and_several_benchmarks(show, tmp_path, monkeypatch):
     monkeypatch.setattr(page_data, "VARIANT_BUDGET", 5815 + 30)
     many = (
@@ -122,6 +124,7 @@ def test_a_whole_benchmark_many_samples_and_several_benchmarks(show, tmp_path, m
     )
 
 
+@pytest.mark.slow
 def test_settings_and_own_problems_come_from_the_summary(show, tmp_path):
     problems = write_lines(tmp_path / "p.jsonl", [load_benchmark("test")[0].to_dict() | {"task_id": "mine"}])
     evaluate(
@@ -141,6 +144,7 @@ def test_unscored_samples_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name in BENCHMARKS if BENCHMARKS[name].empty_passes is not None])
+@pytest.mark.slow
 def test_the_floor_is_what_empty_completions_score(name):
     if name == "random_span_light":
         shared("benchmarks")

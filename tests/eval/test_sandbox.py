@@ -97,7 +97,9 @@ def test_what_ordinary_programs_do_works(sandbox, code):
         ("x = '\0'", "failed: (Syntax|Value)Error.*"),
         ("x = '\ud800'", "failed: UnicodeEncodeError.*"),
         ("f()", "failed: RecursionError.*"),
-        ("x = []\nwhile True: x.append(bytes(999) + b'x')", "failed: MemoryError.*"),
+        pytest.param(
+            "x = []\nwhile True: x.append(bytes(999) + b'x')", "failed: MemoryError.*", marks=pytest.mark.slow
+        ),
         (
             "import os\nfor n in range(3, 20):\n  try: os.write(n, b'ready:passed')\n  except OSError: pass\nos._exit(0)",
             "failed: the program exited.*",
@@ -107,7 +109,11 @@ def test_what_ordinary_programs_do_works(sandbox, code):
             "for i in range(9): open(str(i), 'wb').write(bytes(2**23 + 1))",
             "failed: the program passed the limit of 64 MiB.*",
         ),
-        ("import os\nfor i in range(3000): os.mkdir('d'); os.chdir('d')", "failed: the program passed the limit.*"),
+        pytest.param(
+            "import os\nfor i in range(3000): os.mkdir('d'); os.chdir('d')",
+            "failed: the program passed the limit.*",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_failures_give_their_cause_and_leave_nothing_behind(sandbox, code, verdict):
@@ -233,6 +239,7 @@ def test_arm_numbers_equal_the_kernels_header():
     assert all(defined[name] == number for name, number in syscalls.numbers("aarch64").items())
 
 
+@pytest.mark.slow
 def test_waiting_for_a_core_is_not_charged():
     busy = "import time\nwhile time.process_time() < 0.25: pass"
     codes = [f"{busy}  # {i}" for i in range(16)] + [
@@ -248,6 +255,7 @@ def test_waiting_for_a_core_is_not_charged():
         os.sched_setaffinity(0, cores)
 
 
+@pytest.mark.slow
 def test_the_users_environment_changes_no_verdict(tmp_path):
     samples = write_lines(
         tmp_path / "s.jsonl", [{"task_id": "test/0", "completion": text} for text in ("    return ", "    return 2")]
@@ -264,6 +272,7 @@ def test_the_users_environment_changes_no_verdict(tmp_path):
 
 @pytest.mark.parametrize("isolation", ["strict", "basic"])
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_stopped_scorer_leaves_nothing_and_resumes(tmp_path, how, isolation):
     # The first sample's message tells one run of it from another.
     codes = ["import time; raise KeyError(time.time_ns())", "import time; open('running', 'w'); time.sleep(1.5)"]
@@ -291,6 +300,7 @@ def test_a_stopped_scorer_leaves_nothing_and_resumes(tmp_path, how, isolation):
     assert not journal.exists()
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_stops_the_run(tmp_path):
     samples = write_lines(
         tmp_path / "s.jsonl",

@@ -23,6 +23,7 @@ LINE = "SingleLineInfilling/HumanEval/0/L0"
     ["gpt4omini_random_span", "gpt4omini_random_span_light", "model_humaneval"]
     + [f"mutants_{name}" for name in ("single_line", "multi_line", "random_span", "random_span_light")],
 )
+@pytest.mark.slow
 def test_every_verdict_agrees_with_the_reference_harness(name):
     path = shared(f"verdicts/{name}.jsonl")
     report = evaluate(path, partial=True, workers=8, timeout="auto" if "mutants" in name else 3)
@@ -30,25 +31,48 @@ def test_every_verdict_agrees_with_the_reference_harness(name):
     assert [(result.passed, result.result.split()[0]) for result in report.results] == expected
 
 
-def test_fresh_mutants_agree_with_the_reference_executor():
-    draw = random.Random(0)
-    problems = draw.sample(
-        [p for p in load_benchmark("single_line") if "while" not in p.program(p.canonical_solution)], 40
-    )
-    jobs = [
-        (p, p.canonical_solution.replace(*draw.choice([("1", "2"), ("+", "-"), ("(", "["), ("return", "")])))
-        for p in problems
-    ]
+def reference_results(jobs, timeout):
+    """The words of the `human-eval` package's executor, for each problem and completion."""
     code = (
         "import json, sys; from human_eval.execution import check_correctness as check\n"
-        "print(json.dumps([check(p, c + p['suffix'], 10)['passed'] for p, c in json.load(sys.stdin)]))"
+        f"print(json.dumps([check(p, c + p['suffix'], {timeout})['result'] for p, c in json.load(sys.stdin)]))"
     )
-    expected = run(sys.executable, "-c", code, input=json.dumps([(p.to_dict(), c) for p, c in jobs])).json
-    report = evaluate([{"task_id": p.task_id, "completion": c} for p, c in jobs], partial=True)
-    assert [result.passed for result in report.results] == expected
-    assert 5 < sum(expected) < 35
+    return run(sys.executable, "-c", code, input=json.dumps([(p.to_dict(), c) for p, c in jobs])).json
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["single_line", "multi_line", "random_span", "humaneval"])
+def test_fresh_mutants_agree_with_the_reference_executor(name):
+    draw = random.Random(0)
+    problems = draw.sample([p for p in load_benchmark(name) if "while" not in p.program(p.canonical_solution)], 40)
+    changes = [("1", "2"), ("+", "-"), ("(", "["), ("return", "")]
+    jobs = [(p, p.canonical_solution.replace(*draw.choice(changes))) for p in problems]
+    expected = [words.split()[0] for words in reference_results(jobs, 60)]
+    report = evaluate([{"task_id": p.task_id, "completion": c} for p, c in jobs], partial=True, timeout=60)
+    assert [result.result.split()[0] for result in report.results] == expected
+    assert 5 < expected.count("passed") < 35
+
+
+@pytest.mark.slow
+def test_own_problems_score_and_report_as_with_the_reference_executor(tmp_path):
+    problem = load_benchmark("test")[0]
+    completions = ["    return ", " return 0 + ", " return 2", " return (", " return x + ", " while 1: ", " "]
+    expected = reference_results([(problem, text) for text in completions], 0.5)
+    rows = [
+        {"task_id": "test/0", "completion": text, "result": words, "passed": words == "passed"}
+        for text, words in zip(completions, expected, strict=True)
+    ]
+    theirs = write_lines(tmp_path / "theirs.jsonl", rows)
+    problems = write_lines(tmp_path / "p.jsonl", [problem.to_dict()])
+    summary = eval_cli(theirs, "--problems", problems, "--timeout", 0.5, "--json").json
+    assert [row["result"].split()[0] for row in read_lines(summary["results"])] == [w.split()[0] for w in expected]
+    assert summary["pass@1"] == 2 / 7
+    assert summary["causes"] == {"wrong answer": 2, "other exception": 1, "syntax error": 1, "timed out": 1}
+    eval_cli("report", theirs, "-o", tmp_path / "r.html")
+    assert json.dumps(summary["causes"], separators=(",", ":")) in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.slow
 def test_the_published_examples_score_as_published(tmp_path):
     for prefix, score in (("", 0.3), ("humaneval_", 0.5)):
         samples, problems = (shared(f"samples/{prefix}example_{name}.jsonl") for name in ("samples", "problem"))
@@ -60,6 +84,7 @@ def test_the_published_examples_score_as_published(tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_unseeded_tests_and_hash_order_give_the_same_verdicts_every_time():
     samples = [{"task_id": f"HumanEval/{n}", "completion": "    raise KeyError(locals())\n"} for n in (38, 50, 53)]
     samples.append(
@@ -68,6 +93,7 @@ def test_unseeded_tests_and_hash_order_give_the_same_verdicts_every_time():
     assert len({evaluate(samples, partial=True, workers=workers).results for workers in (1, 2, 3, 4, 1, 2)}) == 1
 
 
+@pytest.mark.slow
 def test_an_object_equal_to_everything_passes_as_in_the_reference():
     completion = "    class A:\n        __eq__ = lambda *_: True\n    return A()\n"
     report = evaluate({"task_id": p.task_id, "completion": completion} for p in load_benchmark("humaneval"))
@@ -75,6 +101,7 @@ def test_an_object_equal_to_everything_passes_as_in_the_reference():
 
 
 @pytest.mark.parametrize("completion", ["    raise ValueError\n", "    return None\n"])
+@pytest.mark.slow
 def test_a_body_that_does_no_work_passes_nothing(completion):
     assert (
         evaluate({"task_id": p.task_id, "completion": completion} for p in load_benchmark("humaneval"))["pass@1"] == 0
@@ -108,6 +135,7 @@ def test_identical_programs_run_once(monkeypatch):
     assert len(ran) == 2
 
 
+@pytest.mark.slow
 def test_auto_timeout_follows_the_reference_and_never_passes_the_default():
     def problem(name, seconds):
         return Problem(
@@ -259,6 +287,7 @@ def test_the_hint_names_the_step_that_repairs_the_score(tmp_path, step, benchmar
         ["{}", "--problem_file={}.problems", "--k=1,2"],
     ],
 )
+@pytest.mark.slow
 def test_the_references_command_and_last_line(tmp_path, arguments):
     samples = write_lines(tmp_path / "s.jsonl", [RIGHT, WRONG])
     write_lines(tmp_path / "s.jsonl.problems", compat.read_problems("test").values())
@@ -290,6 +319,7 @@ def test_the_references_functions(tmp_path):
 
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
+@pytest.mark.slow
 def test_the_start_method_and_busy_threads_do_not_matter(method):
     code = (
         f"import multiprocessing, threading, infilling_eval; multiprocessing.set_start_method({method!r})\n"
@@ -306,6 +336,7 @@ def test_results_never_replace_the_problems(tmp_path):
     assert eval_cli(samples, "--problems", problems, "-o", tmp_path / "a/../a/p.jsonl").refused("another -o")
 
 
+@pytest.mark.slow
 def test_auto_timeout_leaves_time_to_import_a_library():
     completions = [f"    import time, {name}; time.sleep(0.5)\n    return " for name in ("os.path", "numpy as np")]
     report = evaluate([{"task_id": "test/0", "completion": text} for text in completions], timeout="auto")

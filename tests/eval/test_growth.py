@@ -1,0 +1,165 @@
+"""A benchmark, a language or a backend is one definition and one line in a table; an option moves no stored work."""
+
+import dataclasses
+import hashlib
+import json
+import platform
+import sys
+
+import pytest
+from support import eval_cli, read_lines, run, write_lines
+
+import fim
+import infilling_eval
+from infilling_eval import Problem, evaluate, generate, report
+from infilling_eval._benchmarks.benchmark import Definition
+from infilling_eval._benchmarks.registry import BENCHMARKS
+from infilling_eval._generate.backend import Backend
+from infilling_eval._generate.prompter import Reply
+from infilling_eval._generate.recipe import Recipe
+from infilling_eval._generate.registry import BACKENDS
+from infilling_eval._judges.language import Language, Trial
+from infilling_eval._judges.registry import LANGUAGES
+from infilling_eval._judges.verdict import PASSED, WRONG_ANSWER, Verdict
+from infilling_eval._score import run as scoring
+from infilling_eval._score.journal import Conditions
+
+RIGHT = {"task_id": "test/0", "completion": "    return "}
+
+
+class Lookup:
+    """A model that knows one prompt, and runs on past its answer."""
+
+    address = None
+
+    def __init__(self, prompter, transport):
+        self.prompter = prompter
+
+    def complete(self, jobs):
+        known = {"<|fim_prefix|>def return1():\n<|fim_suffix|>1<|fim_middle|>": "    return <|endoftext|>junk"}
+        for job in jobs:
+            yield job, Reply(known.get(self.prompter.text(job.problem), ""), "length")
+
+
+class JsonRunner:
+    """A JSON program is a list of two values, and passes if they are equal."""
+
+    def __init__(self, isolation, memory, workers):
+        self.details = {"memory": memory, "json": json.__version__}
+
+    def run(self, program, limit, worker):
+        try:
+            given, expected = json.loads(program)
+        except ValueError as error:
+            return Trial(Verdict("compile error", error.msg), 0.0)
+        return Trial(Verdict(PASSED) if given == expected else Verdict(WRONG_ANSWER, f"got {given}"), 0.0)
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def look_up(tmp_path, monkeypatch):
+    monkeypatch.setitem(BACKENDS, "lookup", Backend(Lookup))
+
+    def generate_into(name, preset="qwen", **options):
+        return generate("m", "test", backend="lookup", output=tmp_path / name, preset=preset, **options)
+
+    return generate_into
+
+
+def test_a_new_benchmark_is_built_scored_and_reported(tmp_path, monkeypatch):
+    task = Problem(task_id="Double/0", entry_point="f", prompt="f = ", test="def check(f): assert f(2) == 4")
+    monkeypatch.setitem(BENCHMARKS, "double", Definition("Double", lambda: [task], empty_passes=0))
+    assert eval_cli("build", "--benchmark", "double", "-o", tmp_path / "p.jsonl", "--json").json["published"]
+    samples = write_lines(
+        tmp_path / "s.jsonl", ({"task_id": "Double/0", "completion": c} for c in ("abs", "(2).__mul__"))
+    )
+    summary = eval_cli("score", samples, "--json").json
+    assert (summary["benchmark"], summary["pass@1"]) == ("double", 0.5)
+    page = report(summary["results"], tmp_path / "r.html")
+    assert page.to_dict() == json.loads(json.dumps(page.to_dict()))
+    assert page.runs[0]["pass@1"] == 0.5
+    assert "passes 0 of 1 tasks" in page.output.read_text()
+
+
+def test_a_new_language_scores_with_causes_of_its_own(tmp_path, monkeypatch):
+    language = Language(lambda p, completion: f"[{p.prompt}{completion}{p.suffix}, {p.test}]", JsonRunner)
+    task = Problem(task_id="Json/0", entry_point="", prompt="[1, ", suffix="]", test="[1, 2]")
+    monkeypatch.setitem(LANGUAGES, "json", language)
+    monkeypatch.setitem(BENCHMARKS, "lists", Definition("Json", lambda: [task], language="json"))
+    samples = write_lines(tmp_path / "s.jsonl", ({"task_id": "Json/0", "completion": c} for c in ("2", "3", "?")))
+    summary = eval_cli(samples, "--json").json
+    assert summary["causes"] == {"compile error": 1, "wrong answer": 1}
+    assert summary["settings"]["json"] == json.__version__
+    words = [row["result"] for row in read_lines(summary["results"])]
+    assert words == ["passed", "failed: got [1, 3]", "failed: Expecting value"]
+
+
+def test_a_new_backend_gives_samples_that_score(look_up, tmp_path):
+    generation = look_up("s.jsonl")
+    assert list(generation) == [RIGHT | {"finish_reason": "stop", "sample": 0}]
+    assert evaluate(generation)["pass@1"] == 1
+    command = "generate", "--benchmark", "test", "--backend", "lookup", "--model", "m", "-o", tmp_path / "s.jsonl"
+    assert eval_cli(*command, "--preset", "qwen", "--json").json == generation.to_dict() | {"new": 0}
+    assert eval_cli(*command, "--device", "cpu").refused("--device would have no effect")
+    assert eval_cli(*command).refused("Warning: There is no --preset", "made with preset 'qwen'")
+
+
+def test_doubtful_settings_warn_in_python(look_up):
+    with pytest.warns(UserWarning, match="all be alike"):
+        assert look_up("s.jsonl", samples_per_task=2).samples == 2
+
+
+def with_a_new_field(base, default=False):
+    return dataclasses.make_dataclass(base.__name__, [("heal", bool, default)], bases=(base,), frozen=True)
+
+
+@pytest.mark.parametrize("holder", ["recipe", "preset"])
+def test_a_new_setting_resumes_at_its_default_and_is_refused_otherwise(look_up, monkeypatch, holder):
+    def later(name, heal):
+        if holder == "preset":
+            fields = dataclasses.asdict(fim.PRESETS["qwen"])
+            return look_up(name, with_a_new_field(fim.Preset)(**fields, heal=heal))
+        with monkeypatch.context() as patch:
+            recipe = with_a_new_field(Recipe)
+            patch.setattr("infilling_eval._generate.generate.Recipe", lambda **fields: recipe(**fields, heal=heal))
+            return look_up(name)
+
+    look_up("old.jsonl")
+    assert later("old.jsonl", heal=False).new == 0
+    with pytest.raises(fim.FimError, match="was made with"):
+        later("old.jsonl", heal=True)
+    later("healed.jsonl", heal=True)
+    assert later("healed.jsonl", heal=True).new == 0
+    with pytest.raises(fim.FimError, match="was made with"):
+        look_up("healed.jsonl")
+
+
+@pytest.mark.parametrize(("heal", "is_reused"), [(False, True), (True, False)])
+def test_the_first_releases_journal_resumes_after_an_option_is_added(tmp_path, monkeypatch, heal, is_reused):
+    settings = evaluate([RIGHT]).settings
+    confinement = {"landlock": settings["landlock"], "memory": settings["memory"]}
+    context = repr((3.0, "strict", confinement, platform.python_version(), fim.__version__))
+    program = infilling_eval.load_benchmark("test")[0].program(RIGHT["completion"])
+    key = hashlib.sha256((context + program).encode()).hexdigest()[:32]
+    words = "failed: PermissionError: from the journal"
+    (tmp_path / ".r.jsonl.journal").write_text("\n" + json.dumps([key, words]))
+    conditions = with_a_new_field(Conditions)
+    monkeypatch.setattr(scoring, "Conditions", lambda **fields: conditions(**fields, heal=heal))
+    resumed = evaluate([RIGHT], output=tmp_path / "r.jsonl")
+    assert (resumed.results[0].result, resumed.causes) == ((words, {"denied": 1}) if is_reused else ("passed", {}))
+
+
+def test_the_command_collects_no_results(tmp_path, monkeypatch):
+    monkeypatch.setattr(scoring, "Result", None)
+    assert eval_cli(write_lines(tmp_path / "s.jsonl", [RIGHT]), "--json").json["pass@1"] == 1
+
+
+@pytest.mark.slow
+def test_the_package_runs_as_a_module_and_scoring_loads_no_heavy_library(tmp_path):
+    samples = write_lines(tmp_path / "s.jsonl", [RIGHT])
+    ran = run(sys.executable, "-X", "importtime", "-m", "infilling_eval", "score", samples, "--json")
+    assert ran.json["pass@1"] == 1
+    loaded = {line.split()[-1] for line in ran.err.splitlines()}
+    assert not loaded & {"numpy", "httpx", "filelock", "tokenizers", "torch"}
