@@ -1,20 +1,24 @@
-"""The public surface. A line of surface.txt may be added, and never changed or removed."""
+"""The public surface. surface.txt lists it, so that each addition is seen, and what was released stays in it.
+
+To list it again: PYTHONPATH=tests python tests/project/test_surface.py
+"""
 
 import importlib
 import inspect
 import pkgutil
+import re
 from pathlib import Path
 
 import pytest
 import typer
-from support import eval_cli, fim_cli
+from support import ROOT, eval_cli, fim_cli
 
 import fim
 import infilling_eval
-from fim._cli.app import new_app
 from fim._cli.main import app
-from infilling_eval._cli.main import COMMANDS
+from infilling_eval._cli.main import COMMANDS, app_for
 
+LISTED = Path(__file__).with_name("surface.txt")
 MODULES = ("fim", "fim.torch", "infilling_eval", "infilling_eval.compat")
 
 
@@ -43,17 +47,22 @@ def python_names():
 def flags():
     commands = {f"fim {name}": command for name, command in typer.main.get_command(app).commands.items()}
     for name in COMMANDS:
-        single = new_app()
-        single.command()(getattr(importlib.import_module(f"infilling_eval._cli.{name}"), name))
-        commands[f"fim-eval {name}".removesuffix(" score")] = typer.main.get_command(single)
+        commands[f"fim-eval {name}".removesuffix(" score")] = typer.main.get_command(app_for(name))
     for name, command in commands.items():
         for parameter in command.params:
             default = "" if parameter.default is None or parameter.default is False else f" = {parameter.default}"
             yield from (f"{name} {flag}{default}" for flag in parameter.opts if flag.startswith("-"))
 
 
-def test_names_signatures_and_flags_are_as_released():
-    assert [*python_names(), *flags()] == Path(__file__).with_name("surface.txt").read_text().splitlines()
+def test_names_signatures_and_flags_are_as_listed():
+    assert [*python_names(), *flags()] == LISTED.read_text().splitlines()
+
+
+def test_what_was_released_is_kept_and_has_gained_only_optional_arguments():
+    today = [*python_names(), *flags()]
+    for released in (ROOT / "tests/release/surface.txt").read_text().splitlines():
+        with_more = re.escape(released.removesuffix(")")) + r"(, \*|, \w+=[^=]+)+\)"
+        assert released in today or any(re.fullmatch(with_more, line) for line in today), released
 
 
 def test_every_other_module_is_private():
@@ -67,3 +76,7 @@ def test_every_other_module_is_private():
 def test_version_and_help_with_an_example(cli, commands):
     assert cli("--version").out == f"fim-toolkit {fim.__version__}\n"
     assert all("Example: fim" in cli(*words, "--help").out for words in [(), *zip(commands)])
+
+
+if __name__ == "__main__":
+    LISTED.write_text("".join(f"{line}\n" for line in [*python_names(), *flags()]))
