@@ -39,6 +39,10 @@ def flag(group: str | None, metavar: str | None, help: str, *names: str) -> Any:
 class GroupedCommand(typer.core.TyperCommand):
     """Typer groups flags only in its boxed help, which reads brackets as markup and suits no pipe."""
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [parameter for parameter in self.get_params(ctx) if parameter.param_type_name == "argument"]
+        return ["[OPTIONS]", *(str(argument.metavar) for argument in arguments)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for parameter in self.get_params(ctx):
@@ -46,7 +50,8 @@ class GroupedCommand(typer.core.TyperCommand):
             if row is None:
                 continue
             if parameter.param_type_name == "argument":
-                groups["Arguments"].append(row)
+                _name_and_type, description = row
+                groups["Arguments"].append((str(parameter.metavar), description))
             else:
                 groups[getattr(parameter, "rich_help_panel", None) or _UNGROUPED].append(row)
         ungrouped = groups.pop(_UNGROUPED)

@@ -60,7 +60,7 @@ def transform(
     path_field: Annotated[Text, flag(_INPUT, "NAME", "Default: path.")] = None,
     read_as: Annotated[Text, flag(_INPUT, "data|source", "For a folder that holds both kinds of file.")] = None,
     dataset_config: Annotated[Text, flag(_INPUT, "NAME", "A dataset's configuration.")] = None,
-    split: Annotated[Text, flag(_INPUT, "NAME", "A dataset's split. Default: train.")] = None,
+    split: Annotated[Text, flag(_INPUT, "NAME", "A dataset's split. Default: its only one, or train.")] = None,
     decontaminate: Annotated[Text, flag(_INPUT, "humaneval|FILE", "Drop documents that hold these problems.")] = None,
     on_error: Annotated[Text, flag(_INPUT, "fail|skip", "What a bad record does. Default: fail.")] = None,
     repo_field: Annotated[Text, flag(_REPO, "NAME", "Group files by this field. For source trees, give repo.")] = None,
