@@ -5,11 +5,10 @@ import itertools
 import os
 import uuid
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from fim._audit.undo import Undo, sentinels_before
-from fim._base.values import whole
+from fim._base.values import a_path, whole
 from fim._core.layout import SENTINELS
 from fim._core.preset import Preset
 from fim._corpus.job import Job
@@ -30,7 +29,7 @@ def inspect_output(folder: str | os.PathLike[str], *, examples: int = 2) -> dict
         What `fim inspect --json` prints: the manifest's `settings`, `special_ids` and `stats`, and `examples`.
         Each example has its `file`, its `row` and its `parts`, each of those a `kind` and a `text`.
     """
-    output = Folder(Path(folder))
+    output = Folder(a_path("folder", folder))
     manifest = output.manifest()
     places = manifest["examples"][: whole("--examples", examples, 0)]
     described = {key: manifest[key] for key in ("settings", "special_ids", "stats")}

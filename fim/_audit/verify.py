@@ -13,6 +13,7 @@ from fim._base.errors import FimError
 from fim._base.executors import worker_count
 from fim._base.files import checksum
 from fim._base.runner import Runner
+from fim._base.values import a_path
 from fim._corpus import groups
 from fim._corpus.job import Job
 from fim._corpus.record import RunRecord, read_record
@@ -46,7 +47,7 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
         FimError: Unless the folder is complete and right. It names the first thing that is wrong.
     """
     runner = Runner(worker_count(workers))
-    output = Folder(Path(folder).absolute())
+    output = Folder(a_path("folder", folder).absolute())
     manifest = output.manifest()
     _check_listing(output, manifest)
     job = Job(output, Settings.from_json(manifest["settings"]), uuid.uuid4().hex)

@@ -1,8 +1,10 @@
 """Checks on the values that users give. Each returns the value in its standard form, or raises FimError."""
 
 import numbers
+import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from fim._base.errors import FimError, brief, suggestion
 
@@ -60,6 +62,12 @@ def one_line(what: str, value: object) -> str:
     if not isinstance(value, str) or not value or "\n" in value:
         raise FimError(f"{what} is {brief(value)}; give one line of text.")
     return value
+
+
+def a_path(what: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise FimError(f"{what} is {brief(value)}; give a path.")
+    return Path(value)
 
 
 def byte_size(what: str, value: str | int) -> int:

@@ -32,16 +32,14 @@ _SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("repo", "rank", "path", "language")]
     + [(name, pa.int64()) for name in ("unit", "start", "size")]
 )
-# SQLite keeps `files` in the order of its key, on disk, so there is no separate sort and no temporary file
-# elsewhere. The database is scratch that one process uses, and needs no journal.
+# The database is scratch that one process uses, and needs no journal. SQLite sorts within its cache, and spills
+# the rest to TMPDIR.
 _SET_UP = """
     PRAGMA journal_mode = OFF;
     PRAGMA synchronous = OFF;
-    PRAGMA cache_size = -131072; -- KiB
+    PRAGMA cache_size = -65536; -- KiB
     CREATE TABLE repositories (number INTEGER PRIMARY KEY, repo TEXT UNIQUE);
-    CREATE TABLE files (
-        number, rank, path, language, unit, start, size, PRIMARY KEY (number, rank, unit, start)
-    ) WITHOUT ROWID;
+    CREATE TABLE files (number, rank, path, language, unit, start, size);
 """
 _ADD_REPOSITORY = "INSERT OR IGNORE INTO repositories (repo) VALUES (?)"
 _ADD_FILE = "INSERT INTO files VALUES ((SELECT number FROM repositories WHERE repo = ?), ?, ?, ?, ?, ?, ?)"
@@ -70,7 +68,7 @@ def sort_index(parts: Iterable[Path], target: Path) -> None:
                 _load(database, part)
             write_index(target, database.execute(_IN_ORDER))
     except sqlite3.OperationalError as error:
-        raise OSError(f"{error}, while sorting in {scratch}") from None
+        raise OSError(f"{error}, while sorting in {scratch} and in TMPDIR") from None
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -11,7 +11,7 @@ from fim._base.executors import worker_count
 from fim._base.runner import Runner
 from fim._base.streams import is_url
 from fim._base.toml import read_toml
-from fim._base.values import choose, fold
+from fim._base.values import a_path, choose, fold
 from fim._corpus.settings import OPTIONS, Settings
 
 # These never change the output, so they may differ when a run is resumed.
@@ -36,7 +36,7 @@ class Request(NamedTuple):
 
 def read_request(keywords: Mapping[str, Any], config: str | os.PathLike[str] | None) -> Request:
     """A keyword that is None was not given. The others win over the config file."""
-    options = _read_config(Path(config)) if config else {}
+    options = _read_config(a_path("--config", config)) if config else {}
     options |= {name: value for name, value in keywords.items() if value is not None}
     try:
         return _checked(options)
@@ -51,12 +51,12 @@ def _checked(options: dict[str, Any]) -> Request:
     runner = Runner(worker_count(options.get("workers")), options.get("scheduler"))
     on_error = choose("--on-error value", options.get("on_error", "fail"), ("fail", "skip"))
     part = _parse_part(options.get("part", "0/1"))
-    output = str(options.get("output") or "")
+    output = options.get("output")
     if not output:
         raise FimError("There is no output folder. Add -o DIR.")
-    if is_url(output):
+    if isinstance(output, str) and is_url(output):
         raise FimError(f"The output {output} is a URL. Write to a local or mounted folder, then upload it.")
-    return Request(settings, Path(output), runner, part, skip=on_error == "skip")
+    return Request(settings, a_path("The output", output), runner, part, skip=on_error == "skip")
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -121,7 +121,7 @@ def _input_names(inputs: object) -> list[str]:
         names.append(os.fspath(given))
     if not names:
         raise FimError("There are no inputs. Give at least one file or folder.")
-    return names
+    return sorted(names) if isinstance(inputs, Set) else names  # a set's own order differs from run to run
 
 
 def _summary(outcome: Outcome, folder: Folder, output: Path, seconds: float) -> dict[str, Any]:

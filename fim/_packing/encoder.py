@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from fim._base.errors import FimError, brief
+from fim._base.text import without_surrogates
 from fim._base.values import string
 from fim._core.documents import DocumentLike
 from fim._core.draws import Key
@@ -91,8 +92,8 @@ class Encoder:
             suffix: The text after it.
             order: "psm" or "spm". Without it, PSM where the family has that layout.
         """
-        string("prefix", prefix)
-        string("suffix", suffix)
+        prefix = without_surrogates(string("prefix", prefix))
+        suffix = without_surrogates(string("suffix", suffix))
         order = self._builder.splitter.formatter.order(order)
         return np.array(self._builder.prompt(prefix, suffix, order), np.int64)
 

@@ -4,11 +4,10 @@ import math
 import numbers
 import os
 import warnings
-from pathlib import Path
 
 import fim
 from fim._base.errors import FimError, brief
-from fim._base.values import choose, share, truth, whole
+from fim._base.values import a_path, choose, share, truth, whole
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._generate.backend import Transport
@@ -120,7 +119,7 @@ def generate(
         _warn("At --temperature 0, a task's samples will all be alike.")
 
     prompter = Prompter(recipe, chosen.tokenizer(recipe))
-    return fill(Path(output), tasks, prompter, chosen.connect(prompter, transport), limit)
+    return fill(a_path("The output", output), tasks, prompter, chosen.connect(prompter, transport), limit)
 
 
 def _refuse_idle_flags(backend_name: str, given: list[str]) -> None:

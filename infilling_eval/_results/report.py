@@ -8,6 +8,7 @@ from typing import Any
 
 from fim._base.errors import FimError
 from fim._base.files import publishing
+from fim._base.values import a_path
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._records import by_label
@@ -61,12 +62,12 @@ def report(
     Raises:
         FimError: A file is not scored or is of other problems, or the page would replace an input.
     """
-    if isinstance(results, str | os.PathLike):
+    if isinstance(results, str | os.PathLike) or not isinstance(results, Iterable):
         results = [results]
-    paths = [Path(path) for path in results]
+    paths = [a_path("A results file", path) for path in results]
     if not paths:
         raise FimError("There are no results to report. Give one results file or more.")
-    page = Path(output)
+    page = a_path("The output", output)
     chosen = chosen_benchmark(benchmark, problems)
     inputs = [path.resolve() for path in paths]
     if chosen and chosen.file:

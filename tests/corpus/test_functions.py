@@ -7,9 +7,10 @@ import time
 
 import pytest
 import typer
-from support import column, fim_cli, run, shard_bytes
+from support import column, fim_cli, run, shard_bytes, write_corpus
 
 import fim
+import infilling_eval
 from fim._cli.main import app
 
 
@@ -57,6 +58,31 @@ def test_mistakes_raise_before_the_folder_is_made(out, inputs, options, message)
     with pytest.raises(fim.FimError, match=message):
         fim.transform_corpus(inputs, out, **options)
     assert not out.exists()
+
+
+@pytest.mark.parametrize("wrong", [["out"], b"out", {"output": "out"}])
+def test_what_is_no_path_is_refused_by_name(corpus, out, wrong):
+    for call, name in [
+        (lambda: fim.transform_corpus(corpus, wrong), "The output"),
+        (lambda: fim.transform_corpus(corpus, out, config=wrong), "--config"),
+        (lambda: fim.verify(wrong), "folder"),
+        (lambda: fim.inspect_output(wrong), "folder"),
+        (lambda: infilling_eval.report(3), "A results file"),
+    ]:
+        with pytest.raises(fim.FimError, match=f"{name} is .*; give a path"):
+            call()
+
+
+def test_a_set_of_inputs_is_read_in_name_order(tmp_path, out):
+    fim.transform_corpus({write_corpus(tmp_path / f"{name}.jsonl", [name]) for name in "abcdefgh"}, out, rate=0)
+    assert column(out, "text") == list("abcdefgh")
+
+
+def test_a_compressed_file_in_a_tree_weighs_in_the_plan_as_it_did_in_the_release(tmp_path, out):
+    (tmp_path / "src").mkdir()
+    for name, data in {"a.py": b"a", "b.tar.gz": bytes(400), "c.py": b"c"}.items():
+        (tmp_path / "src" / name).write_bytes(data)
+    assert fim.transform_corpus(tmp_path / "src", out, shard_size=1000, workers=1)["shards"] == 2
 
 
 def test_verify_raises_for_a_damaged_folder(corpus, out):

@@ -216,3 +216,8 @@ def test_a_million_of_one_character_goes_through(encoding, monkeypatch, text, fa
 
 def test_a_lone_surrogate_becomes_one_replacement_character():
     assert bytes(fim.Encoder(fim.Transform(rate=0), "bytes").document("q\ud9aaq").tolist()[:-1]).decode() == "q\ufffdq"
+
+
+def test_a_prompt_replaces_a_lone_surrogate_as_a_document_does():
+    encoder = fim.Encoder(fim.Transform(), "bytes")
+    assert encoder.decode(encoder.prompt("a\ud800", "b")) == "a\ufffdb"

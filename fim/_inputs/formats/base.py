@@ -9,6 +9,7 @@ import pyarrow as pa
 from fim._base.records import BadRecord, Record
 from fim._inputs.sources import Piece, Source
 
+COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 COMPRESSION_RATIO = 3  # roughly how many bytes of text a compressed byte holds
 
 
@@ -36,6 +37,8 @@ class InputFormat(ABC):
 
     def weight(self, source: Source) -> float:
         """About how many bytes of text it holds."""
+        if source.path.lower().endswith(COMPRESSED):
+            return source.size * COMPRESSION_RATIO
         return source.size
 
     def bounds(self, source: Source, size: int) -> list[int]:

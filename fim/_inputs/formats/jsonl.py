@@ -5,25 +5,18 @@ from collections.abc import Collection, Iterator
 
 from fim._base.jsonl import can_split, lines_before, scan, scan_range
 from fim._base.records import Record
-from fim._inputs.formats.base import COMPRESSION_RATIO, InputFormat, Numbered
+from fim._inputs.formats.base import COMPRESSED, InputFormat, Numbered
 from fim._inputs.sources import Piece, Source
-
-_COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 
 
 class JsonLines(InputFormat):
-    suffixes = tuple(plain + packed for plain in (".jsonl", ".ndjson", ".json") for packed in ("", *_COMPRESSED))
+    suffixes = tuple(plain + packed for plain in (".jsonl", ".ndjson", ".json") for packed in ("", *COMPRESSED))
     builder = "json"
 
     def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
         if piece.stop is None:
             return scan(piece.source.path)
         return scan_range(piece.source.path, piece.start, piece.stop)
-
-    def weight(self, source: Source) -> float:
-        if source.path.lower().endswith(_COMPRESSED):
-            return source.size * COMPRESSION_RATIO
-        return source.size
 
     def bounds(self, source: Source, size: int) -> list[int]:
         if not can_split(source.path):
