@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fim._base.text import as_text
 from fim._core.formatter import Formatter
 from fim._core.layout import LAYOUTS, PIECES, SENTINELS
 from fim._core.preset import Preset
@@ -52,7 +51,9 @@ class Undo:
             self._layouts.setdefault(tuple(roles), LAYOUTS[name])
         ids = builder.special if builder else {}
         self._role_of_id = {ids[role]: role for role in _ROLES if role in ids}
-        self._role_of_text = {as_text(getattr(preset, role)): role for role in _ROLES if getattr(preset, role)}
+        self._role_of_text = {
+            formatter.as_text(getattr(preset, role)): role for role in _ROLES if getattr(preset, role)
+        }
         self._any_token = re.compile(f"({'|'.join(map(re.escape, self._role_of_text))})")
 
     def parts(self, row: Content) -> list[Part]:

@@ -11,6 +11,7 @@ from fim._cli.summary import summary_rows
 from fim._cli.terminal import print_json, print_table, progress_bars, warn
 
 Text = str | None
+Texts = list[str] | None
 
 # The groups of flags.
 _WHAT = "The transform"
@@ -28,7 +29,7 @@ def transform(
     ],
     output: Annotated[Text, flag(_OUTPUT, "DIR", "The output folder.", "--output", "-o")] = None,
     to: Annotated[Text, flag(_OUTPUT, "parquet|jsonl|megatron", "Default: parquet.")] = None,
-    keep_columns: Annotated[Text, flag(_OUTPUT, "A,B", "Input fields to copy to the output.")] = None,
+    keep_columns: Annotated[Texts, flag(_OUTPUT, "A,B", "Input fields to copy to the output. May be repeated.")] = None,
     shard_size: Annotated[
         Text, flag(_OUTPUT, "SIZE", "Input to a shard. Default: 4 to 256 MiB, by the corpus's size.")
     ] = None,
@@ -61,7 +62,11 @@ def transform(
     read_as: Annotated[Text, flag(_INPUT, "data|source", "For a folder that holds both kinds of file.")] = None,
     dataset_config: Annotated[Text, flag(_INPUT, "NAME", "A dataset's configuration.")] = None,
     split: Annotated[Text, flag(_INPUT, "NAME", "A dataset's split. Default: its only one, or train.")] = None,
-    decontaminate: Annotated[Text, flag(_INPUT, "humaneval|FILE", "Drop documents that hold these problems.")] = None,
+    revision: Annotated[Text, flag(_INPUT, "REV", "A Hub dataset's branch, tag or commit.")] = None,
+    data_dir: Annotated[Text, flag(_INPUT, "DIR", "Read only this folder of a dataset.")] = None,
+    decontaminate: Annotated[
+        Texts, flag(_INPUT, "humaneval|FILE", "Drop documents that hold these problems. May be repeated.")
+    ] = None,
     on_error: Annotated[Text, flag(_INPUT, "fail|skip", "What a bad record does. Default: fail.")] = None,
     repo_field: Annotated[Text, flag(_REPO, "NAME", "Group files by this field. For source trees, give repo.")] = None,
     file_order: Annotated[Text, flag(_REPO, "random|path", "Within a repository. Default: random.")] = None,
@@ -80,7 +85,8 @@ def transform(
 
     Example: fim transform corpus.jsonl -o out --level context
     """
-    keywords = {name: value for name, value in context.params.items() if name != "as_json"}
+    # A flag that may be repeated, and was not given, arrives as an empty sequence.
+    keywords = {name: value for name, value in context.params.items() if name != "as_json" and value not in ((), [])}
     with resumable(), progress_bars():
         summary = fim.transform_corpus(**keywords)
     for warning in summary["warnings"]:

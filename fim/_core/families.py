@@ -119,3 +119,6 @@ _FAMILIES = (
 )
 
 PRESETS: Mapping[str, Preset] = MappingProxyType({preset.name: preset for preset in _FAMILIES})
+
+# By preset: for each earlier definition that users may have stored, the values in which it differed.
+EARLIER_VALUES: dict[str, list[dict[str, Any]]] = {}

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fim._base.errors import FimError
-from fim._base.text import SPACE_MARK, as_text, bare
+from fim._base.text import as_text, bare
 from fim._base.values import choose
 from fim._core.layout import LAYOUTS, ORDERS, SENTINELS, arrange
 from fim._core.repository import File
@@ -30,14 +30,20 @@ class Formatter:
         )
         self.names_repositories = bool(preset.repo)
         # Whether the file token opens each file, or only stands between files.
-        self.leads_with_file = bool(preset.repo or preset.path)
+        self.leads_with_file = bool(preset.repo or preset.path) and preset.file_opens_first
         # Sentinels such as ▁<PRE> mark a format whose text form shows SentencePiece's implicit space.
-        self.is_spaced = preset.leading_space and (preset.prefix or "").startswith(SPACE_MARK)
+        self.is_spaced = preset.leading_space and self.as_text(preset.prefix or "") != (preset.prefix or "")
+
+    def as_text(self, token: str) -> str:
+        """How a token is written in text."""
+        return token if self._preset.literal_marks else as_text(token)
 
     def order(self, wanted: str | None) -> str:
-        """The order that a user named, or else PSM where the preset has it."""
+        """The order that a user named, or else the preset's own."""
         if wanted is not None:
             return choose("order", wanted, ORDERS)
+        if self._preset.default_order:
+            return self._preset.default_order
         return "psm" if "psm" in self.layouts else "spm"
 
     def layout(self, order: str) -> str:
@@ -79,7 +85,7 @@ class Formatter:
             prefix = path_line + prefix
         if prefix and self.is_spaced:
             prefix = " " + prefix
-        sentinels = {slot: as_text(token) for slot, token in self.sentinels.items()}
+        sentinels = {slot: self.as_text(token) for slot, token in self.sentinels.items()}
         return lead + "".join(arrange(self.layout(order), sentinels, prefix, middle, suffix))
 
     def in_repository(self, target: str, repository: str | None, context: tuple[File, ...]) -> str:
@@ -88,10 +94,10 @@ class Formatter:
         preset = self._preset
         parts = [self.path_line(file.path) + file.text for file in context]
         if preset.repo and repository:
-            parts.insert(0, as_text(preset.repo) + self.name_line(repository))
+            parts.insert(0, self.as_text(preset.repo) + self.name_line(repository))
         elif self.leads_with_file:
             parts.insert(0, "")
-        return as_text(preset.file or "").join([*parts, target])
+        return self.as_text(preset.file or "").join([*parts, target])
 
 
 def _distinct(*tokens: str | None) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from fim._base.errors import FimError, brief
 from fim._base.stored import identity_of
 from fim._base.values import choose, share, string, truth
 from fim._core.formatter import Formatter
-from fim._core.layout import LAYOUTS, PSM_LAYOUTS, SENTINELS, SPM_LAYOUTS
+from fim._core.layout import LAYOUTS, ORDERS, PSM_LAYOUTS, SENTINELS, SPM_LAYOUTS
 from fim._core.repository import Files, files_from
 
 _VERSION_1 = (
@@ -16,7 +16,8 @@ _VERSION_1 = (
     *("leading_space", "joint", "repo", "repo_newline", "file", "path", "unconfirmed"),
 )
 _TOKENS = ("prefix", "suffix", "middle", "end", "middle_end", "bos", "pad", "repo", "file")
-_CHOICES = {"psm": PSM_LAYOUTS, "spm": SPM_LAYOUTS, "path": ("inside", "outside")}
+_LISTS = ("stop", "unconfirmed", "header")
+_CHOICES = {"psm": PSM_LAYOUTS, "spm": SPM_LAYOUTS, "path": ("inside", "outside"), "default_order": ORDERS}
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,12 @@ class Preset:
         file: The token between a repository's files.
         path: Whether a file's path goes "inside" or "outside" the prefix. None writes no paths.
         unconfirmed: Notes for `fim presets` on what the model's makers have not confirmed.
+        default_order: The order of a prompt that names none. Without it, PSM where there is that layout.
+        literal_marks: Whether a token that opens with U+2581 has that very character in text, and not a space.
+        file_opens_first: Where paths are written, whether the file token also stands before the first file.
+        file_may_be_text: Whether `file` is encoded as ordinary text where the vocabulary has no such token.
+        header: The markers of a line of metadata that may open a document, in their order. No middle or suffix
+            takes from that line.
 
     >>> Preset("mine", prefix="<p>", suffix="<s>", middle="<m>").prompt("a", "z")
     '<p>a<s>z<m>'
@@ -71,6 +78,11 @@ class Preset:
     file: str | None = None
     path: str | None = None
     unconfirmed: tuple[str, ...] = ()
+    default_order: str | None = None
+    literal_marks: bool = False
+    file_opens_first: bool = True
+    file_may_be_text: bool = False
+    header: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _check_types(self)
@@ -94,7 +106,7 @@ class Preset:
         Args:
             prefix: The text before the cursor.
             suffix: The text after it.
-            order: "psm" or "spm". Without it, PSM where the family has that layout.
+            order: "psm" or "spm". Without it, `prompt_order`.
             path: This file's path.
             repo: The repository's name.
             files: Other files to show first, as (path, text) pairs or a mapping.
@@ -112,6 +124,17 @@ class Preset:
     def stop_tokens(self) -> tuple[str, ...]:
         """Every token that is never part of a document, and so ends a middle; the likeliest first."""
         return Formatter(self).controls
+
+    @property
+    def stop_strings(self) -> tuple[str, ...]:
+        """The same tokens as they are written in text, for a server that takes strings."""
+        formatter = Formatter(self)
+        return tuple(map(formatter.as_text, formatter.controls))
+
+    @property
+    def prompt_order(self) -> str:
+        """The order of a prompt that names none: "psm" or "spm"."""
+        return Formatter(self).order(None)
 
     def to_dict(self) -> dict[str, Any]:
         """The definition as plain JSON values. `Preset(**values)` gives the preset back."""
@@ -136,9 +159,9 @@ def _check_types(preset: Preset) -> None:
         is_left_out = token is None and field != "end"
         if not is_left_out and not _is_spelling(token):
             raise FimError(f"{field} of {where} is {brief(token)}; give the token's spelling.")
-    for field in ("leading_space", "joint", "repo_newline"):
+    for field in ("leading_space", "joint", "repo_newline", "literal_marks", "file_opens_first", "file_may_be_text"):
         truth(f"{field} of {where}", getattr(preset, field))
-    for field in ("stop", "unconfirmed"):
+    for field in _LISTS:
         items = getattr(preset, field)
         if not isinstance(items, list | tuple) or not all(map(_is_spelling, items)):
             raise FimError(f"{field} of {where} is {brief(items)}; give a list of strings.")
@@ -149,7 +172,7 @@ def _is_spelling(value: object) -> bool:
 
 
 def _standard_values(preset: Preset) -> dict[str, Any]:
-    values: dict[str, Any] = {"stop": tuple(preset.stop), "unconfirmed": tuple(preset.unconfirmed)}
+    values: dict[str, Any] = {field: tuple(getattr(preset, field)) for field in _LISTS}
     for field, options in _CHOICES.items():
         name = getattr(preset, field)
         values[field] = choose(f"{field} value", name, options) if name else None
@@ -165,6 +188,7 @@ def _check_layouts(preset: Preset) -> None:
     formatter = Formatter(preset)
     if not formatter.layouts:
         raise FimError(f"Preset {preset.name!r} has no layout; set psm, spm or both.")
+    formatter.layout(formatter.order(None))
     for layout in formatter.layouts.values():
         for slot, field in SENTINELS.items():
             if slot in LAYOUTS[layout] and not getattr(preset, field):

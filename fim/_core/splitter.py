@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from fim._base.text import as_text
 from fim._core.blocks import Block, blocks_of
 from fim._core.cutters import CUTTERS, characters
 from fim._core.cutters.base import Cut, NoCut, Stretch, TokenStarts
@@ -41,6 +40,12 @@ class Written(NamedTuple):
     spelled: str | None = None  # a control token that the block spells, for which it was left alone
 
 
+def latest_algorithm(transform: "Transform") -> int:
+    """Algorithm 2 changed syntax spans, and the text form of a preset whose sentinels open with a space."""
+    has_syntax_spans = "syntax" in parse_mix(transform.span)
+    return 2 if has_syntax_spans or Formatter(transform.preset).is_spaced else 1
+
+
 class Splitter:
     def __init__(self, transform: "Transform") -> None:
         self.transform = transform
@@ -66,7 +71,7 @@ class Splitter:
     ) -> tuple[Cut, str]:
         """The middle within block.text[start:stop], and its kind or why it fell back to characters."""
         language = block.language or self.transform.language
-        stretch = Stretch(block.text, start, stop, block.pinned, language, token_starts)
+        stretch = Stretch(block.text, start, stop, block.pinned, language, token_starts, self.transform.algorithm)
         kind = pick_kind(self._mix, draws)
         found = CUTTERS[kind].cut(stretch, draws)
         if isinstance(found, NoCut):
@@ -86,8 +91,8 @@ class Splitter:
     def write(self, block: Block) -> Written:
         """A block as text, with the tokens round it apart from BOS and the end token."""
         preset = self.transform.preset
-        opener = as_text(preset.repo or "") if "repo" in block.opens else ""
-        closer = as_text(preset.file or "") if block.closes == "file" else ""
+        opener = self.formatter.as_text(preset.repo or "") if "repo" in block.opens else ""
+        closer = self.formatter.as_text(preset.file or "") if block.closes == "file" else ""
         spelled = self.formatter.spelled_in(block.text)
         if spelled:
             return Written(opener + block.text + closer, spelled=spelled)
@@ -96,4 +101,4 @@ class Splitter:
             return Written(opener + block.text + closer)
         path_line = block.text[: block.pinned]
         example = opener + self.formatter.example(split.prefix, split.middle, split.suffix, split.order, path_line)
-        return Written(example + as_text(preset.middle_end or "") + closer, split, span, len(example))
+        return Written(example + self.formatter.as_text(preset.middle_end or "") + closer, split, span, len(example))

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fim._base.errors import FimError
@@ -19,7 +19,7 @@ from fim._core.mix import parse_mix, spell_mix
 from fim._core.preset import Preset, preset_from
 from fim._core.repository import Repository
 from fim._core.splitter import Split as Split  # pickles name it here
-from fim._core.splitter import Splitter
+from fim._core.splitter import Splitter, latest_algorithm
 from fim._syntax.languages import LANGUAGES, language_named
 
 PresetLike = str | os.PathLike[str] | Preset
@@ -52,6 +52,8 @@ class Transform:
     span: str
     seed: int
     language: str | None
+    # Higher only where a correction changes what these settings give. A stored run keeps the one that it began with.
+    algorithm: int = field(default=1, init=False, repr=False)
 
     def __init__(
         self,
@@ -77,7 +79,7 @@ class Transform:
             language=language,
         )
         self._splitter: Splitter
-        vars(self).update(_splitter=Splitter(self))
+        set_algorithm(self, latest_algorithm(self))
 
     def __call__(self, text: DocumentLike, key: Key = None) -> str:
         """The laid-out example, or the text where it is left alone. BOS and the end token are not added.
@@ -130,6 +132,12 @@ class Transform:
         return self._splitter.blocks(document, key)
 
 
+def set_algorithm(transform: Transform, algorithm: int) -> None:
+    """For a transform that is still being made."""
+    vars(transform).update(algorithm=algorithm)  # the class is frozen
+    vars(transform).update(_splitter=Splitter(transform))
+
+
 def transform_identity(transform: Transform) -> dict[str, Any]:
     """The settings as plain JSON values, with the preset by its name."""
     return identity_of(transform, _VERSION_1) | {"preset": transform.preset.name}
@@ -162,4 +170,8 @@ def _rebuild(
     later: Mapping[str, Any] | None = None,
 ) -> Transform:
     """Pickles call this by its name and module, with these arguments."""
-    return Transform(preset, rate=rate, spm_rate=spm_rate, span=span, seed=seed, language=language, **(later or {}))
+    options = dict(later or {})
+    algorithm = options.pop("algorithm", 1)
+    transform = Transform(preset, rate=rate, spm_rate=spm_rate, span=span, seed=seed, language=language, **options)
+    set_algorithm(transform, algorithm)
+    return transform

@@ -11,7 +11,7 @@ from fim._corpus.settings import OPTIONS, Settings, flag_of
 from fim._inputs.filters import filters_for
 from fim._inputs.sources import Piece, Source, Unit, describe_change
 from fim._outputs.folder import START_OVER, Folder, read_stored
-from fim._packing.examples import ALGORITHM, ExampleBuilder
+from fim._packing.examples import ExampleBuilder
 
 _RECORD = StoredFormat()
 
@@ -29,7 +29,7 @@ def run_identity(settings: Settings, builder: ExampleBuilder | None) -> dict[str
         "special_ids": dict(builder.special) if builder else None,
         "problems_content": None,  # format version 1 has it, whether or not its filter is on
         "grammars": Splitter(settings.transform).versions,
-        "algorithm": ALGORITHM,
+        "algorithm": settings.transform.algorithm,
     }
     for each in filters_for(settings):
         identity |= each.identity()

@@ -13,7 +13,7 @@ from fim._core.formatter import Formatter
 from fim._core.preset import Preset, preset_from
 from fim._core.repository import FILE_ORDERS
 from fim._core.splitter import Splitter
-from fim._core.transform import Transform, transform_identity
+from fim._core.transform import Transform, set_algorithm, transform_identity
 from fim._inputs.options import READ_AS, InputOptions
 from fim._outputs.formats import OUTPUT_FORMATS
 from fim._outputs.formats.base import OutputFormat
@@ -29,7 +29,7 @@ _VERSION_1 = (
     *("language_field", "path_field", "keep_columns", "repo_field", "file_order", "metadata_rate", "decontaminate"),
     *("to", "shard_size", "read_as", "dataset_config", "split"),
 )
-_TRANSFORM_OPTIONS = tuple(field.name for field in dataclasses.fields(Transform))
+_TRANSFORM_OPTIONS = tuple(field.name for field in dataclasses.fields(Transform) if field.init)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,14 +82,17 @@ class Settings(InputOptions):
             name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
         }
         values["preset"] = Preset(**values.pop("preset_definition"))
-        unknown = sorted(values.keys() - set(OPTIONS))
+        algorithm = values.pop("algorithm", 1)
+        unknown = sorted(values.keys() - {*_TRANSFORM_OPTIONS, *_OWN_FIELDS})
         if unknown:
             raise FimError(f"The run has the setting {unknown[0]!r}, which this release lacks. Upgrade fim-toolkit.")
         transform = Transform(**{name: values.pop(name) for name in _TRANSFORM_OPTIONS if name in values})
+        set_algorithm(transform, algorithm)
         return cls(transform=transform, **values)
 
 
-OPTIONS = (*_TRANSFORM_OPTIONS, *(field.name for field in dataclasses.fields(Settings) if field.name != "transform"))
+_OWN_FIELDS = [field.name for field in dataclasses.fields(Settings)]
+OPTIONS = (*_TRANSFORM_OPTIONS, *(name for name in _OWN_FIELDS if name not in ("transform", "reading")))
 
 
 def flag_of(option: str) -> str:
@@ -156,12 +159,20 @@ def _name_or_path(flag: str, value: object) -> str:
     return os.path.abspath(name) if os.path.exists(name) else name
 
 
+def _problem_sets(flag: str, value: object) -> str | tuple[str, ...] | None:
+    given = value if isinstance(value, list | tuple) else [value]
+    names = tuple(dict.fromkeys(_name_or_path(flag, each) for each in given))
+    if len(names) > 1:
+        return names
+    return names[0] if names else None
+
+
 def _columns(flag: str, value: object) -> tuple[str, ...]:
-    if isinstance(value, str):
-        value = value.split(",")
-    if not isinstance(value, list | tuple):
+    """One string may name several, with commas between them."""
+    given = [value] if isinstance(value, str) else value
+    if not isinstance(given, list | tuple):
         raise FimError(f"{flag} is {brief(value)}; give a list of names.")
-    names = (str(name).strip() for name in value)
+    names = (name.strip() for each in given for name in str(each).split(","))
     return tuple(dict.fromkeys(name for name in names if name))
 
 
@@ -175,7 +186,7 @@ _CHOICES: dict[str, Collection[str]] = {
 # Any option that is in neither table is a name.
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "tokenizer": _name_or_path,
-    "decontaminate": _name_or_path,
+    "decontaminate": _problem_sets,
     "add_sentinels": truth,
     "context_length": lambda flag, value: whole(flag, value, 1),
     "keep_columns": _columns,

@@ -38,7 +38,7 @@ def transform_corpus(
     repo_field: str | None = None,
     file_order: str | None = None,
     metadata_rate: float | None = None,
-    decontaminate: PathLike | None = None,
+    decontaminate: PathLike | Sequence[PathLike] | None = None,
     read_as: str | None = None,
     dataset_config: str | None = None,
     split: str | None = None,
@@ -49,6 +49,8 @@ def transform_corpus(
     scheduler: str | None = None,
     on_error: str | None = None,
     config: PathLike | None = None,
+    revision: str | None = None,
+    data_dir: str | None = None,
 ) -> dict[str, Any]:
     """Split documents into prefix, middle and suffix, and write them as shards. Calling it again resumes.
 
@@ -76,7 +78,7 @@ def transform_corpus(
         repo_field: Group files into repositories by this field. For source trees, give "repo".
         file_order: Within a repository: "random" (the default) or "path".
         metadata_rate: The share of repositories whose name and paths are written. Default: 1.
-        decontaminate: Drop documents that hold these problems: "humaneval", or a problems file.
+        decontaminate: Drop documents that hold these problems: "humaneval", a problems file, or a list of those.
         read_as: "data" or "source", for a folder that holds both kinds of file.
         dataset_config: A dataset's configuration.
         split: A dataset's split. Default: its only one, or train.
@@ -87,6 +89,8 @@ def transform_corpus(
         scheduler: The address of a Dask cluster to run on.
         on_error: What a bad record does: "fail" (the default) or "skip".
         config: A TOML file of options by their flags' names.
+        revision: A Hub dataset's branch, tag or commit.
+        data_dir: Read only this folder of a dataset.
 
     Returns:
         What `fim transform --json` prints: `output`, `complete`, `resumed`, `units_run`, `units_left`, `seconds`

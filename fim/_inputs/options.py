@@ -12,7 +12,18 @@ class InputOptions:
     path_field: str | None = None
     repo_field: str | None = None
     keep_columns: tuple[str, ...] = ()
-    decontaminate: str | None = None
+    decontaminate: str | tuple[str, ...] | None = None  # one set of problems is stored as a string
     read_as: str | None = None
     dataset_config: str | None = None
     split: str | None = None
+    revision: str | None = None
+    data_dir: str | None = None
+    # The version of the rules for what is read. It is no option: a run has 2 where the versions differ for its
+    # inputs and settings, and a stored run keeps the one that it began with.
+    reading: int = 1
+
+    @property
+    def problem_sets(self) -> tuple[str, ...]:
+        if isinstance(self.decontaminate, str):
+            return (self.decontaminate,)
+        return self.decontaminate or ()

@@ -90,7 +90,7 @@ class Encoder:
         Args:
             prefix: The text before the cursor.
             suffix: The text after it.
-            order: "psm" or "spm". Without it, PSM where the family has that layout.
+            order: "psm" or "spm". Without it, the preset's `prompt_order`.
         """
         prefix = without_surrogates(string("prefix", prefix))
         suffix = without_surrogates(string("suffix", suffix))

@@ -17,9 +17,6 @@ from fim._vocab.load import DEFAULT_TOKENIZER, load_vocabulary
 from fim._vocab.sentinels import bind, require_tokens
 from fim._vocab.tokenizer import Tokenizer
 
-# Raised whenever the same settings would give other ids, so that old runs and states are not continued.
-ALGORITHM = 1
-
 
 class Encoded(NamedTuple):
     ids: Ids

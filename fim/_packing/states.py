@@ -10,7 +10,7 @@ from fim._base.stored import StoredFormat, first_difference
 from fim._core.blocks import Block
 from fim._core.draws import Key, fingerprint
 from fim._core.transform import transform_identity
-from fim._packing.examples import ALGORITHM, ExampleBuilder
+from fim._packing.examples import ExampleBuilder
 from fim._packing.filler import Packing
 
 STATE = StoredFormat()
@@ -28,7 +28,7 @@ def loader_identity(builder: ExampleBuilder, packing: Packing, key: Key) -> dict
         "tokenizer": builder.vocabulary.digest[:16],
         "special_ids": dict(builder.special),
         "grammars": dict(builder.splitter.versions),
-        "algorithm": ALGORITHM,
+        "algorithm": builder.transform.algorithm,
         **packing.identity(),
         "key": fingerprint(0, key, "").hex()[:16],
     }
