@@ -29,6 +29,8 @@ PUBLISHED = {
     "verdicts": "It holds samples with the verdicts of the harness in openai/human-eval-infilling. "
     "Ask the maintainers for a copy.",
     "tokenizers/tiktoken": "Point TIKTOKEN_CACHE_DIR at it, and load p50k_base and cl100k_base once with tiktoken.",
+    "tokenizers/qwen3": "Copy into it tokenizer_config.json from Qwen/Qwen3-0.6B on the Hugging Face Hub, "
+    "and its tokenizer.json compressed with gzip.",
     "tokenizers/deepseek-v3": "Copy into it tokenizer.json from deepseek-ai/DeepSeek-V3 on the Hugging Face Hub.",
 }
 

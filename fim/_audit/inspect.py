@@ -47,7 +47,7 @@ def _read_examples(folder: Folder, manifest: dict[str, Any], places: list[dict[s
         rows = read_shard(settings.output_format, folder.path / file, settings.column)
         row = next(itertools.islice(rows, place["row"], None), None)
         if row is not None:
-            parts = [{"kind": kind, "text": text} for kind, text in _labelled(undo, preset, row, place) if text]
+            parts = [{"kind": kind, "text": text} for kind, text in _labelled(undo, preset, row.content, place) if text]
             yield {"file": file, "row": place["row"] + 1, "parts": parts}
 
 

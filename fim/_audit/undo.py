@@ -50,7 +50,8 @@ class Undo:
                 roles.append("middle_end")
             self._layouts.setdefault(tuple(roles), LAYOUTS[name])
         ids = builder.special if builder else {}
-        self._role_of_id = {ids[role]: role for role in _ROLES if role in ids}
+        self._part_of_id: dict[int, Part] = {ids[role]: role for role in _ROLES if role in ids}
+        self._part_of_id |= {ids[marker]: marker.encode() for marker in preset.header if marker in ids}
         self._role_of_text = {
             formatter.as_text(getattr(preset, role)): role for role in _ROLES if getattr(preset, role)
         }
@@ -58,6 +59,8 @@ class Undo:
 
     def parts(self, row: Content) -> list[Part]:
         if isinstance(row, str):
+            if self._any_token.match(" " + row):  # a token that opens a text is written without its space
+                row = " " + row
             return [self._role_of_text.get(text) or text.encode() for text in self._any_token.split(row) if text]
         return [part for part in self._parts_of_ids(row) if part]
 
@@ -69,7 +72,7 @@ class Undo:
         start = 0
         for position in tokenizer.controls(row):
             yield tokenizer.decode(row[start:position])
-            yield self._role_of_id.get(row[position], f"control token {row[position]}")
+            yield self._part_of_id.get(row[position], f"control token {row[position]}")
             start = position + 1
         yield tokenizer.decode(row[start:])
 

@@ -4,18 +4,20 @@ import functools
 import os
 import tempfile
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fim._audit.shard_check import Inputs, ShardCheck
+from fim._audit.shard_check import Inputs, Scope, ShardCheck
 from fim._audit.undo import Broken
 from fim._base.errors import FimError
 from fim._base.executors import worker_count
 from fim._base.files import checksum
 from fim._base.runner import Runner
 from fim._base.values import a_path
+from fim._core.splitter import Splitter
 from fim._corpus import groups
-from fim._corpus.job import Job
+from fim._corpus.job import EngineWatch, Job
 from fim._corpus.record import RunRecord, read_record
 from fim._corpus.settings import Settings
 from fim._inputs.filters import filters_for
@@ -33,7 +35,7 @@ class _Pairing(NamedTuple):
 
 
 def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dict[str, Any]:
-    """Check an output folder's checksums and examples, and that undoing the transform gives the inputs back.
+    """Check an output folder's checksums and examples, and that its rows are exactly what its inputs give.
 
     Args:
         folder: A folder that `fim transform` or `transform_corpus` wrote.
@@ -41,7 +43,8 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
 
     Returns:
         What `fim verify --json` prints: the numbers of `shards`, `rows` and `examples`, and what was checked.
-        `inputs_compared` is false where the inputs are gone, and `reason` then says which.
+        `inputs_compared` is false where the inputs are gone, and `reason` then says which. `not_checked` lists
+        whatever could not be checked.
 
     Raises:
         FimError: Unless the folder is complete and right. It names the first thing that is wrong.
@@ -56,19 +59,48 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
         raise FimError(f"The special ids in {output.manifest_path} are not the tokenizer's. One was edited.")
     record = read_record(output)
     reason = _why_not_comparable(job, record)
+    why_no_undo = _why_no_undo(job)
+    scope = Scope(
+        can_undo=why_no_undo is None,
+        can_replay=Splitter(job.settings.transform).versions == manifest["grammars"],
+        spelled=manifest["stats"]["spelled_documents"],
+    )
+    if not scope.can_undo and not scope.can_replay:
+        reason = reason or "other versions of the grammars are installed, and the rows cannot be undone"
     with tempfile.TemporaryDirectory() as area:
         units = _output_units(job, record, runner, Path(area)) if record and not reason else None
-        has_spelled = manifest["stats"]["spelled_documents"] > 0
-        runner.run("verify", functools.partial(_check_unit, job, has_spelled), _pair(manifest["shards"], units))
+        runner.run("verify", functools.partial(_check_unit, job, scope), _pair(manifest["shards"], units))
     return {
         "ok": True,
         "shards": len(manifest["shards"]),
         "rows": manifest["stats"]["rows"],
         "examples": manifest["stats"]["examples"],
-        "examples_checked": job.settings.overflow != "trim",
+        "examples_checked": scope.can_undo,
         "inputs_compared": not reason,
         "reason": reason,
+        "not_checked": list(_not_checked(job.settings, scope, reason, why_no_undo)),
     }
+
+
+def _why_no_undo(job: Job) -> str | None:
+    builder = job.builder()
+    if job.settings.overflow == "trim":
+        return "--overflow trim cuts them by design"
+    if job.settings.repo_field and builder and builder.file_is_text:
+        return "the file separator is ordinary text in this vocabulary"
+    return None
+
+
+def _not_checked(settings: Settings, scope: Scope, reason: str | None, why_no_undo: str | None) -> Iterator[str]:
+    cuts = "cuts and kept columns" if settings.keep_columns else "cuts"
+    if reason:
+        yield f"that the rows have the inputs' text, in order, with the right {cuts}: {reason}"
+    elif not scope.can_replay:
+        yield f"that the {cuts} are the run's own: other versions of the grammars are installed"
+    if why_no_undo:
+        yield f"that the examples are whole: {why_no_undo}"
+    elif reason and scope.spelled:
+        yield f"up to {scope.spelled:,} row(s) of a shard, whose documents spell a control token"
 
 
 def _check_listing(folder: Folder, manifest: dict[str, Any]) -> None:
@@ -104,6 +136,8 @@ def _why_not_comparable(job: Job, record: RunRecord | None) -> str | None:
     for each in filters_for(job.settings):
         if each.missing_file():
             return f"{each.missing_file()} is no longer there"
+        if any(record.identity.get(name) != value for name, value in each.identity().items()):
+            return f"what decides the {each.description} has changed since the run"
     for source in record.sources:
         if not INPUT_FORMATS[source.kind].is_file:
             continue
@@ -135,7 +169,7 @@ def _pair(shards: list[dict[str, Any]], units: list[Unit] | None) -> dict[int, _
     return {index: _Pairing(shard_of.get(index), unit_of.get(index, [])) for index in sorted({*shard_of, *unit_of})}
 
 
-def _check_unit(job: Job, has_spelled: bool, index: int, pairing: _Pairing) -> None:
+def _check_unit(job: Job, scope: Scope, index: int, pairing: _Pairing) -> None:
     shard, unit = pairing
     documents = _documents(job, unit)
     if shard is None:
@@ -147,7 +181,8 @@ def _check_unit(job: Job, has_spelled: bool, index: int, pairing: _Pairing) -> N
         path = job.folder.path / file["file"]
         if checksum(path) != file["sha256"]:
             raise FimError(f"{path} does not have the checksum in the manifest. {_REWRITE}")
-    check = ShardCheck(job, shard, has_spelled)
+    EngineWatch(job.folder, job.builder())  # an engine that failed the run is not used to check it
+    check = ShardCheck(job, shard, scope)
     try:
         check.run(documents)
     except Broken as error:

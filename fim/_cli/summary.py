@@ -24,7 +24,7 @@ _SPANS = {
 
 
 def summary_rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """`run` has a manifest's `settings` and `stats`."""
+    """`run` has a manifest's `settings`, `special_ids` and `stats`."""
     settings, stats = run["settings"], run["stats"]
     length = settings["context_length"]
     in_repositories = f" in {stats['repositories']:,} repositories" if stats["repositories"] else ""
@@ -41,7 +41,19 @@ def summary_rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
         cut_share = stats["cut_examples"] / max(stats["examples"], 1)
         yield "Padding", f"{stats['padding']:,} tokens ({stats['padding'] / stats['tokens']:.3%})"
         yield "Cut examples", f"{stats['cut_examples']:,} ({cut_share:.1%})"
+    if stats.get("normalised_documents"):
+        yield "Normalised", f"{stats['normalised_documents']:,} documents, as the tokenizer does"
+    if stats.get("header_documents") and settings["preset_definition"].get("header"):
+        yield "Headers", f"{stats['header_documents']:,}, each kept in its prefix{_marker_form(run)}"
     yield "Dropped", _dropped(stats)
+
+
+def _marker_form(run: dict[str, Any]) -> str:
+    if not run["special_ids"]:
+        return ""
+    markers = run["settings"]["preset_definition"]["header"]
+    has_tokens = all(marker in run["special_ids"] for marker in markers)
+    return ", with the markers as tokens" if has_tokens else ", with markers as plain text"
 
 
 def _dropped(stats: dict[str, Any]) -> str:

@@ -15,7 +15,7 @@ def verify(
     workers: Annotated[int | None, flag(None, "N", "Processes to use. Default: one a core.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Check checksums and examples, and that undoing the transform gives the inputs back.
+    """Check checksums and examples, and that the rows are exactly what the inputs give.
 
     Exits non-zero unless the output is complete and right.
 
@@ -35,13 +35,13 @@ def verify(
 
 
 def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = [("Checksums", f"all {result['shards']:,} shards match ({result['rows']:,} rows)")]
     if result["examples_checked"]:
-        examples = f"all {result['examples']:,} are whole"
-        inputs = "undoing the transform gives them back"
-    else:
-        examples = "not checked: --overflow trim cuts them by design"
-        inputs = "they give the same rows again"
+        rows.append(("Examples", f"all {result['examples']:,} are whole"))
     if not result["inputs_compared"]:
-        inputs = f"not compared: {result['reason']}"
-    checksums = f"all {result['shards']:,} shards match ({result['rows']:,} rows)"
-    return [("Checksums", checksums), ("Examples", examples), ("Inputs", inputs)]
+        rows.append(("Inputs", f"not compared: {result['reason']}"))
+    elif result["examples_checked"]:
+        rows.append(("Inputs", "undoing the transform gives them back"))
+    else:
+        rows.append(("Inputs", "they give the same rows again"))
+    return rows + [("Not checked", what) for what in result["not_checked"]]

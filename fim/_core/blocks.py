@@ -16,9 +16,14 @@ class Block(NamedTuple):
     seed: bytes  # the fingerprint that its draws derive from
     opens: tuple[str, ...] = ("bos",)  # roles of the tokens before it
     closes: str = "end"  # the role of the token after it
-    pinned: int = 0  # leading characters, a file's path line, that no middle may take
+    pinned: int = 0  # leading characters, a file's path line or a header, that no middle may take
     fixed: bool = False  # never transformed
     language: str | None = None
+    has_header: bool = False  # the pinned characters are the document's own header, and no path line
+
+    @property
+    def header_size(self) -> int:
+        return self.pinned if self.has_header else 0
 
 
 def blocks_of(document: Document | Group, formatter: Formatter, seed: int, key: Key) -> list[Block]:
@@ -27,7 +32,10 @@ def blocks_of(document: Document | Group, formatter: Formatter, seed: int, key: 
         return _repository_blocks(document.repository, formatter, seed, key)
     if not document.text:
         return []
-    return [Block(document.text, fingerprint(seed, key, document.text), language=document.language)]
+    text = document.text
+    header_size = formatter.header_size(text)
+    source = fingerprint(seed, key, text)
+    return [Block(text, source, pinned=header_size, language=document.language, has_header=header_size > 0)]
 
 
 def _repository_blocks(repository: Repository, formatter: Formatter, seed: int, key: Key) -> list[Block]:

@@ -5,21 +5,15 @@ behaviour can still be had, so that a stored run is finished, and verified, by t
 """
 
 import copy
-import dataclasses
 from collections.abc import Iterator
 
-from fim._core.families import EARLIER_VALUES, PRESETS
+from fim._core.families import earlier_presets
 from fim._core.transform import Transform, set_algorithm
 
 
 def editions(transform: Transform) -> Iterator[Transform]:
     """The transform itself, then each form that the same arguments had in an earlier release."""
-    presets = [transform.preset]
-    if transform.preset == PRESETS.get(transform.preset.name):
-        presets += [
-            dataclasses.replace(transform.preset, **values) for values in EARLIER_VALUES.get(transform.preset.name, ())
-        ]
-    for preset in presets:
+    for preset in [transform.preset, *earlier_presets(transform.preset)]:
         for algorithm in range(transform.algorithm, 0, -1):
             edition = copy.copy(transform)
             vars(edition).update(preset=preset)  # the class is frozen

@@ -1,5 +1,6 @@
 """The built-in presets. docs/presets.md says how far each is confirmed."""
 
+import dataclasses
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
@@ -8,11 +9,12 @@ from fim._core.preset import Preset
 
 _BARS: dict[str, Any] = {"prefix": "<|fim_prefix|>", "suffix": "<|fim_suffix|>", "middle": "<|fim_middle|>"}
 _PLAIN: dict[str, Any] = {"prefix": "<fim_prefix>", "suffix": "<fim_suffix>", "middle": "<fim_middle>"}
+_STARCODER_HEADER = ("<reponame>", "<filename>", "<gh_stars>")
 
 _FAMILIES = (
     Preset("openai", **_BARS),
     Preset("santacoder", prefix="<fim-prefix>", suffix="<fim-suffix>", middle="<fim-middle>", pad="<fim-pad>"),
-    Preset("starcoder", **_PLAIN, pad="<fim_pad>", stop=("<filename>", "<reponame>")),
+    Preset("starcoder", **_PLAIN, pad="<fim_pad>", stop=("<filename>", "<reponame>"), header=_STARCODER_HEADER),
     Preset(
         "starcoder2",
         **_PLAIN,
@@ -23,7 +25,26 @@ _FAMILIES = (
         path="inside",
         unconfirmed=("whether it saw SPM",),
     ),
-    Preset("granite", **_PLAIN, pad="<fim_pad>", stop=("<filename>", "<reponame>"), unconfirmed=("SPM variant",)),
+    Preset(
+        "granite",
+        **_PLAIN,
+        pad="<fim_pad>",
+        stop=("<filename>", "<reponame>"),
+        header=_STARCODER_HEADER,
+        unconfirmed=("SPM variant",),
+    ),
+    Preset(
+        "granite3",
+        **_PLAIN,
+        end="<|end_of_text|>",
+        pad="<fim_pad>",
+        stop=("<filename>", "<reponame>"),
+        spm_rate=0.0,
+        unconfirmed=("whether it saw SPM",),
+    ),
+    Preset(
+        "granite4", **_BARS, end="<|end_of_text|>", pad="<|pad|>", spm_rate=0.0, unconfirmed=("whether it saw SPM",)
+    ),
     Preset(
         "codellama",
         prefix="▁<PRE>",
@@ -64,7 +85,8 @@ _FAMILIES = (
         pad="<pad>",
         file="<|file_separator|>",
         path="outside",
-        unconfirmed=("SPM variant", "BOS", "leading space", "repository layout"),
+        file_opens_first=False,
+        unconfirmed=("SPM variant", "BOS", "leading space"),
     ),
     Preset(
         "codestral",
@@ -101,9 +123,11 @@ _FAMILIES = (
     Preset(
         "olmo",
         **_BARS,
+        pad="<|pad|>",
         stop=("<|filename|>",),
         spm="spm-v1",
         file="<|file_sep|>",
+        file_may_be_text=True,
         unconfirmed=("SPM share",),
     ),
     Preset(
@@ -116,9 +140,42 @@ _FAMILIES = (
         psm="incoder",
         spm=None,
     ),
+    Preset(
+        "aixcoder",
+        prefix="▁<AIX-SPAN-PRE>",
+        suffix="▁<AIX-SPAN-POST>",
+        middle="▁<AIX-SPAN-MIDDLE>",
+        bos="<s>",
+        end="</s>",
+        default_order="spm",
+        literal_marks=True,
+        leading_space=False,
+        unconfirmed=("SPM share", "leading space"),
+    ),
 )
 
 PRESETS: Mapping[str, Preset] = MappingProxyType({preset.name: preset for preset in _FAMILIES})
 
 # By preset: for each earlier definition that users may have stored, the values in which it differed.
-EARLIER_VALUES: dict[str, list[dict[str, Any]]] = {}
+EARLIER_VALUES: dict[str, list[dict[str, Any]]] = {
+    "starcoder": [{"header": ()}],
+    "granite": [{"header": ()}],
+    "codegemma": [
+        {"file_opens_first": True, "unconfirmed": ("SPM variant", "BOS", "leading space", "repository layout")}
+    ],
+    "olmo": [{"pad": None, "file_may_be_text": False}],
+}
+
+# The sentinels of GLM-4.5, Falcon-H1 and PLaMo-3. Their layouts are not confirmed, so they have no preset.
+OTHER_SENTINELS = (
+    ("<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>"),
+    ("<|prefix|>", "<|suffix|>", "<|middle|>"),
+    ("<|plamo:fim_prefix|>", "<|plamo:fim_suffix|>", "<|plamo:fim_middle|>"),
+)
+
+
+def earlier_presets(preset: Preset) -> list[Preset]:
+    """What a built-in preset was in earlier releases. Any other has no history."""
+    if preset != PRESETS.get(preset.name):
+        return []
+    return [dataclasses.replace(preset, **values) for values in EARLIER_VALUES.get(preset.name, ())]

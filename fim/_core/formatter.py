@@ -1,5 +1,6 @@
 """What follows from a preset: the tokens that it needs, and how an example or a prompt is written as text."""
 
+import re
 from typing import TYPE_CHECKING
 
 from fim._base.errors import FimError
@@ -26,13 +27,23 @@ class Formatter:
         self.required = _distinct(preset.end, *self.sentinels.values(), preset.middle_end, preset.bos)
         # Every token that is never part of a document, the likeliest ends of a middle first.
         self.controls = _distinct(
-            preset.middle_end, preset.end, preset.file, *preset.stop, preset.repo, preset.pad, *self.required
+            preset.middle_end,
+            preset.end,
+            preset.file,
+            *preset.stop,
+            preset.repo,
+            preset.pad,
+            *self.required,
+            *preset.header,
         )
         self.names_repositories = bool(preset.repo)
         # Whether the file token opens each file, or only stands between files.
         self.leads_with_file = bool(preset.repo or preset.path) and preset.file_opens_first
         # Sentinels such as ▁<PRE> mark a format whose text form shows SentencePiece's implicit space.
         self.is_spaced = preset.leading_space and self.as_text(preset.prefix or "") != (preset.prefix or "")
+        # Any of the markers in their order, each with its value, on a line of their own.
+        fields = "".join(f"(?:{re.escape(marker)}[^<\n]*)?" for marker in preset.header)
+        self._header = re.compile(fields + "\n")
 
     def as_text(self, token: str) -> str:
         """How a token is written in text."""
@@ -68,6 +79,18 @@ class Formatter:
 
     def name_line(self, repository: str) -> str:
         return f"{repository}\n" if self._preset.repo_newline else repository
+
+    def header_size(self, text: str) -> int:
+        """How many characters of the text are the preset's header."""
+        header = self._header.match(text) if text.startswith(self._preset.header) else None
+        return header.end() if header else 0
+
+    def without_opening_space(self, text: str) -> str:
+        """A tokenizer puts a space before a text, so a token that opens one is written without its own."""
+        for token in self.controls:
+            if self.as_text(token) != token and text.startswith(self.as_text(token)):
+                return text.removeprefix(" ")
+        return text
 
     def spelled_in(self, text: str) -> str | None:
         """A control token that `text` spells. Nearly every tokenizer has <|endoftext|>, so it always counts."""

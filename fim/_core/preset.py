@@ -117,8 +117,8 @@ class Preset:
         formatter = Formatter(self)
         target = formatter.example(prefix, "", suffix, formatter.order(order), formatter.path_line(path))
         if context or path or repo:
-            return formatter.in_repository(target, repo, context)
-        return target
+            target = formatter.in_repository(target, repo, context)
+        return formatter.without_opening_space(target)
 
     @property
     def stop_tokens(self) -> tuple[str, ...]:
@@ -139,6 +139,12 @@ class Preset:
     def to_dict(self) -> dict[str, Any]:
         """The definition as plain JSON values. `Preset(**values)` gives the preset back."""
         return identity_of(self, _VERSION_1)
+
+    def earlier_definitions(self) -> list[dict[str, Any]]:
+        """What `to_dict` gave for this built-in preset before it was corrected, as stored work may have it."""
+        from fim._core.families import earlier_presets  # that module is made of this class
+
+        return [preset.to_dict() for preset in earlier_presets(self)]
 
 
 def preset_from(table: dict[str, Any], where: str) -> Preset:

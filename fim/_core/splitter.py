@@ -85,7 +85,8 @@ class Splitter:
             return None, ""
         text = block.text
         cut, span = self.cut(block, block.pinned, len(text), draws)
-        split = Split(text[block.pinned : cut.start], text[cut.start : cut.stop], text[cut.stop :], self.order(draws))
+        prefix_start = 0 if block.has_header else block.pinned
+        split = Split(text[prefix_start : cut.start], text[cut.start : cut.stop], text[cut.stop :], self.order(draws))
         return split, span
 
     def write(self, block: Block) -> Written:
@@ -93,12 +94,14 @@ class Splitter:
         preset = self.transform.preset
         opener = self.formatter.as_text(preset.repo or "") if "repo" in block.opens else ""
         closer = self.formatter.as_text(preset.file or "") if block.closes == "file" else ""
-        spelled = self.formatter.spelled_in(block.text)
+        spelled = self.formatter.spelled_in(block.text[block.header_size :])
         if spelled:
             return Written(opener + block.text + closer, spelled=spelled)
         split, span = self.split(block)
         if split is None:
             return Written(opener + block.text + closer)
-        path_line = block.text[: block.pinned]
+        path_line = "" if block.has_header else block.text[: block.pinned]
         example = opener + self.formatter.example(split.prefix, split.middle, split.suffix, split.order, path_line)
+        if "bos" in block.opens and self.transform.algorithm >= 2:
+            example = self.formatter.without_opening_space(example)
         return Written(example + self.formatter.as_text(preset.middle_end or "") + closer, split, span, len(example))

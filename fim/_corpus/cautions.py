@@ -1,15 +1,33 @@
 """What a user should be warned of in a finished run."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from fim._inputs.filters import FILTERS
 from fim._inputs.reader import SKIPPED
+from fim._outputs.formats import OUTPUT_FORMATS
+
+_MANY_WITH_SENTINELS = 0.01  # of the documents; code that deals with FIM spells them too
+_RATE_SLACK = 0.05  # besides chance; a row's last few tokens have no room for an example
+_RATE_DEVIATIONS = 4
 
 
 def warnings_for(manifest: dict[str, Any], folder: Path) -> Iterator[str]:
-    stats = manifest["stats"]
+    stats = defaultdict(int, manifest["stats"])  # a folder may be older than a count
+    yield from _about_documents(stats, folder)
+    yield from _about_headers(stats, manifest["settings"], manifest["special_ids"])
+    yield from _about_examples(stats, manifest["settings"])
+
+
+def _about_documents(stats: dict[str, Any], folder: Path) -> Iterator[str]:
+    if stats["fim_documents"] > stats["documents"] * _MANY_WITH_SENTINELS:
+        yield (
+            f"{stats['fim_documents']:,} of {stats['documents']:,} documents hold all of a family's sentinels, so "
+            "the corpus seems to be FIM data already. A second transform garbles it; give the plain documents."
+        )
     if stats["spelled_documents"]:
         yield (
             f"{stats['spelled_documents']:,} document(s) spell a sentinel or end token and were left untransformed. "
@@ -24,10 +42,52 @@ def warnings_for(manifest: dict[str, Any], folder: Path) -> Iterator[str]:
     if unread:
         yield f"{unread:,} record(s) or file(s) could not be read. {folder / SKIPPED}.jsonl lists them."
     for kind in FILTERS:
-        dropped = stats.get(kind.statistic)  # a folder may be older than the filter
+        dropped = stats[kind.statistic]
         if dropped:
             yield f"{dropped:,} document(s) {kind.warning}. {folder / kind.listing}.jsonl lists them."
-    if stats["cut_examples"] and manifest["settings"]["level"] == "document":
+
+
+def _about_headers(
+    stats: dict[str, Any], settings: dict[str, Any], special_ids: dict[str, int] | None
+) -> Iterator[str]:
+    if not stats["header_documents"]:
+        return
+    count = stats["header_documents"]
+    found = f"{count:,} document(s) open with StarCoder's header (<reponame>, <filename>, <gh_stars>)"
+    markers = settings["preset_definition"].get("header")
+    if not markers or settings["repo_field"]:
+        yield (
+            f"{found}, which this run takes for code: cuts may fall in it, and its markers are plain text. Remove "
+            "that line from the documents, or use --preset starcoder without --repo-field."
+        )
+        return
+    as_text = [marker for marker in markers if special_ids and marker not in special_ids]
+    if as_text:
+        yield f"{found}. The tokenizer has no token for {', '.join(as_text)}, so those are encoded as plain text."
+
+
+def _about_examples(stats: dict[str, Any], settings: dict[str, Any]) -> Iterator[str]:
+    rate = settings["rate"]
+    candidates = stats["fragments"] - stats["spelled_documents"]
+    if candidates > 0:
+        by_chance = _RATE_DEVIATIONS * math.sqrt(rate * (1 - rate) / candidates)
+        if abs(stats["examples"] / candidates - rate) > _RATE_SLACK + by_chance:
+            yield (
+                f"The FIM rate is {stats['fim_rate']:.3f}, far from --rate {rate:g}. Equal documents get equal "
+                "draws, so remove any copies from the corpus. Very short rows lower the rate too."
+            )
+    if stats["cut_examples"] and settings["level"] == "document":
         yield f"Chunking cut {stats['cut_examples']:,} example(s) apart. --level context keeps every one whole."
+    if OUTPUT_FORMATS[settings["to"]].trainer_cuts and stats["examples"] and not settings["context_length"]:
+        yield (
+            f"{OUTPUT_FORMATS[settings['to']].trainer_cuts}, so examples will be cut apart in training. "
+            "--level context, with that length as --context-length, keeps every one whole."
+        )
+    if stats["pathless_examples"]:
+        yield (
+            f"{stats['pathless_examples']:,} of {stats['examples']:,} examples continue a file from an earlier row, "
+            "and so lack the repository's name and the path that an editor's prompt has. A longer "
+            "--context-length makes fewer."
+        )
     if stats["spans"].get("no_language", 0) > stats["examples"] / 2:
         yield "Most documents have no known language. Give --language, --language-field or --path-field."

@@ -4,12 +4,14 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pyarrow as pa
 
 from fim._base.errors import FimError
 from fim._core.documents import Document, Group
 from fim._corpus import groups
+from fim._corpus.census import count_oddities
 from fim._corpus.columns import check_value
 from fim._corpus.settings import Settings
 from fim._inputs.reader import Listener, Reader
@@ -45,20 +47,31 @@ class Job:
             return None
         builder = _last_builder.get(self.name)
         if builder is None:
-            is_saved = (self.folder.path / "tokenizer.json").exists() and settings.tokenizer != "bytes"
-            tokenizer = self.folder.path if is_saved else settings.tokenizer
-            builder = ExampleBuilder(settings.transform, tokenizer, settings.add_sentinels)
+            builder = ExampleBuilder(settings.transform, self._tokenizer(settings.tokenizer), settings.add_sentinels)
             self.remember(builder)
         return builder
+
+    def _tokenizer(self, name: str) -> str | Path:
+        """The folder's copy, since the original may move or change. Built-in ones define their own ids."""
+        from fim._vocab.tiktoken_encodings import is_encoding_name
+
+        is_built_in = name == "bytes" or (is_encoding_name(name) and not self.settings.add_sentinels)
+        if is_built_in or not (self.folder.path / "tokenizer.json").exists():
+            return name
+        return self.folder.path
 
     def remember(self, builder: ExampleBuilder) -> None:
         _last_builder.clear()
         _last_builder[self.name] = builder
 
     def reader(self, listener: Listener | None = None) -> Reader:
-        # Without `skip`, a text that the tokenizer would alter stops the run when it is encoded.
-        builder = self.builder() if self.skip else None
-        return Reader(self.settings, self.skip, listener, builder.tokenizer.vet if builder else None)
+        builder = self.builder()
+        vet = None  # without it, a text that the tokenizer would alter stops the run when it is encoded
+        if builder and self.settings.reading == 1 and builder.vocabulary.normal_forms:
+            vet = builder.tokenizer.vet_unnormalised
+        elif builder and self.skip:
+            vet = builder.tokenizer.vet
+        return Reader(self.settings, self.skip, listener, vet)
 
     def documents(self, unit: Unit, reader: Reader) -> Iterator[Document | Group]:
         if self.settings.repo_field:
@@ -75,6 +88,7 @@ class Job:
                 origin = document.origin
                 for column in typed_columns:
                     check_value(column, document.kept[column.name], origin)
+                count_oddities(stats, document)
                 yield document
 
         try:
@@ -96,7 +110,7 @@ class Job:
         columns = Columns(self.settings.column, self.kept, builder.tokenizer.size if builder else 0)
         stem = folder.data / f"part-{index:0{self.digits}}"
         stats: Counter[str] = Counter()
-        engine = _EngineWatch(folder, builder)
+        engine = EngineWatch(folder, builder)
         with listing(folder, index) as listener, warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Earlier ids may differ")  # here they are redone
             reader = self.reader(listener)
@@ -107,7 +121,7 @@ class Job:
         )
 
 
-class _EngineWatch:
+class EngineWatch:
     """Once the fast engine has differed in any worker, none uses it, and the units that it touched are redone."""
 
     def __init__(self, folder: Folder, builder: ExampleBuilder | None) -> None:

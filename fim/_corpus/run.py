@@ -13,15 +13,16 @@ from fim._corpus.columns import survey
 from fim._corpus.job import Job
 from fim._corpus.record import RunRecord, read_record, record_to_resume, run_identity, write_record
 from fim._corpus.request import Request
-from fim._corpus.settings import Settings
+from fim._corpus.settings import Settings, as_begun
 from fim._inputs.finder import Finder
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.plan import plan
-from fim._inputs.sources import Unit, as_it_is_now, describe_change
+from fim._inputs.sources import Source, Unit, as_it_is_now, describe_change
 from fim._outputs.card import write_unfinished_card
 from fim._outputs.folder import Folder
 from fim._outputs.lists import merge_lists
 from fim._outputs.manifest import write_manifest
+from fim._outputs.presence import Presence
 from fim._outputs.receipts import Receipt, Receipts
 from fim._outputs.tokenizer_files import save_tokenizer
 from fim._packing.examples import ExampleBuilder
@@ -44,26 +45,46 @@ class Run:
         self.folder.refuse_foreign_files()
         self._inputs = inputs
         self._request = request
-        self._settings = settings
+        self._folder_was_there = self.folder.path.exists()
+        self._presence = Presence(self.folder, request.part.number, request.part.total)
+        begun = read_record(self.folder)
+        if begun:
+            settings = as_begun(settings, begun.identity)
         self._builder = _load_builder(settings)
-        identity = run_identity(settings, self._builder)
         self._finder = Finder(settings, request.output)
         sources = self._finder.find(inputs)
+        if not begun:
+            settings = dataclasses.replace(settings, reading=_latest_reading(settings, self._builder, sources))
+        self._settings = settings
+        identity = run_identity(settings, self._builder)
         record = record_to_resume(self.folder, identity, sources)
         kept = survey(settings, sources)
         self._record = record or RunRecord(identity, sources, plan(sources, settings.shard_size))
         self._job = Job(self.folder, settings, uuid.uuid4().hex, request.skip, kept)
+        self._has_claimed = False
         self._outcome = Outcome(notes=self._finder.notes)
 
     def execute(self) -> Outcome:
         self.folder.state.mkdir(parents=True, exist_ok=True)
+        with self.folder.lock():
+            self._presence.enter()
         try:
             self._execute()
         except (FimError, OSError):
-            if self._request.part.total == 1 and self._is_ours() and not self._has_results():
-                self.folder.release()
+            self._release_if_fruitless()
             raise
+        finally:
+            self._presence.leave()
         return self._outcome
+
+    def _release_if_fruitless(self) -> None:
+        """Only a run that is alone in the folder, claimed it itself, and finished nothing may clear it."""
+        if self._request.part.total > 1 or not self._has_claimed or self.folder.manifest_path.exists():
+            return
+        receipts = self.folder.receipts.read_all(len(self._record.units))
+        receipts += self.folder.staged.read_all(len(self._record.units))
+        if not any(receipt["stats"].get("documents") for receipt in receipts):
+            self.folder.release(self._folder_was_there)
 
     def _execute(self) -> None:
         folder, part = self.folder, self._request.part
@@ -86,8 +107,11 @@ class Run:
             self._outcome.resumed = True
         else:
             write_record(self.folder, self._record)
+            self._has_claimed = True
         if self._builder:
-            save_tokenizer(self._builder, self.folder)
+            note = save_tokenizer(self._builder, self.folder)
+            if note:
+                self._outcome.notes.append(note)
             self._job.remember(self._builder)
 
     def _output_units(self) -> list[Unit]:
@@ -147,16 +171,12 @@ class Run:
                 "and --text-field."
             )
 
-    def _is_ours(self) -> bool:
-        record = read_record(self.folder)
-        if record is None:
-            return False
-        return record.identity == self._record.identity and record.sources == self._record.sources
 
-    def _has_results(self) -> bool:
-        count = len(self._record.units)
-        receipts = self.folder.receipts.read_all(count) + self.folder.staged.read_all(count)
-        return self._outcome.resumed or any(receipt["stats"].get("documents") for receipt in receipts)
+def _latest_reading(settings: Settings, builder: ExampleBuilder | None, sources: Sequence[Source]) -> int:
+    """Version 2 changed the search for problems, text that a tokenizer normalises, and some source files."""
+    normalises = builder is not None and bool(builder.vocabulary.normal_forms)
+    has_source_files = any(source.kind == "source" for source in sources)
+    return 2 if settings.decontaminate or normalises or has_source_files else 1
 
 
 def _load_builder(settings: Settings) -> ExampleBuilder | None:

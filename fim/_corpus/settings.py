@@ -9,6 +9,7 @@ from typing import Any
 from fim._base.errors import FimError, brief
 from fim._base.stored import identity_of
 from fim._base.values import byte_size, choose, fold, share, truth, whole
+from fim._core.editions import editions
 from fim._core.formatter import Formatter
 from fim._core.preset import Preset, preset_from
 from fim._core.repository import FILE_ORDERS
@@ -93,6 +94,16 @@ class Settings(InputOptions):
 
 _OWN_FIELDS = [field.name for field in dataclasses.fields(Settings)]
 OPTIONS = (*_TRANSFORM_OPTIONS, *(name for name in _OWN_FIELDS if name not in ("transform", "reading")))
+
+
+def as_begun(settings: Settings, identity: Mapping[str, Any]) -> Settings:
+    """The settings under the rules that a stored run began with, where a correction has come since."""
+    settings = dataclasses.replace(settings, reading=2 if identity.get("reading") == 2 else 1)
+    for edition in editions(settings.transform):
+        has_the_preset = edition.preset.to_dict() == identity.get("preset_definition")
+        if has_the_preset and edition.algorithm == identity.get("algorithm"):
+            return dataclasses.replace(settings, transform=edition)
+    return settings
 
 
 def flag_of(option: str) -> str:

@@ -69,6 +69,8 @@ class Folder:
         return FileLock(self.state / "lock")
 
     def refuse_foreign_files(self) -> None:
+        if self.path.is_symlink() and not self.path.exists():
+            raise FimError(f"The output {self.path} is a link to nothing. Make the folder that it names, or remove it.")
         if self.path.exists() and not self.path.is_dir():
             raise FimError(f"The output {self.path} is a file. Give -o a folder.")
         taken = [name for name in _top_level_files() if os.path.lexists(self.path / name)]
@@ -80,15 +82,18 @@ class Folder:
                 "overwritten. Choose a new or empty folder."
             )
 
-    def release(self) -> None:
-        """Undo a claim under which nothing was finished, so that a corrected command can have the folder."""
+    def release(self, was_there: bool) -> None:
+        """Undo a claim under which nothing was finished, so that a corrected command can have the folder.
+
+        The folder itself stays if it `was_there` before the run.
+        """
         for name in _top_level_files():
             (self.path / name).unlink(missing_ok=True)
         for shard in self.data.glob("part-*"):
             shard.unlink()
         shutil.rmtree(self.state)
-        for folder in (self.data, self.path):
-            if _is_empty_folder(folder) and folder != Path.cwd():
+        for folder in [self.data] if was_there else [self.data, self.path]:
+            if _is_empty_folder(folder) and not folder.is_symlink():
                 folder.rmdir()
 
     def manifest(self) -> dict[str, Any]:

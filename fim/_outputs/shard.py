@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from fim._base.errors import FimError
 from fim._base.files import publishing
-from fim._outputs.formats.base import Columns, OutputFormat
+from fim._outputs.formats.base import Columns, OutputFormat, StoredRow
 from fim._outputs.statistics import count_rows
-from fim._packing.makers import Content, OutputRow
+from fim._packing.makers import OutputRow
 
 EXAMPLES_KEPT = 20  # whose places are recorded, for `fim inspect`
 
@@ -49,12 +49,12 @@ def write_shard(
     return Shard(paths, examples)
 
 
-def read_shard(output_format: OutputFormat, path: Path, column: str) -> Iterator[Content]:
+def read_shard(output_format: OutputFormat, path: Path, column: str) -> Iterator[StoredRow]:
     try:
         yield from output_format.read(path, column)
     except FimError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, OverflowError) as error:
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise FimError(f"{path} is missing or damaged ({error}).") from None
 
 

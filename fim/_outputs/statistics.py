@@ -12,6 +12,7 @@ _COUNTS = (
     *("cut_examples", "dropped_tokens", "spelled_documents", "empty_documents", "surrogate_documents"),
     *("bad_records", "contaminated_documents", "binary_files", "undecodable_files"),
     *("ignored", "hidden", "links", "not_data", "repeated", "output_folders"),
+    *("normalised_documents", "header_documents", "fim_documents", "pathless_examples"),
 )
 _PIECES = ("prefix", "middle", "suffix")  # in the order of a mark's sizes
 _MOST_BITS = 40

@@ -22,6 +22,8 @@ from fim._vocab.ids import join
 class Encoder:
     """Applies a `Transform` and encodes the result. Sentinels are inserted as ids, never as text.
 
+    Where the tokenizer puts text in a Unicode normal form, as Qwen's does, that is done first.
+
     Args:
         transform: The settings of the transform.
         tokenizer: The name of a tiktoken encoding or a Hub model, a tokenizer.json or its folder, "bytes", or a
@@ -45,7 +47,7 @@ class Encoder:
 
     @property
     def special_ids(self) -> Mapping[str, int]:
-        """Ids by role: prefix, suffix, middle, end and pad, and the others that the preset has."""
+        """Ids by role: prefix, suffix, middle, end and pad, and the preset's others. Header markers go by name."""
         return MappingProxyType(self._builder.special)
 
     @property
@@ -67,7 +69,7 @@ class Encoder:
             key: Another key, such as the epoch, gives other cuts.
         """
         builder = self._builder
-        parts = [builder.whole(block).ids for block in builder.blocks(text, key)]
+        parts = [builder.whole(builder.normalised(block)).ids for block in builder.blocks(text, key)]
         if not parts:
             parts = [builder.token("bos"), builder.token("end")]
         return np.array(join(parts), np.int64)

@@ -10,6 +10,7 @@ from fim._core.draws import Draws, Key, draw
 from fim._core.layout import LAYOUTS, PIECES, SENTINELS, adjoins, arrange
 from fim._core.splitter import Splitter
 from fim._core.transform import Transform
+from fim._packing.headers import Markers
 from fim._packing.rows import Mark
 from fim._packing.tokenized import Tokenized
 from fim._vocab.ids import NO_IDS, Ids, ids_of, join
@@ -61,15 +62,21 @@ class ExampleBuilder:
         self.space = " " if self.vocabulary.implicit_space and preset.leading_space else ""
 
         self._tokens = {role: ids_of([number]) for role, number in self.special.items()}
+        # OLMo's data has its file separator as ordinary text, so a closer may be several ids.
+        self.file_is_text = bool(preset.file) and preset.file_may_be_text and "file" not in self.special
+        if preset.file and self.file_is_text:
+            self._tokens["file"] = self.tokenizer.encode(preset.file)
+        marker_ids = {marker: self.special[marker] for marker in preset.header if marker in self.special}
+        self._markers = Markers(marker_ids, self.tokenizer)
         self._sentinels = {slot: self.token(role) for slot, role in SENTINELS.items()}
         self._middle_end = self.token("middle_end")
         self._layouts = self.splitter.formatter.layouts
         self._joint_orders = {order for order, layout in self._layouts.items() if preset.joint and adjoins(layout)}
-        # By order: how many tokens an example adds to its text, counting the closing one and not BOS.
+        # By order: how many tokens an example adds to its text, apart from BOS and its closer.
         self.overhead = {}
         for order, layout in self._layouts.items():
             sentinels = [slot for slot in LAYOUTS[layout] if slot not in PIECES]
-            self.overhead[order] = len(sentinels) + len(self._middle_end) + 1
+            self.overhead[order] = len(sentinels) + len(self._middle_end)
 
     def token(self, role: str) -> Ids:
         """The token that plays this role, or no ids where the preset has none."""
@@ -78,7 +85,8 @@ class ExampleBuilder:
     def require_files(self) -> None:
         preset = self.transform.preset
         self.splitter.formatter.require_files()
-        require_tokens(self.vocabulary, preset, [token for token in (preset.repo, preset.file) if token])
+        needed = [preset.repo] if self.file_is_text else [preset.repo, preset.file]
+        require_tokens(self.vocabulary, preset, [token for token in needed if token])
 
     def blocks(self, given: object, key: Key) -> list[Block]:
         """The blocks of a user's document, ready to encode. A null has none."""
@@ -89,12 +97,28 @@ class ExampleBuilder:
             self.require_files()
         return [block._replace(text=without_surrogates(block.text)) for block in self.splitter.blocks(document, key)]
 
+    def normalised(self, block: Block) -> Block:
+        """The block itself, or a copy with its text as the tokenizer normalises it. The methods below take such.
+
+        It is done before cutting, since a cut could part a letter from its accent.
+        """
+        if not self.vocabulary.normal_forms or block.text.isascii():
+            return block
+        pinned = self.vocabulary.normalise(block.text[: block.pinned])  # it ends a line, so it goes on its own
+        text = pinned + self.vocabulary.normalise(block.text[block.pinned :])
+        return block if text == block.text else block._replace(text=text, pinned=len(pinned))
+
     def plain(self, block: Block) -> Ids:
-        text = self.space + block.text if self._is_spaced(block) else block.text
-        return join([*map(self.token, block.opens), self.tokenizer.encode(text), self._tokens[block.closes]])
+        head = self._markers.head(block.text, 0, block.header_size)
+        text = self.space + block.text if self._is_spaced(block) else block.text[head.stop :]
+        return join([*map(self.token, block.opens), head.ids, self.tokenizer.encode(text), self._tokens[block.closes]])
 
     def tokenized(self, block: Block) -> Tokenized:
-        return Tokenized(block, self.plain(block), self.tokenizer, self._is_spaced(block))
+        closer_size = len(self._tokens[block.closes])
+        source = Tokenized(block, self.plain(block), self.tokenizer, self._is_spaced(block), closer_size)
+        if block.has_header:
+            source.count_markers(self._markers.widths)
+        return source
 
     def whole(self, block: Block) -> Encoded:
         """A block at document level."""
@@ -126,7 +150,7 @@ class ExampleBuilder:
         start = offsets[position]
         code_start = max(start, block.pinned)
         order = self.splitter.order(draws)
-        text_room = room - self.overhead[order]
+        text_room = room - self.overhead[order] - len(self._tokens[block.closes])
         # BOS may be counted both in the room and in the fragment. The suffix takes up that slack.
         end = source.boundary(position + text_room)
         while offsets[end] > code_start:
@@ -143,12 +167,17 @@ class ExampleBuilder:
     def prompt(self, prefix: str, suffix: str, order: str) -> Ids:
         """The ids after which a model writes the middle."""
         layout = self.splitter.formatter.layout(order)
-        prefix_ids = self.tokenizer.encode(self.space + prefix if prefix else "")
+        prefix, suffix = self.vocabulary.normalise(prefix), self.vocabulary.normalise(suffix)
+        head = self._markers.head(prefix, 0, self.splitter.formatter.header_size(prefix))
+        space = self.space if prefix and not head.stop else ""
+        prefix_ids = join([head.ids, self.tokenizer.encode(space + prefix[head.stop :])])
         parts = arrange(layout, self._sentinels, prefix_ids, NO_IDS, self.tokenizer.encode(suffix))
         return join([self.token("bos"), *parts])
 
     def _is_spaced(self, block: Block) -> bool:
-        return bool(self.space and block.text and block.opens == ("bos",))
+        if not (self.space and block.text and block.opens == ("bos",)):
+            return False
+        return self._markers.head(block.text, 0, block.header_size).stop == 0
 
     def _front(
         self, block: Block, source: Tokenized | None, start: int, stop: int, draws: Draws, order: str, with_bos: bool
@@ -159,16 +188,27 @@ class ExampleBuilder:
         cut, span = self.splitter.cut(block, code_start, stop, draws, source.token_starts if source else None)
         lead = self.token("bos") if with_bos else NO_IDS
         prefix_start = start
-        if start < code_start and self.transform.preset.path == "outside":
+        head = NO_IDS
+        if start < code_start and block.has_header:
+            head, prefix_start = self._markers.head(text, start, code_start)
+        elif start < code_start and self.transform.preset.path == "outside":
             lead = join([lead, encode(text[start:code_start])])
             prefix_start = code_start
-        prefix = self.space + text[prefix_start : cut.start] if prefix_start < cut.start else ""
-        middle = text[cut.start : cut.stop]
+        prefix = text[prefix_start : cut.start]
+        if prefix and not len(head):
+            prefix = self.space + prefix
+        prefix_ids, middle_ids = self._prefix_and_middle(prefix, text[cut.start : cut.stop], order)
+        if len(head):
+            prefix_ids = join([head, prefix_ids])
+        return _Front(lead, prefix_ids, middle_ids, order, span, cut.stop)
+
+    def _prefix_and_middle(self, prefix: str, middle: str, order: str) -> tuple[Ids, Ids]:
+        encode = self.tokenizer.encode
         if order not in self._joint_orders:
-            return _Front(lead, encode(prefix), encode(middle), order, span, cut.stop)
+            return encode(prefix), encode(middle)
         both = encode(prefix + middle)
         prefix_size = self.tokenizer.tokens_within(both, len(prefix))  # a token across the cut is the middle's
-        return _Front(lead, both[:prefix_size], both[prefix_size:], order, span, cut.stop)
+        return both[:prefix_size], both[prefix_size:]
 
     def _suffix(self, source: Tokenized, position: int, start: int, code_start: int, room: int) -> _Suffix | None:
         """The suffix from offset `start` that best fills `room`, and ends where the block's own tokens carry on.
@@ -197,6 +237,7 @@ class ExampleBuilder:
     def _join(self, front: _Front, suffix: Ids, closes: str) -> Encoded:
         lead, prefix, middle, order, span, _ = front
         parts = arrange(self._layouts[order], self._sentinels, prefix, middle, suffix)
-        ids = join([lead, *parts, self._middle_end, self._tokens[closes]])
-        middle_start = len(ids) - 1 - len(self._middle_end) - len(middle)  # every layout has the middle last
+        closer = self._tokens[closes]
+        ids = join([lead, *parts, self._middle_end, closer])
+        middle_start = len(ids) - len(closer) - len(self._middle_end) - len(middle)  # every layout has the middle last
         return Encoded(ids, Mark(0, middle_start, len(ids), order, span, (len(prefix), len(middle), len(suffix))))

@@ -44,7 +44,7 @@ class Packing:
             raise FimError("overflow 'trim' applies at context level only. Use level 'context', or leave it out.")
 
     def require_room(self, builder: ExampleBuilder) -> None:
-        least = max(builder.overhead.values()) + len(builder.token("bos")) + 1
+        least = max(builder.overhead.values()) + len(builder.token("bos")) + 2  # the end token, and one of text
         if not least <= self.length <= LENGTH_LIMIT:
             raise FimError(
                 f"The context length is {self.length}; an example's sentinels, end token and text need at least "
@@ -89,8 +89,11 @@ class RowFiller:
         if row.used:
             yield self._close(row)
 
-    def _open(self, block: Block) -> tuple[int, _Place]:
+    def _open(self, given: Block) -> tuple[int, _Place]:
         """How many ids the block has to place, and how they are placed."""
+        block = self._builder.normalised(given)
+        if block is not given:
+            self._stats["normalised_documents"] += 1
         if self._packing.level == "document":
             encoded = self._builder.whole(block)
             return len(encoded.ids), partial(self._chunk, block, encoded)
@@ -110,7 +113,7 @@ class RowFiller:
     def _carry(self, source: Tokenized, row: Row, room: int) -> int:
         """An example is shortened until it fits whole, and what did not fit opens the next row."""
         builder, position = self._builder, self.placed
-        if source.block.fixed or position == source.last:
+        if source.block.fixed or position >= source.last:
             return self._copy(source.ids, row, room)
         draws = draw(source.block.seed, source.offsets[position])
         is_chosen = builder.splitter.wants_example(draws)
@@ -123,6 +126,7 @@ class RowFiller:
                 if not is_chosen:
                     self.owed -= 1
                 self._stats["fragments"] += 1
+                self._count_if_pathless(source, position)
                 ids, mark = fitted.example
                 row.put(ids, mark)
                 if fitted.stop == source.last:  # the example has the block's closing token too
@@ -156,10 +160,13 @@ class RowFiller:
 
         ids, mark = builder.between(block, source, char_start, char_stop, draws, self._wants_bos(source, row))
         ends_block = stop == len(source.ids)
-        overflow = row.put(ids if ends_block else ids[:-1], mark)  # only a block's end has a closing token
+        self._count_if_pathless(source, start)
+        if not ends_block:  # only a block's end has a closer
+            ids = ids[: -len(builder.token(block.closes))]
+        overflow = row.put(ids, mark)
         if overflow or not ends_block:
             self._stats["cut_examples"] += 1
-        text_stop = min(stop, source.last)
+        text_stop = source.last if ends_block else stop
         self._stats["dropped_tokens"] += overflow + (whole_start - start) + (text_stop - whole_stop)
         self.placed = stop
         return stop - start
@@ -172,6 +179,12 @@ class RowFiller:
             self._stats["dropped_tokens"] += overflow
         self.placed += len(part)
         return len(part)
+
+    def _count_if_pathless(self, source: Tokenized, position: int) -> None:
+        """An example that continues a file lacks the path that the file opened with."""
+        block = source.block
+        if block.pinned and not block.has_header and source.offsets[position] > 0:
+            self._stats["pathless_examples"] += 1
 
     def _wants_bos(self, source: Tokenized, row: Row) -> bool:
         opens_document = self.placed == 0 and "bos" in source.block.opens

@@ -65,7 +65,10 @@ class IdRows:
             parts = []
             marks = []
             start = 0
-            for block in self._builder.splitter.blocks(document):
+            for given in self._builder.splitter.blocks(document):
+                block = self._builder.normalised(given)
+                if block is not given:
+                    stats["normalised_documents"] += 1
                 ids, mark = self._builder.whole(block)
                 if not block.fixed:
                     stats["fragments"] += 1

@@ -9,6 +9,8 @@ from fim._base.errors import FimError, brief
 from fim._base.stored import StoredFormat, first_difference
 from fim._core.blocks import Block
 from fim._core.draws import Key, fingerprint
+from fim._core.editions import editions
+from fim._core.preset import Preset
 from fim._core.transform import transform_identity
 from fim._packing.examples import ExampleBuilder
 from fim._packing.filler import Packing
@@ -18,13 +20,9 @@ STATE = StoredFormat()
 
 def loader_identity(builder: ExampleBuilder, packing: Packing, key: Key) -> dict[str, Any]:
     """Everything that decides the rows, as plain JSON values."""
-    preset = builder.transform.preset
-    definition = preset.to_dict()
-    del definition["name"], definition["unconfirmed"]
-    digest = hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()
     return {
         **transform_identity(builder.transform),
-        "preset": f"{preset.name} {digest[:12]}",
+        "preset": _preset_identity(builder.transform.preset),
         "tokenizer": builder.vocabulary.digest[:16],
         "special_ids": dict(builder.special),
         "grammars": dict(builder.splitter.versions),
@@ -32,6 +30,27 @@ def loader_identity(builder: ExampleBuilder, packing: Packing, key: Key) -> dict
         **packing.identity(),
         "key": fingerprint(0, key, "").hex()[:16],
     }
+
+
+def _preset_identity(preset: Preset) -> str:
+    definition = preset.to_dict()
+    del definition["name"], definition["unconfirmed"]
+    digest = hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()
+    return f"{preset.name} {digest[:12]}"
+
+
+def builder_to_continue(builder: ExampleBuilder, state: Any) -> ExampleBuilder:
+    """The same builder, unless the state was saved before a correction. Its pass then ends by the earlier rules."""
+    saved = state.get("identity") if isinstance(state, Mapping) else None
+    if not isinstance(saved, Mapping):
+        return builder  # `checked_state` refuses it
+    for edition in editions(builder.transform):
+        is_the_saved_one = saved.get("algorithm") == edition.algorithm and saved.get("preset") == _preset_identity(
+            edition.preset
+        )
+        if is_the_saved_one and edition != builder.transform:
+            return ExampleBuilder(edition, builder.vocabulary.source, builder.adds_sentinels)
+    return builder
 
 
 def checked_state(state: object, identity: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,14 @@ from fim._packing.encoder import Encoder, builder_of
 from fim._packing.examples import ExampleBuilder
 from fim._packing.filler import Packing, RowFiller
 from fim._packing.rows import Row
-from fim._packing.states import STATE, block_from_json, block_to_json, checked_state, loader_identity
+from fim._packing.states import (
+    STATE,
+    block_from_json,
+    block_to_json,
+    builder_to_continue,
+    checked_state,
+    loader_identity,
+)
 
 
 def builder_for(texts: object, encoder: object) -> ExampleBuilder:
@@ -44,7 +51,7 @@ class RowStream:
         self, texts: Iterable[Any], builder: ExampleBuilder, packing: Packing, key: Key, first_index: int | None = None
     ) -> None:
         self._texts: Any = texts
-        self._builder = builder
+        self._own_builder = builder
         self._packing = packing
         self._key = key
         self._first_index = first_index
@@ -52,7 +59,8 @@ class RowStream:
         self._source_at_first: Any = None  # such a source's state before we first moved it
         self.start_over()
 
-    def start_over(self) -> None:
+    def start_over(self, builder: ExampleBuilder | None = None) -> None:
+        self._builder = builder or self._own_builder
         self.has_ended = False
         self._has_failed = False
         self._rows: Iterator[Row] | None = None  # None until the first row is asked for
@@ -99,13 +107,14 @@ class RowStream:
         )
 
     def load(self, saved: Mapping[str, Any]) -> None:
-        state = checked_state(saved, self._identity())
+        builder = builder_to_continue(self._own_builder, saved)
+        state = checked_state(saved, loader_identity(builder, self._packing, self._key))
         cannot_go_back = isinstance(self._texts, Iterator) and not self._source_keeps_state
         if cannot_go_back and self._rows is not None:
             if state == self.state():
                 return
             raise FimError("The source is an iterator that has been read from. Resume with a fresh one.")
-        self.start_over()
+        self.start_over(builder)
         self._position = state["position"]
         self._last_seen = state["last_seen"]
         self._source_state = copy.deepcopy(state["source"])

@@ -1,7 +1,9 @@
 """A block as plain ids. A *position* counts its tokens, and an *offset* its characters."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from fim._core.blocks import Block
 from fim._vocab.ids import Ids
@@ -9,13 +11,19 @@ from fim._vocab.tokenizer import Tokenizer
 
 
 class Tokenized:
-    def __init__(self, block: Block, ids: Ids, tokenizer: Tokenizer, spaced: bool) -> None:
+    def __init__(self, block: Block, ids: Ids, tokenizer: Tokenizer, spaced: bool, closer_size: int = 1) -> None:
         """`ids` includes the tokens that open and close the block. With `spaced`, its text gained a first space."""
         self.block = block
         self.ids = ids
-        self.last = len(ids) - 1  # the closing token's position
+        self.last = len(ids) - closer_size  # where its closer starts
         self.offsets = tokenizer.offsets(ids, spaced)  # by position
         self._starts_inside = tokenizer.starts_inside
+
+    def count_markers(self, widths: Mapping[int, int]) -> None:
+        """A header's markers are control tokens that stand for text, `widths` characters each."""
+        offsets = np.asarray(self.offsets)
+        for position in np.flatnonzero(np.isin(self.ids, list(widths))):
+            offsets[position + 1 :] += widths[self.ids[position]]
 
     def splits_character(self, position: int) -> bool:
         return bool(self._starts_inside[self.ids[position]])

@@ -15,7 +15,7 @@ from fim._packing.encoder import Encoder
 from fim._packing.filler import Packing
 from fim._packing.rows import Row
 from fim._packing.shares import Member, Share, is_sequence, is_stream
-from fim._packing.states import checked_state
+from fim._packing.states import builder_to_continue, checked_state
 from fim._packing.stream import builder_for
 
 
@@ -63,7 +63,7 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         self._share: Share | None = None
         self._has_begun = False
         self._loaded: _LoadedState | None = None
-        self._identity = self._new_share(0).identity()
+        self._new_share(0)  # refuses a source or a length that will not do
 
     def set_epoch(self, epoch: int) -> None:
         """Gives the next pass its own cuts. A loaded state from an earlier epoch is left behind.
@@ -88,7 +88,7 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         if loaded is None:
             self._share = self._new_share(int(self._epoch))
         elif loaded.process == os.getpid():
-            self._share = self._new_share(loaded.state["epoch"])
+            self._share = self._new_share(loaded.state["epoch"], loaded.state)
             self._share.load(loaded.state)
         else:
             raise FimError("A state loaded here does not reach loader workers. Use torchdata's StatefulDataLoader.")
@@ -111,7 +111,7 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         Args:
             state: What `state_dict` gave.
         """
-        identity = self._identity | {"workers": _worker().total}
+        identity = self._new_share(0, state).identity()
         self._loaded = _LoadedState(os.getpid(), checked_state(state, identity))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -132,8 +132,9 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
             _, loaded = state["_resume"]
             self.load_state_dict(loaded)
 
-    def _new_share(self, epoch: int) -> Share:
-        return Share(self._texts, builder_for(self._texts, self._encoder), self._packing, epoch, _worker())
+    def _new_share(self, epoch: int, saved: Mapping[str, Any] | None = None) -> Share:
+        builder = builder_to_continue(builder_for(self._texts, self._encoder), saved)
+        return Share(self._texts, builder, self._packing, epoch, _worker())
 
     def _check_source(self, rank: Member) -> None:
         texts = self._texts

@@ -19,7 +19,6 @@ from fim._vocab.vocabulary import Vocabulary
 _BYTE_FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
 # A character that spells no byte becomes one that Latin-1 cannot hold.
 _UNSPELL = dict.fromkeys(range(256), 0xFFFD) | CHAR_TO_BYTE
-_UNICODE_FORMS = {"NFC", "NFD", "NFKC", "NFKD"}
 
 
 class TokenizerJson(NamedTuple):
@@ -76,15 +75,12 @@ class HfVocabulary(Vocabulary):
                 controls.add(token["content"])
         self._control_ids = {self.find(token) for token in controls}
         self.implicit_space = pipeline.drop_implicit_space(spec)
+        self.normal_forms = tuple(pipeline.take_unicode_forms(spec))
+        self._normalizers = [getattr(tokenizers.normalizers, form)() for form in self.normal_forms]
         pipeline.make_unreachable(spec, {token: self._entries[token] for token in controls & self._entries.keys()})
 
-        if pipeline.is_plain_bpe(spec):
-            normalizers = {step["type"] for step in pipeline.steps(spec, "normalizer")}
-            has_every_byte = all(chr(char) in self._entries for char in BYTE_TO_CHAR.values())
-            self.keeps_ascii = normalizers <= _UNICODE_FORMS
-            self.lossless = has_every_byte and not normalizers
-        else:
-            self.lossless = False
+        self.keeps_ascii = pipeline.is_plain_bpe(spec) and not spec["normalizer"]
+        self.lossless = self.keeps_ascii and all(chr(char) in self._entries for char in BYTE_TO_CHAR.values())
         self._load_reference(spec)
         spec["model"].pop("merges", None)  # many small objects, which only the two engines need
 
@@ -109,6 +105,16 @@ class HfVocabulary(Vocabulary):
             numbers += self._space_mark_bytes
             numbers += self.encode(part)
         return ids_of(numbers)
+
+    def normalise(self, text: str) -> str:
+        """By the library's own tables, which differ from Python's on a few characters."""
+        if not self._normalizers or text.isascii():
+            return text
+        # No form reaches across an ASCII line end, and the library is slow, so it gets only the lines that need it.
+        lines = text.split("\n")
+        for normalizer in self._normalizers:
+            lines = [line if line.isascii() else normalizer.normalize_str(line) for line in lines]
+        return "\n".join(lines)
 
     def fast_engine(self) -> Any:
         import fastokens

@@ -7,6 +7,8 @@ from fim._base.text import SPACE_MARK
 
 Spec = dict[str, Any]
 
+_UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
+
 
 def steps(spec: Spec, stage: str) -> list[Spec]:
     """The steps of the "normalizer" or the "pre_tokenizer", in order."""
@@ -48,6 +50,16 @@ def drop_implicit_space(spec: Spec) -> bool:
                 had_space = True
             step["prepend_scheme"] = "never"
     return had_space
+
+
+def take_unicode_forms(spec: Spec) -> list[str]:
+    """Remove the Unicode normal forms that the pipeline begins with, and give their names."""
+    kept = steps(spec, "normalizer")
+    forms = []
+    while kept and kept[0]["type"] in _UNICODE_FORMS:
+        forms.append(kept.pop(0)["type"])
+    spec["normalizer"] = {"type": "Sequence", "normalizers": kept} if kept else None
+    return forms
 
 
 def make_unreachable(spec: Spec, tokens: dict[str, int]) -> None:

@@ -14,7 +14,10 @@ ROLES = ("prefix", "middle", "suffix", "end", "middle_end", "bos", "repo", "file
 
 
 def bind(vocabulary: Vocabulary, preset: Preset, add: bool) -> dict[str, int]:
-    """The id of each of the preset's tokens by role, after appending the missing ones if `add`."""
+    """The id of each of the preset's tokens by role, after appending the missing ones if `add`.
+
+    A header's markers go by their spellings.
+    """
     tokens = {role: getattr(preset, role) for role in ROLES if getattr(preset, role)}
     missing = [token for token in dict.fromkeys(tokens.values()) if vocabulary.find(token) is None]
     if add:
@@ -28,6 +31,7 @@ def bind(vocabulary: Vocabulary, preset: Preset, add: bool) -> dict[str, int]:
         number = vocabulary.find(token)
         if number is not None:
             ids[role] = number
+    ids |= {marker: vocabulary.named[marker] for marker in preset.header if marker in vocabulary.named}
     pads = [vocabulary.named[token] for token in (vocabulary.pad, preset.pad) if token in vocabulary.named]
     ids["pad"] = pads[0] if pads else ids["end"]
 

@@ -13,6 +13,7 @@ import regex
 import tiktoken
 
 from fim._base.errors import FimError
+from fim._base.values import fold
 from fim._vocab.byte_level import byte_level_json, byte_level_step
 from fim._vocab.ids import Ids, ids_of
 from fim._vocab.vocabulary import Vocabulary
@@ -27,6 +28,10 @@ _CL100K = (
 # tiktoken's matcher overflows its stack, and panics, at a million whitespace characters in a row.
 _LONG_RUN = 200_000
 _LONG_WHITESPACE = re.compile(rf"(?<!\s)\s{{{_LONG_RUN}}}")
+
+
+def is_encoding_name(name: str) -> bool:
+    return fold(name) in map(fold, tiktoken.list_encoding_names())
 
 
 class TiktokenVocabulary(Vocabulary):
@@ -108,7 +113,7 @@ class TiktokenVocabulary(Vocabulary):
             if best == no_merge:
                 raise FimError(
                     f"The token {piece!r} of {self.name!r} is not made by merges, so the encoding cannot "
-                    "be saved as a tokenizer.json. Use a tokenizer that has the sentinels."
+                    "be saved as a tokenizer.json. It serves only with the sentinels that it has."
                 )
             place = ranks.index(best)
             parts[place : place + 2] = [parts[place] + parts[place + 1]]

@@ -60,7 +60,12 @@ class Tokenizer:
         """Raise LossyText for a text that would be altered, at no cost where that cannot be."""
         is_safe = self.vocabulary.lossless or (self.vocabulary.keeps_ascii and text.isascii())
         if not is_safe:
-            self.encode(text)
+            self.encode(self.vocabulary.normalise(text))
+
+    def vet_unnormalised(self, text: str) -> None:
+        """As `vet`, and normalising counts as altering."""
+        self._require_same(text, self.vocabulary.normalise(text))
+        self.vet(text)
 
     def offsets(self, ids: Ids, spaced: bool) -> Ids:
         """How many characters begin before each token. With `spaced`, the first character is not counted."""
@@ -106,9 +111,12 @@ class Tokenizer:
 
     def _check(self, text: str, ids: Ids) -> None:
         decoded = self.decode(ids)
-        if decoded == text.encode():
+        if decoded != text.encode():
+            self._require_same(text, decoded.decode(errors="backslashreplace"))
+
+    def _require_same(self, text: str, back: str) -> None:
+        if back == text:
             return
-        back = decoded.decode(errors="replace")
         same = 0
         while same < min(len(text), len(back)) and text[same] == back[same]:
             same += 1

@@ -20,6 +20,7 @@ class Vocabulary(ABC):
     appended: tuple[str, ...] = ()  # those among them that we added
     pad: str | None = None
     implicit_space = False  # whether the library puts a space before a text; `encode` never does
+    normal_forms: tuple[str, ...] = ()  # that the library puts a text in; `encode` never does
     lossless = True  # False where some text may not survive encoding, so each one must be checked
     keeps_ascii = False  # True where ASCII text can at worst lose characters, so a count is check enough
 
@@ -54,6 +55,10 @@ class Vocabulary(ABC):
 
     def reserve(self, tokens: Collection[str]) -> None:  # noqa: B027
         """Make sure that no text encodes to these tokens. Called once, before any text."""
+
+    def normalise(self, text: str) -> str:
+        """The text in `normal_forms`, as the model saw all its text."""
+        return text
 
     def fast_engine(self) -> Any:
         """A fastokens tokenizer that should give the same ids, or None if none is needed."""

@@ -13,8 +13,12 @@ PROMPTS = {
     ("starcoder", "spm"): "<fim_prefix><fim_suffix>ZZ<fim_middle>AA",
     ("starcoder2", "psm"): "<fim_prefix>AA<fim_suffix>ZZ<fim_middle>",
     ("granite", "psm"): "<fim_prefix>AA<fim_suffix>ZZ<fim_middle>",
-    ("codellama", "psm"): " <PRE> AA <SUF>ZZ <MID>",
-    ("codellama", "spm"): " <PRE> <SUF>ZZ <MID> AA",
+    ("granite3", "psm"): "<fim_prefix>AA<fim_suffix>ZZ<fim_middle>",
+    ("granite4", "psm"): "<|fim_prefix|>AA<|fim_suffix|>ZZ<|fim_middle|>",
+    ("aixcoder", "psm"): "\u2581<AIX-SPAN-PRE>AA\u2581<AIX-SPAN-POST>ZZ\u2581<AIX-SPAN-MIDDLE>",
+    ("aixcoder", "spm"): "\u2581<AIX-SPAN-PRE>\u2581<AIX-SPAN-POST>ZZ\u2581<AIX-SPAN-MIDDLE>AA",
+    ("codellama", "psm"): "<PRE> AA <SUF>ZZ <MID>",
+    ("codellama", "spm"): "<PRE> <SUF>ZZ <MID> AA",
     ("deepseek", "psm"): "<\uff5cfim\u2581begin\uff5c>AA<\uff5cfim\u2581hole\uff5c>ZZ<\uff5cfim\u2581end\uff5c>",
     ("qwen", "psm"): "<|fim_prefix|>AA<|fim_suffix|>ZZ<|fim_middle|>",
     ("codegemma", "psm"): "<|fim_prefix|>AA<|fim_suffix|>ZZ<|fim_middle|>",
@@ -42,6 +46,18 @@ def test_a_prompt_and_its_middle_are_the_training_example(name, order):
         assert transform("  k = 1\r\n", key) == preset.prompt(prefix, suffix, order) + middle + ENDINGS.get(name, "")
 
 
+def test_aixcoder_is_prompted_in_spm_and_stops_on_its_literal_tokens():
+    preset = fim.PRESETS["aixcoder"]
+    assert preset.prompt("AA", "ZZ") == PROMPTS["aixcoder", "spm"]
+    assert preset.stop_strings == preset.stop_tokens
+    assert " <EOT>" in fim.PRESETS["codellama"].stop_strings
+
+
+@pytest.mark.parametrize("name", ["granite3", "granite4"])
+def test_later_granites_end_with_their_own_token(name):
+    assert fim.PRESETS[name].stop_tokens[0] == "<|end_of_text|>"
+
+
 def test_names_take_either_dash_in_any_case():
     assert fim.Transform("Seed_Coder").preset is fim.PRESETS["seed-coder"]
 
@@ -61,6 +77,7 @@ def test_a_preset_in_toml_equals_one_in_python(tmp_path):
         ('prefx = "<p>"', "Did you mean 'prefix'"),
         ('prefix = "<p>"\nsuffix = "<s>"', "needs a middle sentinel"),
         ('prefix = "<p>"\nsuffix = "<p>"\nmiddle = "<m>"', "two roles"),
+        ('prefix = "<p>"\nsuffix = "<s>"\nmiddle = "<m>"\nspm = ""\ndefault-order = "spm"', "no SPM layout"),
         ("prefix = 3", "give the token's spelling"),
         ("prefix = ", "not valid TOML"),
     ],

@@ -12,6 +12,7 @@ FILES = {"b.py": "bbb\n", "a.py": "aaa\n"}
         ("starcoder2", 0, "<file_sep>aaa\n<file_sep>bbb\n"),
         ("qwen", 1, "<|repo_name|>r\n<|file_sep|>a.py\naaa\n<|file_sep|>b.py\nbbb\n"),
         ("mellum", 1, "<filename>a.py\naaa\n<filename>b.py\nbbb\n"),
+        ("codegemma", 1, "a.py\naaa\n<|file_separator|>b.py\nbbb\n"),
         ("olmo", 1, "aaa\n<|file_sep|>bbb\n"),
     ],
 )

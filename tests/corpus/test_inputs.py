@@ -196,7 +196,7 @@ def test_a_document_that_the_tokenizer_would_alter_is_a_bad_record(tmp_path):
 
     normalising = trained_tokenizer()
     normalising.add_special_tokens(["<|endoftext|>"])
-    normalising.normalizer = tokenizers.normalizers.NFC()
+    normalising.normalizer = tokenizers.normalizers.Replace("\u0301", "")
     normalising.save(str(tmp_path / "nfc.json"))
     corpus = write_corpus(tmp_path / "c.jsonl", ["café", "cafe\u0301", "tea"])
     options = "--level", "context", "--tokenizer", tmp_path / "nfc.json", "--add-sentinels"

@@ -46,7 +46,9 @@ def test_every_separator_survives_and_the_output_verifies(scattered, out, preset
     assert manifest(out)["stats"]["spans"]["syntax"] > 50
     if ids:
         separator = manifest(out)["special_ids"]["file"]
-        assert sum(row.count(separator) for row in column(out, "input_ids")) == 94 - 25 * (preset == "olmo")
+        assert sum(row.count(separator) for row in column(out, "input_ids")) == 94 - 25 * (
+            preset in ("olmo", "codegemma")
+        )
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ def folder_content(folder):
             shards[path.name] = path.read_bytes().hex()
     lists = {}
     for path in folder.glob("*.jsonl"):
-        lists[path.name] = [record | {"file": Path(record["file"]).name} for record in read_lines(path)]
+        lists[path.name] = [_without_paths(record) for record in read_lines(path)]
     return {
         "shards": shards,
         "lists": lists,
@@ -37,6 +37,12 @@ def folder_content(folder):
         "special_ids": manifest["special_ids"],
         "stats": {name: manifest["stats"][name] for name in STATS},
     }
+
+
+def _without_paths(entry):
+    path = Path(entry["file"])
+    names_the_tokenizer = "would alter" in entry.get("reason", "")
+    return entry | {"file": path.name} | ({"reason": "altered"} if names_the_tokenizer else {})
 
 
 # The statistics of format version 1. Later releases may add more.

@@ -118,7 +118,7 @@ def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
         "fim/_outputs/formats/hexadecimal.py",
         """
         import contextlib
-        from fim._outputs.formats.base import OutputFormat
+        from fim._outputs.formats.base import OutputFormat, StoredRow
 
         class Hexadecimal(OutputFormat):
             suffixes = (".hex",)
@@ -128,7 +128,7 @@ def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
                 yield lambda rows: files[0].writelines(row.content.encode().hex().encode() + b"\\n" for row in rows)
 
             def read(self, path, column):
-                return (bytes.fromhex(line).decode() for line in path.read_text().split())
+                return (StoredRow(bytes.fromhex(line).decode(), {}) for line in path.read_text().split())
         """,
     )
     for package, module, after, line in [

@@ -27,18 +27,39 @@ RUNS = {
     "texts": "--keep-columns path --on-error skip --decontaminate humaneval",
     "rows": "--level context --overflow carry --tokenizer bytes --context-length 80 --to megatron --on-error skip",
     "repositories": "--preset qwen --repo-field repo --to jsonl --on-error skip",
+    # Corrections have changed what a new run gives for each of these.
+    "separators": "--preset codegemma --repo-field repo --span syntax --to jsonl --on-error skip",
+    "headers": "--preset starcoder --rate 0.9 --to jsonl --on-error skip",
+    "spaces": "--preset codellama --to jsonl --on-error skip",
+    "accents": "--tokenizer FOLDER/normalising.json --add-sentinels --to megatron --on-error skip",
 }
+ODD = [
+    {"text": "<reponame>a/b<filename>c.py\nx = 1\n", "path": "c.py", "repo": "a/b", "stars": 0},
+    {"text": "cafe\u0301 = 1\n", "path": "d.py", "repo": "a/b", "stars": 0},
+]
 GENERATE = "generate --benchmark single_line --backend openai --model m --preset qwen --concurrency 1"
 
 
 def write_corpus(folder):
     path = folder / "corpus.jsonl"
-    path.write_bytes(b"broken\n".join((INPUTS / "corpus.jsonl").read_bytes().splitlines(keepends=True)))
+    lines = (INPUTS / "corpus.jsonl").read_text().splitlines()
+    odd = "".join(json.dumps(record) + "\n" for record in ODD)
+    path.write_text("".join(f"{line}\nbroken\n{odd if number % 3 == 0 else ''}" for number, line in enumerate(lines)))
+    tokenizer = json.loads((INPUTS / "byte_level.json").read_bytes()) | {"normalizer": {"type": "NFC"}}
+    (folder / "normalising.json").write_text(json.dumps(tokenizer))
     os.utime(path, (MODIFIED, MODIFIED))
 
 
 def transform(folder, name, *more):
-    flags = [*RUNS[name].split(), "--shard-size", "4K", "--workers", 1, "--json", *more]
+    flags = [
+        *(word.replace("FOLDER", str(folder)) for word in RUNS[name].split()),
+        "--shard-size",
+        "4K",
+        "--workers",
+        1,
+        "--json",
+        *more,
+    ]
     return fim_cli("transform", folder / "corpus.jsonl", "-o", folder / name, *flags).json
 
 
@@ -53,9 +74,12 @@ def loaders():
 
     encoder = fim.Encoder(fim.Transform("qwen", rate=0.7), "bytes")
     documents = [*repositories(), *DOCUMENTS]
+    corrected = fim.Encoder(fim.Transform("codegemma", rate=0.7, span="syntax"), "bytes")
     return {
         "packer": fim.Packer(documents, encoder, 64, overflow="carry", key=5),
         "dataset": PackedDataset(documents, encoder, 64, overflow="carry"),
+        "corrected packer": fim.Packer(documents, corrected, 64, overflow="carry"),
+        "corrected dataset": PackedDataset(documents, corrected, 64, overflow="carry"),
     }
 
 
@@ -86,6 +110,7 @@ def begin(folder):
     for name in RUNS:
         assert not transform(folder, name, "--part", "0/2")["complete"]
     (folder / "corpus.jsonl").unlink()
+    (folder / "normalising.json").unlink()
 
     states = {}
     for name, loader in loaders().items():
@@ -117,7 +142,7 @@ def finish(scratch):
     states = json.loads((folder / "states.json").read_text())
     for name, loader in loaders().items():
         loader.load_state_dict(states[name])
-        results[f"state of a {name}"] = [(row["input_ids"] if name == "dataset" else row).tolist() for row in loader]
+        results[f"state of a {name}"] = [(row["input_ids"] if "dataset" in name else row).tolist() for row in loader]
 
     new = generate(folder, 6)["new"]
     samples = [[sample["task_id"], sample["completion"]] for sample in read_lines(folder / "samples.jsonl")]

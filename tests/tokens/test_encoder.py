@@ -164,10 +164,9 @@ def test_missing_sentinels_name_the_look_alike_and_the_presets_that_fit():
 def test_a_tokenizer_that_alters_text_is_reported():
     with pytest.raises(fim.FimError, match="cannot round-trip"):
         fim.Encoder(fim.Transform(), byte_level(normalizer=tokenizers.normalizers.Lowercase()), add_sentinels=True)
-    nfc = fim.Encoder(fim.Transform(rate=0), byte_level(normalizer=tokenizers.normalizers.NFC()), add_sentinels=True)
-    assert len(nfc.document("é")) == 3
-    with pytest.raises(fim.FimError, match=r"would alter.*e\\u0301"):
-        nfc.document("cafe\u0301")
+    dropping = byte_level(normalizer=tokenizers.normalizers.Replace("é", "e"))
+    with pytest.raises(fim.FimError, match=r"would alter.*caf\\xe9"):
+        fim.Encoder(fim.Transform(rate=0), dropping, add_sentinels=True).document("café")
 
 
 def test_truncation_and_padding_in_a_tokenizer_file_are_ignored(tmp_path):

@@ -4,11 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
+import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
+from fim._base.records import Record
 from fim._packing.makers import Content, OutputRow
+from fim._vocab.ids import Ids
 
 WriteBatch = Callable[[list[OutputRow]], None]
 
@@ -21,19 +25,37 @@ class Columns(NamedTuple):
     vocab_size: int  # 0 for text
 
 
+class StoredRow(NamedTuple):
+    content: Content
+    kept: Record  # every other column
+
+
 class OutputFormat(ABC):
     suffixes: tuple[str, ...]  # of a shard's file, and of its index if it has one
     ids_only = False  # True where it holds no text and no kept columns
     has_column_types = False  # True where every value of a kept column must have the column's type
     loads_in_datasets = True
+    trainer_cuts: str | None = None  # how the trainer that reads it cuts rows anew, for a warning
 
     @abstractmethod
     def writing(self, files: Sequence[IO[bytes]], columns: Columns) -> AbstractContextManager[WriteBatch]:
         """`files` has one for each suffix. They are complete once the context is left without an error."""
 
     @abstractmethod
-    def read(self, path: Path, column: str) -> Iterator[Content]:
-        """The content of each row. For a damaged file it raises whatever its library does."""
+    def read(self, path: Path, column: str) -> Iterator[StoredRow]:
+        """`column` is the content's. For a damaged file it raises whatever its library does."""
 
     def can_hold(self, column_type: pa.DataType) -> bool:
         return True
+
+    def as_stored(self, value: object) -> object:
+        """What `read` gives for a kept value."""
+        return value
+
+
+def checked_ids(values: npt.NDArray[Any]) -> Ids:
+    """A stored row as ids. Converting must not round or wrap a wrong value into a right one."""
+    ids = values.astype(np.intc)
+    if values.ndim != 1 or (values.size and values.dtype.kind not in "iu") or (ids != values).any():
+        raise ValueError("a row is no list of ids")
+    return ids.data

@@ -9,8 +9,8 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from fim._outputs.formats.base import Columns, OutputFormat, WriteBatch
-from fim._packing.makers import Content, OutputRow
+from fim._outputs.formats.base import Columns, OutputFormat, StoredRow, WriteBatch, checked_ids
+from fim._packing.makers import OutputRow
 
 
 class JsonLines(OutputFormat):
@@ -28,11 +28,15 @@ class JsonLines(OutputFormat):
 
         yield write
 
-    def read(self, path: Path, column: str) -> Iterator[Content]:
+    def read(self, path: Path, column: str) -> Iterator[StoredRow]:
         with path.open("rb") as file:  # not the reader of inputs, since a row of ids may pass its size limit
             for line in file:
-                content = json.loads(line)[column]
-                yield content if column == "text" else np.array(content, np.intc).data
+                record = dict(json.loads(line))
+                content = record.pop(column)
+                yield StoredRow(content if column == "text" else checked_ids(np.array(content)), record)
+
+    def as_stored(self, value: object) -> object:
+        return json.loads(json.dumps(value, default=str))
 
     def can_hold(self, column_type: pa.DataType) -> bool:
         return "binary" not in str(column_type)

@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 import numpy.typing as npt
 
-from fim._outputs.formats.base import Columns, OutputFormat, WriteBatch
-from fim._packing.makers import Content, OutputRow
+from fim._outputs.formats.base import Columns, OutputFormat, StoredRow, WriteBatch
+from fim._packing.makers import OutputRow
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, type code, sequences, documents + 1
 _MAGIC = b"MMIDIDX\0\0"
@@ -24,6 +24,7 @@ class Megatron(OutputFormat):
     suffixes = (".bin", ".idx")
     ids_only = True
     loads_in_datasets = False
+    trainer_cuts = "Megatron joins documents and cuts a sample every --seq-length tokens"
 
     @contextlib.contextmanager
     def writing(self, files: Sequence[IO[bytes]], columns: Columns) -> Iterator[WriteBatch]:
@@ -39,7 +40,7 @@ class Megatron(OutputFormat):
         yield write
         index_file.write(_index(type_code, np.asarray(lengths)))
 
-    def read(self, path: Path, column: str) -> Iterator[Content]:
+    def read(self, path: Path, column: str) -> Iterator[StoredRow]:
         index = path.with_suffix(".idx").read_bytes()
         try:
             _, _, type_code, count, _ = _HEADER.unpack_from(index)
@@ -51,7 +52,8 @@ class Megatron(OutputFormat):
             raise ValueError("its index does not describe it")
         with path.open("rb") as file:
             for length in lengths.tolist():
-                yield np.frombuffer(file.read(length * id_type.itemsize), id_type).astype(np.intc).data
+                ids = np.frombuffer(file.read(length * id_type.itemsize), id_type)
+                yield StoredRow(ids.astype(np.intc).data, {})
 
 
 def _index(type_code: int, lengths: npt.NDArray[np.integer]) -> bytes:

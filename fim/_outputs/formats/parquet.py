@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fim._base.tables import open_parquet
-from fim._outputs.formats.base import Columns, OutputFormat, WriteBatch
-from fim._packing.makers import Content, OutputRow
+from fim._outputs.formats.base import Columns, OutputFormat, StoredRow, WriteBatch, checked_ids
+from fim._packing.makers import OutputRow
+from fim._vocab.ids import Ids
 
 _IDS = pa.list_(pa.field("item", pa.int32(), nullable=False))
 _READ_BATCH = 64
@@ -43,14 +44,22 @@ class Parquet(OutputFormat):
             writer.is_open = False  # or it would try to write again when collected
             raise
 
-    def read(self, path: Path, column: str) -> Iterator[Content]:
+    def read(self, path: Path, column: str) -> Iterator[StoredRow]:
         with open_parquet(str(path)) as file:
-            for batch in file.iter_batches(_READ_BATCH, columns=[column], use_threads=False):
-                for row in batch.column(column):
-                    yield row.as_py() if column == "text" else np.from_dlpack(row.values).astype(np.intc).data
+            for batch in file.iter_batches(_READ_BATCH, use_threads=False):
+                others = batch.drop_columns([column])
+                for index, cell in enumerate(batch.column(column)):
+                    content = cell.as_py() if column == "text" else _ids(cell)
+                    yield StoredRow(content, {name: others[name][index].as_py() for name in others.schema.names})
 
     def can_hold(self, column_type: pa.DataType) -> bool:
         return "struct<>" not in str(column_type)
+
+
+def _ids(cell: pa.ListScalar) -> Ids:
+    if not isinstance(cell, pa.ListScalar) or not cell.is_valid:
+        raise ValueError("a row is no list of ids")
+    return checked_ids(np.from_dlpack(cell.values))
 
 
 def _id_lists(rows: list[Any]) -> pa.Array:

@@ -1,0 +1,27 @@
+"""Counting documents that are not the plain code that the transform takes them for."""
+
+from collections import Counter
+
+from ahocorasick_rs import AhoCorasick
+
+from fim._base.text import bare
+from fim._core.documents import Document, Group
+from fim._core.families import OTHER_SENTINELS, PRESETS
+from fim._core.formatter import Formatter
+
+_FAMILIES = [
+    *({bare(token) for token in Formatter(preset).sentinels.values()} for preset in PRESETS.values()),
+    *map(set, OTHER_SENTINELS),
+]
+_ANY_SENTINEL = AhoCorasick(sorted(set().union(*_FAMILIES)))
+_STARCODER = Formatter(PRESETS["starcoder"])
+
+
+def count_oddities(stats: Counter[str], document: Document | Group) -> None:
+    texts = [file.text for file in document.repository.files] if isinstance(document, Group) else [document.text]
+    for text in texts:
+        sentinels = set(_ANY_SENTINEL.find_matches_as_strings(text))
+        if sentinels and any(family <= sentinels for family in _FAMILIES):
+            stats["fim_documents"] += 1
+        if _STARCODER.header_size(text):
+            stats["header_documents"] += 1
