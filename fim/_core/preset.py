@@ -140,6 +140,10 @@ class Preset:
         """The definition as plain JSON values. `Preset(**values)` gives the preset back."""
         return identity_of(self, _VERSION_1)
 
+    def earlier_definitions(self) -> list[dict[str, Any]]:
+        """The `to_dict()` of each form that a built-in preset had in an earlier release."""
+        return []
+
 
 def preset_from(table: dict[str, Any], where: str) -> Preset:
     """A preset from a TOML or JSON table."""
