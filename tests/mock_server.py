@@ -11,13 +11,22 @@ from infilling_eval import load_benchmark
 LAYOUTS = {
     "qwen": "<|fim_prefix|>{0}<|fim_suffix|>{1}<|fim_middle|>",
     "starcoder spm": "<fim_prefix><fim_suffix>{1}<fim_middle>{0}",
-    "codellama": " <PRE> {0} <SUF>{1} <MID>",
+    "codellama": "<PRE> {0} <SUF>{1} <MID>",
+    "starcoder": "<fim_prefix>{0}<fim_suffix>{1}<fim_middle>",
 }
+
+
+def cut_at_stop(text, stops):
+    return text[: min((text.index(stop) for stop in stops if stop in text), default=None)]
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
+
+    def do_GET(self):
+        page = self.server.pages.get(self.path)
+        self.send(*((404, "no such path", {}) if page is None else (200, page, {})))
 
     def do_POST(self):
         server = self.server
@@ -28,7 +37,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         trouble = server.trouble(number, body)
         if trouble == "hang up":
             return
-        status, answer, headers = trouble or self.answer(body)
+        self.send(*(trouble or self.answer(body)))
+
+    def send(self, status, answer, headers):
         data = answer.encode() if isinstance(answer, str) else json.dumps(answer).encode()
         self.send_response(status)
         for name, value in {"Content-Length": len(data), **headers}.items():
@@ -41,16 +52,20 @@ class Handler(http.server.BaseHTTPRequestHandler):
         server, is_ollama = self.server, self.path == "/api/generate"
         if self.path == "/v1/completions" and "suffix" in body and not server.takes_suffix:
             return 400, {"error": {"message": "suffix is not currently supported"}}, {}
-        if self.path == "/v1/completions" and len(body["stop"]) > 4:
+        if self.path == "/v1/completions" and len(body.get("stop", ())) > 4:
             return 400, {"error": {"message": "too many stop strings"}}, {}
         native = "suffix" in body and not body.get("raw") and (body["suffix"] or not is_ollama)
         key = (body["prompt"], body["suffix"].rstrip("\n")) if native else str(body["prompt"])
+        if not native and key.startswith(" <PRE>"):
+            key = key.removeprefix(" ")
         known = key in server.middles and (native or not is_ollama or body["raw"])
         text, reason = (
             (server.middles[key] + server.run_on, "length" if server.run_on else "stop")
             if known
             else ("<fim_middle>??", "length")
         )
+        if server.says:
+            text, reason = cut_at_stop(server.says(body), body.get("options", body).get("stop", ())), "stop"
         shapes = {
             "/v1/completions": {"choices": [{"text": text, "finish_reason": reason}]},
             "/beta/completions": {"choices": [{"text": text, "finish_reason": reason}]},
@@ -68,12 +83,22 @@ class Server(http.server.ThreadingHTTPServer):
 
 
 @contextlib.contextmanager
-def serving(benchmark="single_line", layout="qwen", run_on="", takes_suffix=False, trouble=lambda number, body: None):
+def serving(
+    benchmark="single_line",
+    layout="qwen",
+    run_on="",
+    takes_suffix=False,
+    trouble=lambda number, body: None,
+    says=None,
+    pages=None,
+):
+    """`says(body)` is a model's text in place of the middles, which stop strings cut. `pages` are JSON by path."""
     with Server(("127.0.0.1", 0), Handler) as server:
         problems = load_benchmark(benchmark)
         server.middles = {LAYOUTS[layout].format(p.prompt, p.suffix): p.canonical_solution for p in problems}
         server.middles |= {(p.prompt, p.suffix.rstrip("\n")): p.canonical_solution for p in problems}
         server.run_on, server.takes_suffix, server.trouble = run_on, takes_suffix, trouble
+        server.says, server.pages = says, pages or {}
         server.requests, server.lock, server.url = [], threading.Lock(), f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

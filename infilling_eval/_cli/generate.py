@@ -30,7 +30,7 @@ def generate(
         str | None, flag(_MODEL, "URL", "The server. For openai, the default is OPENAI_BASE_URL.")
     ] = None,
     preset: Annotated[str | None, flag(_PROMPT, "NAME|FILE.toml", "The model's FIM format. See `fim presets`.")] = None,
-    order: Annotated[str | None, flag(_PROMPT, "psm|spm", "Default: psm, where the preset has it.")] = None,
+    order: Annotated[str | None, flag(_PROMPT, "psm|spm", "Default: the preset's own.")] = None,
     samples_per_task: Annotated[int, flag(_SAMPLING, "N", "How many completions each task gets.")] = 1,
     temperature: Annotated[float, flag(_SAMPLING, "T", "0 is greedy.")] = 0.0,
     top_p: Annotated[float, flag(_SAMPLING, "P", "Nucleus sampling.")] = 1.0,

@@ -3,10 +3,15 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from infilling_eval._generate.prompter import Prompter, Reply
-from infilling_eval._generate.recipe import Job
+import httpx
+
+from infilling_eval._generate.prompter import Prompter
+from infilling_eval._generate.recipe import Job, Recipe
+from infilling_eval._generate.reply import Reply
 
 Body = dict[str, Any]
+Get = Callable[[str], Any]  # the JSON at a path beside the API's own, or None
+Post = Callable[[Body], httpx.Response]
 
 # These arrive with status 200, and are not completions.
 _UNFINISHED = ("error", "abort", "aborted", "content_filter", "insufficient_system_resource", "load", "unload")
@@ -25,6 +30,13 @@ class Answer(NamedTuple):
     finish_reason: Any
 
 
+class Description(NamedTuple):
+    """What a server says of itself before the first request."""
+
+    checkpoint: dict[str, str]
+    cautions: tuple[str, ...] = ()
+
+
 class Api(NamedTuple):
     root: str  # the path that a bare host gets
     path: str
@@ -34,6 +46,11 @@ class Api(NamedTuple):
     default_url: str | None = None
     url_variable: str | None = None  # an environment variable that stands in for --base-url
     is_hosted: bool = False  # at its default address, it needs a key
+    describe: Callable[[Get, Recipe], Description] = lambda get, recipe: Description({})
+    # Cautions that a successful response calls for. It raises FimError where the completion must not be kept.
+    examine: Callable[[httpx.Response, Recipe], tuple[str, ...]] = lambda response, recipe: ()
+    # The completion behind a response that holds no finished one, where the server has such a habit.
+    recover: Callable[[httpx.Response, Post, Body], Reply | None] = lambda response, post, body: None
 
 
 def prompt_fields(request: Request) -> Body:
@@ -60,6 +77,17 @@ def hosted_body(request: Request, most_stops: int) -> Body:
     prefix, suffix = request.prompter.pieces(request.job.problem)
     body = {"model": recipe.model, "prompt": prefix, "suffix": suffix, "max_tokens": recipe.max_tokens}
     return body | sampling_fields(request, most_stops)
+
+
+def stop_strings_in(body: Body) -> list[str]:
+    strings: list[str] = body.get("options", body).get("stop", [])
+    return strings
+
+
+def without_stop_strings(body: Body) -> Body:
+    if "options" in body:
+        return body | {"options": without_stop_strings(body["options"])}
+    return body | {"stop": []}
 
 
 def read_first_choice(response: Any) -> Answer:

@@ -1,10 +1,11 @@
 """What a generation run needs from a way of reaching a model."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from infilling_eval._generate.prompter import Prompter, Reply
+from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job, Recipe
+from infilling_eval._generate.reply import Reply
 
 
 class Transport(NamedTuple):
@@ -22,6 +23,7 @@ class Failure(NamedTuple):
 
     message: str
     is_refusal: bool = False  # the server works, and will not take this request
+    remedy: str = "mend the cause"
 
 
 class Model(Protocol):
@@ -31,6 +33,14 @@ class Model(Protocol):
 
     def complete(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Reply | Failure]]:
         """Each job with its outcome, in any order. It raises FimError where no job could succeed."""
+
+
+@runtime_checkable
+class Identified(Protocol):
+    """A model that can say more of itself than its name."""
+
+    def checkpoint(self) -> dict[str, str]:
+        """Facts that change when the model does, each under its name. It is empty where none can be had."""
 
 
 class Backend(NamedTuple):

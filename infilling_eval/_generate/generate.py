@@ -11,6 +11,7 @@ from fim._base.values import a_path, choose, share, truth, whole
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._generate.backend import Transport
+from infilling_eval._generate.earlier import preset_as_begun
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Recipe
 from infilling_eval._generate.registry import BACKENDS
@@ -55,7 +56,7 @@ def generate(
         base_url: The server. For openai, the default is the variable OPENAI_BASE_URL.
         preset: The model's FIM format: a name, a TOML file or a `fim.Preset`. The default is a hosted
             service's own, else openai.
-        order: "psm" or "spm". The default is PSM, where the preset has it.
+        order: "psm" or "spm". The default is the preset's own.
         samples_per_task: How many completions each task gets.
         temperature: 0 is greedy.
         top_p: Nucleus sampling.
@@ -74,7 +75,8 @@ def generate(
         The samples, which `evaluate` takes, with their summary.
 
     Raises:
-        FimError: A setting is wrong or differs from the file's, or samples are still missing after the retries.
+        FimError: A setting is wrong, it or the model differs from the file's, or samples are still missing after
+            the retries.
     """
     tasks = chosen_benchmark(benchmark, problems)
     if tasks is None:
@@ -90,7 +92,9 @@ def generate(
     }
     _refuse_idle_flags(backend_name, [flag for flag, value in flags.items() if value])
     _check_sampling(temperature, top_p)
-    model_format = fim.Transform(preset or chosen.own_preset or "openai").preset
+    samples_path = a_path("The output", output)
+    named_format = fim.Transform(preset or chosen.own_preset or "openai").preset
+    model_format = preset_as_begun(samples_path, named_format)
     recipe = Recipe(
         backend=backend_name,
         model=_name_or_path("--model", model),
@@ -115,11 +119,16 @@ def generate(
         limit = whole("--limit", limit, 1)
     if not preset and not recipe.send_suffix:
         _warn("There is no --preset, so prompts use openai's sentinels. Check that those are the model's.")
+    if model_format != named_format:
+        _warn(
+            f"{samples_path} was begun before preset {named_format.name} was corrected, and keeps the earlier "
+            "definition. For today's, choose another -o."
+        )
     if recipe.samples_per_task > 1 and recipe.temperature == 0:
         _warn("At --temperature 0, a task's samples will all be alike.")
 
     prompter = Prompter(recipe, chosen.tokenizer(recipe))
-    return fill(a_path("The output", output), tasks, prompter, chosen.connect(prompter, transport), limit)
+    return fill(samples_path, tasks, prompter, chosen.connect(prompter, transport), limit)
 
 
 def _refuse_idle_flags(backend_name: str, given: list[str]) -> None:
@@ -143,7 +152,7 @@ def _check_sampling(temperature: object, top_p: object) -> None:
 
 def _checked_order(preset: fim.Preset, order: str | None) -> str:
     if order is None:
-        return "psm" if preset.psm else "spm"
+        return preset.prompt_order
     order = choose("order", order, ("psm", "spm"))
     preset.prompt("", "", order)  # refuses an order that the preset lacks
     return order

@@ -1,18 +1,16 @@
 """From a problem to its prompt, and from a model's text to the middle. Backends only carry what this makes."""
 
-import re
+import contextlib
+import hashlib
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import fim
 from fim._base.errors import FimError, MissingTokens
-from fim._base.text import as_text, bare
+from infilling_eval._generate.ends import Ends
 from infilling_eval._generate.recipe import Recipe
+from infilling_eval._generate.reply import Reply
 from infilling_eval._records import Problem
-
-
-class Reply(NamedTuple):
-    text: str
-    finish_reason: str  # "stop", "length", or the server's own word
 
 
 class Pieces(NamedTuple):
@@ -25,11 +23,9 @@ class Prompter:
 
     def __init__(self, recipe: Recipe, tokenizer: Any = None) -> None:
         self.recipe = recipe
+        self.tokenizer = tokenizer
         self.encoder = None if tokenizer is None else _encoder(recipe.preset, tokenizer)
-        spellings = set()
-        for token in recipe.preset.stop_tokens:
-            spellings |= {token, as_text(token), bare(token)}
-        self._any_stop_token = re.compile("|".join(map(re.escape, sorted(spellings))))
+        self.ends = Ends(recipe.preset)
 
     def pieces(self, problem: Problem) -> Pieces:
         """What the model is shown. A server that builds the prompt itself is sent these."""
@@ -47,14 +43,28 @@ class Prompter:
 
     def stops(self, limit: int | None = None) -> list[str]:
         """The texts that end a middle. The likeliest come first, for servers that take only a few."""
-        return [as_text(token) for token in self.recipe.preset.stop_tokens[:limit]]
+        return list(self.recipe.preset.stop_strings[:limit])
 
-    def middle(self, reply: Reply) -> Reply:
-        """The text up to the first of the preset's tokens. The space in ▁<EOT> belongs to the token."""
-        stop = self._any_stop_token.search(reply.text)
-        if stop:
-            return Reply(reply.text[: stop.start()], "stop")
-        return reply
+    def without_echo(self, problem: Problem, text: str) -> str:
+        """A server's text less the prompt. Only the whole prompt, with its sentinels, is surely not the model's."""
+        prompt = self.text(problem).lstrip(" ")
+        opening = text.lstrip(" ").removeprefix(self.recipe.preset.bos or "").lstrip(" ")
+        if opening.startswith(prompt):
+            return opening.removeprefix(prompt)
+        return text
+
+    def middle(self, problem: Problem, reply: Reply) -> Reply:
+        return self.ends.cut(problem, reply)
+
+    def tokenizer_digest(self, problems: Iterable[Problem]) -> str:
+        """A hash of what the tokenizer does in a run, whatever its name and however its files are written."""
+        assert self.encoder, "a digest needs a tokenizer"
+        digest = hashlib.sha256(self.encoder.decode(range(self.encoder.vocab_size)).encode())
+        digest.update(str(self.encoder.stop_ids).encode())
+        for problem in problems:
+            with contextlib.suppress(FimError):  # it is raised again if the run comes to that task
+                digest.update(str(self.ids(problem)).encode())
+        return digest.hexdigest()
 
 
 def _encoder(preset: fim.Preset, tokenizer: Any) -> "fim.Encoder":

@@ -9,16 +9,13 @@ from fim._base.errors import FimError
 from fim._base.jsonl import read_records
 from fim._base.progress import start_stage
 from infilling_eval._benchmarks.benchmark import Benchmark
-from infilling_eval._generate.backend import Failure, Model
+from infilling_eval._generate.backend import Failure, Identified, Model
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job, Recipe
 from infilling_eval._generate.store import Store, sole_writer
+from infilling_eval._generate.symptoms import Symptoms
 
 _FAILING_TASKS = 8  # in a row, at which the run gives up
-
-# Shares of the samples, above which there is a warning.
-_MANY_AT_TOKEN_LIMIT = 0.2
-_MANY_WITH_SENTINELS = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,27 +56,35 @@ def fill(output: Path, benchmark: Benchmark, prompter: Prompter, model: Model, l
     recipe = prompter.recipe
     identity = {"benchmark": benchmark.name, "benchmark_sha256": benchmark.sha256(), **recipe.identity()}
     with sole_writer(output):
-        store = Store(output, identity, model.address)
+        store = Store(output, recipe, identity, _checkpoint(benchmark, prompter, model), model.address)
         jobs = [job for job in _all_jobs(benchmark, recipe, limit) if not store.has(job)]
         last_failure = _complete(jobs, prompter, model, store)
-    missing = [job for job in jobs if not store.has(job)]
-    if missing:
-        suffix_was_refused = recipe.send_suffix and "suffix" in last_failure.lower()
-        advice = "leave out --send-suffix" if suffix_was_refused else "mend the cause"
-        raise FimError(
-            f"{len(missing)} of {len(jobs)} samples are still missing; no failed request was written. "
-            f"The last failure was {last_failure}. To fetch the rest, {advice} and run the command again."
-        )
+        if last_failure and (missing := sum(not store.has(job) for job in jobs)):
+            raise FimError(
+                f"{missing} of {len(jobs)} samples are still missing; no failed request was written. The last failure "
+                f"was {last_failure.message}. To fetch the rest, {last_failure.remedy} and run the command again."
+            )
+        symptoms = Symptoms(recipe)
+        for _line, sample in read_records(output):
+            if sample["task_id"] in benchmark.problems:
+                symptoms.count(benchmark.problems[sample["task_id"]], sample)
     return Generation(
         samples=store.sample_count,
         new=len(jobs),
         partial=store.task_count < len(benchmark.problems),
-        at_token_limit=store.at_token_limit,
-        with_sentinel_text=store.with_sentinel_text,
+        at_token_limit=symptoms.at_token_limit,
+        with_sentinel_text=symptoms.markers.total(),
         output=output,
         settings=store.settings_path,
-        warnings=tuple(_warnings(store, recipe)),
+        warnings=(*store.settings.warnings(), *symptoms.warnings()),
     )
+
+
+def _checkpoint(benchmark: Benchmark, prompter: Prompter, model: Model) -> dict[str, str]:
+    checkpoint = model.checkpoint() if isinstance(model, Identified) else {}
+    if prompter.encoder:
+        checkpoint["tokenizer's hash"] = prompter.tokenizer_digest(benchmark.problems.values())
+    return checkpoint
 
 
 def _all_jobs(benchmark: Benchmark, recipe: Recipe, limit: int | None) -> Iterator[Job]:
@@ -88,18 +93,18 @@ def _all_jobs(benchmark: Benchmark, recipe: Recipe, limit: int | None) -> Iterat
             yield Job(problem, sample)
 
 
-def _complete(jobs: list[Job], prompter: Prompter, model: Model, store: Store) -> str:
-    """Stores each job that succeeds. Returns the last failure, in words."""
+def _complete(jobs: list[Job], prompter: Prompter, model: Model, store: Store) -> Failure | None:
+    """Stores each job that succeeds. Returns the last failure, with its task named."""
     advance = start_stage("samples", len(jobs))
-    last_failure = ""
+    last_failure = None
     failing_tasks: set[str] = set()  # since the last success
     for job, outcome in model.complete(jobs):
         advance()
         if not isinstance(outcome, Failure):
-            store.add(job, prompter.middle(outcome))
+            store.add(job, prompter.middle(job.problem, outcome))
             failing_tasks.clear()
             continue
-        last_failure = f"{job.problem.task_id}: {outcome.message}"
+        last_failure = outcome._replace(message=f"{job.problem.task_id}: {outcome.message}")
         # Once the settings have worked, a refusal is about its own task, and must not hold up the rest.
         if outcome.is_refusal and store.sample_count > 0:
             continue
@@ -107,20 +112,3 @@ def _complete(jobs: list[Job], prompter: Prompter, model: Model, store: Store) -
         if len(failing_tasks) == _FAILING_TASKS:
             break
     return last_failure
-
-
-def _warnings(store: Store, recipe: Recipe) -> Iterator[str]:
-    total = store.sample_count
-    wrong_preset = f"That usually means that the preset, {recipe.preset.name}, is not this model's."
-    if len(store.servers) > 1:
-        yield f"The samples come from {' and '.join(store.servers)}. Check that each served the same model."
-    if store.at_token_limit > total * _MANY_AT_TOKEN_LIMIT:
-        yield (
-            f"{store.at_token_limit} of {total} samples hit the token limit. {wrong_preset} "
-            "If it is, raise --max-tokens."
-        )
-    if store.with_sentinel_text > total * _MANY_WITH_SENTINELS:
-        yield (
-            f"{store.with_sentinel_text} of {total} samples contain another family's sentinel text. {wrong_preset} "
-            "See `fim presets`."
-        )

@@ -5,35 +5,54 @@ import email.utils
 import json
 import os
 import random
+import re
 import time
 import urllib.parse
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import httpx
 
 from fim._base.errors import FimError
 from fim._base.threads import in_threads
-from infilling_eval._generate.api import Api, Body, Request, read_reply
+from infilling_eval._generate.api import (
+    Api,
+    Body,
+    Description,
+    Request,
+    read_reply,
+    stop_strings_in,
+    without_stop_strings,
+)
 from infilling_eval._generate.backend import Failure, Transport
-from infilling_eval._generate.prompter import Prompter, Reply
+from infilling_eval._generate.concessions import Concessions, Inconclusive
+from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job
+from infilling_eval._generate.reply import Reply
 
 # In seconds.
 FIRST_WAIT = 0.5
 _LONGEST_BACKOFF = 30
 _LONGEST_RETRY_AFTER = 900
 _TIMEOUT = httpx.Timeout(600, connect=10)
+_DESCRIPTION_TIMEOUT = 10
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _BAD_KEY = (401, 402, 403)
 _BAD_ADDRESS = (404, 405)
 _TRY_LATER = (408, 409, 425, 429)
+_NOT_READY = (429, 502, 503)
+_MAY_REFUSE_A_FIELD = (400, 422, 500)
+
+_OTHER_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)  # from reading unexpected JSON
+_FLAGS = {"temperature": "--temperature", "top_p": "--top-p", "max_tokens": "--max-tokens"}
 
 
 class _Attempt(NamedTuple):
     outcome: Reply | Failure
     may_retry: bool
+    status: int | None = None
 
 
 class Server:
@@ -48,28 +67,114 @@ class Server:
         self._key = _read_key(self._key_variable, is_required=needs_key)
         self._not_before = 0.0  # a server's Retry-After holds for every thread
         self._has_answered = False
+        self._concessions = Concessions()
+        self._cautions: tuple[str, ...] = ()
+
+    def checkpoint(self) -> dict[str, str]:
+        with self._client() as client:
+            try:
+                description = self._api.describe(partial(self._get, client), self._prompter.recipe)
+            except _OTHER_SHAPE:
+                description = Description({})
+        self._cautions = description.cautions
+        return {name: self._scrubbed(value) for name, value in description.checkpoint.items()}
 
     def complete(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Reply | Failure]]:
-        concurrency = self._transport.concurrency
-        with httpx.Client(
+        with self._client() as client:
+            yield from in_threads(
+                lambda job, _thread: (job, self._complete(client, job)), jobs, self._transport.concurrency
+            )
+
+    def _client(self) -> httpx.Client:
+        return httpx.Client(
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=_TIMEOUT,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=concurrency),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=self._transport.concurrency),
             trust_env=self._url.host not in _THIS_MACHINE,  # no proxy for those
-        ) as client:
-            yield from in_threads(lambda job, _thread: (job, self._ask(client, job)), jobs, concurrency)
+        )
 
-    def _ask(self, client: httpx.Client, job: Job) -> Reply | Failure:
+    def _get(self, client: httpx.Client, path: str) -> Any:
+        """None where the server does not say. The request for a completion is the one to report a fault."""
+        url = self._url.copy_with(path=self._url.path.removesuffix(self._api.path) + path)
+        for _ in self._tries():
+            try:
+                response = client.get(url, timeout=_DESCRIPTION_TIMEOUT)
+                if response.status_code not in _NOT_READY:
+                    return response.json() if response.is_success else None
+            except (httpx.HTTPError, ValueError):
+                break
+        return None
+
+    def _complete(self, client: httpx.Client, job: Job) -> Reply | Failure:
         body = self._api.body(Request(self._prompter, job, self._url.host))
-        attempt = self._post(client, body)
-        backoff = FIRST_WAIT
-        for _ in range(self._transport.retries):
+        reply = self._ask(client, job, body)
+        if isinstance(reply, Failure):
+            return reply
+        return self._past_stop_strings(client, job, body, reply)
+
+    def _past_stop_strings(self, client: httpx.Client, job: Job, body: Body, reply: Reply) -> Reply:
+        """A stop string also matches text that only spells it. Where it may have, ask again with none."""
+        ends = self._prompter.ends
+        stop_strings = stop_strings_in(self._concessions.applied(body, self._prompter.text(job.problem)))
+        suspects = ends.suspects(job.problem, reply, stop_strings)
+        if not suspects:
+            return reply
+        whole = self._ask(client, job, without_stop_strings(body))
+        if isinstance(whole, Failure) or not whole.text.startswith(reply.text):
+            return reply._replace(doubtful_token=" or ".join(string.strip() for string in suspects))
+        if whole.text.removeprefix(reply.text).startswith(tuple(suspects)):
+            return whole
+        return reply
+
+    def _ask(self, client: httpx.Client, job: Job, body: Body) -> Reply | Failure:
+        for _ in self._tries():
+            attempt = self._attempt(client, job, body)
             if not attempt.may_retry:
                 break
+        reply = attempt.outcome
+        if isinstance(reply, Failure):
+            return reply
+        text = self._prompter.without_echo(job.problem, reply.text)
+        return reply._replace(text=text, refused=self._concessions.refused)
+
+    def _tries(self) -> Iterator[None]:
+        """Once, and again after a growing wait for each retry."""
+        yield
+        backoff = FIRST_WAIT
+        for _ in range(self._transport.retries):
             time.sleep(backoff * random.uniform(0.5, 1))
             backoff = min(backoff * 2, _LONGEST_BACKOFF)
+            yield
+
+    def _attempt(self, client: httpx.Client, job: Job, body: Body) -> _Attempt:
+        """One request, and a second if the first showed that the server refuses something that we added."""
+        concessions = self._concessions
+        text_prompt = self._prompter.text(job.problem)
+        sent = concessions.applied(body, text_prompt)
+        with concessions.in_flight():
+            attempt = self._post(client, sent)
+            if isinstance(attempt.outcome, Reply):
+                concessions.confirm()
+        if isinstance(attempt.outcome, Reply) or attempt.status not in _MAY_REFUSE_A_FIELD:
+            return attempt
+        takes = partial(self._takes, client)
+        if concessions.negotiate(body, text_prompt, sent, attempt.outcome.message, takes):
+            return self._post(client, concessions.applied(body, text_prompt))
+        return attempt
+
+    def _takes(self, client: httpx.Client, body: Body) -> bool:
+        """Whether the server accepts these fields. A 500 may be chance, so it counts only the second time."""
+        for _ in self._tries():
             attempt = self._post(client, body)
-        return attempt.outcome
+            if attempt.status == 500:
+                attempt = self._post(client, body)
+            if attempt.status in _MAY_REFUSE_A_FIELD:
+                return False
+            if attempt.status == 200:
+                return True
+            if not attempt.may_retry:
+                break
+        raise Inconclusive
 
     def _post(self, client: httpx.Client, body: Body) -> _Attempt:
         self._wait_until_allowed()
@@ -83,10 +188,10 @@ class Server:
                 ) from None
             return _Attempt(Failure(message), may_retry=True)
         self._has_answered = True
-        reply = self._reply_in(response)
+        reply = self._reply_in(response) or self._recovered(client, body, response)
         if reply:
-            return _Attempt(reply, may_retry=False)
-        return self._failed_attempt(response)
+            return _Attempt(reply._replace(cautions=self._cautions + reply.cautions), may_retry=False, status=200)
+        return self._failed_attempt(response)._replace(status=response.status_code)
 
     def _wait_until_allowed(self) -> None:
         while time.monotonic() < self._not_before:  # another thread may put it later meanwhile
@@ -96,8 +201,20 @@ class Server:
         if response.status_code != 200:
             return None
         try:
-            return read_reply(self._api, response.json())
-        except ValueError:
+            answer = response.json()
+        except (ValueError, RecursionError):
+            return None
+        reply = read_reply(self._api, answer)
+        if reply is None:
+            return None
+        name = answer.get("model")
+        served_as = self._scrubbed(name) if isinstance(name, str) else None
+        return reply._replace(served_as=served_as, cautions=self._api.examine(response, self._prompter.recipe))
+
+    def _recovered(self, client: httpx.Client, body: Body, response: httpx.Response) -> Reply | None:
+        try:
+            return self._api.recover(response, lambda again: client.post(self._url, json=again), body)
+        except (httpx.HTTPError, *_OTHER_SHAPE):
             return None
 
     def _failed_attempt(self, response: httpx.Response) -> _Attempt:
@@ -119,10 +236,24 @@ class Server:
         if status == 200:
             unfinished = Failure(f"status 200 without a finished completion: {text}", is_refusal=True)
             return _Attempt(unfinished, may_retry=True)
+        remedy = self._remedy(response)
         is_server_error = status >= 500 and status != 501  # 501 is "not implemented"
         if status in _TRY_LATER or is_server_error:
-            return _Attempt(Failure(message), may_retry=True)
-        return _Attempt(Failure(message, is_refusal=True), may_retry=False)
+            return _Attempt(Failure(message, remedy=remedy), may_retry=True)
+        return _Attempt(Failure(message, is_refusal=True, remedy=remedy), may_retry=False)
+
+    def _remedy(self, response: httpx.Response) -> str:
+        """For a refusal of what the user asked for, which is never left out."""
+        words = set(re.findall(r"\w+", response.text.lower()))
+        may_leave_out_suffix = self._prompter.recipe.send_suffix and not self._api.is_hosted
+        if may_leave_out_suffix and words & {"suffix", "insert"}:
+            return "give the model's --preset, leave out --send-suffix"
+        flags = [flag for field, flag in _FLAGS.items() if field in words]
+        if len(flags) == 1:  # an error that quotes the whole request names them all
+            return f"give a {flags[0]} that the server takes"
+        if may_leave_out_suffix and response.status_code in _MAY_REFUSE_A_FIELD:
+            return "mend the cause, or leave out --send-suffix in case the server takes no suffix,"
+        return "mend the cause"
 
     def _scrubbed(self, text: str) -> str:
         """One short line with no secret in it. Everything that a server says passes through here."""

@@ -2,37 +2,22 @@
 
 import contextlib
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-import fim
 from fim._base.errors import FimError, brief
-from fim._base.files import write_json
 from fim._base.jsonl import dump_record, read_records
-from fim._base.records import Record
-from fim._base.stored import StoredFormat, first_difference
-from fim._base.text import bare
+from fim._base.stored import first_difference
 from fim._base.values import fold
-from infilling_eval._generate.prompter import Reply
-from infilling_eval._generate.recipe import Job
+from infilling_eval._generate.earlier import earlier_release_caution
+from infilling_eval._generate.recipe import Job, Recipe
+from infilling_eval._generate.reply import Reply
+from infilling_eval._generate.settings import START_OVER, Settings, read_settings, settings_path, write_settings
 
-_SETTINGS_FORMAT = StoredFormat()
-_NOT_IDENTITY = ("format_version", "fim_version", "servers")  # stored with it, and free to change
-_SAMPLE_FIELDS = {"task_id", "completion", "finish_reason", "sample"}
-_START_OVER = "Choose another -o, or delete the samples to start over."
-
-
-def _any_familys_token() -> re.Pattern[str]:
-    tokens = [bare(token) for preset in fim.PRESETS.values() for token in preset.stop_tokens]
-    telling = [token for token in tokens if len(token) > 4]  # short ones such as <s> also turn up in ordinary code
-    return re.compile("|".join(map(re.escape, telling)))
-
-
-_SENTINEL = _any_familys_token()
+_SAMPLE_FIELDS = {"task_id": str, "completion": str, "finish_reason": str, "sample": int}
 
 
 @contextlib.contextmanager
@@ -52,19 +37,19 @@ def sole_writer(path: Path) -> Iterator[None]:
 
 
 class Store:
-    """Opens a new samples file, or one that was begun with the same identity."""
+    """Opens a new samples file, or one that was begun with the same identity and the same checkpoint."""
 
-    def __init__(self, path: Path, identity: dict[str, Any], address: str | None) -> None:
+    def __init__(
+        self, path: Path, recipe: Recipe, identity: dict[str, Any], checkpoint: dict[str, str], address: str | None
+    ) -> None:
         self.path = path
-        self.settings_path = path.with_name(path.name.removesuffix(".jsonl") + ".settings.json")
-        self.servers: list[str] = []  # that gave samples. One may move between runs, so a change only warns.
-        self.at_token_limit = 0
-        self.with_sentinel_text = 0
-        self._identity = json.loads(json.dumps(identity))  # as it will read once stored
+        self.settings_path = settings_path(path)
+        self.settings = Settings(identity=json.loads(json.dumps(identity)), checkpoint=checkpoint)
+        self._written: Settings | None = None
         self._address = address
         self._done: set[tuple[str, int]] = set()
         if path.exists() and path.stat().st_size > 0:
-            self._resume()
+            self._resume(recipe, checkpoint)
 
     @property
     def sample_count(self) -> int:
@@ -78,57 +63,67 @@ class Store:
         return (job.problem.task_id, job.sample) in self._done
 
     def add(self, job: Job, middle: Reply) -> None:
-        # The settings are on disk before any sample that they describe.
-        if self._address and self._address not in self.servers:
-            self.servers.append(self._address)
-            self._write_settings()
-        elif not self._done:
-            self._write_settings()
+        if middle.served_as:
+            name = "name in the server's answers"
+            self._require_same_model({name: self.settings.served_as or middle.served_as}, {name: middle.served_as})
+            self.settings = self.settings._replace(served_as=middle.served_as)
+        servers = [self._address] if self._address else []
+        self.settings = self.settings.including(servers=servers, refused=middle.refused, cautions=middle.cautions)
+        if self.settings != self._written:  # they are on disk before any sample that they describe
+            write_settings(self.settings_path, self.settings)
+            self._written = self.settings
         record = {
             "task_id": job.problem.task_id,
             "completion": middle.text,
             "finish_reason": middle.finish_reason,
             "sample": job.sample,
         }
+        if middle.doubtful_token:
+            record["doubtful_token"] = middle.doubtful_token
         with self.path.open("ab") as file:
             file.write(dump_record(record))
-        self._count(record)
+        self._done.add((job.problem.task_id, job.sample))
 
-    def _write_settings(self) -> None:
-        settings = self._identity | {"fim_version": fim.__version__, "servers": self.servers}
-        write_json(self.settings_path, _SETTINGS_FORMAT.stamp(settings))
-
-    def _count(self, record: Record) -> None:
-        self._done.add((record["task_id"], record["sample"]))
-        if record["finish_reason"] == "length":
-            self.at_token_limit += 1
-        if _SENTINEL.search(str(record["completion"])):
-            self.with_sentinel_text += 1
-
-    def _resume(self) -> None:
-        settings = self._read_settings()
-        saved_identity = {name: value for name, value in settings.items() if name not in _NOT_IDENTITY}
-        difference = first_difference(saved_identity, self._identity)
+    def _resume(self, recipe: Recipe, checkpoint: dict[str, str]) -> None:
+        saved = read_settings(self.settings_path)
+        if saved is None:
+            raise FimError(f"{self.path} exists, without readable settings in {self.settings_path}. {START_OVER}")
+        difference = first_difference(saved.identity, self.settings.identity)
         if difference:
             raise FimError(
                 f"{self.path} was made with {fold(difference.name)} {brief(difference.saved)}, "
-                f"and this run has {brief(difference.now)}. {_START_OVER}"
+                f"and this run has {brief(difference.now)}. {START_OVER}"
             )
-        self.servers = settings.get("servers", [])
+        self._require_same_model(saved.checkpoint or {}, checkpoint)
+        self._read_samples()
+        cautions = []
+        if saved.checkpoint is None:
+            cautions.append(earlier_release_caution(recipe, self.sample_count))
+        elif saved.checkpoint.keys() != checkpoint.keys():
+            unconfirmed = ", ".join(sorted(saved.checkpoint.keys() ^ checkpoint.keys()))
+            cautions.append(
+                f"It cannot be confirmed that the first {self.sample_count} samples came from this model, since its "
+                f"{unconfirmed} could be had in only one of the runs. If it has changed, choose another -o."
+            )
+        if self._done:
+            self.settings = saved._replace(checkpoint=(saved.checkpoint or {}) | checkpoint).including(
+                cautions=cautions
+            )
+
+    def _require_same_model(self, saved: dict[str, str], now: dict[str, str]) -> None:
+        for name in saved:
+            if name in now and saved[name] != now[name]:
+                raise FimError(
+                    f"The model has changed since {self.path} was made: its {name} was {brief(saved[name], 200)}, "
+                    f"and is now {brief(now[name], 200)}. {START_OVER}"
+                )
+
+    def _read_samples(self) -> None:
         _mend_last_line(self.path)
         for line, record in read_records(self.path):
-            if not _SAMPLE_FIELDS.issubset(record):
+            if not all(isinstance(record.get(name), kind) for name, kind in _SAMPLE_FIELDS.items()):
                 raise FimError(f"{self.path}, line {line}: this command did not write that sample. Choose another -o.")
-            self._count(record)
-
-    def _read_settings(self) -> dict[str, Any]:
-        try:
-            stored = dict(json.loads(self.settings_path.read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
-            stored = {}
-        if "format_version" not in stored:
-            raise FimError(f"{self.path} exists, without readable settings in {self.settings_path}. {_START_OVER}")
-        return _SETTINGS_FORMAT.upgrade(stored, self.settings_path)
+            self._done.add((record["task_id"], record["sample"]))
 
 
 def _mend_last_line(path: Path) -> None:
@@ -141,7 +136,7 @@ def _mend_last_line(path: Path) -> None:
             return
         try:
             json.loads(last_line)
-        except ValueError:
+        except (ValueError, RecursionError):
             file.truncate(file.tell() - len(last_line))
         else:
             file.write(b"\n")

@@ -2,8 +2,22 @@
 
 from functools import partial
 
-from infilling_eval._generate.api import Api, Body, Request, prompt_fields, read_first_choice, sampling_fields
+import httpx
+
+from fim._base.errors import FimError
+from infilling_eval._generate.api import (
+    Api,
+    Body,
+    Description,
+    Get,
+    Request,
+    prompt_fields,
+    read_first_choice,
+    sampling_fields,
+)
 from infilling_eval._generate.backend import Backend
+from infilling_eval._generate.hidden_ends import hidden_end_cautions
+from infilling_eval._generate.recipe import Recipe
 from infilling_eval._generate.server import Server
 
 
@@ -15,15 +29,67 @@ def _body(request: Request) -> Body:
         "max_tokens": recipe.max_tokens,
         **sampling_fields(request, most_stops=4),
         "seed": recipe.seed_for(request.job),
+        "presence_penalty": 0.0,
+        "frequency_penalty": 0.0,
     }
-    if request.host == "api.openai.com":  # it rejects fields that it does not know; the others ignore them
+    if request.host == "api.openai.com":  # it is known to refuse every other field
         return body
     if request.prompter.encoder:
         body["stop_token_ids"] = list(request.prompter.encoder.stop_ids)
     neutral_sampling = {"top_k": -1, "min_p": 0.0}
     vllm_and_sglang = {"repetition_penalty": 1.0, "skip_special_tokens": False, "spaces_between_special_tokens": False}
-    llama_cpp = {"repeat_penalty": 1.0, "cache_prompt": False, "preserved_tokens": list(recipe.preset.stop_tokens)}
+    llama_cpp = {
+        "repeat_penalty": 1.0,
+        "dry_multiplier": 0.0,
+        "xtc_probability": 0.0,
+        "typical_p": 1.0,
+        "cache_prompt": False,
+        "preserved_tokens": list(recipe.preset.stop_tokens),
+    }
     return body | neutral_sampling | vllm_and_sglang | llama_cpp
+
+
+def _describe(get: Get, recipe: Recipe) -> Description:
+    models = (get("/models") or {}).get("data") or []
+    if len(models) > 1:  # a server with one model may answer to any name
+        models = [model for model in models if model["id"] == recipe.model]
+    if not models:
+        return Description({})
+    model = models[0]
+    sizes = model.get("meta") or {}
+    facts = {
+        "name": model.get("id"),
+        "path": model.get("root"),
+        "digest": model.get("digest"),
+        "parameter count": sizes.get("n_params"),
+        "size": sizes.get("size"),
+        "vocabulary size": sizes.get("n_vocab"),
+    }
+    cautions: tuple[str, ...] = ()
+    if model.get("owned_by") == "me":  # how llama-cpp-python signs its list
+        cautions = hidden_end_cautions("llama-cpp-python's server", recipe.preset)
+        if recipe.send_suffix:
+            cautions = (
+                "llama-cpp-python's server may put a suffix between tokens that are not the model's sentinels. "
+                "Give the model's --preset, and leave out --send-suffix.",
+            )
+    if model.get("owned_by") == "sglang" and recipe.send_suffix:
+        cautions = ("SGLang ignores the suffix unless it has a completion template. If so, leave out --send-suffix.",)
+    return Description({name: str(value) for name, value in facts.items() if value}, cautions)
+
+
+def _examine(response: httpx.Response, recipe: Recipe) -> tuple[str, ...]:
+    if recipe.send_suffix and response.headers.get("Server", "").startswith("llama.cpp"):
+        raise FimError(
+            "The server is llama.cpp's, which ignores a suffix, so the model would see the prefix alone. "
+            "Give the model's --preset, and leave out --send-suffix."
+        )
+    if not recipe.send_suffix and response.json().get("system_fingerprint") == "fp_ollama":
+        return (
+            "The server is Ollama, whose /v1/completions wraps the prompt in the model's chat template. "
+            "Use --backend ollama, with another -o.",
+        )
+    return ()
 
 
 _API = Api(
@@ -33,6 +99,8 @@ _API = Api(
     key_variable="OPENAI_API_KEY",
     body=_body,
     read=read_first_choice,
+    describe=_describe,
+    examine=_examine,
 )
 
 BACKEND = Backend(partial(Server, _API), flags=("--send-suffix", "--base-url", "--tokenizer"))

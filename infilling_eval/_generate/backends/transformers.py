@@ -2,12 +2,21 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import fim
 from fim._base.errors import FimError, missing_extra
 from infilling_eval._generate.backend import Backend, Failure, Transport
-from infilling_eval._generate.prompter import Prompter, Reply
+from infilling_eval._generate.checkpoint_files import checkpoint_digests
+from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job, Recipe
+from infilling_eval._generate.reply import Reply
+from infilling_eval._generate.sampler import Sampler
+from infilling_eval._generate.symptoms import unseen_marker_caution
+
+_VOCABULARY_FILES = ("tokenizer.json", "vocab.*", "*.model*", "*.tiktoken", "tekken.json")
+_FEWEST_TOKENS = 16  # without its files, transformers makes a tokenizer of a few special tokens
 
 
 class _Prompt(NamedTuple):
@@ -26,6 +35,17 @@ class LocalModel:
         self._pad_id = prompter.encoder.special_ids["end"]
         self._batch_size = transport.concurrency
         self._device = transport.device
+        vocabulary = prompter.tokenizer.get_vocab()
+        self._seen_as_ids = frozenset(
+            token for token in self._recipe.preset.stop_tokens if vocabulary.get(token) in self._encoder.stop_ids
+        )
+        familiar = {token for preset in fim.PRESETS.values() for token in preset.stop_tokens if token in vocabulary}
+        self._markers = {
+            vocabulary[token]: token for token in familiar if not self._encoder.decode([vocabulary[token]])
+        }
+
+    def checkpoint(self) -> dict[str, str]:
+        return checkpoint_digests(self._recipe.model)
 
     def complete(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Reply | Failure]]:
         prompts = [_Prompt(job, self._prompter.ids(job.problem)) for job in jobs]
@@ -75,15 +95,11 @@ class LocalModel:
         return sorted(stop_ids)
 
     def _generation_config(self, stop_ids: list[int]) -> Any:
-        """A fresh one, so that none of the checkpoint's own sampling defaults apply."""
+        """A fresh one, so that none of the checkpoint's own sampling defaults apply. `Sampler` does the sampling."""
         import transformers
 
-        recipe = self._recipe
-        sampling: dict[str, Any] = {"do_sample": False}
-        if recipe.temperature > 0:
-            sampling = {"do_sample": True, "temperature": recipe.temperature, "top_p": recipe.top_p, "top_k": 0}
         return transformers.GenerationConfig(
-            max_new_tokens=recipe.max_tokens, eos_token_id=stop_ids, pad_token_id=self._pad_id, **sampling
+            max_new_tokens=self._recipe.max_tokens, eos_token_id=stop_ids, pad_token_id=self._pad_id, do_sample=False
         )
 
     def _generate(self, model: Any, batch: list[_Prompt]) -> list[list[int]]:
@@ -97,9 +113,13 @@ class LocalModel:
             padding = width - len(prompt.ids)
             rows.append([self._pad_id] * padding + prompt.ids)
             masks.append([0] * padding + [1] * len(prompt.ids))
-        torch.manual_seed(self._recipe.seed_for(batch[0].job))
+        samplers = []
+        if self._recipe.temperature > 0:
+            samplers.append(Sampler(self._recipe, [prompt.job for prompt in batch], model.device))
         outputs = model.generate(
-            input_ids=torch.tensor(rows, device=model.device), attention_mask=torch.tensor(masks, device=model.device)
+            input_ids=torch.tensor(rows, device=model.device),
+            attention_mask=torch.tensor(masks, device=model.device),
+            logits_processor=samplers,
         )
         new_ids: list[list[int]] = outputs[:, width:].tolist()
         return new_ids
@@ -107,10 +127,18 @@ class LocalModel:
     def _reply(self, ids: list[int], stop_ids: list[int]) -> Reply:
         """Decoded from the tokens' own bytes, so that no space is added or cleaned away."""
         vocab_size = self._encoder.vocab_size  # a model's embedding can have more rows than there are tokens
-        for position, token_id in enumerate(ids):
-            if token_id in stop_ids or token_id >= vocab_size:
-                return Reply(self._encoder.decode(ids[:position]), "stop")
-        return Reply(self._encoder.decode(ids), "length")
+        ends = (position for position, token_id in enumerate(ids) if token_id in stop_ids or token_id >= vocab_size)
+        middle = ids[: next(ends, None)]
+        return Reply(
+            text=self._encoder.decode(middle),
+            finish_reason="stop" if len(middle) < len(ids) else "length",
+            seen_as_ids=self._seen_as_ids,
+            cautions=tuple(
+                unseen_marker_caution(self._markers[token_id], self._recipe.preset)
+                for token_id in middle[:-1]
+                if token_id in self._markers
+            ),
+        )
 
 
 def _tokenizer(recipe: Recipe) -> Any:
@@ -120,15 +148,27 @@ def _tokenizer(recipe: Recipe) -> Any:
         raise missing_extra("The transformers backend", "transformers") from None
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()
-    return _from_pretrained(transformers.AutoTokenizer, recipe.tokenizer or recipe.model)
+    name = recipe.tokenizer or recipe.model
+    missing = FimError(
+        f"The tokenizer is missing: {name} has no tokenizer files. "
+        "Give the folder or the Hub name of the model's tokenizer with --tokenizer."
+    )
+    if Path(name).is_dir() and not any(any(Path(name).glob(pattern)) for pattern in _VOCABULARY_FILES):
+        raise missing
+    tokenizer = _from_pretrained(
+        transformers.AutoTokenizer, name, "If it has no tokenizer, give one with --tokenizer. "
+    )
+    if len(tokenizer.get_vocab().keys() - tokenizer.get_added_vocab().keys()) < _FEWEST_TOKENS:
+        raise missing
+    return tokenizer
 
 
-def _from_pretrained(auto_class: Any, name: str, **options: Any) -> Any:
+def _from_pretrained(auto_class: Any, name: str, advice: str = "", **options: Any) -> Any:
     try:
         return auto_class.from_pretrained(name, trust_remote_code=False, **options)
     except (OSError, ValueError) as error:
         raise FimError(
-            f"transformers cannot load {name} ({str(error)[:300]}). Check the name and the network."
+            f"transformers cannot load {name} ({str(error)[:300]}). {advice}Check the name and the network."
         ) from None
 
 

@@ -1,0 +1,89 @@
+"""Where a middle ends in a model's text, in which a token and its spelling look alike.
+
+docs/generating.md has the rules as a table.
+"""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from fim import Preset
+from infilling_eval._generate.literals import has_open_string, literal_at
+from infilling_eval._generate.reply import Reply
+from infilling_eval._records import Problem
+
+_TOKEN = re.compile(r"▁?(<\S+>|\[\S+\])")  # a preset's other stops, such as "\ndef ", are meant as text
+_WORD_IN_BRACKETS = re.compile(r"▁?(</?[A-Za-z]+>|\[[A-Za-z]+\])")  # such as <s>, which ordinary code has too
+
+
+class _Reading(NamedTuple):
+    is_end: bool
+    is_sure: bool
+
+
+class Ends:
+    def __init__(self, preset: Preset) -> None:
+        self._preset = preset
+        self._tokens: dict[str, str] = {}  # by spelling
+        for token, string in zip(preset.stop_tokens, preset.stop_strings, strict=True):
+            self._tokens[token] = token
+            self._tokens[string] = token  # the space in " <EOT>" belongs to the token
+            if token != string:
+                self._tokens.setdefault(string.removeprefix(" "), token)
+        longest_first = sorted(filter(None, self._tokens), key=len, reverse=True)
+        self._spelling = re.compile("|".join(map(re.escape, longest_first)))
+
+    def cut(self, problem: Problem, reply: Reply) -> Reply:
+        """The reply up to the first of the preset's tokens that is more than text."""
+        for match in self._spelling.finditer(reply.text):
+            token = self._tokens[match.group()]
+            if token in reply.seen_as_ids and _TOKEN.fullmatch(token):
+                continue
+            before = reply.text[: match.start()]
+            reading = self._read(problem, token, before, reply.text[match.start() :])
+            if not reading.is_sure:
+                reply = reply._replace(doubtful_token=match.group().strip())
+            if reading.is_end:
+                return reply._replace(text=before, finish_reason="stop")
+        return reply
+
+    def suspects(self, problem: Problem, reply: Reply, stop_strings: Collection[str]) -> list[str]:
+        """Those of a server's stop strings that could have been mere text where it ended this reply."""
+        if reply.finish_reason != "stop" or self.cut(problem, reply).text != reply.text:
+            return []
+        tokens = [string for string in stop_strings if _TOKEN.fullmatch(self._tokens[string])]
+        head = problem.prompt + reply.text
+        breaks_line = _breaks_line(problem, head)
+        is_in_literal = literal_at(head, len(head)) is not None
+        if is_in_literal and (breaks_line or has_open_string(head + problem.suffix, len(head))):
+            return tokens
+        if is_in_literal or breaks_line:
+            return [string for string in tokens if self._is_ordinary(self._tokens[string])]
+        return []
+
+    def _read(self, problem: Problem, token: str, before: str, rest: str) -> _Reading:
+        """`rest` opens with the token's spelling."""
+        is_ordinary = self._is_ordinary(token)
+        closes_reply = not self._spelling.sub("", rest) and (token == self._preset.end or not is_ordinary)
+        if closes_reply or not _TOKEN.fullmatch(token):
+            return _Reading(is_end=True, is_sure=True)
+        head = problem.prompt + before
+        breaks_line = _breaks_line(problem, head)
+        literal = literal_at(head + rest, len(head))
+        if literal is None:
+            return _Reading(is_end=True, is_sure=not (is_ordinary and breaks_line))
+        if literal.is_closed and has_open_string(head + problem.suffix, len(head)):
+            return _Reading(is_end=False, is_sure=True)
+        if breaks_line:
+            return _Reading(is_end=False, is_sure=False)
+        return _Reading(is_end=True, is_sure=not (is_ordinary or literal.is_closed))
+
+    def _is_ordinary(self, token: str) -> bool:
+        return token != self._preset.middle_end and _WORD_IN_BRACKETS.fullmatch(token) is not None
+
+
+def _breaks_line(problem: Problem, head: str) -> bool:
+    """Whether an end after `head` is within a line, in a task that lacks whole lines."""
+    if not head or head.endswith("\n"):
+        return False
+    return (problem.canonical_solution or problem.prompt).endswith("\n")

@@ -1,0 +1,79 @@
+"""The record beside a samples file: what made the samples, and what a reader of their score should know."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import fim
+from fim._base.files import write_json
+from fim._base.stored import StoredFormat
+
+START_OVER = "Choose another -o, or delete the samples to start over."
+
+_FORMAT = StoredFormat()
+_LISTS = ("servers", "refused", "cautions")
+_NOT_IDENTITY = ("format_version", "fim_version", "checkpoint", "served_as", *_LISTS)
+
+
+class Settings(NamedTuple):
+    identity: dict[str, Any]
+    checkpoint: dict[str, str] | None  # None in a file from the first release
+    served_as: str | None = None  # the model's name in the server's answers
+    servers: tuple[str, ...] = ()  # that gave samples. One may move between runs, so a change only warns.
+    refused: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+
+    def including(
+        self, *, servers: Iterable[str] = (), refused: Iterable[str] = (), cautions: Iterable[str] = ()
+    ) -> "Settings":
+        return self._replace(
+            servers=_joined(self.servers, servers),
+            refused=_joined(self.refused, refused),
+            cautions=_joined(self.cautions, cautions),
+        )
+
+    def warnings(self) -> Iterator[str]:
+        if len(self.servers) > 1:
+            yield f"The samples come from {' and '.join(self.servers)}. Check that each served the same model."
+        if self.refused:
+            yield (
+                f"The server refused {', '.join(self.refused)}, so the run went on without. The server's own "
+                "default applies to a field that is left out. This is recorded with the settings."
+            )
+        yield from self.cautions
+
+
+def settings_path(samples: Path) -> Path:
+    return samples.with_name(samples.name.removesuffix(".jsonl") + ".settings.json")
+
+
+def write_settings(path: Path, settings: Settings) -> None:
+    fields = settings._asdict()
+    identity = fields.pop("identity")
+    write_json(path, _FORMAT.stamp(identity | {"fim_version": fim.__version__} | fields))
+
+
+def read_settings(path: Path) -> Settings | None:
+    """None where the file is missing, or is not such a record."""
+    try:
+        stored = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError, RecursionError):
+        return None
+    if not isinstance(stored, dict) or "format_version" not in stored:
+        return None
+    stored = _FORMAT.upgrade(stored, path)
+    lists = {name: stored.get(name, []) for name in _LISTS}
+    checkpoint = stored.get("checkpoint")
+    if not all(map(_is_strings, lists.values())) or not isinstance(checkpoint, dict | None):
+        return None
+    identity = {name: value for name, value in stored.items() if name not in _NOT_IDENTITY}
+    return Settings(identity=identity, checkpoint=checkpoint, served_as=stored.get("served_as")).including(**lists)
+
+
+def _is_strings(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _joined(first: Iterable[str], second: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*first, *second]))

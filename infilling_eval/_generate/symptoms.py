@@ -1,0 +1,153 @@
+"""Signs that a run's samples are not usable middles, each with its likely cause and the flag that mends it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import fim
+from fim._base.records import Record
+from fim._base.text import bare
+from infilling_eval._generate.literals import literal_at
+from infilling_eval._generate.recipe import Recipe
+from infilling_eval._records import Problem
+
+# Shares of the samples, above which there is a warning.
+_MANY_EMPTY = 0.5
+_MANY = 0.2
+_MANY_WITH_MARKERS = 0.05
+
+_SHORTEST_ECHO = 12  # characters; a right middle may well hold less of its context than this
+_CHAT_MARKERS = r"<\|\w+\|>|<end_of_turn>"
+_FENCE_OR_REASONING = re.compile(r"^[ \t]*```|</?think>", re.MULTILINE)
+_SENTENCE = re.compile(r"\s*(?!True|False|None)[A-Z][a-z'’]*(!|[,.:]? (?!(if|in|is not|and|or|for) )[\w'’]+[,!.]? \w)")
+
+
+def _any_familys_token() -> re.Pattern[str]:
+    tokens = {bare(token) for preset in fim.PRESETS.values() for token in preset.stop_tokens}
+    return re.compile("|".join([*map(re.escape, sorted(tokens)), _CHAT_MARKERS]))
+
+
+_MARKER = _any_familys_token()
+
+
+class Symptoms:
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._total = 0
+        self._empty = 0
+        self._chat = 0
+        self._with_prefix = 0
+        self._with_suffix = 0
+        self._loops = 0
+        self._doubtful_tokens: Counter[str] = Counter()
+        self.at_token_limit = 0
+        self.markers: Counter[str] = Counter()  # each sample's first
+
+    def count(self, problem: Problem, sample: Record) -> None:
+        text = sample["completion"]
+        self._total += 1
+        self.at_token_limit += sample["finish_reason"] == "length"
+        self._loops += sample["finish_reason"] == "loop"
+        if sample.get("doubtful_token"):
+            self._doubtful_tokens[str(sample["doubtful_token"])] += 1
+        if text == problem.canonical_solution:
+            return
+        self._empty += not text.strip()
+        self._chat += _is_chat(problem, text)
+        self._with_prefix += _repeats(problem.prompt, text)
+        self._with_suffix += _repeats(problem.suffix, text)
+        marker = _marker_in(problem, text)
+        if marker:
+            self.markers[marker] += 1
+
+    def warnings(self) -> Iterator[str]:
+        recipe = self._recipe
+        wrong_preset = f"That usually means that the preset, {recipe.preset.name}, is not this model's."
+        if self._is_many(self._empty, _MANY_EMPTY):
+            yield (
+                f"{self._share(self._empty)} are empty. {wrong_preset} Check --preset and --order, that the model "
+                "was trained for FIM, and that the server does not echo the prompt."
+            )
+        if self._is_many(self._chat, _MANY):
+            yield f"{self._share(self._chat)} read as chat, not as code. {self._chat_remedy()}"
+        if self._is_many(self._with_prefix, _MANY):
+            yield (
+                f"{self._share(self._with_prefix)} repeat the prompt. Either the server echoes it, which must be "
+                "turned off there, or the model writes the whole file again: check --preset."
+            )
+        elif recipe.send_suffix and self._is_many(self._with_suffix, _MANY):
+            yield (
+                f"{self._share(self._with_suffix)} repeat the suffix, so the server probably does not fill in the "
+                "middle with this model. Give the model's --preset, and leave out --send-suffix."
+            )
+        if self._is_many(self.at_token_limit, _MANY):
+            yield (
+                f"{self._share(self.at_token_limit)} hit the token limit. {wrong_preset} If it is, raise --max-tokens."
+            )
+        if self._is_many(self._loops, _MANY):
+            yield f"{self._share(self._loops)} ended in a loop that the server broke off. {wrong_preset} See --preset."
+        if self._is_many(self.markers.total(), _MANY_WITH_MARKERS):
+            marker, _count = self.markers.most_common(1)[0]
+            yield (
+                f"{self._share(self.markers.total())} contain another family's sentinel text, such as {marker}. "
+                f"{wrong_preset} {_marker_remedy(marker)}"
+            )
+        if self._doubtful_tokens:
+            yield (
+                f"In {self._share(self._doubtful_tokens.total())}, it cannot be told whether the model wrote the "
+                f"token {', '.join(self._doubtful_tokens)} or only spelled it, so the middle may end in the wrong "
+                "place. Those samples have the field doubtful_token. --backend transformers tells them apart by id."
+            )
+
+    def _is_many(self, count: int, share: float) -> bool:
+        return count > self._total * share
+
+    def _share(self, count: int) -> str:
+        return f"{count} of {self._total} samples"
+
+    def _chat_remedy(self) -> str:
+        chat_model = "With a chat model, give a base model as --model, or score with --postprocess strip-fences."
+        if self._recipe.backend == "openai" and not self._recipe.send_suffix:
+            return (
+                "The server may wrap the prompt in a chat template, as Ollama's /v1/completions does: for that, use "
+                f"--backend ollama. {chat_model}"
+            )
+        return f"Check --preset. {chat_model}"
+
+
+def _is_chat(problem: Problem, text: str) -> bool:
+    """Prose counts only outside strings and comments."""
+    sign = _SENTENCE.match(text) or _FENCE_OR_REASONING.search(text)
+    return sign is not None and _is_in_code(problem, text, sign.start())
+
+
+def _repeats(context: str, text: str) -> bool:
+    return len(context.strip()) >= _SHORTEST_ECHO and context.strip() in text
+
+
+def _marker_in(problem: Problem, text: str) -> str | None:
+    """One that ends the sample, or that stands outside its strings and comments."""
+    for match in _MARKER.finditer(text):
+        is_last = match.end() == len(text)
+        if is_last or _is_in_code(problem, text, match.start()):
+            return match.group()
+    return None
+
+
+def _is_in_code(problem: Problem, text: str, position: int) -> bool:
+    return literal_at(problem.prompt + text, len(problem.prompt) + position) is None
+
+
+def unseen_marker_caution(token: str, preset: fim.Preset) -> str:
+    """For a control token that a backend saw by its id, and that leaves no trace in the text."""
+    return (
+        f"The model wrote the control token {token} and went on, since preset {preset.name} does not end a middle "
+        f"there. {_marker_remedy(bare(token))}"
+    )
+
+
+def _marker_remedy(marker: str) -> str:
+    names = [name for name, preset in fim.PRESETS.items() if marker in map(bare, preset.stop_tokens)]
+    if names:
+        return f"Give --preset one that has it: {', '.join(names)}. See `fim presets`."
+    return "Give --preset a file that lists it under `stop`. See `fim presets`."
