@@ -17,14 +17,14 @@ _MANY = 0.2
 _MANY_WITH_MARKERS = 0.05
 
 _SHORTEST_ECHO = 12  # characters; a right middle may well hold less of its context than this
-_CHAT_MARKERS = r"<\|\w+\|>|<end_of_turn>"
+_OTHER_MARKERS = r"<\|[\w:]+\|>|<end_of_turn>"
 _FENCE_OR_REASONING = re.compile(r"^[ \t]*```|</?think>", re.MULTILINE)
 _SENTENCE = re.compile(r"\s*(?!True|False|None)[A-Z][a-z'’]*(!|[,.:]? (?!(if|in|is not|and|or|for) )[\w'’]+[,!.]? \w)")
 
 
 def _any_familys_token() -> re.Pattern[str]:
     tokens = {bare(token) for preset in fim.PRESETS.values() for token in preset.stop_tokens}
-    return re.compile("|".join([*map(re.escape, sorted(tokens)), _CHAT_MARKERS]))
+    return re.compile("|".join([*map(re.escape, sorted(tokens)), _OTHER_MARKERS]))
 
 
 _MARKER = _any_familys_token()
