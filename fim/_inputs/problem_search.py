@@ -1,42 +1,32 @@
-"""Finding benchmark problems in documents, whatever their whitespace."""
+"""The public class that finds benchmark problems in a text."""
 
-import ast
-import hashlib
 import os
-import warnings
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
-from ahocorasick_rs import BytesAhoCorasick
-
 from fim._base.errors import FimError, brief
-from fim._base.humaneval import humaneval_path
-from fim._base.jsonl import read_records
-from fim._base.records import Record
-from fim._base.values import fold
-
-# The fewest characters, whitespace aside, that identify a problem. Shorter solutions are everyone's idioms.
-DOCSTRING_LEAST = 30
-SOLUTION_LEAST = 60
-
-_WHITESPACE = b" \t\n\r\x0b\x0c\x1c\x1d\x1e\x1f"  # all that `str.split` knows in ASCII
-_OPTIONAL_FIELDS = {"canonical_solution": "", "suffix": ""}
+from fim._inputs.problems.search import ProblemSearch
 
 
 class Decontaminator:
-    """Finds a problem's docstring, or its solution if that is distinctive, in a text.
+    """Finds a problem's description, or its solution if that is distinctive, in a text.
+
+    It sees through whitespace, punctuation, comment marks, and the escapes of strings and HTML.
 
     Args:
-        problems: "humaneval", or a JSON Lines file whose records have `task_id`, `prompt` and optionally
-            `canonical_solution`.
+        problems: "humaneval", a file of problems such as HumanEval's or MBPP's, or a list of those.
 
     >>> Decontaminator("humaneval").match("def add(x, y):\\n    return x + y\\n") is None
     True
     """
 
-    def __init__(self, problems: str | os.PathLike[str] = "humaneval") -> None:
+    def __init__(self, problems: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = "humaneval") -> None:
+        given = list(problems) if isinstance(problems, list | tuple) else [problems]
+        names = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
+        if not names or len(names) < len(given):
+            raise FimError(f"problems is {brief(problems)}; give 'humaneval', a file of problems, or a list of those.")
         self._problems = problems
-        self._search = ProblemSearch(problems)
+        self._search = ProblemSearch(names)
 
     def match(self, text: str) -> str | None:
         """The id of a problem that the text contains, or None.
@@ -44,73 +34,8 @@ class Decontaminator:
         Args:
             text: A document.
         """
-        return self._search.match(text)
+        found = self._search.match(text)
+        return found.task_id if found else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Decontaminator, (self._problems,)
-
-
-class ProblemSearch:
-    def __init__(self, problems: str | os.PathLike[str]) -> None:
-        path = humaneval_path() if fold(str(problems)) == "humaneval" else problems
-        task_ids: dict[bytes, str] = {}  # by pattern
-        for line, record in read_records(path):
-            problem = _OPTIONAL_FIELDS | record
-            _check_fields(problem, f"{path}, line {line}")
-            for pattern in _patterns(problem):
-                task_ids.setdefault(pattern, str(problem["task_id"]))
-        if not task_ids:
-            raise FimError(f"{path} has no docstring or solution long enough to search for. Check the file.")
-        self.digest = hashlib.sha256(repr(task_ids).encode()).hexdigest()[:16]
-        self._task_ids = list(task_ids.values())
-        self._matcher = BytesAhoCorasick(list(task_ids))
-
-    def match(self, text: str) -> str | None:
-        matches = self._matcher.find_matches_as_indexes(_squeezed(text))
-        if not matches:
-            return None
-        pattern_number, _start, _stop = matches[0]
-        return self._task_ids[pattern_number]
-
-
-def _check_fields(problem: Record, place: str) -> None:
-    for field in ("task_id", "prompt", *_OPTIONAL_FIELDS):
-        value = problem.get(field)
-        is_numbered_task = field == "task_id" and isinstance(value, int)
-        if not isinstance(value, str) and not is_numbered_task:
-            raise FimError(f"{place}: {field!r} is {brief(value)}; give it as a string.")
-
-
-def _squeezed(text: str) -> bytes:
-    if text.isascii():
-        return text.encode().translate(None, _WHITESPACE)
-    return "".join(text.split()).encode(errors="surrogatepass")
-
-
-def _patterns(problem: Record) -> Iterator[bytes]:
-    program = problem["prompt"] + problem["canonical_solution"] + problem["suffix"]
-    docstrings = list(_docstrings(program, problem.get("entry_point"))) or [problem["prompt"]]
-    for docstring in map(_squeezed, docstrings):
-        if len(docstring) >= DOCSTRING_LEAST:
-            yield docstring
-    solution = _squeezed(problem["canonical_solution"])
-    if len(solution) >= SOLUTION_LEAST:
-        yield solution
-
-
-def _docstrings(program: str, entry_point: object) -> Iterator[str]:
-    """The entry point's string statements, both as they evaluate and as they are written."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(program)
-    except (SyntaxError, ValueError, RecursionError):
-        return
-    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
-    entry_points = [function for function in functions if function.name == entry_point]
-    for function in entry_points or functions:
-        for statement in function.body:
-            match statement:
-                case ast.Expr(value=ast.Constant(value=str(docstring)) as literal):
-                    yield docstring
-                    written = ast.get_source_segment(program, literal) or ""
-                    yield written.lstrip("rRuU").strip("'\"")

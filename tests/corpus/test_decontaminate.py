@@ -1,19 +1,68 @@
+import gzip
+import html
+import json
 import pickle
 import textwrap
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from support import STDLIB, column, fim_cli, read_lines, write_corpus, write_lines
+from support import SHARED, STDLIB, column, fim_cli, read_lines, write_corpus, write_lines
 
 import fim
+from fim._core.documents import Document
+from fim._inputs.filters.contamination import Contamination
+from fim._inputs.options import InputOptions
 from infilling_eval import load_benchmark
 
 PROBLEMS = load_benchmark("humaneval")
+MARKS = ("# ", "// ", " * ", "-- ", ">>> ", "... ", "> ", "+", "-", "; ", "% ", "' ", "/// ", "REM ", "dnl ", "⍝ ")
+
+
+def behind(mark):
+    return lambda text: "".join(mark + line for line in text.splitlines(keepends=True))
+
+
+def notebook(text):
+    return json.dumps({"cells": [{"cell_type": "code", "source": text.splitlines(keepends=True)}]}, indent=1)
+
+
+def unicode_escapes(text):
+    units = text.encode("utf-16-be").hex(" ", 2).split()
+    return "".join(f"\\u{unit}" for unit in units)
+
+
 REWRITES = {
     "as it is": lambda text: text,
     "indented": lambda text: textwrap.indent(text, "        "),
     "tabs and CRLF": lambda text: text.replace("    ", "\t").replace("\n", "\r\n"),
     "one line": lambda text: "\u00a0".join(text.split()),
+    "notebook": notebook,
+    "commented out in a notebook": lambda text: notebook(behind("# ")(text)),
+    "JSON": json.dumps,
+    "JSON with CRLF and tabs": lambda text: json.dumps(text.replace("\n", "\r\n").replace("    ", "\t")),
+    "JSON twice": lambda text: json.dumps(json.dumps(text)),
+    "JSON in a notebook in JSON": lambda text: json.dumps(notebook(json.dumps(text))),
+    "repr": repr,
+    "ascii twice": lambda text: ascii(ascii(text)),
+    "bytes": lambda text: repr(text.encode()),
+    "every character escaped": unicode_escapes,
+    "every character escaped, in JSON": lambda text: json.dumps(unicode_escapes(text)),
+    "HTML": html.escape,
+    "HTML twice": lambda text: html.escape(html.escape(text)),
+    "HTML by number": lambda text: "".join(f"&#{ord(char)};" for char in text),
+    "JSON in HTML": lambda text: html.escape(json.dumps(text)),
+    "HTML in JSON, as Go writes it": lambda text: json.dumps(html.escape(text)).replace("&", "\\u0026"),
+    "highlighted": lambda text: "".join(f'<span class="l">{html.escape(line)}</span><br>' for line in text.split("\n")),
+    "numbered": lambda text: "".join(f"{n:6}\t{line}\n" for n, line in enumerate(text.split("\n"), 1)),
+    **{f"behind {mark}": behind(mark) for mark in MARKS},
 }
+TASK = "Write a function that sorts wombats by their weight."
+CODE = "def order(wombats):\r\n\treturn sorted(wombats, key=lambda wombat: (wombat.weight, wombat.name))"
+
+
+def filter_for(*problem_sets, reading=2):
+    return Contamination(InputOptions(decontaminate=tuple(map(str, problem_sets)), reading=reading))
 
 
 @pytest.mark.parametrize("rewrite", REWRITES)
@@ -22,6 +71,19 @@ def test_every_planted_problem_is_found(rewrite):
     for problem in PROBLEMS:
         for planted in (problem.prompt + problem.canonical_solution, problem.prompt):
             assert match(f"import os\n{REWRITES[rewrite](planted)}\nmain()") == problem.task_id
+
+
+@pytest.mark.parametrize("rewrite", REWRITES)
+def test_ones_own_problems_are_found_likewise(tmp_path, rewrite):
+    solutions = [
+        'int main() {\n  /* é */ if (a < b && *p) printf("%d\\n\\t\\\\", &amp);\n  return total--; // the result\n}\n',
+        "def 合計(値):\n    # 🙂 すべての値を足して返す\n    return sum(値)  # \\u00e9 &lt; \\x41\n",
+        "((a[b]) ^ (c[d])) ? {[(e)]} : {[(f)]}\n((g[h]) ~ (i[j])) ? {[(k)]} : {[(l)]}\n",
+    ]
+    records = [{"task_id": n, "prompt": "", "canonical_solution": text} for n, text in enumerate(solutions)]
+    match = fim.Decontaminator(write_lines(tmp_path / "p.jsonl", records)).match
+    assert [match(REWRITES[rewrite](text)) for text in solutions] == ["0", "1", "2"]
+    assert match("a b c d e f g h i j k l") is None
 
 
 def test_a_distinctive_solution_is_enough_and_a_trivial_one_is_not():
@@ -61,3 +123,125 @@ def test_a_file_of_ones_own_problems(tmp_path, out):
     assert column(out, "text") == ["kept"]
     write_lines(problems, [{"task_id": 11}])
     assert fim_cli(*command).refused("p.jsonl, line 1", "prompt")
+
+
+def test_every_set_counts(tmp_path, out):
+    first = write_lines(tmp_path / "p1.jsonl", [{"task_id": 1, "prompt": TASK, "canonical_solution": None}])
+    second = write_lines(tmp_path / "p2.jsonl", [{"task_id": 1, "text": "Sort.", "code": CODE}])
+    texts = [TASK, CODE, notebook(PROBLEMS[3].prompt), "kept"]
+    sets = [word for name in (first, second, "humaneval") for word in ("--decontaminate", name)]
+    assert fim_cli("transform", write_corpus(tmp_path / "c.jsonl", texts), "-o", out, "--rate", 0, *sets).code == 0
+    assert column(out, "text") == ["kept"]
+    listed = [(r["problems"], r["task_id"]) for r in read_lines(out / "contaminated.jsonl")]
+    assert listed == [(str(first), "1"), (str(second), "1"), ("humaneval", "HumanEval/3")]
+    assert fim_cli("verify", out, "--json").json["inputs_compared"]
+    match = pickle.loads(pickle.dumps(fim.Decontaminator([first, second, "humaneval"]))).match
+    assert list(map(match, texts)) == ["1", "1", "HumanEval/3", None]
+
+
+@pytest.mark.parametrize("form", ["jsonl", "json", "parquet"])
+@pytest.mark.parametrize(
+    ("record", "fields"),
+    [
+        ({"task_id": 7, "text": TASK, "code": CODE, "test_list": ["assert 1"]}, {"text": 1, "code": 1}),
+        ({"task_id": 7, "prompt": TASK, "code": CODE, "suffix": None}, {"prompt": 1, "code": 1}),
+        (
+            {"task_id": "7", "prompt": f'"""\n{TASK}\nassert order([]) == []\n"""\n', "canonical_solution": CODE},
+            {"prompt": 2, "canonical_solution": 1},
+        ),
+        (
+            {"name": "7", "prompt": f"-- {TASK}\nlocal function order(w)\n", "solution": CODE},
+            {"prompt": 2, "solution": 1},
+        ),
+        ({"problem_id": 7, "question": TASK, "solutions": json.dumps([CODE])}, {"question": 1, "solutions": 1}),
+        ({"prompt": TASK, "metadata": {"task_id": "7", "ground_truth": CODE}}, {"prompt": 1, "ground_truth": 1}),
+    ],
+)
+def test_the_published_layouts_are_read_as_they_are(tmp_path, record, fields, form):
+    path = tmp_path / f"p.{form}"
+    if form == "parquet":
+        pq.write_table(pa.Table.from_pylist([record]), path)
+    else:
+        path.write_text(json.dumps([record], indent=2) if form == "json" else json.dumps(record))
+    match = fim.Decontaminator(path).match
+    assert (match(TASK), match(CODE)) == ("7", "7")
+    report = {"problems": 1, "texts": sum(fields.values()), "fields": fields, "problems_without_texts": 0}
+    assert (filter_for(path).report(), filter_for(path).warnings()) == ({str(path): report}, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["humanevalplus/HumanEvalPlus", *(f"humanevalpack/{each}" for each in ("cpp", "go", "java", "js", "rust"))]
+)
+def test_every_program_of_a_published_set_is_found(name):
+    path = SHARED / f"{name}.jsonl.gz"
+    if not path.exists():
+        pytest.skip(f"../shared/data/{path.parent.name} is missing.")
+    match = fim.Decontaminator(path).match
+    for record in map(json.loads, gzip.decompress(path.read_bytes()).splitlines()):
+        assert match(notebook(record["prompt"] + record["canonical_solution"]))
+        assert match(behind("// ")(record.get("docstring", record["prompt"]))) or len(record["docstring"]) < 40
+
+
+def test_an_infilling_problem_is_known_by_its_code_and_not_by_its_licence(tmp_path):
+    head = (
+        "// Copyright the Wombat authors. Licensed under the terms in the file beside this.\nimport java.util.List;\n"
+    )
+    rest = " Wombats {\n  int weigh(List<Wombat> all) { return all.stream().mapToInt(Wombat::weight).sum(); }\n}\n"
+    problem = {"task_id": "a", "prompt": head, "canonical_solution": "class", "suffix": rest}
+    match = fim.Decontaminator(write_lines(tmp_path / "p.jsonl", [problem])).match
+    assert (match(f"{head}class{rest}"), match(f"{head}class Other {{}}")) == ("a", None)
+
+
+def test_the_whole_solution_of_an_infilling_problem_is_searched_for(tmp_path):
+    whole = PROBLEMS[0]
+    problem = {
+        "task_id": "a",
+        "entry_point": whole.entry_point,
+        "prompt": whole.prompt,
+        "canonical_solution": "    for",
+    }
+    problem["suffix"] = whole.canonical_solution.removeprefix("    for")
+    assert fim.Decontaminator(write_lines(tmp_path / "p.jsonl", [problem])).match(whole.canonical_solution) == "a"
+
+
+def test_problems_that_give_no_text_are_named(tmp_path):
+    path = write_lines(tmp_path / "p.jsonl", [{"task_id": "long", "prompt": TASK}, {"task_id": "short", "code": "x"}])
+    (warning,) = filter_for(path).warnings()
+    assert f"1 of the 2 problem(s) in {path}" in warning
+    assert "'short'" in warning
+
+
+@pytest.mark.parametrize(
+    ("record", "words"),
+    [
+        ({"task_id": 1, "prompt": "Add."}, "long enough"),
+        ({"task_id": 1, "body": TASK}, "line 1: no field holds a problem; its fields are .'task_id', 'body'."),
+        ({"task_id": 1, "text": TASK, "code": 5}, "line 1: 'code' is 5"),
+        ({"task_id": [1], "prompt": TASK}, "line 1: 'task_id' is"),
+    ],
+)
+def test_a_bad_file_is_refused_even_beside_a_good_one(tmp_path, record, words):
+    with pytest.raises(fim.FimError, match=words):
+        fim.Decontaminator(["humaneval", write_lines(tmp_path / "p.jsonl", [record])])
+
+
+@pytest.mark.parametrize("problems", [[], None, ["humaneval", 3]])
+def test_problems_must_be_named(problems):
+    with pytest.raises(fim.FimError, match="problems is"):
+        fim.Decontaminator(problems)
+
+
+@pytest.mark.parametrize(
+    "unit", ["\\", "\\u", "\\ud83d", "\\U00ffffff", "\\xff", "&amp;", "&#9999999;", "<span", "\n ", "\n1"]
+)
+def test_a_problem_is_found_after_a_long_run_of_broken_escapes(unit):
+    assert fim.Decontaminator().match(unit * 20_000 + "\n" + PROBLEMS[9].prompt) == "HumanEval/9"
+
+
+def test_a_stored_run_keeps_the_first_search():
+    first, second = filter_for("humaneval", reading=1), filter_for("humaneval")
+    assert first.identity() == {"problems_content": "e3673952b8d0d4c8"} != second.identity()
+    plain, wrapped = Document(PROBLEMS[0].prompt), Document(json.dumps(PROBLEMS[0].prompt))
+    assert (first.objection(plain), first.objection(wrapped)) == ({"task_id": "HumanEval/0"}, None)
+    assert second.objection(wrapped) == {"task_id": "HumanEval/0"}

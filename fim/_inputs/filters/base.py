@@ -28,6 +28,14 @@ class Filter(ABC):
         """Whatever decides its verdicts besides the options, such as a file's content."""
         return {}
 
+    def report(self) -> dict[str, Any]:
+        """What it looks for, as JSON for the manifest and the summary. Empty if there is nothing to say."""
+        return {}
+
+    def warnings(self) -> list[str]:
+        """What a user should know of the way that it was set up, whatever the documents are."""
+        return []
+
     def missing_file(self) -> str | None:
         """A file that it needs and that is gone, so that a run cannot be repeated."""
         return None

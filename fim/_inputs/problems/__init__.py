@@ -1,0 +1,1 @@
+"""Benchmark problems: reading their files, choosing the texts that identify them, and finding those in documents."""

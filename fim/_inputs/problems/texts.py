@@ -1,0 +1,141 @@
+"""Choosing the texts that identify a problem."""
+
+import ast
+import functools
+import re
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fim._inputs.problems.records import Field, Problem
+
+# The fewest characters, whitespace aside, that identify a problem. Shorter solutions are everyone's idioms.
+DESCRIPTION_LEAST = 30
+SOLUTION_LEAST = 60
+_PASSAGE_LEAST = 120
+_PASSAGE_REACH = 400  # characters on each side of an infilling problem's middle
+_SIGNATURE_LINES = 4  # the most that stand between a comment and the end of a prompt that it describes
+
+_COMMENT = re.compile(
+    r"""^[ \t]*+(?:
+        /\*.*?(?:\*/|\Z) | \(\*.*?(?:\*\)|\Z) | "{3}.*?(?:"{3}|\Z)
+        | (?://|--|;|%|\#(?![a-z!]))[^\n]*+ (?:\n[ \t]*+(?://|--|;|%|\#(?![a-z!]))[^\n]*+)*+
+    )""",
+    re.MULTILINE | re.DOTALL | re.VERBOSE,
+)
+_IMPORT = re.compile(r"^[ \t]*+(?:import|from|use|using|package|#include|#pragma|#!)(?!\w).*", re.MULTILINE)
+_LICENCE = re.compile(r"copyright|licen[cs]ed under|SPDX-|without (?:any )?warrant", re.IGNORECASE)
+_ASSERTION = re.compile(r"^assert ", re.MULTILINE)
+
+
+class Text(NamedTuple):
+    field: str  # the one that it came from
+    text: str
+    least: int  # the fewest characters that a text of its kind must have
+
+
+class _Function(NamedTuple):
+    docstrings: list[str]  # as they evaluate, and as they are written
+    body: str  # what follows them
+
+
+def texts_of(problem: Problem) -> list[Text]:
+    return [text for text in _candidates(problem) if _length(text.text) >= text.least]
+
+
+def _length(text: str) -> int:
+    return len("".join(text.split()).encode(errors="surrogatepass"))
+
+
+def _candidates(problem: Problem) -> Iterator[Text]:
+    if problem.prompt:
+        yield from _from_prompt(problem, problem.prompt)
+    for field in problem.descriptions:
+        yield Text(field.name, field.text, DESCRIPTION_LEAST)
+    for field in problem.solutions:
+        if not (problem.suffix and _is_preamble(field.text)):
+            yield Text(field.name, field.text, SOLUTION_LEAST)
+
+
+def _from_prompt(problem: Problem, prompt: Field) -> Iterator[Text]:
+    middle = problem.solutions[0].text if problem.solutions else ""
+    suffix = problem.suffix.text if problem.suffix else ""
+    entry_point = problem.entry_point if isinstance(problem.entry_point, str) else None
+    functions = _functions(prompt.text + middle + suffix, entry_point) or _functions(prompt.text, entry_point)
+    docstrings = [docstring for function in functions for docstring in function.docstrings]
+    for docstring in docstrings:
+        yield Text(prompt.name, docstring, DESCRIPTION_LEAST)
+
+    is_described = any(docstring in prompt.text and _length(docstring) >= DESCRIPTION_LEAST for docstring in docstrings)
+    if not is_described and not (suffix and _is_preamble(prompt.text)):
+        yield Text(prompt.name, prompt.text, DESCRIPTION_LEAST)
+        if not suffix:
+            yield Text(prompt.name, _closing_comment(prompt.text), DESCRIPTION_LEAST)
+
+    if problem.suffix and entry_point and functions:  # the middle is only a part of this function's solution
+        yield Text(problem.suffix.name, functions[-1].body, SOLUTION_LEAST)
+    elif problem.suffix:
+        passage = _last_lines(prompt.text) + middle + _first_lines(suffix)
+        if _is_preamble(passage) or _LICENCE.search(passage):
+            passage = prompt.text + middle + suffix
+        yield Text(problem.suffix.name, passage, _PASSAGE_LEAST)
+
+
+def _last_lines(text: str) -> str:
+    """Whole lines, so that no escape is cut in two."""
+    return text[text.rfind("\n", 0, max(len(text) - _PASSAGE_REACH, 0)) + 1 :]
+
+
+def _first_lines(text: str) -> str:
+    stop = text.find("\n", _PASSAGE_REACH)
+    return text if stop < 0 else text[:stop]
+
+
+def _is_preamble(text: str) -> bool:
+    """Whether it has little but a licence and imports, as the start of many an unrelated file has."""
+    without_licence = _COMMENT.sub(lambda comment: "" if _LICENCE.search(comment[0]) else comment[0], text)
+    return _length(_IMPORT.sub("", without_licence)) < DESCRIPTION_LEAST
+
+
+def _closing_comment(prompt: str) -> str:
+    """The comment above the signature that ends a prompt, without the assertion that MBPP+ puts in it."""
+    comments = list(_COMMENT.finditer(prompt))
+    if not comments or _LICENCE.search(comments[-1][0]):
+        return ""
+    signature = prompt[comments[-1].end() :].strip()
+    if signature.count("\n") >= _SIGNATURE_LINES:
+        return ""
+    return _ASSERTION.split(comments[-1][0])[0]
+
+
+@functools.lru_cache(maxsize=4)  # an infilling set has many problems in a row from one program
+def _functions(program: str, entry_point: str | None) -> list[_Function]:
+    """The entry point of a Python program, or else all its functions."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(program)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    entry_points = [function for function in functions if function.name == entry_point]
+    lines = program.encode().splitlines(keepends=True)
+    return [_function(function, lines) for function in entry_points or functions]
+
+
+def _function(function: ast.FunctionDef | ast.AsyncFunctionDef, lines: list[bytes]) -> _Function:
+    docstrings = []
+    body_start = function.body[0].lineno - 1
+    for statement in function.body:
+        match statement:
+            case ast.Expr(value=ast.Constant(value=str(docstring))):
+                if not docstrings:
+                    body_start = statement.end_lineno or body_start
+                docstrings += [docstring, _as_written(statement, lines).lstrip("rRuU").strip("'\"")]
+    return _Function(docstrings, b"".join(lines[body_start : function.end_lineno]).decode())
+
+
+def _as_written(statement: ast.stmt, lines: list[bytes]) -> str:
+    own_lines = lines[statement.lineno - 1 : statement.end_lineno]
+    own_lines[-1] = own_lines[-1][: statement.end_col_offset]
+    own_lines[0] = own_lines[0][statement.col_offset :]
+    return b"".join(own_lines).decode()
