@@ -2,24 +2,21 @@
 
 import bisect
 import functools
-import importlib
 import random
-import re
 from typing import NamedTuple
 
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node, Parser
 
-from fim._syntax.languages import LANGUAGES, Grammar
+from fim._syntax.languages import LANGUAGES
+from fim._syntax.literals import Literals
 from fim._syntax.offsets import Offsets
+from fim._syntax.parsing import bounded_parse, language_of
+from fim._syntax.trees import BoundedTree, BrokenTree, Tree
 
 SIZE_LIMIT = 2**21  # characters; a tree takes some fifty times its text in memory
 
 _TRIES = 64
 _DEPTH = 16  # a depth is drawn below this, so that a node's chance does not depend on how deep its neighbours go
-# Nodes whose insides are text, not syntax. A macro's body is not parsed, and may hold strings.
-_OPAQUE = re.compile(
-    r"string|comment|char(acter)?_literal|rune|regex|template_literal|jsx_text|preproc_(def|function_def|call)"
-)
 
 
 class _Bytes(NamedTuple):
@@ -35,55 +32,69 @@ class _Bytes(NamedTuple):
         return intersection / (max(self.stop, other.stop) - min(self.start, other.start))
 
 
-@functools.cache
-def _load(grammar: Grammar) -> Language:
-    module = importlib.import_module(f"tree_sitter_{grammar.module}")
-    return Language(getattr(module, grammar.function)())
-
-
-@functools.cache
-def _is_opaque(kind: str) -> bool:
-    return bool(_OPAQUE.search(kind))
-
-
 @functools.lru_cache(maxsize=1)  # the fragments of one document come one after another
-def parse(text: str, skip: int, language: str) -> "Parsed | None":
-    """The tree of `text` after its first `skip` characters, or None if it has a syntax error or is too long."""
+def parse(text: str, skip: int, language: str, algorithm: int = 2) -> "Parsed | None":
+    """The tree of `text` after its first `skip` characters, or None if it is too long or nothing in it parses."""
     if len(text) > SIZE_LIMIT:
         return None
     code = text[skip:]
     data = code.encode(errors="surrogatepass")
+    tree = _whole_tree(data, language) if algorithm == 1 else _best_tree(data, language)
+    return Parsed(tree, Offsets(code, data), skip) if tree else None
+
+
+def _whole_tree(data: bytes, language: str) -> Tree | None:
+    """Algorithm 1 takes no text that has an error, and sets no bound on the work."""
     for grammar in LANGUAGES[language].grammars:
-        root = Parser(_load(grammar)).parse(data).root_node
+        root = Parser(language_of(grammar)).parse(data).root_node
         if not root.has_error:
-            return Parsed(root, Offsets(code, data), skip)
+            return Tree(root)
     return None
 
 
+def _best_tree(data: bytes, language: str) -> Tree | None:
+    """By the first grammar that finds no error, or else by the one that parses the most."""
+    roots = []
+    for grammar in LANGUAGES[language].grammars:
+        root = bounded_parse(data, grammar)
+        if root is None:
+            continue
+        if not root.has_error:
+            return BoundedTree(root)
+        roots.append(root)
+    if not roots:
+        return None
+    literals = Literals(data, language)
+    best = max((BrokenTree(root, literals) for root in roots), key=lambda tree: tree.parsed_bytes)
+    return best if best.parsed_bytes else None
+
+
 class Parsed:
-    def __init__(self, root: Node, offsets: Offsets, skip: int) -> None:
-        self._root = root
+    def __init__(self, tree: Tree, offsets: Offsets, skip: int) -> None:
+        self._tree = tree
         self._offsets = offsets
         self._skip = skip
-        self._children: dict[int, list[Node]] = {}
+        self.has_error = tree.root.has_error
 
     def cut(self, start: int, stop: int, single: bool, seed: int) -> tuple[int, int] | None:
-        """A non-empty middle within characters start..stop: one node if `single`, else a run of siblings."""
+        """A non-empty middle within characters start..stop: one node if `single`, else a run of siblings.
+
+        Raises TooDeep.
+        """
         offsets, skip = self._offsets, self._skip
         allowed = _Bytes(offsets.to_byte(start - skip), offsets.to_byte(stop - skip))
         choose = self._node if single else self._run
         stream = random.Random(seed)  # Python keeps `random()` the same for a seed across releases
         for _ in range(_TRIES):
             found = choose(allowed, stream.random(), stream.random())
-            if found:
+            if found and all(map(self._tree.may_cut_at, found)):
                 return offsets.to_char(found.start) + skip, offsets.to_char(found.stop) + skip
         return None
 
     def _node(self, allowed: _Bytes, place_draw: float, depth_draw: float) -> _Bytes | None:
         """A random byte, then a random depth: each node's chance is in proportion to its size."""
         byte = allowed.start + int(place_draw * (allowed.stop - allowed.start))
-        below_the_root = self._around(byte, byte + 1)[1:]
-        nodes = [node for node in below_the_root if allowed.holds(node)]
+        nodes = [node for node in self._tree.choices_at(byte) if allowed.holds(node)]
         depth = int(depth_draw * max(_DEPTH, len(nodes)))
         if depth >= len(nodes):
             return None
@@ -104,21 +115,8 @@ class Parsed:
 
     def _children_around(self, span: _Bytes) -> list[Node]:
         """The named children of the smallest node that holds the span and has any."""
-        for node in reversed(self._around(span.start, span.stop)):
-            if node.id not in self._children:
-                self._children[node.id] = [] if _is_opaque(node.type) else node.named_children
-            if self._children[node.id]:
-                return self._children[node.id]
+        for node in reversed(self._tree.around(span.start, span.stop)):
+            children = self._tree.siblings(node, (span.start + span.stop) // 2)
+            if children:
+                return children
         return []
-
-    def _around(self, start: int, stop: int) -> list[Node]:
-        """The nodes that hold these bytes, from the root down, stopping at a string or a comment."""
-        leaf = self._root.descendant_for_byte_range(start, stop) or self._root
-        nodes = []
-        node: Node | None = self._root
-        while node is not None:
-            nodes.append(node)
-            if node == leaf or _is_opaque(node.type):
-                break
-            node = node.child_with_descendant(leaf)
-        return nodes

@@ -10,6 +10,8 @@ from support import STDLIB, fim_cli, manifest, pieces_of, undo, write_lines
 from tree_sitter import Language, Parser
 
 import fim
+from fim._syntax import parsing
+from fim._syntax.languages import language_named
 from fim._syntax.spans import parse
 
 # « and » mark each string and comment, so the test knows where they are without a parser.
@@ -43,9 +45,8 @@ def sibling_runs(node):
         yield from sibling_runs(child)
 
 
-@pytest.mark.parametrize("extension", SAMPLES)
-def test_a_middle_is_whole_nodes_and_never_starts_or_ends_in_a_string_or_comment(extension):
-    name, marked = SAMPLES[extension]
+def unmarked(marked):
+    """The text, and the places in it that lie inside a string or a comment."""
     text, inside, depth = "", set(), 0
     for char in marked:
         if char in "«»":
@@ -53,6 +54,13 @@ def test_a_middle_is_whole_nodes_and_never_starts_or_ends_in_a_string_or_comment
         else:
             inside |= {len(text)} if depth and len(text) > opened else set()
             text += char
+    return text, inside
+
+
+@pytest.mark.parametrize("extension", SAMPLES)
+def test_a_middle_is_whole_nodes_and_never_starts_or_ends_in_a_string_or_comment(extension):
+    name, marked = SAMPLES[extension]
+    text, inside = unmarked(marked)
     module = importlib.import_module(f"tree_sitter_{name}")
     grammar = module.language_typescript() if extension == "ts" else module.language()
     runs = set(sibling_runs(Parser(Language(grammar)).parse(text.encode()).root_node))
@@ -122,3 +130,88 @@ def test_another_grammar_version_is_another_run(tmp_path, out, monkeypatch):
     assert fim_cli(*command).code == 0
     monkeypatch.setattr("fim._core.cutters.syntax.grammar_versions", lambda: {"tree-sitter": "0"})
     assert fim_cli(*command).refused("grammars")
+
+
+def cuts(text, language, algorithm=2, count=60):
+    parsed = parse(text, 0, language, algorithm)
+    return [parsed and parsed.cut(0, len(text), seed % 2 == 0, seed) for seed in range(count)]
+
+
+@pytest.mark.parametrize("extension", SAMPLES)
+def test_a_file_with_no_error_has_the_same_cuts_under_both_algorithms(extension):
+    text, _ = unmarked(SAMPLES[extension][1])
+    for copies in (1, 40):
+        first, second = (cuts(text * copies, language_named(extension), algorithm, 300) for algorithm in (1, 2))
+        assert first == second
+        assert any(first)
+
+
+def test_a_header_with_a_guard_and_macros_gives_middles_from_the_parts_that_parse():
+    text = '#ifdef __cplusplus\nextern "C" {\n#endif\nint f(int a) __THROW __wur @;\nint g(long b);\n#ifdef __cplusplus\n}\n#endif\n'
+    assert not any(cuts(text, "c", algorithm=1))
+    middles = [text[slice(*cut)] for cut in cuts(text, "c", count=200) if cut]
+    assert len(middles) > 160
+    assert "int g(long b);" in middles
+    assert not any("@" in middle for middle in middles)
+
+
+@pytest.mark.parametrize("extension", SAMPLES)
+def test_no_error_puts_a_cut_inside_a_string_or_comment_or_is_in_a_middle(extension):
+    marked = SAMPLES[extension][1]
+    found = 0
+    for place in (at for at, char in enumerate(marked) if char == "«"):
+        for damage in (" ) § ", " § } ( ", " § . "):
+            text, inside = unmarked(marked[:place] + damage + marked[place:])
+            if "#define S  " in text or marked.startswith("«/a", place):  # no error, and a division
+                continue
+            for start, stop in filter(None, cuts(text, language_named(extension), count=30)):
+                found += 1
+                assert not {start, stop} & inside
+                assert "§" not in text[start:stop] or extension in ("js", "ts")  # where it is a letter
+    assert found > 60
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "rest"),
+    [
+        ("python", "x = f(1)\ny = ", '"""\ndef g(a):\n    return a + 1\n'),
+        ("python", "x = f(1)\ny = ", "'g(a, b) + h(c)"),
+        ("c", "int f(int a);\n", "/* int g(int b);\nint h(int c);\n"),
+        ("cpp", "int f(int a);\nauto s = ", 'R"x(\nint g(int b);\n'),
+        ("javascript", "f(1);\nlet s = ", "`\nfunction g(a) { return a; }\n"),
+        ("java", "class A { int f() { return 1; } }\n", "/* class B { int g() { return 2; } }\n"),
+        ("csharp", "class A { int F() { return 1; } }\nvar s = ", '@"\nclass B { int G() { return 2; } }\n'),
+        ("go", "package p\nfunc f() { g(1) }\nvar s = ", "`\nfunc h() { g(2) }\n"),
+        ("rust", "fn f<'a>(x: &'a u8) { g(1); }\n", "/* /* a */ fn h() { g(2); }\n"),
+    ],
+)
+def test_the_inside_of_an_unclosed_string_or_comment_is_not_code(language, code, rest):
+    found = list(filter(None, cuts(code + rest, language, count=100)))
+    assert found
+    assert all(start <= len(code) and (stop <= len(code) or stop == len(code + rest)) for start, stop in found)
+
+
+def test_a_very_deep_place_is_a_counted_fallback_and_the_rest_of_its_file_is_not(tmp_path, out):
+    text = "x = " + "a + " * 4000 + "a\n" + "".join(f"y = f({i})\n" for i in range(400))
+    corpus = write_lines(tmp_path / "c.jsonl", [{"text": text, "path": "a.py"}])
+    options = "--span syntax=1 --rate 1 --level context --context-length 512 --tokenizer bytes".split()
+    assert fim_cli("transform", corpus, "-o", out, *options).code == 0
+    spans = manifest(out)["stats"]["spans"]
+    assert spans["too_deep"] > 20
+    assert spans["syntax"] > 8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("language", "unit"),
+    [("c", "/* "), ("python", "a = ;\n"), ("csharp", "a = ;\n"), ("java", "a<"), ("typescript", "a<b,")],
+)
+def test_a_text_that_takes_quadratic_time_to_parse_is_given_up(language, unit):
+    assert parse("f(1);\n" + unit * 6000, 0, language) is None
+
+
+def test_a_string_that_looks_like_errors_costs_its_file_nothing():
+    text = 'x = f(1)\ny = """\n' + "a = ;\n" * 600 + '"""\n'
+    assert parsing._has_stretch_full_of_errors(text.encode(), Parser(parsing.language_of(parsing.Grammar("python"))))
+    assert cuts(text, "python") == cuts(text, "python", algorithm=1)
+    assert any(cuts(text, "python"))

@@ -8,14 +8,20 @@ from fim._syntax.languages import grammar_versions
 
 def cut(stretch: Stretch, draws: Draws) -> Cut | NoCut:
     from fim._syntax.spans import parse
+    from fim._syntax.trees import TooDeep
 
     if not stretch.language:
         return NoCut("no_language")
-    parsed = parse(stretch.text, stretch.code_start, stretch.language)
+    parsed = parse(stretch.text, stretch.code_start, stretch.language, stretch.algorithm)
     if not parsed:
         return NoCut("no_parse")
-    span = parsed.cut(stretch.start, stretch.stop, single=happens(draws.shape, 0.5), seed=draws.node)
-    return Cut(*span) if span else NoCut("no_fit")
+    try:
+        span = parsed.cut(stretch.start, stretch.stop, single=happens(draws.shape, 0.5), seed=draws.node)
+    except TooDeep:
+        return NoCut("too_deep")
+    if span:
+        return Cut(*span)
+    return NoCut("no_parse" if parsed.has_error else "no_fit")
 
 
 def versions() -> dict[str, str]:
