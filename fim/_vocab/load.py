@@ -4,15 +4,23 @@ import contextlib
 import json
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
 from fim._base.errors import FimError, brief, suggestion
 from fim._base.values import fold
+from fim._vocab import sentencepiece_model
 from fim._vocab.huggingface import HfVocabulary, TokenizerJson
+from fim._vocab.sentencepiece_model import AddedToken
 from fim._vocab.vocabulary import ByteVocabulary, Vocabulary
 
 DEFAULT_TOKENIZER = "openai-community/gpt2"
+
+_JSON = "tokenizer.json"
+_MODEL = "tokenizer.model"
+_CONFIG = "tokenizer_config.json"
+_ADDED = "added_tokens.json"
 
 
 def load_vocabulary(source: Any) -> Vocabulary:
@@ -29,7 +37,9 @@ def load_vocabulary(source: Any) -> Vocabulary:
     backend = getattr(source, "backend_tokenizer", source)
     if hasattr(backend, "to_str"):
         content = TokenizerJson(backend.to_str(), _spelling(getattr(source, "pad_token", None)))
-        return HfVocabulary(content, getattr(source, "name_or_path", "") or "given")
+        vocabulary = HfVocabulary(content, getattr(source, "name_or_path", "") or "given")
+        _compare(vocabulary, _model_of(source))
+        return vocabulary
     raise FimError(
         f"tokenizer is of type {type(source).__name__}; give a name, a path, a tiktoken encoding, or a "
         "Hugging Face tokenizer that is backed by the `tokenizers` library."
@@ -53,45 +63,140 @@ def _from_name(name: str) -> Vocabulary:
         hint = suggestion(name, ["bytes", *(encoding for encoding in known.values() if "_" in encoding)])
         if hint:
             raise FimError(f"Unknown tokenizer {name!r}.{hint} A Hub model is written as owner/name.")
-    if name.lower().endswith(".json") or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
+    if name.lower().endswith((".json", ".model")) or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
         raise FimError(f"The tokenizer {brief(name, 200)} does not exist. Check the path.")
     return _from_hub(name)
 
 
 def _from_path(path: Path, name: str | None = None) -> Vocabulary:
-    file = path / "tokenizer.json" if path.is_dir() else path
+    file = _file_in(path) if path.is_dir() else path
+    config = _table(file.with_name(_CONFIG))
+    pad = _spelling(config.get("pad_token"))
     try:
-        text = file.read_bytes().decode("utf-8-sig")
+        content = file.read_bytes()
+        text = None if sentencepiece_model.is_model(content) else content.decode("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
+        raise _unreadable(file, getattr(error, "strerror", "not UTF-8")) from None
+    if text is None:
+        text = sentencepiece_model.converted(content, file, _added_tokens(file, config))
+        return HfVocabulary(TokenizerJson(text, pad), name or str(path))
+    if file.suffix == ".model" and not text.lstrip().startswith("{"):
+        raise _unreadable(file, f"it opens {brief(text, 45)}")
+    vocabulary = HfVocabulary(TokenizerJson(text, pad), name or str(path))
+    _compare(vocabulary, _model_in(file.parent))
+    return vocabulary
+
+
+def _unreadable(file: Path, reason: str) -> FimError:
+    return FimError(
+        f"Cannot read {file} as a {_JSON} or a SentencePiece model ({reason}). "
+        f"Give the model's {_JSON}, its SentencePiece {_MODEL}, or a folder that holds one."
+    )
+
+
+def _file_in(folder: Path) -> Path:
+    if (folder / _JSON).exists():
+        return folder / _JSON
+    return _model_in(folder) or folder / _JSON
+
+
+def _model_in(folder: Path) -> Path | None:
+    """Mistral's own folders put a version after the name."""
+    if (folder / _MODEL).is_file():
+        return folder / _MODEL
+    versions = list(folder.glob(f"{_MODEL}.v*"))
+    return versions[0] if len(versions) == 1 else None
+
+
+def _model_of(tokenizer: Any) -> Path | None:
+    """The model file that a transformers tokenizer names, or the one in the folder that it came from."""
+    arguments = getattr(tokenizer, "init_kwargs", {})
+    for file in (getattr(tokenizer, "vocab_file", None), arguments.get("vocab_file")):
+        if isinstance(file, str | os.PathLike) and ".model" in Path(file).suffixes and os.path.isfile(file):
+            return Path(file)
+    folder = getattr(tokenizer, "name_or_path", "")
+    return _model_in(Path(folder)) if os.path.isdir(folder) else None
+
+
+def _compare(vocabulary: HfVocabulary, model: Path | None) -> None:
+    """A warning and no error, since a model may have been tuned on the other ids."""
+    difference = model and sentencepiece_model.difference_from(vocabulary.to_json(), model)
+    if difference:
+        warnings.warn(
+            f"Tokenizer {vocabulary.name} gives other ids than its SentencePiece model: {difference}. transformers' "
+            f"conversion can do that. For the ids that the model was trained on, use --tokenizer {model} "
+            "(that path as the tokenizer, in Python).",
+            stacklevel=2,
+        )
+
+
+def _table(file: Path) -> dict[str, Any]:
+    """A JSON object from a file that need not be there."""
+    with contextlib.suppress(OSError, ValueError):
+        table = json.loads(file.read_bytes())
+        if isinstance(table, dict):
+            return table
+    return {}
+
+
+def _added_tokens(model: Path, config: dict[str, Any]) -> dict[int, AddedToken]:
+    """By id. transformers has kept them in three places."""
+    try:
+        added = {int(number): AddedToken(token, False) for token, number in _table(model.with_name(_ADDED)).items()}
+        listed = [token | {"id": number} for number, token in config.get("added_tokens_decoder", {}).items()]
+        for token in listed + _table(model.with_name(_JSON)).get("added_tokens", []):
+            added[int(token["id"])] = AddedToken(str(token["content"]), bool(token.get("special")))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise FimError(
-            f"Cannot read {file} as a tokenizer.json ({getattr(error, 'strerror', 'not UTF-8')}). "
-            "transformers' save_pretrained writes one, also from a SentencePiece model."
+            f"The added tokens in {_ADDED}, {_CONFIG} or {_JSON} beside {model} cannot be read ({error!r}). "
+            "Copy or download those files again."
         ) from None
-    pad = None
-    with contextlib.suppress(OSError, ValueError, AttributeError):
-        config = json.loads(file.with_name("tokenizer_config.json").read_bytes())
-        pad = _spelling(config.get("pad_token"))
-    return HfVocabulary(TokenizerJson(text, pad), name or str(path))
+    return added
 
 
 def _from_hub(name: str) -> Vocabulary:
     """A cached copy is used without asking the Hub, so reruns see the same ids and need no network."""
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
-
     try:
-        path = try_to_load_from_cache(name, "tokenizer.json")
-        if not isinstance(path, str):
-            path = hf_hub_download(name, "tokenizer.json")
-        if try_to_load_from_cache(name, "tokenizer_config.json") is None:
-            with contextlib.suppress(errors.EntryNotFoundError):
-                hf_hub_download(name, "tokenizer_config.json", revision=Path(path).parent.name)
+        path = _fetch_tokenizer(name)
+        _fetch_beside(name, path, _CONFIG)
+        if path.name == _MODEL:
+            _fetch_beside(name, path, _ADDED)
     except Exception as error:  # the client passes on its HTTP library's errors, which vary by release
         raise FimError(
-            f"The tokenizer {name!r} is not a local path, and its tokenizer.json could not be fetched from "
-            f"the Hugging Face Hub ({type(error).__name__}). Check the name and the network, or use a local "
-            "tokenizer.json or the built-in tokenizer 'bytes' (--tokenizer bytes)."
+            f"The tokenizer {name!r} is not a local path, and neither its {_JSON} nor its {_MODEL} could be fetched "
+            f"from the Hugging Face Hub ({type(error).__name__}). Check the name and the network, or use a local "
+            f"{_JSON} or the built-in tokenizer 'bytes' (--tokenizer bytes)."
         ) from None
-    return _from_path(Path(path), name)
+    if path.name == _JSON and re.search(rb'"byte_fallback":\s*true', path.read_bytes()):
+        with contextlib.suppress(Exception):  # it is wanted only for comparison
+            _fetch_beside(name, path, _MODEL)
+    return _from_path(path, name)
+
+
+def _fetch_tokenizer(name: str) -> Path:
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(name, _JSON)  # a path, None, or a mark that the Hub has no such file
+    if isinstance(cached, str):
+        return Path(cached)
+    cached_model = try_to_load_from_cache(name, _MODEL)
+    if cached is not None and isinstance(cached_model, str):
+        return Path(cached_model)
+    try:
+        return Path(hf_hub_download(name, _JSON))
+    except errors.LocalEntryNotFoundError:  # the Hub is out of reach, so it may well have one
+        raise
+    except errors.EntryNotFoundError:
+        return Path(hf_hub_download(name, _MODEL))
+
+
+def _fetch_beside(name: str, path: Path, filename: str) -> None:
+    """Puts a file of the same revision in the folder of `path`, if the model has one."""
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    if try_to_load_from_cache(name, filename) is None:
+        with contextlib.suppress(errors.EntryNotFoundError):
+            hf_hub_download(name, filename, revision=path.parent.name)
 
 
 def _spelling(token: Any) -> str | None:
