@@ -7,7 +7,7 @@ import textwrap
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import SHARED, STDLIB, column, fim_cli, read_lines, write_corpus, write_lines
+from support import SHARED, STDLIB, column, fim_cli, read_lines, slow_except, write_corpus, write_lines
 
 import fim
 from fim._core.documents import Document
@@ -65,9 +65,14 @@ def filter_for(*problem_sets, reading=2):
     return Contamination(InputOptions(decontaminate=tuple(map(str, problem_sets)), reading=reading))
 
 
-@pytest.mark.parametrize("rewrite", REWRITES)
-def test_every_planted_problem_is_found(rewrite):
-    match = pickle.loads(pickle.dumps(fim.Decontaminator())).match
+@pytest.fixture(scope="module")
+def match():
+    """Finds HumanEval's problems."""
+    return pickle.loads(pickle.dumps(fim.Decontaminator())).match
+
+
+@pytest.mark.parametrize("rewrite", slow_except(REWRITES, *REWRITES.keys() - {"HTML by number"}))
+def test_every_planted_problem_is_found(match, rewrite):
     for problem in PROBLEMS:
         for planted in (problem.prompt + problem.canonical_solution, problem.prompt):
             assert match(f"import os\n{REWRITES[rewrite](planted)}\nmain()") == problem.task_id
@@ -125,6 +130,7 @@ def test_a_file_of_ones_own_problems(tmp_path, out):
     assert fim_cli(*command).refused("p.jsonl, line 1", "prompt")
 
 
+@pytest.mark.slow
 def test_every_set_counts(tmp_path, out):
     first = write_lines(tmp_path / "p1.jsonl", [{"task_id": 1, "prompt": TASK, "canonical_solution": None}])
     second = write_lines(tmp_path / "p2.jsonl", [{"task_id": 1, "text": "Sort.", "code": CODE}])
@@ -186,6 +192,7 @@ def test_every_program_of_a_published_set_is_found(name):
 def test_an_infilling_problem_is_known_by_its_code_and_not_by_its_licence(tmp_path):
     head = (
         "// Copyright the Wombat authors. Licensed under the terms in the file beside this.\nimport java.util.List;\n"
+        "const fs = require('fs');\nconst path = require('path');\n"
     )
     rest = " Wombats {\n  int weigh(List<Wombat> all) { return all.stream().mapToInt(Wombat::weight).sum(); }\n}\n"
     problem = {"task_id": "a", "prompt": head, "canonical_solution": "class", "suffix": rest}
@@ -235,8 +242,8 @@ def test_problems_must_be_named(problems):
 @pytest.mark.parametrize(
     "unit", ["\\", "\\u", "\\ud83d", "\\U00ffffff", "\\xff", "&amp;", "&#9999999;", "<span", "\n ", "\n1"]
 )
-def test_a_problem_is_found_after_a_long_run_of_broken_escapes(unit):
-    assert fim.Decontaminator().match(unit * 20_000 + "\n" + PROBLEMS[9].prompt) == "HumanEval/9"
+def test_a_problem_is_found_after_a_long_run_of_broken_escapes(match, unit):
+    assert match(unit * 20_000 + "\n" + PROBLEMS[9].prompt) == "HumanEval/9"
 
 
 def test_a_stored_run_keeps_the_first_search():

@@ -23,7 +23,9 @@ _COMMENT = re.compile(
     )""",
     re.MULTILINE | re.DOTALL | re.VERBOSE,
 )
-_IMPORT = re.compile(r"^[ \t]*+(?:import|from|use|using|package|#include|#pragma|#!)(?!\w).*", re.MULTILINE)
+_IMPORT = re.compile(
+    r"^[ \t]*+(?:(?:import|from|use|using|package|#include|#pragma)\b|#!|.*\brequire\().*", re.MULTILINE
+)
 _LICENCE = re.compile(r"copyright|licen[cs]ed under|SPDX-|without (?:any )?warrant", re.IGNORECASE)
 _ASSERTION = re.compile(r"^assert ", re.MULTILINE)
 
@@ -123,7 +125,7 @@ def _functions(program: str, entry_point: str | None) -> list[_Function]:
 
 
 def _function(function: ast.FunctionDef | ast.AsyncFunctionDef, lines: list[bytes]) -> _Function:
-    docstrings = []
+    docstrings: list[str] = []
     body_start = function.body[0].lineno - 1
     for statement in function.body:
         match statement:
