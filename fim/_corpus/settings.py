@@ -111,8 +111,6 @@ def flag_of(option: str) -> str:
 
 
 def _with_implied_values(settings: Settings) -> Settings:
-    if settings.decontaminate:
-        settings = dataclasses.replace(settings, reading=2)
     if settings.level == "context" and not settings.context_length:
         settings = dataclasses.replace(settings, context_length=DEFAULT_LENGTH)
     needs_ids = (
