@@ -14,6 +14,7 @@ from fim._core.preset import Preset
 from fim._corpus.job import Job
 from fim._corpus.settings import Settings
 from fim._outputs.folder import Folder
+from fim._outputs.manifest import main_parts
 from fim._outputs.shard import read_shard
 from fim._packing.makers import Content
 
@@ -32,8 +33,7 @@ def inspect_output(folder: str | os.PathLike[str], *, examples: int = 2) -> dict
     output = Folder(a_path("folder", folder))
     manifest = output.manifest()
     places = manifest["examples"][: whole("--examples", examples, 0)]
-    described = {key: manifest[key] for key in ("settings", "special_ids", "stats")}
-    return described | {"examples": list(_read_examples(output, manifest, places))}
+    return main_parts(manifest) | {"examples": list(_read_examples(output, manifest, places))}
 
 
 def _read_examples(folder: Folder, manifest: dict[str, Any], places: list[dict[str, int]]) -> Iterator[dict[str, Any]]:

@@ -20,6 +20,7 @@ _SPANS = {
     "no_language": "char (unknown language)",
     "no_parse": "char (did not parse)",
     "no_fit": "char (none fitted)",
+    "too_deep": "char (nested too deeply)",
 }
 
 
@@ -45,6 +46,9 @@ def summary_rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Normalised", f"{stats['normalised_documents']:,} documents, as the tokenizer does"
     if stats.get("header_documents") and settings["preset_definition"].get("header"):
         yield "Headers", f"{stats['header_documents']:,}, each kept in its prefix{_marker_form(run)}"
+    for name, found in run.get("filters", {}).get("contaminated", {}).items():
+        fields = ", ".join(f"{count:,} from {field}" for field, count in found["fields"].items())
+        yield "Searched for", f"{found['texts']:,} texts of {found['problems']:,} problems in {name} ({fields})"
     yield "Dropped", _dropped(stats)
 
 

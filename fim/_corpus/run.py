@@ -14,6 +14,7 @@ from fim._corpus.job import Job
 from fim._corpus.record import RunRecord, read_record, record_to_resume, run_identity, write_record
 from fim._corpus.request import Request
 from fim._corpus.settings import Settings, as_begun
+from fim._inputs.filters import filters_for
 from fim._inputs.finder import Finder
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.plan import plan
@@ -62,7 +63,12 @@ class Run:
         self._record = record or RunRecord(identity, sources, plan(sources, settings.shard_size))
         self._job = Job(self.folder, settings, uuid.uuid4().hex, request.skip, kept)
         self._has_claimed = False
-        self._outcome = Outcome(notes=self._finder.notes)
+        self._filters = filters_for(settings)
+        self._outcome = Outcome(notes=list(self._finder.notes))
+        if self._builder and self._builder.vocabulary.caution:
+            self._outcome.notes.append(self._builder.vocabulary.caution)
+        for each in self._filters:
+            self._outcome.notes += each.warnings()
 
     def execute(self) -> Outcome:
         self.folder.state.mkdir(parents=True, exist_ok=True)
@@ -146,8 +152,11 @@ class Run:
             counts.update(receipt["stats"])
         self._check_inputs(counts)
         merge_lists(folder, self._record.units, staged or receipts)
-        grammars = self._record.identity["grammars"]
-        write_manifest(folder, self._settings.to_json(), grammars, self._builder, counts, receipts)
+        described = {"settings": self._settings.to_json(), "grammars": self._record.identity["grammars"]}
+        reports = {each.listing: each.report() for each in self._filters if each.report()}
+        if reports:
+            described["filters"] = reports
+        write_manifest(folder, described, self._builder, counts, receipts)
         for leftover in (folder.scratch, folder.staged.folder):
             shutil.rmtree(leftover, ignore_errors=True)
 

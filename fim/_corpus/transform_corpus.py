@@ -12,6 +12,7 @@ from fim._corpus.cautions import warnings_for
 from fim._corpus.request import read_request
 from fim._corpus.run import Outcome, Run
 from fim._outputs.folder import Folder
+from fim._outputs.manifest import main_parts
 
 PathLike = str | os.PathLike[str]
 
@@ -95,7 +96,7 @@ def transform_corpus(
     Returns:
         What `fim transform --json` prints: `output`, `complete`, `resumed`, `units_run`, `units_left`, `seconds`
         and `warnings`. Once it is complete, also the number of `shards`, and the manifest's `settings`,
-        `special_ids` and `stats`.
+        `special_ids`, `stats` and any `filters`.
 
     Raises:
         FimError: For bad settings or input. Finished shards are kept.
@@ -142,5 +143,5 @@ def _summary(outcome: Outcome, folder: Folder, output: Path, seconds: float) -> 
         manifest = folder.manifest()
         summary["warnings"] += warnings_for(manifest, output)
         summary["shards"] = len(manifest["shards"])
-        summary |= {key: manifest[key] for key in ("settings", "special_ids", "stats")}
+        summary |= main_parts(manifest)
     return summary

@@ -17,13 +17,15 @@ from fim._version import __version__
 
 def write_manifest(
     folder: Folder,
-    settings: dict[str, Any],
-    grammars: dict[str, str],
+    described: dict[str, Any],
     builder: ExampleBuilder | None,
     counts: Counter[str],
     receipts: Sequence[Receipt],
 ) -> None:
-    """The card goes first, since nothing may be left to do once there is a manifest."""
+    """`described` has what was known before the run, such as its settings.
+
+    The card goes first, since nothing may be left to do once there is a manifest.
+    """
     shards: list[dict[str, Any]] = []
     examples: list[dict[str, int]] = []
     for unit, receipt in enumerate(receipts):
@@ -33,8 +35,7 @@ def write_manifest(
             shards.append(_shard_entry(unit, receipt))
     manifest = {
         "fim_version": __version__,
-        "settings": settings,
-        "grammars": grammars,
+        **described,
         "special_ids": dict(builder.special) if builder else None,
         "vocab_size": builder.tokenizer.size if builder else None,
         "stats": summarise(counts),
@@ -53,3 +54,8 @@ def _shard_entry(unit: int, receipt: Receipt) -> dict[str, Any]:
     if index_files:
         (entry["index"],) = index_files
     return entry
+
+
+def main_parts(manifest: dict[str, Any]) -> dict[str, Any]:
+    """What the summaries of `transform` and `inspect` take from it."""
+    return {key: manifest[key] for key in ("settings", "special_ids", "stats", "filters") if key in manifest}

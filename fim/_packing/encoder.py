@@ -1,6 +1,7 @@
 """The FIM transform on token ids."""
 
 import functools
+import warnings
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
@@ -39,6 +40,8 @@ class Encoder:
         if not isinstance(transform, Transform):
             raise FimError(f"transform is {brief(transform)}; give a fim.Transform.")
         self._builder = ExampleBuilder(transform, tokenizer, add_sentinels)
+        if self._builder.vocabulary.caution:
+            warnings.warn(self._builder.vocabulary.caution, stacklevel=2)
 
     @property
     def transform(self) -> Transform:

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -122,11 +121,10 @@ def _compare(vocabulary: HfVocabulary, model: Path | None) -> None:
     """A warning and no error, since a model may have been tuned on the other ids."""
     difference = model and sentencepiece_model.difference_from(vocabulary.to_json(), model)
     if difference:
-        warnings.warn(
+        vocabulary.caution = (
             f"Tokenizer {vocabulary.name} gives other ids than its SentencePiece model: {difference}. transformers' "
             f"conversion can do that. For the ids that the model was trained on, use --tokenizer {model} "
-            "(that path as the tokenizer, in Python).",
-            stacklevel=2,
+            "(that path as the tokenizer, in Python)."
         )
 
 

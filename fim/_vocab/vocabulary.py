@@ -19,6 +19,7 @@ class Vocabulary(ABC):
     named: dict[str, int]  # special and added tokens
     appended: tuple[str, ...] = ()  # those among them that we added
     pad: str | None = None
+    caution: str | None = None  # for whoever chose it
     implicit_space = False  # whether the library puts a space before a text; `encode` never does
     normal_forms: tuple[str, ...] = ()  # that the library puts a text in; `encode` never does
     lossless = True  # False where some text may not survive encoding, so each one must be checked

@@ -46,16 +46,22 @@ class Symptoms:
     def count(self, problem: Problem, sample: Record) -> None:
         text = sample["completion"]
         self._total += 1
-        self.at_token_limit += sample["finish_reason"] == "length"
-        self._loops += sample["finish_reason"] == "loop"
+        if sample["finish_reason"] == "length":
+            self.at_token_limit += 1
+        if sample["finish_reason"] == "loop":
+            self._loops += 1
         if sample.get("doubtful_token"):
             self._doubtful_tokens[str(sample["doubtful_token"])] += 1
         if text == problem.canonical_solution:
             return
-        self._empty += not text.strip()
-        self._chat += _is_chat(problem, text)
-        self._with_prefix += _repeats(problem.prompt, text)
-        self._with_suffix += _repeats(problem.suffix, text)
+        if not text.strip():
+            self._empty += 1
+        if _is_chat(problem, text):
+            self._chat += 1
+        if _repeats(problem.prompt, text):
+            self._with_prefix += 1
+        if _repeats(problem.suffix, text):
+            self._with_suffix += 1
         marker = _marker_in(problem, text)
         if marker:
             self.markers[marker] += 1

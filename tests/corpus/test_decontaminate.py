@@ -252,3 +252,14 @@ def test_a_stored_run_keeps_the_first_search():
     plain, wrapped = Document(PROBLEMS[0].prompt), Document(json.dumps(PROBLEMS[0].prompt))
     assert (first.objection(plain), first.objection(wrapped)) == ({"task_id": "HumanEval/0"}, None)
     assert second.objection(wrapped) == {"task_id": "HumanEval/0"}
+
+
+def test_the_summary_says_how_many_texts_each_set_gave(tmp_path, out):
+    wombats = {"task_id": 1, "text": "Write a function that sorts wombats by their weight.", "code": "pass"}
+    problems = write_lines(tmp_path / "p.jsonl", [wombats, {"task_id": 2, "text": "Add.", "code": "a + b"}])
+    corpus = write_corpus(tmp_path / "c.jsonl", ["kept"])
+    ran = fim_cli("transform", corpus, "-o", out, "--decontaminate", "humaneval", "--decontaminate", problems)
+    assert "of 164 problems in humaneval" in ran.out
+    assert f"1 texts of 2 problems in {problems} (1 from text)" in ran.out
+    assert "1 of the 2 problem(s)" in ran.err
+    assert fim.inspect_output(out)["filters"]["contaminated"][str(problems)]["texts"] == 1
