@@ -1,9 +1,11 @@
 """Python: running its programs in sandboxes that are proved to work, and reading how each one ended."""
 
+import itertools
 import re
 import signal
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,8 @@ from infilling_eval._judges.language import Language, Trial
 from infilling_eval._judges.verdict import Verdict
 from infilling_eval._records import Problem
 from infilling_eval._sandbox import protocol
-from infilling_eval._sandbox.client import Sandbox, SandboxError
+from infilling_eval._sandbox.client import NoRoom, Sandbox, SandboxError
+from infilling_eval._sandbox.scratch import DISK_LIMIT, ENTRY_LIMIT
 
 _CAUSE_BY_EXCEPTION = {
     "AssertionError": causes.WRONG_ANSWER,
@@ -25,7 +28,7 @@ _CAUSE_BY_EXCEPTION = {
 }
 _FILE_TOO_LARGE = "[Errno 27]"
 _ADDRESS = re.compile(r"(?<= at 0x)[0-9a-fA-F]{6,}")
-_LINE_END = re.compile(r"\r\n?|\n")
+_LINE = re.compile(r"(?P<text>[^\r\n]*)(?:\r\n?|\n|\Z)")
 _IMPORT = re.compile(r"\bfrom +(?P<module>[\w.]+) +import\b|\bimport +(?P<modules>[\w., ]+)")
 
 _SELF_CHECK_SECONDS = 10.0
@@ -73,10 +76,14 @@ class Pool:
     def run(self, program: str, limit: float, worker: int) -> Trial:
         try:
             ending = self._sandboxes[worker].run(program, limit)
+        except NoRoom:
+            raise no_room() from None
         except SandboxError as error:
             raise FimError(
                 f"The sandbox broke, so there is no score: {error}. Run the command again to resume."
             ) from None
+        if ending.outcome == protocol.STOPPED:
+            raise _keeps_being_stopped(int(ending.detail))
         return Trial(verdict_of(ending, program), ending.seconds)
 
     def close(self) -> None:
@@ -107,10 +114,30 @@ def _check_confinement(sandbox: Sandbox) -> None:
 
 
 def _self_check(sandbox: Sandbox, program: str) -> Verdict:
-    return verdict_of(sandbox.run(program, _SELF_CHECK_SECONDS), program)
+    ending = sandbox.run(program, _SELF_CHECK_SECONDS)
+    if ending.outcome == protocol.STOPPED:
+        raise _keeps_being_stopped(int(ending.detail))
+    return verdict_of(ending, program)
+
+
+def no_room() -> FimError:
+    return FimError(
+        f"No space is left in the temporary folder {tempfile.gettempdir()}, so there is no score: its disk or "
+        f"quota must take the samples, and {DISK_LIMIT >> 20} MiB and {ENTRY_LIMIT:,} files for a program that "
+        "writes. Free some space or set TMPDIR to another folder, then run the command again to resume."
+    )
+
+
+def _keeps_being_stopped(number: int) -> FimError:
+    return FimError(
+        f"A sample keeps getting {_signal_name(number)} from outside, so there is no score. If the machine is out of "
+        "memory, give fewer --workers or a lower --memory. Run the command again to resume."
+    )
 
 
 def _does_not_work(isolation: str, error: SandboxError) -> FimError:
+    if isinstance(error, NoRoom):
+        return no_room()
     if isolation == "strict":
         remedy = "Use --isolation basic, which confines less, preferably inside a container."
     else:
@@ -133,11 +160,14 @@ def verdict_of(ending: protocol.Ending, program: str) -> Verdict:
 def _describe_death(status: int) -> str:
     if status >= 0:
         return f"the program exited with status {status} before its tests ended"
+    return f"the program was ended by {_signal_name(-status)}"
+
+
+def _signal_name(number: int) -> str:
     try:
-        name = signal.Signals(-status).name
+        return signal.Signals(number).name
     except ValueError:
-        name = f"signal {-status}"
-    return f"the program was ended by {name}"
+        return f"signal {number}"
 
 
 def _verdict_of_exception(report: str, program: str) -> Verdict:
@@ -145,10 +175,10 @@ def _verdict_of_exception(report: str, program: str) -> Verdict:
     name, _, message = rest.partition("\0")
     message = _ADDRESS.sub("...", message)  # an address differs from run to run
     detail = f"{name}: {message}" if message else name
-    lines = _LINE_END.split(program)
-    if line_number.isdecimal() and 0 < int(line_number) <= len(lines):
-        failing_line = lines[int(line_number) - 1].strip()
-        detail += f" (line {line_number}: {failing_line[:200]})"
+    if line_number.isdecimal() and 0 < int(line_number) <= len(program):
+        failing_line = next(itertools.islice(_LINE.finditer(program), int(line_number) - 1, None), None)
+        if failing_line:
+            detail += f" (line {line_number}: {failing_line['text'].strip()[:200]})"
     return Verdict(_cause_of_exception(name, message), detail)
 
 
@@ -160,15 +190,18 @@ def _cause_of_exception(name: str, message: str) -> str:
     return _CAUSE_BY_EXCEPTION.get(name, causes.OTHER_EXCEPTION)
 
 
-def _imports_a_library(program: str) -> bool:
-    """Importing one such as SymPy takes longer than any reference solution does."""
+def imported_packages(program: str) -> Iterator[str]:
     for match in _IMPORT.finditer(program):
         for clause in (match["module"] or match["modules"]).split(","):
             module, _, _alias = clause.strip().partition(" ")
             package, _, _submodule = module.partition(".")
-            if module and package not in sys.stdlib_module_names:
-                return True
-    return False
+            if module:
+                yield package
+
+
+def _imports_a_library(program: str) -> bool:
+    """Importing one such as SymPy takes longer than any reference solution does."""
+    return any(package not in sys.stdlib_module_names for package in imported_packages(program))
 
 
 LANGUAGE = Language(program=Problem.program, start=Pool, is_slow_to_start=_imports_a_library)

@@ -4,13 +4,27 @@ import contextlib
 import marshal
 import os
 import queue
+import signal
 import subprocess
 import threading
 import time
 from typing import IO, Any
 
+from .notes import STOP_SIGNALS
 from .program import READY
-from .protocol import REPORT_LIMIT, TOKEN_BYTES, Config, Ending, Hangup, Job, python_command, read_report, receive
+from .protocol import (
+    REPORT_LIMIT,
+    TOKEN_BYTES,
+    Attempt,
+    Config,
+    Ending,
+    Hangup,
+    Job,
+    python_command,
+    read_report,
+    receive,
+    take_notes,
+)
 from .watch import INTERVAL, KILL_SIGNAL, Watch
 
 _START_LIMIT = 60  # seconds
@@ -23,6 +37,8 @@ class Basic:
         self._environment = dict(os.environ)
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._hung_up = threading.Event()
+        for number in STOP_SIGNALS:  # so that a server that is stopped ends its sample first
+            signal.signal(number, signal.default_int_handler)
         # Windows cannot poll a pipe, so a thread notices the hang-up.
         threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
 
@@ -32,14 +48,15 @@ class Basic:
             raise Hangup
         return job
 
-    def run(self, job: Job) -> Ending:
+    def run(self, job: Job) -> Attempt:
         config = self._config
         token = os.urandom(TOKEN_BYTES)
+        mark = os.urandom(TOKEN_BYTES)
         os.makedirs(config.scratch, exist_ok=True)
         job_path = os.path.join(config.home, "job")
         report_path = os.path.join(config.home, "report")
         with open(job_path, "w+b") as job_file, open(report_path, "w+b", buffering=0) as report:
-            marshal.dump((job.source, report_path, token, config.memory, config.package_paths), job_file)
+            marshal.dump((job.source, report_path, token, mark, config.memory, config.package_paths), job_file)
             job_file.seek(0)
             process = self._start(job_file)
             try:
@@ -48,8 +65,10 @@ class Basic:
                 breach = self._wait_for_end(process, watch)
             finally:
                 _kill(process)
-            ending = breach or read_report(report.read(REPORT_LIMIT), token, process.returncode)
-        return ending._replace(seconds=watch.charged)
+            data, notes = take_notes(report.read(REPORT_LIMIT), mark)
+        ending = breach or read_report(data, token, process.returncode)
+        before_report, _token, _report = data.partition(token)
+        return Attempt(ending._replace(seconds=watch.charged), set(notes), before_report, watch.timed_out_by_pause)
 
     def _listen(self, requests: IO[bytes]) -> None:
         try:

@@ -9,7 +9,8 @@ import sys
 import tempfile
 from typing import Any
 
-from .protocol import Config, Ending, Hangup, python_command, receive, send
+from .protocol import NO_ROOM, Config, Ending, Hangup, python_command, receive, send
+from .scratch import FULL_DISK
 
 ISOLATIONS = ("strict", "basic")
 
@@ -27,13 +28,20 @@ class SandboxError(Exception):
     """The sandbox itself does not work. This is never a verdict."""
 
 
+class NoRoom(SandboxError):
+    """The temporary folder's disk is full, or so nearly full that a sample may have failed for it."""
+
+
 class Sandbox:
     """Starts a server without waiting for it. `landlock` caps the version used, as on an older kernel."""
 
     def __init__(self, isolation: str, memory: int, landlock: int | None = None) -> None:
         if isolation == "strict" and sys.platform != "linux":
             raise SandboxError(f"it needs Linux, and this is {sys.platform}")
-        self._home = os.path.realpath(tempfile.mkdtemp(prefix="fim-eval-"))
+        try:
+            self._home = os.path.realpath(tempfile.mkdtemp(prefix="fim-eval-"))
+        except OSError as error:
+            raise (NoRoom if error.errno in FULL_DISK else SandboxError)(str(error)) from None
         self._details: dict[str, Any] | None = None
         config = Config(
             isolation=isolation,
@@ -66,7 +74,10 @@ class Sandbox:
             send(self._requests, (source, limit))
         except Hangup:
             raise self._server_ended() from None
-        return Ending(*self._reply())
+        ending = Ending(*self._reply())
+        if ending.outcome == NO_ROOM:
+            raise NoRoom
+        return ending
 
     def hang_up(self) -> None:
         """Makes the server stop its sample, clean up and end."""
@@ -90,7 +101,7 @@ class Sandbox:
         except Hangup:
             raise self._server_ended() from None
         if isinstance(reply, dict) and "error" in reply:
-            raise SandboxError(reply["error"])
+            raise (NoRoom if reply["errno"] in FULL_DISK else SandboxError)(reply["error"])
         return reply
 
     def _server_ended(self) -> SandboxError:

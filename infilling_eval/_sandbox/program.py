@@ -7,6 +7,8 @@ import os
 import random
 import sys
 
+from . import notes
+
 FILENAME = "<string>"
 READY = b"ready:"
 FILE_LIMIT = 16 * 2**20
@@ -41,6 +43,7 @@ def prepare(package_paths: list[str]) -> None:
     """What a program finds in either kind of isolation."""
     sys.path += package_paths
     sys.argv = [""]
+    notes.prepare()
     vars(builtins).update(help=None, exit=None, quit=None)  # as the reference harness leaves them
     vars(random)["_urandom"] = random.Random(1).randbytes  # where `secrets` and NumPy get their seeds
     os.environ.pop("LD_LIBRARY_PATH", None)  # only the interpreter's own start needed it
@@ -48,7 +51,7 @@ def prepare(package_paths: list[str]) -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
 
-def run(source: str, channel: int, token: bytes) -> None:
+def run(source: str, channel: int, token: bytes, mark: bytes) -> None:
     """Never returns. Only a program that reaches its end is followed by the token and an empty report.
 
     Each call on the way here is a level of recursion that programs lose, which can change a verdict's words.
@@ -59,6 +62,7 @@ def run(source: str, channel: int, token: bytes) -> None:
     try:
         random.seed(0)
         write(channel, READY)
+        notes.start(channel, mark)
         try:
             exec(compile(source, FILENAME, "exec", dont_inherit=True, optimize=0), {})
             report = b""
@@ -98,7 +102,7 @@ def _failing_line(error: BaseException) -> int:
 
 def main() -> None:
     """A fresh interpreter's part in basic isolation. The job comes on standard input."""
-    source, report_path, token, memory, package_paths = marshal.loads(sys.stdin.buffer.read())
+    source, report_path, token, mark, memory, package_paths = marshal.loads(sys.stdin.buffer.read())
     channel = os.open(report_path, os.O_WRONLY | getattr(os, "O_BINARY", 0))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 0)  # reading fails, as in the reference harness
     prepare(package_paths)
@@ -109,4 +113,4 @@ def main() -> None:
             resource.setrlimit(kind, (value, value))
         except (OSError, ValueError):  # macOS rejects a limit on address space
             continue
-    run(source, channel, token)
+    run(source, channel, token, mark)

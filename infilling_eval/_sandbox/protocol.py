@@ -17,6 +17,9 @@ RAISED = "raised"  # the line's number, the exception's name and its message, wi
 TIMEOUT = "timeout"  # none
 OVER_LIMIT = "limit"  # a sentence that names the limit
 DIED = "died"  # the exit status, or minus the signal's number
+# These two say nothing about the program.
+STOPPED = "stopped"  # the number of a signal that keeps coming from outside
+NO_ROOM = "no room"  # none
 
 
 class Config(NamedTuple):
@@ -42,13 +45,22 @@ class Ending(NamedTuple):
     seconds: float = 0.0  # the time that the program was charged
 
 
+class Attempt(NamedTuple):
+    """One run of a program, before it is known whether the ending is the program's own."""
+
+    ending: Ending
+    notes: set[bytes]
+    data: bytes  # what else was on the channel before the report
+    was_paused: bool  # it timed out, and was suspended for some of that time
+
+
 class Isolation(Protocol):
     """One way for a server to run programs. Both methods raise `Hangup` once the scorer has gone."""
 
     details: dict[str, Any]  # the confinement in force
 
     def next_job(self) -> Job: ...
-    def run(self, job: Job) -> Ending: ...
+    def run(self, job: Job) -> Attempt: ...
 
 
 class Hangup(Exception):
@@ -78,6 +90,16 @@ def receive(stream: IO[bytes]) -> Any:
         return marshal.loads(stream.read(length))
     except (EOFError, OSError, ValueError):
         raise Hangup from None
+
+
+def take_notes(data: bytes, mark: bytes) -> tuple[bytes, list[bytes]]:
+    """`data` without the whole notes in it, and those notes."""
+    notes = []
+    while data.count(mark) >= 2:
+        before, note, after = data.split(mark, 2)
+        notes.append(note)
+        data = before + after
+    return data, notes
 
 
 def holds_report(data: bytes, token: bytes) -> bool:

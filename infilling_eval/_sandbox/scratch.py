@@ -1,9 +1,17 @@
 """Measuring and emptying the folder that samples write in."""
 
+import errno
 import os
 
 DISK_LIMIT = 64 * 2**20
 ENTRY_LIMIT = 1000
+MODE = 0o700
+
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
+_PROBE_FILES = 64
+
+# Strict isolation gives `os` another, for samples.
+_chmod = os.chmod
 
 TOO_FULL = f"the program passed the limit of {DISK_LIMIT >> 20} MiB or {ENTRY_LIMIT} files in its folder"
 
@@ -29,6 +37,46 @@ def is_too_full(scratch: str) -> bool:
     return False
 
 
+def has_room(home: str) -> bool:
+    """Whether the disk would take all that a sample may write. Only writing shows a quota."""
+    if hasattr(os, "statvfs"):
+        disk = os.statvfs(home)
+        if disk.f_files and disk.f_favail < ENTRY_LIMIT:
+            return False
+    probe = os.path.join(home, "probe")
+    try:
+        os.mkdir(probe)
+        for number in range(_PROBE_FILES):
+            _fill(os.path.join(probe, str(number)), DISK_LIMIT // _PROBE_FILES)
+    except OSError as error:
+        if error.errno not in FULL_DISK:
+            raise
+        return False
+    finally:
+        if os.path.isdir(probe):
+            empty(probe)
+            os.rmdir(probe)
+    return True
+
+
+def _fill(path: str, size: int) -> None:
+    with open(path, "wb") as file:
+        if hasattr(os, "posix_fallocate"):
+            try:
+                os.posix_fallocate(file.fileno(), 0, size)
+                return
+            except OSError as error:  # some file systems cannot reserve space
+                if error.errno in FULL_DISK:
+                    raise
+        file.write(bytes(size))
+
+
+def reopen(folder: str) -> None:
+    """Undo what a sample did to the mode of the folder itself."""
+    if os.path.isdir(folder):
+        _chmod(folder, MODE)
+
+
 def empty(folder: str) -> None:
     """Remove everything in a folder. What subfolders hold is moved up, so that no depth is too much."""
     while entries := list(os.scandir(folder)):
@@ -41,8 +89,8 @@ def empty(folder: str) -> None:
 
 
 def _move_contents(subfolder: str, folder: str) -> None:
-    os.chmod(subfolder, 0o700)
+    _chmod(subfolder, MODE)
     for entry in list(os.scandir(subfolder)):
         if entry.is_dir(follow_symlinks=False):
-            os.chmod(entry.path, 0o700)
+            _chmod(entry.path, MODE)
         os.rename(entry.path, os.path.join(folder, os.urandom(8).hex()))

@@ -27,7 +27,8 @@ _CLONE_THREAD = 0x10000
 _NEW_NAMESPACES = 0x7E020000
 _SOCK_STREAM = 1
 _SOCK_TYPE_MASK = 0xF
-_FCNTLS = [0, 1, 2, 3, 4, 1030]  # F_DUPFD, F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_DUPFD_CLOEXEC: no locks or owners
+_FCNTLS = [0, 1, 2, 3, 4, 1030]  # F_DUPFD, F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_DUPFD_CLOEXEC: no owners or leases
+_LOCKS = [5, 6, 7, 36, 37, 38]  # F_GETLK, F_SETLK, F_SETLKW, and the same for an open file description
 _IOCTLS = [0x5421, 0x5450, 0x5451]  # FIONBIO, FIONCLEX, FIOCLEX
 
 
@@ -87,7 +88,7 @@ def _guarded_actions() -> dict[str, list[Step]]:
         "openat2": [_fail_with(errno.ENOSYS)],
         "kill": _when(0, [OWN_PID]),
         "tgkill": _when(0, [OWN_PID]),
-        "fcntl": _when(1, _FCNTLS),
+        "fcntl": _when(1, _FCNTLS + _LOCKS),
         "ioctl": _when(1, _IOCTLS, otherwise=_fail_with(errno.ENOTTY)),
         "prlimit64": _when_null(2),  # with no new limit, it only reads
         "socketpair": _when(1, [_SOCK_STREAM], mask=_SOCK_TYPE_MASK),  # a connected pair, for asyncio

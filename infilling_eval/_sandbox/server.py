@@ -5,7 +5,8 @@ import sys
 from typing import IO
 
 from . import scratch
-from .protocol import OVER_LIMIT, Config, Ending, Hangup, Isolation, receive, send
+from .attempts import settle
+from .protocol import Config, Hangup, Isolation, receive, send
 
 
 def main() -> None:
@@ -19,7 +20,8 @@ def main() -> None:
         try:
             _serve(requests, replies)
         except Exception as error:
-            send(replies, {"error": str(error) if isinstance(error, OSError) else repr(error)})
+            words = str(error) if isinstance(error, OSError) else repr(error)
+            send(replies, {"error": words, "errno": getattr(error, "errno", None)})
     except Hangup:
         pass  # nobody is left to tell
     finally:
@@ -49,15 +51,11 @@ def _silence_standard_streams() -> None:
 
 def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     config = Config(*receive(requests))
-    os.mkdir(config.scratch)
+    os.mkdir(config.scratch, scratch.MODE)
     isolation = _start_isolation(config, requests, replies)
     send(replies, isolation.details)
     while True:
-        ending = isolation.run(isolation.next_job())
-        if os.path.isdir(config.scratch) and os.listdir(config.scratch):
-            if scratch.is_too_full(config.scratch):  # however quickly it ended, the same program gets the same verdict
-                ending = Ending(OVER_LIMIT, scratch.TOO_FULL, ending.seconds)
-            scratch.empty(config.scratch)
+        ending = settle(isolation, isolation.next_job(), config)
         detail = ending.detail.replace(config.home, "~")  # the folder's name differs from run to run
         send(replies, (ending.outcome, detail, ending.seconds))
 

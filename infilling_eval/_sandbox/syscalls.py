@@ -18,7 +18,8 @@ _NUMBERS = {
         exit=60 exit_group=231 rt_sigaction=13 rt_sigprocmask=14 rt_sigreturn=15 sigaltstack=131 alarm=37
         setitimer=38 getitimer=36 set_robust_list=273 rseq=334 getpid=39 getppid=110 gettid=186 getuid=102
         geteuid=107 getgid=104 getegid=108 getrlimit=97 getrusage=98 times=100 sched_getaffinity=204 getcpu=309
-        uname=63 sysinfo=99 getrandom=318 clock_gettime=228 clock_getres=229 gettimeofday=96 time=201 open=2
+        uname=63 sysinfo=99 getrandom=318 clock_gettime=228 clock_getres=229 gettimeofday=96 time=201 flock=73
+        listxattr=194 llistxattr=195 flistxattr=196 open=2
         openat=257 clone=56 clone3=435 openat2=437 kill=62 tgkill=234 fcntl=72 ioctl=16 prlimit64=302 socketpair=53
     """,
     "aarch64": """
@@ -31,8 +32,8 @@ _NUMBERS = {
         rt_sigaction=134 rt_sigprocmask=135 rt_sigreturn=139 sigaltstack=132 setitimer=103 getitimer=102
         set_robust_list=99 rseq=293 getpid=172 getppid=173 gettid=178 getuid=174 geteuid=175 getgid=176 getegid=177
         getrlimit=163 getrusage=165 times=153 sched_getaffinity=123 getcpu=168 uname=160 sysinfo=179 getrandom=278
-        clock_gettime=113 clock_getres=114 gettimeofday=169 openat=56 clone=220 clone3=435 openat2=437 kill=129
-        tgkill=131 fcntl=25 ioctl=29 prlimit64=261 socketpair=199
+        clock_gettime=113 clock_getres=114 gettimeofday=169 flock=32 listxattr=11 llistxattr=12 flistxattr=13
+        openat=56 clone=220 clone3=435 openat2=437 kill=129 tgkill=131 fcntl=25 ioctl=29 prlimit64=261 socketpair=199
     """,
 }
 

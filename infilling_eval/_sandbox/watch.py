@@ -18,6 +18,8 @@ _SYSTEM_TICKS = 12
 _THREAD_COUNT = 17
 
 _RUNNABLE = b"R"
+_SUSPENDED = b"T"
+_LONGEST_GAP = 1.0  # seconds between looks; after more, the watcher itself was suspended
 
 
 class Watch:
@@ -33,7 +35,9 @@ class Watch:
         self._last_look = time.monotonic()
         self._was_asleep = False
         self._running = 0.0
+        self._was_suspended = False
         self.asleep = 0.0
+        self.timed_out_by_pause = False
 
     @property
     def charged(self) -> float:
@@ -50,11 +54,14 @@ class Watch:
             running = self._running + elapsed
             thread_states = [_RUNNABLE]
         self._charge(elapsed, running, is_asleep=_RUNNABLE not in thread_states)
+        if _SUSPENDED in thread_states or (elapsed > _LONGEST_GAP and self._was_asleep):
+            self._was_suspended = True
         if len(thread_states) > THREAD_LIMIT:
             return Ending(OVER_LIMIT, f"the program passed the limit of {THREAD_LIMIT} threads")
         if scratch.is_too_full(self._folder):
             return Ending(OVER_LIMIT, scratch.TOO_FULL)
         if self.charged >= self._limit:
+            self.timed_out_by_pause = self._was_suspended
             return Ending(TIMEOUT)
         return None
 

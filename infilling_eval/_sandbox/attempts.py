@@ -1,0 +1,61 @@
+"""Running a program until its ending is its own, and not the work of a signal from outside or of a full disk."""
+
+import _signal  # type: ignore[import-not-found]
+import os
+from typing import NamedTuple
+
+from . import notes, scratch
+from .protocol import DIED, NO_ROOM, OVER_LIMIT, PASSED, STOPPED, Attempt, Config, Ending, Isolation, Job
+
+_MOST_ATTEMPTS = 4
+# What the kernel sends a program for its own faults and timers, and what `abort` raises.
+_CRASH_NAMES = ("SEGV", "BUS", "FPE", "ILL", "TRAP", "SYS", "ABRT", "PIPE", "XFSZ", "ALRM", "VTALRM", "PROF")
+_CRASH_SIGNALS = [getattr(_signal, f"SIG{name}", None) for name in _CRASH_NAMES]
+
+
+class _Outcome(NamedTuple):
+    ending: Ending
+    signal: int  # that ended the program, paused it or was caught by it; else 0
+    is_from_outside: bool  # the program did nothing that could have sent that signal
+    failed_after_writing: bool
+
+
+def settle(isolation: Isolation, job: Job, config: Config) -> Ending:
+    """An ending that an outside cause could explain counts only when the next attempt ends in the same way."""
+    previous = None
+    for _ in range(_MOST_ATTEMPTS):
+        outcome = _attempt(isolation, job, config.scratch)
+        if outcome.failed_after_writing and not scratch.has_room(config.home):
+            return Ending(NO_ROOM)
+        if not outcome.signal and not outcome.failed_after_writing:
+            return outcome.ending
+        if previous and not outcome.is_from_outside and outcome.signal == previous.signal:
+            return outcome.ending
+        previous = outcome
+    return Ending(STOPPED, str(outcome.signal))
+
+
+def _attempt(isolation: Isolation, job: Job, folder: str) -> _Outcome:
+    attempt = isolation.run(job)
+    ending = attempt.ending
+    wrote = notes.WRITES in attempt.notes
+    if wrote:
+        scratch.reopen(folder)
+    if os.path.isdir(folder) and os.listdir(folder):
+        wrote = True
+        if scratch.is_too_full(folder):  # however quickly it ended, the same program gets the same verdict
+            ending = Ending(OVER_LIMIT, scratch.TOO_FULL, ending.seconds)
+        scratch.empty(folder)
+    signal = _signal_in(attempt)
+    is_from_outside = signal != 0 and signal not in _CRASH_SIGNALS and notes.SIGNALS not in attempt.notes
+    return _Outcome(ending, signal, is_from_outside, failed_after_writing=wrote and ending.outcome != PASSED)
+
+
+def _signal_in(attempt: Attempt) -> int:
+    if attempt.ending.outcome == DIED and int(attempt.ending.detail) < 0:
+        return -int(attempt.ending.detail)
+    if attempt.was_paused:
+        return int(_signal.SIGSTOP)
+    if notes.HANDLES in attempt.notes:
+        return next((number for number in notes.STOP_SIGNALS if number in attempt.data), 0)
+    return 0

@@ -1,0 +1,123 @@
+"""Modes, times and owners in the scratch folder, under strict isolation.
+
+Landlock cannot confine these calls by path, so the filter denies them. In their place a sample has functions that
+ask the server, which changes nothing outside the folder. A sample can make no link, so no path in it leads out.
+"""
+
+import _thread
+import errno
+import os
+import stat
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from . import notes
+
+REQUEST = b"change\0"  # then the action, two numbers and a path, with NUL between them
+
+_PERMISSIONS = 0o1777  # no set-user or set-group bit
+_MEASURABLE = stat.S_IRUSR | stat.S_IXUSR  # a folder keeps these, so that the disk limit holds in it
+
+# The server's own, which `install` replaces in `os`.
+_real_chmod = os.chmod
+_real_utime = os.utime
+
+_asking = _thread.allocate_lock()
+
+
+def install() -> None:
+    replacements: dict[str, Callable[..., None]] = {
+        "chmod": _chmod,
+        "fchmod": _chmod,
+        "utime": _utime,
+        "chown": _chown,
+        "fchown": _chown,
+        "lchown": _chown,
+    }
+    for name, function in replacements.items():
+        for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+            if getattr(os, name) in abilities:
+                abilities.add(function)
+        setattr(os, name, function)
+
+
+def serve(request: bytes, scratch: str) -> bytes:
+    """In the server: one byte, which is 0 or an error's number."""
+    try:
+        action, first, second, name = request.removeprefix(REQUEST).split(b"\0")
+        path = os.path.realpath(os.fsdecode(name))
+        if os.path.commonpath([path, scratch]) != scratch:
+            return bytes([errno.EPERM])
+        _change(action, path, int(first), int(second))
+    except OSError as error:
+        return bytes([error.errno or errno.EPERM])
+    except (ValueError, OverflowError, RecursionError):
+        return bytes([errno.EINVAL])
+    return bytes([0])
+
+
+def _change(action: bytes, path: str, first: int, second: int) -> None:
+    if action == b"mode":
+        kept = _MEASURABLE if os.path.isdir(path) else 0
+        _real_chmod(path, first & _PERMISSIONS | kept)
+    elif action == b"times":
+        _real_utime(path, ns=(first, second))
+    else:  # an owner can be set only to what it is
+        status = os.stat(path)
+        if first not in (-1, status.st_uid) or second not in (-1, status.st_gid):
+            raise OSError(errno.EPERM, "another owner")
+
+
+def _chmod(path: Any, mode: int, *, dir_fd: int | None = None, follow_symlinks: bool = True) -> None:
+    sys.audit("os.chmod", path, mode, dir_fd)
+    _ask(b"mode", path, dir_fd, mode, 0)
+
+
+def _chown(path: Any, uid: int, gid: int, *, dir_fd: int | None = None, follow_symlinks: bool = True) -> None:
+    _ask(b"owner", path, dir_fd, uid, gid)
+
+
+def _utime(
+    path: Any,
+    times: tuple[float, float] | None = None,
+    *,
+    ns: tuple[int, int] | None = None,
+    dir_fd: int | None = None,
+    follow_symlinks: bool = True,
+) -> None:
+    if times is not None and ns is not None:
+        raise ValueError("utime: you may specify either 'times' or 'ns' but not both")
+    if times is not None:
+        accessed, modified = (int(seconds // 1) * 10**9 + int(seconds % 1 * 10**9) for seconds in times)
+    elif ns is not None:
+        accessed, modified = ns
+    else:
+        accessed = modified = time.time_ns()
+    _ask(b"times", path, dir_fd, accessed, modified)
+
+
+def _ask(action: bytes, path: Any, dir_fd: int | None, first: int, second: int) -> None:
+    if os.stat(path, dir_fd=dir_fd).st_nlink == 0:  # this also raises what a wrong path would
+        return  # an open file that has been removed has no path to ask by
+    with _asking:
+        notes.send(REQUEST + b"%s\0%d\0%d\0%s" % (action, first, second, _absolute(path, dir_fd)))
+        error = _answer()
+    if error:
+        raise OSError(error, os.strerror(error), path if isinstance(path, int) else os.fspath(path))
+
+
+def _absolute(path: Any, dir_fd: int | None) -> bytes:
+    if isinstance(path, int):
+        return os.readlink(b"/proc/self/fd/%d" % path)
+    folder = os.getcwdb() if dir_fd is None else _absolute(dir_fd, None)
+    return os.path.join(folder, os.fsencode(path))
+
+
+def _answer() -> int:
+    while True:
+        try:
+            return os.read(notes.channel, 1)[0]
+        except BlockingIOError:  # the channel does not block once it takes signals' numbers
+            time.sleep(0.0001)
