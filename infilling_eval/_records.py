@@ -1,6 +1,7 @@
 """Problems, results and reports, with their JSON forms. Stored pickles name this module, so they stay here."""
 
 import dataclasses
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,8 +71,8 @@ class Result:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
-    """A run's scores, as fractions. `report["pass@1"]` reads any key of `to_dict()`.
+class Report(Mapping[str, Any]):
+    """A run's scores, as fractions. It is also a mapping with the keys of `to_dict()`: `report["pass@1"]`.
 
     Attributes:
         benchmark: The benchmark's name, or `custom` for your own problems.
@@ -124,6 +125,14 @@ class Report:
             key: A key of `to_dict()`, such as `pass@1`.
         """
         return self.to_dict()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        """The keys of `to_dict()`."""
+        return iter(self.to_dict())
+
+    def __len__(self) -> int:
+        """The number of those keys."""
+        return len(self.to_dict())
 
 
 def by_label(pass_at_k: dict[int, float]) -> dict[str, float]:

@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import itertools
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -177,6 +178,8 @@ def evaluate_functional_correctness(
         output=f"{sample_file}_results.jsonl",
         keep_results=False,
     )
+    for warning in report.warnings:
+        warnings.warn(warning, stacklevel=2)
     return by_label(report.pass_at_k)
 
 

@@ -4,10 +4,15 @@ import hashlib
 import os
 from pathlib import Path
 
+from fim._base import humaneval
 from fim._base.errors import FimError
+from fim._base.files import checksum
 from fim._base.jsonl import write_records
+from fim._base.records import Record
 from fim._base.values import whole
+from infilling_eval._benchmarks import random_span_light
 from infilling_eval._benchmarks.benchmark import Draws, digest
+from infilling_eval._benchmarks.overwriting import FileKind, holds_only, refuse_to_replace
 from infilling_eval._benchmarks.problems import Source, read_problems
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name, load_benchmark
 from infilling_eval._records import Problem
@@ -39,10 +44,11 @@ def build(
         The tasks. A new set's ids start with `Custom-` and a hash of its settings.
 
     Raises:
-        FimError: A setting does not suit the benchmark, or a problem is malformed or has no solution to cut.
+        FimError: A setting does not suit the benchmark, a problem is malformed or has no solution to cut, or
+            `output` would replace an input or a file that is not problems.
     """
-    if output is not None and isinstance(source, str | os.PathLike):
-        _refuse_to_replace(Path(source), Path(output))
+    if output is not None:
+        _check_output(Path(output), source)
     name = benchmark_name(benchmark)
     draws = _checked_draws(name, seed, spans_per_problem)
     is_published = source is None and draws == Draws()
@@ -52,9 +58,14 @@ def build(
     return tasks
 
 
-def _refuse_to_replace(source: Path, output: Path) -> None:
-    if output.resolve() == source.resolve():
-        raise FimError(f"The output {output} would replace the problems that it is built from. Choose another -o.")
+def _check_output(output: Path, source: Source | None) -> None:
+    refuse_to_replace(output, FileKind("a problems file", lambda path: holds_only(path, _is_a_problem)), [source])
+    if output.is_file() and checksum(output) in (humaneval.SHA256, random_span_light.FILE.sha256):
+        raise FimError(f"Writing {output} would replace the published file of a benchmark. Choose another -o.")
+
+
+def _is_a_problem(record: Record) -> bool:
+    return all(name in record for name in ("task_id", "prompt", "test")) and "completion" not in record
 
 
 def _checked_draws(name: str, seed: int | None, spans_per_problem: int | None) -> Draws:

@@ -1,6 +1,7 @@
 """From results files to a page: the function behind `fim-eval report`."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +10,19 @@ from typing import Any
 from fim._base.errors import FimError
 from fim._base.files import publishing
 from fim._base.values import a_path
+from infilling_eval._benchmarks.overwriting import FileKind, refuse_to_replace
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._records import by_label
 from infilling_eval._results.comparison import Comparison, compare, unlike_settings
-from infilling_eval._results.page import render
+from infilling_eval._results.page import is_page, render
 from infilling_eval._results.runs import Run, by_benchmark, read_runs
+
+_OTHER_FORMAT = re.compile(
+    r"\.([ct]sv|xlsx?|ods|parquet|jsonl?|ndjson|xml|ya?ml|toml|md|markdown|rst|tex|txt|pdf|docx?|ipynb|py"
+    r"|png|jpe?g|svg|gz|bz2|xz|zst|zip)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +68,8 @@ def report(
         The scores and the comparisons.
 
     Raises:
-        FimError: A file is not scored or is of other problems, or the page would replace an input.
+        FimError: A file is not scored or is of other problems, or `output` names another format or would
+            replace anything but an earlier page.
     """
     if isinstance(results, str | os.PathLike) or not isinstance(results, Iterable):
         results = [results]
@@ -69,11 +78,9 @@ def report(
         raise FimError("There are no results to report. Give one results file or more.")
     page = a_path("The output", output)
     chosen = chosen_benchmark(benchmark, problems)
-    inputs = [path.resolve() for path in paths]
-    if chosen and chosen.file:
-        inputs.append(Path(chosen.file).resolve())
-    if page.resolve() in inputs:
-        raise FimError(f"The page would replace its input {page}. Choose another -o.")
+    refuse_to_replace(page, FileKind("a page of `fim-eval report`", is_page), [*paths, chosen and chosen.file])
+    if _OTHER_FORMAT.fullmatch(page.suffix):
+        raise FimError(f"The report is an HTML page, and {page} names another format. End -o in .html.")
 
     runs = read_runs(paths, chosen)
     with publishing(page) as file:

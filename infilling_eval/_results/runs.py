@@ -1,7 +1,6 @@
 """Reading a results file, ours or the reference harness's."""
 
 import re
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.registry import find_benchmark
 from infilling_eval._judges.verdict import PASSED, stored_cause
 from infilling_eval._score.options import DEFAULT_KS
-from infilling_eval._score.samples import Samples
+from infilling_eval._score.samples import Samples, new_spool
 from infilling_eval._score.summary import read_summary
 from infilling_eval._score.tally import Scores, Tally
 
@@ -70,7 +69,7 @@ def _read_run(path: Path, name: str, benchmark: Benchmark | None) -> Run:
     if benchmark is None and problems_file and Path(problems_file).is_file():
         benchmark = find_benchmark(Path(problems_file))
     variants: dict[str, Counter[Variant]] = defaultdict(Counter)
-    with tempfile.TemporaryFile() as spool:
+    with new_spool() as spool:
         samples = Samples(path, benchmark, spool, scored=True)
         if summary and summary["benchmark_sha256"] != samples.benchmark.sha256():
             raise FimError(f"{path} was scored on other problems than these. Give the same file with --problems.")

@@ -42,8 +42,8 @@ def evaluate(
         timeout: The seconds for each sample, or "auto" to scale them from the reference solution's time.
         memory: The limit for each sample, in bytes or as a size such as "512MiB".
         partial: Accept samples that cover only some tasks.
-        postprocess: The steps that trim each completion, in order: first-line, match-lines, strip-fences or
-            trim-suffix-overlap.
+        postprocess: The steps that mend each completion, in order: strip-echo, cut-at-marker, strip-fences,
+            strip-prose, trim-suffix-overlap, trim-top-level, first-line, match-lines or restore-whitespace.
         isolation: "strict", which needs Linux 5.13 or later, or "basic".
         output: A file for the results. Their summary is written beside it, and an interrupted call resumes.
         problems: Your own problems in place of `benchmark`, as a path or an iterable.
@@ -54,7 +54,8 @@ def evaluate(
         The scores.
 
     Raises:
-        FimError: An option, a sample or a problem is wrong, or the sandbox does not work here.
+        FimError: An option, a sample or a problem is wrong; `output` would replace an input or a file that is
+            not results; or the sandbox does not work here, has no disk space or is stopped from outside.
     """
     options = check_options(
         k=k,

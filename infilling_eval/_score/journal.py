@@ -1,6 +1,7 @@
 """Verdicts by program. They are written down as they arrive, so that an interrupted run resumes.
 
-A line of the journal is `[key, words, cause]`. One from the first release has no cause.
+A line of the journal is `[key, words, cause]`. One from the first release has no cause, and is used only
+where nothing outside the program can have caused it.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ from typing import IO, Any, Self
 from fim._base.errors import FimError
 from fim._base.stored import later_settings
 from infilling_eval._judges.verdict import Verdict, stored_cause
+from infilling_eval._score.old_verdicts import still_holds
 
 _VERSION_1 = ("time_limit", "isolation", "confinement", "python", "fim_version")
 _KEY_BYTES = 16
@@ -44,17 +46,22 @@ class Journal:
     def __init__(self, results: Path | None, conditions: Conditions) -> None:
         self.verdicts: dict[bytes, Verdict] = {}
         self._distinct: dict[Verdict, Verdict] = {}  # many programs share a verdict, which is held once
+        self._old: dict[bytes, Verdict] = {}  # the first release's, until their programs are seen
         self._conditions_hash = hashlib.sha256(conditions.spelled().encode())
         self._file: IO[bytes] | None = None
         if results:
-            self._file = _open(results.with_name(f".{results.name}.journal"))
+            self._file = _open(journal_path(results))
             self._load(self._file)
 
     def key(self, program: str) -> bytes:
         """A verdict that was reached under other conditions has another key, and so is never reused."""
         digest = self._conditions_hash.copy()
         digest.update(program.encode(errors="surrogatepass"))
-        return digest.digest()[:_KEY_BYTES]
+        key = digest.digest()[:_KEY_BYTES]
+        old = self._old.pop(key, None)
+        if old and key not in self.verdicts and still_holds(old, program):
+            self._remember(key, old)
+        return key
 
     def add(self, key: bytes, verdict: Verdict) -> None:
         self._remember(key, verdict)
@@ -70,7 +77,7 @@ class Journal:
         if not self._file:
             return
         self._file.close()
-        if error_type is None or not self.verdicts:
+        if error_type is None or not (self.verdicts or self._old):
             Path(self._file.name).unlink(missing_ok=True)
 
     def _load(self, file: IO[bytes]) -> None:
@@ -80,10 +87,17 @@ class Journal:
                 self._load_entry(*json.loads(line))
 
     def _load_entry(self, key: str, words: str, cause: str | None = None) -> None:
-        self._remember(bytes.fromhex(key), Verdict.from_words(words, cause or stored_cause(words)))
+        if cause is None:
+            self._old[bytes.fromhex(key)] = Verdict.from_words(words, stored_cause(words))
+        else:
+            self._remember(bytes.fromhex(key), Verdict.from_words(words, cause))
 
     def _remember(self, key: bytes, verdict: Verdict) -> None:
         self.verdicts[key] = self._distinct.setdefault(verdict, verdict)
+
+
+def journal_path(results: Path) -> Path:
+    return results.with_name(f".{results.name}.journal")
 
 
 def _open(path: Path) -> IO[bytes]:

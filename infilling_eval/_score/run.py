@@ -2,7 +2,6 @@
 
 import contextlib
 import platform
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -21,58 +20,54 @@ from infilling_eval._judges.registry import LANGUAGES
 from infilling_eval._judges.verdict import Verdict
 from infilling_eval._records import Problem, Report, Result
 from infilling_eval._score import postprocess
+from infilling_eval._score.advice import Advice
 from infilling_eval._score.journal import Conditions, Journal
 from infilling_eval._score.options import DEFAULT_KS, Options
-from infilling_eval._score.samples import Samples
+from infilling_eval._score.outputs import check_outputs, is_a_regular_file
+from infilling_eval._score.samples import Samples, new_spool
 from infilling_eval._score.summary import write_summary
 from infilling_eval._score.tally import Tally
 
 Collector = Callable[[Result], None]
+
+_STEPS_THAT_NEED_A_REFERENCE = ("match-lines", "restore-whitespace")
 
 
 def score(
     source: Source, benchmark: Benchmark | None, options: Options, output: Path | None, collect: Collector | None
 ) -> Report:
     with contextlib.ExitStack() as stack:
-        samples = Samples(source, benchmark, spool=stack.enter_context(tempfile.TemporaryFile()))
-        _refuse_mismatches(samples, options, output)
+        samples = Samples(source, benchmark, spool=stack.enter_context(new_spool()))
+        if output:
+            check_outputs(output, source, samples.benchmark.file)
+        _refuse_mismatches(samples, options)
 
         language = LANGUAGES[samples.benchmark.language]
         workers = min(options.workers, samples.counts.total())
         runner = language.start(options.isolation, options.memory, workers)
         stack.callback(runner.close)
 
-        results_file = _regular_file(output)
+        results_file = output if output and is_a_regular_file(output) else None
         journal = stack.enter_context(Journal(results_file, _conditions(samples.benchmark, options, runner)))
         run = _Run(samples, options, language, journal)
         run.judge_new_programs(Judge(language, runner, options.timeout), workers)
         tally = run.tally_and_write(output, collect)
 
-        report = _report(samples, options, runner, tally)
+        report = _report(samples, options, runner, tally, run.advice)
         if results_file:
             write_summary(results_file, report)
         return report
 
 
-def _refuse_mismatches(samples: Samples, options: Options, output: Path | None) -> None:
-    benchmark = samples.benchmark
+def _refuse_mismatches(samples: Samples, options: Options) -> None:
     if not options.partial:
         samples.require_every_task()
-    if output:
-        is_the_problems = benchmark.file is not None and output.resolve() == Path(benchmark.file).resolve()
-        if output.is_dir() or is_the_problems:
-            raise FimError(f"The results file would be {output}, which is a folder or the problems. Choose another -o.")
-    if "match-lines" in options.postprocess:
+    for step in options.postprocess:
+        if step not in _STEPS_THAT_NEED_A_REFERENCE:
+            continue
         for task in samples.counts:
-            if benchmark.problems[task].canonical_solution is None:
-                raise FimError(f"match-lines needs a canonical_solution, and task {task!r} has none. Use another step.")
-
-
-def _regular_file(output: Path | None) -> Path | None:
-    """A pipe or a device gets the results, with no journal or summary beside it."""
-    if output and (output.is_file() or not output.exists()):
-        return output
-    return None
+            if samples.benchmark.problems[task].canonical_solution is None:
+                raise FimError(f"{step} needs a canonical_solution, and task {task!r} has none. Use another step.")
 
 
 def _conditions(benchmark: Benchmark, options: Options, runner: Runner) -> Conditions:
@@ -101,6 +96,7 @@ class _Run:
         self._steps = options.postprocess
         self._language = language
         self._journal = journal
+        self.advice = Advice(options.postprocess)
 
     def judge_new_programs(self, judge: Judge, workers: int) -> None:
         new_keys = {sample.key for sample in self._read() if sample.key not in self._journal.verdicts}
@@ -138,6 +134,7 @@ class _Run:
             words = verdict.words()
             row = sample.record
             tally.add(sample.problem, sample.completion, verdict.cause)
+            self.advice.add(sample.problem, row["completion"], verdict)
             if collect:
                 collect(Result(sample.problem.task_id, row["completion"], verdict.passed, words))
             row.pop("scored_completion", None)  # from an earlier scoring of this file
@@ -152,7 +149,7 @@ class _Run:
             yield _Sample(record, problem, completion, key)
 
 
-def _report(samples: Samples, options: Options, runner: Runner, tally: Tally) -> Report:
+def _report(samples: Samples, options: Options, runner: Runner, tally: Tally, advice: Advice) -> Report:
     benchmark = samples.benchmark
     scores = tally.scores(options.k)
     return Report(
@@ -170,7 +167,7 @@ def _report(samples: Samples, options: Options, runner: Runner, tally: Tally) ->
             "fim_version": fim.__version__,
         },
         python=platform.python_version(),
-        warnings=(*tally.hints(options.postprocess), *_too_few_samples(samples, options.k)),
+        warnings=(*advice.warnings(), *_too_few_samples(samples, options.k)),
         **scores._asdict(),
     )
 

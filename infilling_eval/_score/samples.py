@@ -1,7 +1,9 @@
 """Checking a whole samples file before anything runs."""
 
+import contextlib
 import json
 import os
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
@@ -12,7 +14,9 @@ from fim._base.records import Record
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.problems import Source, located, task_id_of
 from infilling_eval._benchmarks.registry import benchmark_of, find_benchmark
+from infilling_eval._judges.python import no_room
 from infilling_eval._records import Problem
+from infilling_eval._sandbox.scratch import FULL_DISK
 
 # Parts of the names that other tools give a completion.
 _LIKE_COMPLETION = (
@@ -29,6 +33,27 @@ _LIKE_COMPLETION = (
 )
 
 
+@contextlib.contextmanager
+def new_spool() -> Iterator[IO[bytes]]:
+    with _naming_a_full_disk():
+        spool = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        yield spool
+    finally:
+        with contextlib.suppress(OSError):  # closing tries again to write what did not fit
+            spool.close()
+
+
+@contextlib.contextmanager
+def _naming_a_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in FULL_DISK:
+            raise no_room() from None
+        raise
+
+
 class Samples:
     """Checked samples, kept in `spool` so that they can be read again without being held in memory.
 
@@ -39,6 +64,11 @@ class Samples:
         self.name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The samples"
         self.counts: Counter[str] = Counter()  # by task id
         self._spool = spool
+        with _naming_a_full_disk():
+            self.benchmark = self._check_and_keep(source, benchmark, scored=scored)
+            spool.flush()
+
+    def _check_and_keep(self, source: Source, benchmark: Benchmark | None, *, scored: bool) -> Benchmark:
         for place, record in located(source, "samples"):
             task_id = task_id_of(record, place)
             if benchmark is None:
@@ -52,13 +82,13 @@ class Samples:
                     f"{place}: `passed` is not true or false. Score the samples first, and give the results."
                 )
             try:
-                spool.write(dump_record(dict(record)))
+                self._spool.write(dump_record(dict(record)))
             except (TypeError, ValueError) as error:
                 raise FimError(f"{place}: {error}. Give only values that JSON can hold.") from None
             self.counts[task_id] += 1
         if benchmark is None or not self.counts:
             raise FimError(f"{self.name} holds no samples. Write one JSON object a line, with task_id and completion.")
-        self.benchmark = benchmark
+        return benchmark
 
     def __iter__(self) -> Iterator[tuple[Record, Problem]]:
         self._spool.seek(0)

@@ -9,12 +9,12 @@ from infilling_eval._records import SUMMARY_FORMAT, Report
 
 
 def write_summary(results: Path, report: Report) -> None:
-    write_json(_summary_path(results), report.to_dict() | {"results_sha256": checksum(results)})
+    write_json(summary_path(results), report.to_dict() | {"results_sha256": checksum(results)})
 
 
 def read_summary(results: Path) -> dict[str, Any]:
     """Empty where none was saved with these very results."""
-    path = _summary_path(results)
+    path = summary_path(results)
     try:
         stored = dict(json.loads(path.read_bytes()))
         is_of_these_results = stored["results_sha256"] == checksum(results)
@@ -24,5 +24,12 @@ def read_summary(results: Path) -> dict[str, Any]:
     return summary if is_of_these_results else {}
 
 
-def _summary_path(results: Path) -> Path:
+def is_summary(path: Path) -> bool:
+    try:
+        return "results_sha256" in dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError, RecursionError):
+        return False
+
+
+def summary_path(results: Path) -> Path:
     return results.with_name(results.name.removesuffix(".jsonl") + ".summary.json")

@@ -2,24 +2,18 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rapidfuzz import process
 from rapidfuzz.distance import Indel
 
-from infilling_eval._judges.verdict import PASSED, TIMED_OUT
+from infilling_eval._judges.verdict import PASSED
 from infilling_eval._records import Problem, cluster_of
 from infilling_eval._score.metrics import Interval, mean, pass_at_k, score_interval
-from infilling_eval._score.postprocess import remedy_for
 
-# What the failures that each step would address have in common.
-_SYMPTOMS = {
-    "strip-fences": "hold a Markdown code fence",
-    "trim-suffix-overlap": "run on into a copy of the suffix",
-    "first-line": "run on past one line",
-    "match-lines": "run on past the middle's number of lines",
-}
+_LONG_TEXT = 10_000  # characters
 
 
 class Scores(NamedTuple):
@@ -47,7 +41,6 @@ class Tally:
         self._problems = problems
         self._by_task: dict[str, _TaskTotals] = defaultdict(_TaskTotals)
         self._failures: Counter[str] = Counter()  # by cause
-        self._remedies: Counter[str | None] = Counter()
 
     def add(self, problem: Problem, completion: str, cause: str) -> None:
         totals = self._by_task[problem.task_id]
@@ -56,13 +49,12 @@ class Tally:
             totals.passed += 1
         else:
             self._failures[cause] += 1
-            self._remedies[remedy_for(completion, problem)] += 1
         if problem.canonical_solution is not None:
             given = completion.strip()
             reference = problem.canonical_solution.strip()
             if given == reference:
                 totals.exact += 1
-            totals.similarity += Indel.normalized_similarity(given, reference)
+            totals.similarity += _similarity(given, reference)
 
     def scores(self, ks: Sequence[int]) -> Scores:
         """A k that some task has too few samples for is left out."""
@@ -88,19 +80,13 @@ class Tally:
             causes={cause: self._failures[cause] for cause in commonest_first},
         )
 
-    def hints(self, steps_used: Sequence[str]) -> Iterator[str]:
-        failed = self._failures.total()
-        for step, symptom in _SYMPTOMS.items():
-            count = self._remedies[step]
-            if count >= max(failed / 5, 1) and step not in steps_used:
-                yield f"{count} of the {failed} failed samples {symptom}. --postprocess {step} would address that."
-        timed_out = self._failures[TIMED_OUT]
-        samples = self._sample_count()
-        if timed_out > samples / 2:
-            yield (
-                f"{timed_out} of {samples} samples timed out. Check that --timeout suits this machine, "
-                "for example by scoring the reference solutions."
-            )
-
     def _sample_count(self) -> int:
         return sum(task.samples for task in self._by_task.values())
+
+
+def _similarity(given: str, reference: str) -> float:
+    if len(given) <= max(_LONG_TEXT, len(reference)):
+        return Indel.normalized_similarity(given, reference)
+    # The same figure. That call builds its tables, of 32 bytes a character, for the longer text; this for the first.
+    _text, similarity, _index = process.extractOne(reference, [given], scorer=Indel.normalized_similarity)
+    return similarity

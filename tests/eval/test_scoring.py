@@ -29,6 +29,7 @@ def test_every_verdict_agrees_with_the_reference_harness(name):
     report = evaluate(path, partial=True, workers=8, timeout="auto" if "mutants" in name else 3)
     expected = [(row["passed"], row["result"].split()[0]) for row in read_lines(path)]
     assert [(result.passed, result.result.split()[0]) for result in report.results] == expected
+    assert [warning for warning in report.warnings if not warning.startswith("pass@")] == []
 
 
 def reference_results(jobs, timeout):

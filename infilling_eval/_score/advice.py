@@ -1,0 +1,172 @@
+"""Why a score is low: what many failed samples have in common, and the steps that mend it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from fim._base.errors import brief
+from infilling_eval._judges.verdict import SYNTAX_ERROR, TIMED_OUT, Verdict
+from infilling_eval._records import Problem
+from infilling_eval._score.missing_modules import MissingModules
+from infilling_eval._score.postprocess import STEPS
+from infilling_eval._score.postprocess.chat import has_unfinished_reasoning, is_only_prose
+from infilling_eval._score.postprocess.lines import count_lines
+from infilling_eval._score.postprocess.markers import first_marker
+
+_LONGEST_READ = 100_000  # characters of a completion
+_SHARE_OF_SAMPLES = 1 / 100  # fewer are not worth a warning, even if they are all the failures
+_SOME = 0.05
+_NEARLY_ALL = 0.9
+
+
+class _Symptom(NamedTuple):
+    words: str
+    share: float  # of the failures, from which it is named
+    # Wrong answers often look like this too. So it counts where the steps give the reference, or nearly all show it.
+    is_ordinary: bool = False
+
+
+_BY_STEP = {
+    "strip-echo": _Symptom("begin with a copy of the prompt, or of its last lines", 1 / 5),
+    "cut-at-marker": _Symptom("hold the text of an end marker, such as {marker}", 1 / 5),
+    "strip-fences": _Symptom("hold a Markdown code fence, or a model's reasoning", 1 / 5),
+    "strip-prose": _Symptom("have sentences of chat around the code", 1 / 5),
+    "trim-suffix-overlap": _Symptom("run on into a copy of the suffix", 1 / 3),
+    "trim-top-level": _Symptom("run on past the end of the function", 1 / 5, is_ordinary=True),
+    "first-line": _Symptom("run on past one line", 1 / 3, is_ordinary=True),
+    "match-lines": _Symptom("run on past the middle's number of lines", 1 / 3, is_ordinary=True),
+    "restore-whitespace": _Symptom(
+        "have lost whitespace, such as the first space or the final newline, or were re-indented",
+        1 / 3,
+        is_ordinary=True,
+    ),
+}
+# No step can mend these, since they hold no code.
+_EMPTY = _Symptom(
+    "are empty. The model may have been given another family's prompt, or an echoed prompt was cut at its first "
+    "sentinel. Check --preset and --order, and generate them again.",
+    1 / 2,
+)
+_CHAT = _Symptom(
+    "are sentences of chat with no code. The server may wrap the prompt in a chat template, as Ollama's /v1 does. "
+    "Generate them again with a base model and its --preset, and for Ollama with --backend ollama.",
+    1 / 5,
+)
+_UNFINISHED = _Symptom("end within the model's reasoning. Generate them again with a higher --max-tokens.", 1 / 5)
+
+
+class Advice:
+    """It is shown each sample as it was given, with the verdict that it got after `steps_used`."""
+
+    def __init__(self, steps_used: Sequence[str]) -> None:
+        self._steps_used = steps_used
+        self._samples = 0
+        self._failed = 0
+        self._timed_out = 0
+        self._without_code: Counter[_Symptom] = Counter()
+        self._changed: Counter[str] = Counter()  # by step, the failures that it would change
+        self._mended: Counter[str] = Counter()  # those of them where the change is plainly the mend
+        self._first_marker = ""
+        self._missing_modules = MissingModules()
+
+    def add(self, problem: Problem, completion: str, verdict: Verdict) -> None:
+        self._samples += 1
+        if verdict.passed:
+            return
+        self._failed += 1
+        if verdict.cause == TIMED_OUT:
+            self._timed_out += 1
+        self._missing_modules.add(verdict)
+        self._examine(problem, completion[:_LONGEST_READ], verdict)
+
+    def warnings(self) -> Iterator[str]:
+        for symptom, count in self._without_code.items():
+            if self._is_common(symptom, count):
+                yield f"{count} of the {self._failed} failed samples {symptom.words}"
+        yield from self._about_steps()
+        yield from self._missing_modules.warnings()
+        if self._timed_out > self._samples / 2:
+            yield (
+                f"{self._timed_out} of {self._samples} samples timed out. Check that --timeout suits this machine, "
+                "for example by scoring the reference solutions."
+            )
+
+    def _about_steps(self) -> Iterator[str]:
+        """Each warning names all the steps, in an order that works."""
+        missing = [step for step in STEPS if step not in self._steps_used and self._is_needed(step)]
+        in_order = [step for step in STEPS if step in missing or step in self._steps_used]
+        flags = " ".join(f"--postprocess {step}" for step in in_order)
+        for step in missing:
+            words = _BY_STEP[step].words.format(marker=brief(self._first_marker))
+            yield f"{self._changed[step]} of the {self._failed} failed samples {words}. {flags} would address that."
+        if missing or in_order == list(self._steps_used):
+            return
+        count = min(self._mended[step] for step in in_order)
+        if count and self._is_common(_BY_STEP[in_order[0]], count):
+            yield f"{count} of the {self._failed} failed samples need the steps in another order: {flags}."
+
+    def _examine(self, problem: Problem, completion: str, verdict: Verdict) -> None:
+        """Each step sees what the ones before it leave, so that a sample with several faults gets them all."""
+        if not completion.strip() and (problem.canonical_solution or "x").strip():
+            self._without_code[_EMPTY] += 1
+            return
+        text = completion
+        steps = []
+        for step, mend in STEPS.items():
+            if _is_the_reference(text, problem) or not _suits(step, text, problem):
+                continue
+            mended = mend(text, problem)
+            if mended == text:
+                continue
+            if step == "cut-at-marker" and not self._first_marker and (marker := first_marker(text, problem)):
+                self._first_marker = marker[0]
+            steps.append(step)
+            text = mended
+        if has_unfinished_reasoning(text, problem):
+            self._without_code[_UNFINISHED] += 1
+        elif is_only_prose(text) and not _is_the_reference(text, problem):
+            self._without_code[_CHAT] += 1
+        elif not text.strip() and not _is_the_reference(text, problem) and steps[:1] == ["cut-at-marker"]:
+            self._without_code[_EMPTY] += 1
+            self._changed["cut-at-marker"] += 1
+        else:
+            self._count(steps, verdict, gives_the_reference=_is_the_reference(text, problem))
+
+    def _count(self, steps: list[str], verdict: Verdict, *, gives_the_reference: bool) -> None:
+        for step in steps:
+            self._changed[step] += 1
+            was_cut_off_after_the_body = step == "trim-top-level" and verdict.cause == SYNTAX_ERROR
+            if gives_the_reference or was_cut_off_after_the_body:
+                self._mended[step] += 1
+
+    def _is_needed(self, step: str) -> bool:
+        symptom = _BY_STEP[step]
+        if not symptom.is_ordinary:
+            return self._is_common(symptom, self._changed[step])
+        if step == "restore-whitespace" and self._mended[step] < self._samples * _SOME:
+            return self._is_common(symptom, self._mended[step])  # nearly any other code has other whitespace
+        return self._is_common(symptom, self._mended[step]) or self._changed[step] >= self._samples * _NEARLY_ALL
+
+    def _is_common(self, symptom: _Symptom, count: int) -> bool:
+        return count >= max(self._failed * symptom.share, self._samples * _SHARE_OF_SAMPLES)
+
+
+def _is_the_reference(text: str, problem: Problem) -> bool:
+    """Blank lines after a whole line make no difference."""
+    reference = problem.canonical_solution
+    if reference is not None and reference.endswith("\n"):
+        return text.startswith(reference) and not text[len(reference) :].strip("\n")
+    return text == reference
+
+
+def _suits(step: str, text: str, problem: Problem) -> bool:
+    reference = problem.canonical_solution
+    is_a_line_task = "SingleLine" in problem.task_id
+    if step == "trim-top-level":
+        return not problem.suffix
+    if step == "restore-whitespace":
+        return reference is not None
+    if step in ("first-line", "match-lines"):
+        runs_on = bool(problem.suffix) and 0 < count_lines(reference or "") < count_lines(text.rstrip())
+        return runs_on and is_a_line_task == (step == "first-line")
+    return True

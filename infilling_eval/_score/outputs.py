@@ -1,0 +1,43 @@
+"""The files that a scoring run writes, and what they may replace."""
+
+import re
+from pathlib import Path
+
+from fim._base.records import Record
+from infilling_eval._benchmarks.overwriting import FileKind, holds_only, is_same_file, refuse_to_replace
+from infilling_eval._score.journal import journal_path
+from infilling_eval._score.summary import is_summary, summary_path
+
+_JOURNAL_START = re.compile(rb'[\n\0]*(\["[0-9a-f]{32}"|\[?"?[0-9a-f]{0,32}\Z)')  # a kill may have cut it off
+
+
+def check_outputs(results: Path, samples: object, problems: str | None) -> None:
+    """Results may be scored again in place, since every field of every sample is kept."""
+    is_in_place = is_same_file(results, samples) and results.is_file() and _is_results(results)
+    refuse_to_replace(results, _RESULTS, [problems] if is_in_place else [problems, samples])
+    if is_a_regular_file(results):
+        refuse_to_replace(summary_path(results), _SUMMARY, [problems, samples, results])
+        refuse_to_replace(journal_path(results), _JOURNAL, [problems, samples, results])
+
+
+def is_a_regular_file(results: Path) -> bool:
+    """A pipe or a device gets the results, with no journal or summary beside it."""
+    return results.is_file() or not results.exists()
+
+
+def _is_results(path: Path) -> bool:
+    return holds_only(path, _is_scored)
+
+
+def _is_scored(record: Record) -> bool:
+    return "task_id" in record and "completion" in record and isinstance(record.get("passed"), bool)
+
+
+def _is_journal(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _JOURNAL_START.match(file.read(4096)) is not None
+
+
+_RESULTS = FileKind("a results file", _is_results)
+_SUMMARY = FileKind("a summary of results", is_summary)
+_JOURNAL = FileKind("a journal of verdicts", _is_journal)

@@ -1,0 +1,29 @@
+"""Optional mending of completions before they run. None is on by default."""
+
+from collections.abc import Callable, Iterable
+
+from infilling_eval._records import Problem
+from infilling_eval._score.postprocess.chat import strip_fences, strip_prose
+from infilling_eval._score.postprocess.lines import first_line, match_lines, trim_top_level
+from infilling_eval._score.postprocess.markers import cut_at_marker
+from infilling_eval._score.postprocess.overlap import strip_echo, trim_suffix_overlap
+from infilling_eval._score.postprocess.whitespace import restore_whitespace
+
+# In the order that suits a completion that needs several.
+STEPS: dict[str, Callable[[str, Problem], str]] = {
+    "strip-echo": strip_echo,
+    "cut-at-marker": cut_at_marker,
+    "strip-fences": strip_fences,
+    "strip-prose": strip_prose,
+    "trim-suffix-overlap": trim_suffix_overlap,
+    "trim-top-level": trim_top_level,
+    "first-line": first_line,
+    "match-lines": match_lines,
+    "restore-whitespace": restore_whitespace,
+}
+
+
+def apply(steps: Iterable[str], completion: str, problem: Problem) -> str:
+    for step in steps:
+        completion = STEPS[step](completion, problem)
+    return completion

@@ -1,0 +1,121 @@
+"""Steps for a chat model's reply: its reasoning, its Markdown and its sentences."""
+
+import re
+
+from infilling_eval._records import Problem
+from infilling_eval._score.postprocess.edges import ending_as_reference, without_leading_blank_lines
+
+_FENCE = re.compile(
+    r"^(?P<indent>[ \t]*+)(?:```+|~~~+)[ \t]*+(?P<language>[\w+#.-]*+)[ \t]*+\r?(?:\n|\Z)", re.MULTILINE
+)
+_FENCE_AFTER_CODE = re.compile(r"```[ \t]*\r?$", re.MULTILINE)
+
+_TAGS = "think|thinking|thought|reasoning|seed:think"
+_REASONING_START = re.compile(rf"\s*+(?:<(?:{_TAGS})>|\[THINK\]|◁think▷)")
+_END = rf"(?:</(?:{_TAGS})>|\[/THINK\]|◁/think▷)"
+_REASONING_END = re.compile(_END)
+_REASONING_END_AT_AN_EDGE = re.compile(rf"^{_END}|{_END}(?=[ \t]*(?:\r?$|```))", re.MULTILINE)
+
+# An unindented line that starts with a capital and ends as a sentence does. No statement has three words in a row
+# that are not keywords, and few begin with a capital.
+_SENTENCE = re.compile(
+    r"""^(?:\*\*|\#{2,4}[ ])?
+    (?:(?:Sure|Certainly|Okay|OK|Of[ ]course|Explanation|Note|Answer|Solution|Output)(?:\*\*)?[!,.:][^\n=]*
+    | (?!(?:True|False|None)\b)[A-Z][a-z'’]*+,?(?:[ ][A-Za-z'’-]++,?){2}[^\n]*[.:!?])
+    (?:\*\*)?[ \t]*\r?(?:\n|\Z)""",
+    re.VERBOSE | re.MULTILINE,
+)
+# A sentence that the code follows on the same line.
+_INTRODUCTION = re.compile(
+    r"(?:Sure|Certainly|Here|The)\b[A-Za-z ,!'’-]+: (?=[^\n]*\S)(?![^\n]*[a-z][.!?]$)", re.MULTILINE
+)
+
+
+def strip_fences(completion: str, problem: Problem) -> str:
+    answer = _after_reasoning(completion, problem)
+    if answer is None:
+        return completion
+    opening = _FENCE.search(answer)
+    if not opening:
+        return answer
+    closing = _FENCE.search(answer, opening.end())
+    if closing:
+        code = answer[opening.end() : closing.start()]
+        return _with_last_line(code, closing["indent"].removeprefix(opening["indent"]), problem)
+    closing = _FENCE_AFTER_CODE.search(answer, opening.end())
+    if closing:
+        return answer[opening.end() : closing.start()]
+    before = answer[: opening.start()]
+    if before.strip() and not opening["language"]:  # the prompt had opened the block, and this fence closes it
+        return ending_as_reference(before, problem)
+    return answer[opening.end() :]
+
+
+def _with_last_line(code: str, indent: str, problem: Problem) -> str:
+    """A middle that ends within a line's indentation leaves that before the closing fence."""
+    _lines, _newline, last_line = (problem.canonical_solution or "").rpartition("\n")
+    if indent and last_line.isspace():
+        return code + indent
+    return ending_as_reference(code, problem)
+
+
+def strip_prose(completion: str, problem: Problem) -> str:
+    """Drop the sentences before the code, and everything from the first one after it."""
+    introduction = _INTRODUCTION.match(completion)
+    start = introduction.end() if introduction and not _is_in_the_task(introduction[0], problem) else 0
+    for sentence in _SENTENCE.finditer(completion, start):
+        if _is_in_the_task(sentence[0].strip(), problem) or _is_in_a_docstring(completion[start : sentence.start()]):
+            break
+        if completion[start : sentence.start()].strip():
+            return _code_between(
+                completion[start : sentence.start()], problem, after_prose=start > 0, before_prose=True
+            )
+        start = sentence.end()
+    if start == 0 or not completion[start:].strip():  # a reply with no code stays wrong: an empty middle can pass
+        return completion
+    return _code_between(completion[start:], problem, after_prose=True, before_prose=False)
+
+
+def is_only_prose(completion: str) -> bool:
+    return _SENTENCE.match(completion.strip()) is not None
+
+
+def has_unfinished_reasoning(completion: str, problem: Problem) -> bool:
+    return _after_reasoning(completion, problem) is None
+
+
+def _is_in_the_task(text: str, problem: Problem) -> bool:
+    return text in problem.prompt or text in (problem.canonical_solution or "")
+
+
+def _is_in_a_docstring(code_before: str) -> bool:
+    return code_before.count('"""') % 2 == 1 or code_before.count("'''") % 2 == 1
+
+
+def _code_between(code: str, problem: Problem, *, after_prose: bool, before_prose: bool) -> str:
+    if after_prose:
+        code = without_leading_blank_lines(code, problem)
+    if before_prose:
+        code = ending_as_reference(code.rstrip("\r\n") + "\n", problem)
+    return code
+
+
+def _after_reasoning(completion: str, problem: Problem) -> str | None:
+    """None where the reasoning never ends, so that there is no answer."""
+    if _REASONING_START.match(completion):
+        end = _REASONING_END_AT_AN_EDGE.search(completion) or _REASONING_END.search(completion)
+        if not end:
+            return None
+    else:  # the prompt may have opened it
+        end = _REASONING_END_AT_AN_EDGE.search(completion)
+        if not end or _is_part_of_the_code(end, completion, problem):
+            return completion
+    return without_leading_blank_lines(completion[end.end() :], problem)
+
+
+def _is_part_of_the_code(tag: re.Match[str], completion: str, problem: Problem) -> bool:
+    fences_before = sum(1 for _ in _FENCE.finditer(completion, 0, tag.start()))
+    fences_after = sum(1 for _ in _FENCE.finditer(completion, tag.end()))
+    if fences_before % 2 == 1 and fences_after == 1:
+        return True
+    return fences_after == 0 and _is_in_the_task(tag[0], problem)

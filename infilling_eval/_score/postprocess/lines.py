@@ -1,0 +1,60 @@
+"""Steps for a completion that runs on."""
+
+import re
+
+from infilling_eval._records import Problem
+from infilling_eval._score.postprocess.edges import ending_as_reference, without_leading_blank_lines
+
+# The parts of Python that decide whether a line begins a statement.
+_PART = re.compile(
+    r"""
+    (?P<top_level>^[^\s\#)\]}])
+    | (?P<opening>[(\[{])
+    | (?P<closing>[)\]}])
+    | \#[^\n]*
+    | \\\r?\n.
+    | (?P<long>\"\"\"|''')(?:\\.|(?!(?P=long)).)*+(?:(?P=long)|\Z)
+    | "(?:\\.|[^"\\\n])*+"
+    | '(?:\\.|[^'\\\n])*+'
+    """,
+    re.VERBOSE | re.MULTILINE | re.DOTALL,
+)
+_INDENTED_CODE = re.compile(r"^[ \t]+[^\s#]", re.MULTILINE)
+
+
+def first_line(completion: str, problem: Problem) -> str:
+    line, newline, _rest = without_leading_blank_lines(completion, problem).partition("\n")
+    return line + newline
+
+
+def match_lines(completion: str, problem: Problem) -> str:
+    text = without_leading_blank_lines(completion, problem)
+    end = 0
+    for _ in range(count_lines(problem.canonical_solution or "")):
+        end = text.find("\n", end) + 1
+        if end == 0:
+            return text
+    return ending_as_reference(text[:end], problem)
+
+
+def trim_top_level(completion: str, problem: Problem) -> str:
+    """Cut at the first unindented statement that follows an indented line."""
+    line_so_far = problem.prompt[problem.prompt.rfind("\n") + 1 :]
+    text = line_so_far + completion
+    body = _INDENTED_CODE.search(text)
+    if not body or text[: body.start()].strip():  # it starts at the top level, so it is no function's body
+        return completion
+    depth = 0
+    for part in _PART.finditer(text):
+        if part["top_level"] and depth <= 0:
+            return completion[: part.start() - len(line_so_far)]
+        if part["opening"] or part["top_level"] in ("(", "[", "{"):
+            depth += 1
+        if part["closing"]:
+            depth -= 1
+    return completion
+
+
+def count_lines(text: str) -> int:
+    has_unfinished_line = text != "" and not text.endswith("\n")
+    return text.count("\n") + has_unfinished_line

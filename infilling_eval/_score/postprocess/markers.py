@@ -1,0 +1,70 @@
+"""The text of models' control tokens, and the step that ends a completion at one."""
+
+import functools
+import re
+
+import fim
+from fim._base.text import SPACE_MARK, bare
+from infilling_eval._records import Problem
+
+# Spellings that no code has, whatever the name within: Qwen's, GLM's, Falcon's, PLaMo's, DeepSeek's and so on.
+_SHAPES = (
+    r"<\|[\w:./-]{1,40}\|>",
+    r"<｜[\w▁ :-]{1,40}｜>",
+    r"<\[[\w▁-]{1,40}\]>",
+    r"▁?<AIX-SPAN-[A-Z]{1,10}>",
+    r"<(?:start|end)_of_[a-z]{1,10}>",
+    r"<seed:[be]os>",
+)
+_WITHOUT_A_PRESET = ("[INST]", "[/INST]", "<EOS>", "<eot>", "<eom>", "<eop>", "<turn|>", "<|turn>")
+_STRING = re.compile(
+    r"""(?P<long>"{3}|'{3})(?:\\.|(?!(?P=long)).)*+(?P=long)|"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|#[^\n]*""",
+    re.DOTALL,
+)
+
+
+@functools.cache
+def marker_pattern() -> re.Pattern[str]:
+    tokens = set(_WITHOUT_A_PRESET)
+    for preset in fim.PRESETS.values():
+        named = (preset.prefix, preset.suffix, preset.middle, preset.middle_end, preset.bos, preset.end, preset.pad)
+        tokens.update(token for token in (*named, preset.repo, preset.file, *preset.stop) if token)
+    spellings = {spelling for token in tokens for spelling in (token, bare(token))}
+    return re.compile("|".join([*_SHAPES, *map(re.escape, sorted(spellings))]))
+
+
+def first_marker(completion: str, problem: Problem) -> re.Match[str] | None:
+    """One within a string that the completion goes on to close is only text, and so is a name that the task uses."""
+    markers = marker_pattern()
+    if not markers.search(completion):
+        return None
+    line_so_far = problem.prompt[problem.prompt.rfind("\n") + 1 :]
+    strings = (found for found in _STRING.finditer(line_so_far + completion) if not found[0].startswith("#"))
+    string_start = string_end = 0
+    for marker in markers.finditer(completion):
+        place = len(line_so_far) + marker.start()
+        while string_end <= place and (string := next(strings, None)):
+            string_start, string_end = string.span()
+        is_an_index = marker[0].startswith("[") and marker[0].strip("[]") in problem.prompt
+        if not string_start <= place < string_end and not is_an_index:
+            return marker
+    return None
+
+
+def cut_at_marker(completion: str, problem: Problem) -> str:
+    marker = first_marker(completion, problem)
+    if not marker:
+        return completion
+    kept = completion[: marker.start()]
+    if _opens_with_a_space(marker[0]) and _spaces_at_end(kept) != _spaces_at_end(problem.canonical_solution or ""):
+        return kept.removesuffix(" ")
+    return kept
+
+
+def _opens_with_a_space(spelling: str) -> bool:
+    """Code Llama's tokens do, and a decoder may or may not show it."""
+    return marker_pattern().fullmatch(SPACE_MARK + spelling) is not None
+
+
+def _spaces_at_end(text: str) -> int:
+    return len(text) - len(text.rstrip(" "))
