@@ -18,6 +18,11 @@ class _Outcome(NamedTuple):
     signal: int  # that ended the program, paused it or was caught by it; else 0
     is_from_outside: bool  # the program did nothing that could have sent that signal
     failed_after_writing: bool
+    failed_after_signalling: bool  # such a program gets a KeyboardInterrupt, whoever sends the SIGINT
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.signal != 0 or self.failed_after_writing or self.failed_after_signalling
 
 
 def settle(isolation: Isolation, job: Job, config: Config) -> Ending:
@@ -27,12 +32,14 @@ def settle(isolation: Isolation, job: Job, config: Config) -> Ending:
         outcome = _attempt(isolation, job, config.scratch)
         if outcome.failed_after_writing and not scratch.has_room(config.home):
             return Ending(NO_ROOM)
-        if not outcome.signal and not outcome.failed_after_writing:
+        if not outcome.is_doubtful:
             return outcome.ending
         if previous and not outcome.is_from_outside and outcome.signal == previous.signal:
             return outcome.ending
         previous = outcome
-    return Ending(STOPPED, str(outcome.signal))
+    if outcome.is_from_outside:
+        return Ending(STOPPED, str(outcome.signal))
+    return outcome.ending  # it crashes in a different way each time
 
 
 def _attempt(isolation: Isolation, job: Job, folder: str) -> _Outcome:
@@ -47,8 +54,15 @@ def _attempt(isolation: Isolation, job: Job, folder: str) -> _Outcome:
             ending = Ending(OVER_LIMIT, scratch.TOO_FULL, ending.seconds)
         scratch.empty(folder)
     signal = _signal_in(attempt)
-    is_from_outside = signal != 0 and signal not in _CRASH_SIGNALS and notes.SIGNALS not in attempt.notes
-    return _Outcome(ending, signal, is_from_outside, failed_after_writing=wrote and ending.outcome != PASSED)
+    signalled = notes.SIGNALS in attempt.notes
+    failed = ending.outcome != PASSED
+    return _Outcome(
+        ending=ending,
+        signal=signal,
+        is_from_outside=signal != 0 and signal not in _CRASH_SIGNALS and not signalled,
+        failed_after_writing=failed and wrote,
+        failed_after_signalling=failed and signalled,
+    )
 
 
 def _signal_in(attempt: Attempt) -> int:

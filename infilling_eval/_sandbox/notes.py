@@ -92,8 +92,10 @@ def _notice(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _notes_for(event: str, arguments: tuple[Any, ...]) -> list[bytes]:
     if event == "open":
-        _path, _mode, flags = arguments
-        return [WRITES] if flags & _WRITING_FLAGS else []
+        path, _mode, flags = arguments
+        return [WRITES] if flags & _WRITING_FLAGS and path != os.devnull else []
+    if event == "sqlite3.connect" and arguments == (":memory:",):
+        return []
     if event == "ctypes.dlsym":
         _library, name = arguments
         return [SIGNALS] if name in _SIGNALLING_FUNCTIONS else []

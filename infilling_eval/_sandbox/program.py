@@ -61,8 +61,8 @@ def run(source: str, channel: int, token: bytes, mark: bytes) -> None:
     leave = os._exit
     try:
         random.seed(0)
-        write(channel, READY)
         notes.start(channel, mark)
+        write(channel, READY)
         try:
             exec(compile(source, FILENAME, "exec", dont_inherit=True, optimize=0), {})
             report = b""

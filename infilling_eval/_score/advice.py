@@ -163,10 +163,13 @@ def _suits(step: str, text: str, problem: Problem) -> bool:
     reference = problem.canonical_solution
     is_a_line_task = "SingleLine" in problem.task_id
     if step == "trim-top-level":
-        return not problem.suffix
+        return not problem.suffix and not is_a_line_task
     if step == "restore-whitespace":
         return reference is not None
     if step in ("first-line", "match-lines"):
-        runs_on = bool(problem.suffix) and 0 < count_lines(reference or "") < count_lines(text.rstrip())
-        return runs_on and is_a_line_task == (step == "first-line")
+        if not 0 < count_lines(reference or "") < count_lines(text.rstrip()):
+            return False
+        if is_a_line_task:
+            return step == "first-line"
+        return step == "match-lines" and problem.suffix != ""
     return True

@@ -50,7 +50,7 @@ def test_only_a_commands_own_output_is_replaced(folder, own, link):
     for name in FILES:
         target = name
         if link:
-            target = f"link-{name}"
+            target = f"link-{FILES.index(name)}"
             link(name, target)
         before = contents(folder)
         ran = eval_cli(*COMMANDS[own], "-o", target)
