@@ -1,7 +1,6 @@
 """Running a program until its ending is its own, and not the work of a signal from outside or of a full disk."""
 
 import _signal  # type: ignore[import-not-found]
-import os
 from typing import NamedTuple
 
 from . import notes, scratch
@@ -29,7 +28,10 @@ def settle(isolation: Isolation, job: Job, config: Config) -> Ending:
     """An ending that an outside cause could explain counts only when the next attempt ends in the same way."""
     previous = None
     for _ in range(_MOST_ATTEMPTS):
-        outcome = _attempt(isolation, job, config.scratch)
+        attempt = isolation.run(job)
+        if attempt.ending.outcome == PASSED and not attempt.notes and scratch.is_empty(config.scratch):
+            return attempt.ending
+        outcome = _clean_up_after(attempt, config.scratch)
         if outcome.failed_after_writing and not scratch.has_room(config.home):
             return Ending(NO_ROOM)
         if not outcome.is_doubtful:
@@ -42,13 +44,12 @@ def settle(isolation: Isolation, job: Job, config: Config) -> Ending:
     return outcome.ending  # it crashes in a different way each time
 
 
-def _attempt(isolation: Isolation, job: Job, folder: str) -> _Outcome:
-    attempt = isolation.run(job)
+def _clean_up_after(attempt: Attempt, folder: str) -> _Outcome:
     ending = attempt.ending
     wrote = notes.WRITES in attempt.notes
     if wrote:
         scratch.reopen(folder)
-    if os.path.isdir(folder) and os.listdir(folder):
+    if not scratch.is_empty(folder):
         wrote = True
         if scratch.is_too_full(folder):  # however quickly it ended, the same program gets the same verdict
             ending = Ending(OVER_LIMIT, scratch.TOO_FULL, ending.seconds)
@@ -71,5 +72,6 @@ def _signal_in(attempt: Attempt) -> int:
     if attempt.was_paused:
         return int(_signal.SIGSTOP)
     if notes.HANDLES in attempt.notes:
-        return next((number for number in notes.STOP_SIGNALS if number in attempt.data), 0)
+        before_report, _token, _report = attempt.data.partition(attempt.token)
+        return next((number for number in notes.STOP_SIGNALS if number in before_report), 0)
     return 0

@@ -67,8 +67,7 @@ class Basic:
                 _kill(process)
             data, notes = take_notes(report.read(REPORT_LIMIT), mark)
         ending = breach or read_report(data, token, process.returncode)
-        before_report, _token, _report = data.partition(token)
-        return Attempt(ending._replace(seconds=watch.charged), set(notes), before_report, watch.timed_out_by_pause)
+        return Attempt(ending._replace(seconds=watch.charged), notes, data, token, watch.timed_out_by_pause)
 
     def _listen(self, requests: IO[bytes]) -> None:
         try:

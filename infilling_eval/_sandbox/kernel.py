@@ -1,4 +1,4 @@
-"""The raw Linux calls: Landlock, seccomp, prctl and socketpair. The constants are those of the kernel's headers."""
+"""The raw Linux calls: Landlock, seccomp, prctl and fork. The constants are those of the kernel's headers."""
 
 import ctypes
 import os
@@ -41,15 +41,14 @@ _FILTER_MODE = 2
 _ASK_PERSONALITY = 0xFFFFFFFF
 _NO_RANDOMIZE = 0x40000
 
-# socketpair's arguments.
-_UNIX = 1
-_STREAM = 1
-_TwoHandles = ctypes.c_int * 2
-
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
 _libc.syscall.argtypes = [ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p]
 _libc.prctl.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p]
+
+# For a process with one thread, which has no lock to reset. `os.fork` would also seed `random` again in each child,
+# and every page that a child writes has to be copied.
+fork = ctypes.PyDLL(None, use_errno=True).fork
 
 
 def _checked(what: str, result: int) -> int:
@@ -60,13 +59,6 @@ def _checked(what: str, result: int) -> int:
 
 def landlock_version() -> int:
     return _checked("Asking for Landlock", _libc.syscall(_CREATE_RULESET, 0, 0, _ASK_VERSION, 0))
-
-
-def socket_pair() -> tuple[int, int]:
-    """Importing `socket` for this would make every fork dearer."""
-    handles = _TwoHandles()
-    _checked("Making a socket pair", _libc.socketpair(_UNIX, _STREAM, 0, handles))
-    return handles[0], handles[1]
 
 
 def fix_addresses() -> bool:

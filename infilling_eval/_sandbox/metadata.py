@@ -5,6 +5,7 @@ ask the server, which changes nothing outside the folder. A sample can make no l
 """
 
 import _thread
+import contextlib
 import errno
 import os
 import stat
@@ -20,14 +21,41 @@ REQUEST = b"change\0"  # then the action, two numbers and a path, with NUL betwe
 _PERMISSIONS = 0o1777  # no set-user or set-group bit
 _MEASURABLE = stat.S_IRUSR | stat.S_IXUSR  # a folder keeps these, so that the disk limit holds in it
 
-# The server's own, which `install` replaces in `os`.
+# The server's own, which `_install` replaces in `os`.
 _real_chmod = os.chmod
 _real_utime = os.utime
 
 _asking = _thread.allocate_lock()
+_answers = -1  # the pipe on which a sample reads them
 
 
-def install() -> None:
+class Broker:
+    """The server's side. Making one gives `os` the functions that samples will use."""
+
+    def __init__(self, scratch: str) -> None:
+        global _answers
+        _answers, self.writer = os.pipe()
+        os.set_blocking(self.writer, False)  # a sample that reads no answer must not hold up the server
+        self.has_answered = False
+        self._scratch = scratch
+        _install()
+
+    def answer(self, request: bytes) -> None:
+        self.has_answered = True
+        with contextlib.suppress(BlockingIOError):
+            os.write(self.writer, _serve(request, self._scratch))
+
+    def forget(self) -> None:
+        """No sample finds an answer that an earlier one left unread."""
+        os.set_blocking(_answers, False)
+        with contextlib.suppress(BlockingIOError):
+            while os.read(_answers, 4096):
+                continue
+        os.set_blocking(_answers, True)
+        self.has_answered = False
+
+
+def _install() -> None:
     replacements: dict[str, Callable[..., None]] = {
         "chmod": _chmod,
         "fchmod": _chmod,
@@ -43,8 +71,8 @@ def install() -> None:
         setattr(os, name, function)
 
 
-def serve(request: bytes, scratch: str) -> bytes:
-    """In the server: one byte, which is 0 or an error's number."""
+def _serve(request: bytes, scratch: str) -> bytes:
+    """One byte, which is 0 or an error's number."""
     try:
         action, first, second, name = request.removeprefix(REQUEST).split(b"\0")
         path = os.path.realpath(os.fsdecode(name))
@@ -118,6 +146,6 @@ def _absolute(path: Any, dir_fd: int | None) -> bytes:
 def _answer() -> int:
     while True:
         try:
-            return os.read(notes.channel, 1)[0]
-        except BlockingIOError:  # the channel does not block once it takes signals' numbers
+            return os.read(_answers, 1)[0]
+        except BlockingIOError:  # a sample can make the pipe so, for later ones too
             time.sleep(0.0001)

@@ -45,6 +45,7 @@ def prepare(package_paths: list[str]) -> None:
     sys.argv = [""]
     notes.prepare()
     vars(builtins).update(help=None, exit=None, quit=None)  # as the reference harness leaves them
+    random.seed(0)
     vars(random)["_urandom"] = random.Random(1).randbytes  # where `secrets` and NumPy get their seeds
     os.environ.pop("LD_LIBRARY_PATH", None)  # only the interpreter's own start needed it
     for stream in (sys.stdout, sys.stderr):
@@ -60,7 +61,6 @@ def run(source: str, channel: int, token: bytes, mark: bytes) -> None:
     write = os.write
     leave = os._exit
     try:
-        random.seed(0)
         notes.start(channel, mark)
         write(channel, READY)
         try:

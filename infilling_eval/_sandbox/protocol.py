@@ -49,8 +49,9 @@ class Attempt(NamedTuple):
     """One run of a program, before it is known whether the ending is the program's own."""
 
     ending: Ending
-    notes: set[bytes]
-    data: bytes  # what else was on the channel before the report
+    notes: list[bytes]
+    data: bytes  # what else was on the channel
+    token: bytes
     was_paused: bool  # it timed out, and was suspended for some of that time
 
 

@@ -71,6 +71,13 @@ def _fill(path: str, size: int) -> None:
         file.write(bytes(size))
 
 
+def is_empty(folder: str) -> bool:
+    try:
+        return not os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):  # under basic isolation, a sample can remove it
+        return True
+
+
 def reopen(folder: str) -> None:
     """Undo what a sample did to the mode of the folder itself."""
     if os.path.isdir(folder):

@@ -1,6 +1,5 @@
 """Strict isolation: one fork a sample, confined by Landlock, seccomp and resource limits."""
 
-import contextlib
 import gc
 import os
 import resource
@@ -51,42 +50,14 @@ assert f([1]) == [1]
 """
 
 
-class _Channel:
-    """The server's end of a sample's channel. It answers requests as they come, and keeps the rest."""
-
-    def __init__(self, handle: int, mark: bytes, scratch: str) -> None:
-        self.handle = handle
-        self.data = b""
-        self.notes: set[bytes] = set()
-        self._mark = mark
-        self._scratch = scratch
-
-    def read(self) -> bool:
-        """False once there is no more to read."""
-        try:
-            chunk = os.read(self.handle, REPORT_LIMIT)
-        except ConnectionResetError:  # the sample ended with an answer unread
-            return False
-        self.data, notes = take_notes(self.data + chunk, self._mark)
-        for note in notes:
-            if note.startswith(metadata.REQUEST):
-                self._answer(metadata.serve(note, self._scratch))
-            elif note in KINDS:
-                self.notes.add(note)
-        return bool(chunk) and len(self.data) < REPORT_LIMIT
-
-    def _answer(self, answer: bytes) -> None:
-        os.set_blocking(self.handle, False)  # a sample that reads no answer must not hold up the server
-        with contextlib.suppress(OSError):
-            os.write(self.handle, answer)
-
-
 class Strict:
     def __init__(self, config: Config, requests: IO[bytes], replies: IO[bytes]) -> None:
         if os.uname().machine not in AUDIT_ARCH or sys.maxsize < 2**32:
             raise OSError(f"the system call filter is for 64-bit x86 and Arm, and this is {os.uname().machine}")
         program.prepare(config.package_paths)
-        metadata.install()
+        self._broker = metadata.Broker(config.scratch)
+        self._answers_handle = self._broker.writer
+        self._notes: list[bytes] = []  # of the running sample
         version = kernel.landlock_version()
         if config.landlock:
             version = min(version, config.landlock)
@@ -107,8 +78,8 @@ class Strict:
     def run(self, job: Job) -> Attempt:
         token = os.urandom(TOKEN_BYTES)
         mark = os.urandom(TOKEN_BYTES)
-        reader, writer = kernel.socket_pair()
-        pid = os.fork()
+        reader, writer = os.pipe()
+        pid = kernel.fork()
         if pid == 0:
             # The child never returns into the server's loop.
             try:
@@ -118,52 +89,70 @@ class Strict:
                 os.write(writer, repr(error).encode())
             finally:
                 os._exit(1)
+        if pid < 0:
+            raise OSError("no process could be started for a sample; check the limits on memory and processes")
         os.close(writer)
         watch = Watch(pid, self._scratch, job.limit)
-        channel = _Channel(reader, mark, self._scratch)
+        self._notes = []
         try:
-            breach = self._wait(pid, channel, token, watch)
+            data, breach = self._wait(pid, reader, token, mark, watch)
         finally:
             os.close(reader)
             os.kill(pid, KILL_SIGNAL)
             _pid, status, usage = os.wait4(pid, 0)
-        ending = breach or read_report(channel.data, token, os.waitstatus_to_exitcode(status))
+        if self._broker.has_answered:
+            self._broker.forget()
+        ending = breach or read_report(data, token, os.waitstatus_to_exitcode(status))
         ending = Ending(ending.outcome, ending.detail, usage.ru_utime + usage.ru_stime + watch.asleep)
-        before_report, _token, _report = channel.data.partition(token)
-        return Attempt(ending, channel.notes, before_report, watch.timed_out_by_pause)
+        return Attempt(ending, self._notes, data, token, watch.timed_out_by_pause)
 
     def _confine_child(self, reader: int) -> None:
-        for handle in (reader, self._requests_handle, self._replies_handle):
+        for handle in (reader, self._requests_handle, self._replies_handle, self._answers_handle):
             os.close(handle)
         for kind, value in self._limits.items():
             resource.setrlimit(kind, (value, value))
         self._confinement.enter()
 
-    def _wait(self, pid: int, channel: _Channel, token: bytes, watch: Watch) -> Ending | None:
-        """Reads until the child reports, ends or breaks a limit. It gives that limit, if it did."""
+    def _wait(self, pid: int, reader: int, token: bytes, mark: bytes, watch: Watch) -> tuple[bytes, Ending | None]:
+        """What the child wrote until it reported, ended or broke a limit; and that limit, if it did."""
         events = select.poll()
-        events.register(channel.handle, select.POLLIN)
+        events.register(reader, select.POLLIN)
         events.register(self._requests_handle, select.POLLHUP)
+        data = b""
         is_reading = True
         next_look = time.monotonic() + INTERVAL
         while True:
-            # Once the channel is closed, no event tells of the child's end, so look for it often.
+            # Once the pipe is closed, no event tells of the child's end, so look for it often.
             milliseconds = max(0, next_look - time.monotonic()) * 1000 if is_reading else 1
             for handle, _event in events.poll(milliseconds):
                 if handle == self._requests_handle:
                     raise Hangup
-                if not channel.read():
+                chunk = os.read(reader, REPORT_LIMIT)
+                data += chunk
+                if data.count(mark):
+                    data = self._act_on_notes(data, mark)
+                if not chunk or len(data) >= REPORT_LIMIT:
                     is_reading = False
-                    events.unregister(channel.handle)
-            if holds_report(channel.data, token):
-                return None
+                    events.unregister(reader)
+            if holds_report(data, token):
+                return data, None
             if not is_reading and _has_ended(pid):
-                return None
+                return data, None
             if time.monotonic() >= next_look:
                 breach = watch.breach()
                 if breach:
-                    return breach
+                    return data, breach
                 next_look = time.monotonic() + INTERVAL
+
+    def _act_on_notes(self, data: bytes, mark: bytes) -> bytes:
+        """It gives the rest of `data`."""
+        data, notes = take_notes(data, mark)
+        for note in notes:
+            if note.startswith(metadata.REQUEST):
+                self._broker.answer(note)
+            elif note in KINDS and note not in self._notes:
+                self._notes.append(note)
+        return data
 
 
 def _warm_up() -> None:

@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rapidfuzz import process
-from rapidfuzz.distance import Indel
-
 from infilling_eval._judges.verdict import PASSED
 from infilling_eval._records import Problem, cluster_of
 from infilling_eval._score.metrics import Interval, mean, pass_at_k, score_interval
@@ -85,6 +82,11 @@ class Tally:
 
 
 def _similarity(given: str, reference: str) -> float:
+    if given == reference:
+        return 1.0
+    from rapidfuzz import process
+    from rapidfuzz.distance import Indel
+
     if len(given) <= max(_LONG_TEXT, len(reference)):
         return Indel.normalized_similarity(given, reference)
     # The same figure. That call builds its tables, of 32 bytes a character, for the longer text; this for the first.
