@@ -179,7 +179,8 @@ def evaluate_functional_correctness(
         keep_results=False,
     )
     for warning in report.warnings:
-        warnings.warn(warning, stacklevel=2)
+        if not warning.startswith("pass@"):  # the reference leaves out such a k without a word
+            warnings.warn(warning, stacklevel=2)
     return by_label(report.pass_at_k)
 
 

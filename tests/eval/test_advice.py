@@ -73,6 +73,7 @@ def test_a_body_that_runs_on_past_the_function_is_mended(body):
     assert score(some("humaneval"), spoil, ["trim-top-level"])["pass@1"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "words"),
     [
@@ -87,6 +88,7 @@ def test_replies_without_code_name_a_flag_of_generate(reply, words):
     assert all(word in warning for word in words)
 
 
+@pytest.mark.slow
 def test_steps_that_were_used_are_put_in_an_order_that_works():
     def spoil(text, p):
         return f"```python\n{text}junk (\n```"

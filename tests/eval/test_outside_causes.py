@@ -208,6 +208,7 @@ def test_a_small_disk_scores_what_it_cannot_have_failed(tmp_path, on_a_small_dis
     assert on_a_small_disk("size=1m", *command(tmp_path, ["#" * 2**21])).refused("No space", "TMPDIR")
 
 
+@pytest.mark.slow
 def test_the_first_releases_journal_keeps_only_what_a_program_itself_caused(tmp_path):
     stored = {
         "pass": "failed: AssertionError (from the journal)",
@@ -229,6 +230,7 @@ def test_the_first_releases_journal_keeps_only_what_a_program_itself_caused(tmp_
     assert [row["result"] for row in read_lines(tmp_path / "r.jsonl")] == [stored["pass"]] + ["passed"] * 6
 
 
+@pytest.mark.slow
 @BOTH
 def test_a_module_on_pythonpath_is_named(tmp_path, monkeypatch, isolation):
     (tmp_path / "own_helpers.py").write_text("raise SystemExit('this must not run in the scorer')")
