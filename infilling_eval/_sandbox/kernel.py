@@ -1,4 +1,4 @@
-"""The raw Linux calls: Landlock, seccomp and prctl. The constants are those of the kernel's headers."""
+"""The raw Linux calls: Landlock, seccomp, prctl and fork. The constants are those of the kernel's headers."""
 
 import ctypes
 import os
@@ -45,6 +45,10 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
 _libc.syscall.argtypes = [ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p]
 _libc.prctl.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p]
+
+# For a process with one thread, which has no lock to reset. `os.fork` would also seed `random` again in each child,
+# and every page that a child writes has to be copied.
+fork = ctypes.PyDLL(None, use_errno=True).fork
 
 
 def _checked(what: str, result: int) -> int:

@@ -8,8 +8,21 @@ import sys
 import time
 from typing import IO, Any
 
-from . import kernel, program
-from .protocol import REPORT_LIMIT, TOKEN_BYTES, Config, Ending, Hangup, Job, holds_report, read_report, receive
+from . import kernel, metadata, program
+from .notes import KINDS
+from .protocol import (
+    REPORT_LIMIT,
+    TOKEN_BYTES,
+    Attempt,
+    Config,
+    Ending,
+    Hangup,
+    Job,
+    holds_report,
+    read_report,
+    receive,
+    take_notes,
+)
 from .syscalls import AUDIT_ARCH
 from .watch import INTERVAL, KILL_SIGNAL, Watch
 
@@ -42,6 +55,9 @@ class Strict:
         if os.uname().machine not in AUDIT_ARCH or sys.maxsize < 2**32:
             raise OSError(f"the system call filter is for 64-bit x86 and Arm, and this is {os.uname().machine}")
         program.prepare(config.package_paths)
+        self._broker = metadata.Broker(config.scratch)
+        self._answers_handle = self._broker.writer
+        self._notes: list[bytes] = []  # of the running sample
         version = kernel.landlock_version()
         if config.landlock:
             version = min(version, config.landlock)
@@ -59,38 +75,45 @@ class Strict:
     def next_job(self) -> Job:
         return Job(*receive(self._requests))
 
-    def run(self, job: Job) -> Ending:
+    def run(self, job: Job) -> Attempt:
         token = os.urandom(TOKEN_BYTES)
+        mark = os.urandom(TOKEN_BYTES)
         reader, writer = os.pipe()
-        pid = os.fork()
+        pid = kernel.fork()
         if pid == 0:
             # The child never returns into the server's loop.
             try:
                 self._confine_child(reader)
-                program.run(job.source, writer, token)
+                program.run(job.source, writer, token, mark)
             except BaseException as error:
                 os.write(writer, repr(error).encode())
             finally:
                 os._exit(1)
+        if pid < 0:
+            raise OSError("no process could be started for a sample; check the limits on memory and processes")
         os.close(writer)
         watch = Watch(pid, self._scratch, job.limit)
+        self._notes = []
         try:
-            data, breach = self._wait(pid, reader, token, watch)
+            data, breach = self._wait(pid, reader, token, mark, watch)
         finally:
             os.close(reader)
             os.kill(pid, KILL_SIGNAL)
             _pid, status, usage = os.wait4(pid, 0)
+        if self._broker.has_answered:
+            self._broker.forget()
         ending = breach or read_report(data, token, os.waitstatus_to_exitcode(status))
-        return Ending(ending.outcome, ending.detail, usage.ru_utime + usage.ru_stime + watch.asleep)
+        ending = Ending(ending.outcome, ending.detail, usage.ru_utime + usage.ru_stime + watch.asleep)
+        return Attempt(ending, self._notes, data, token, watch.timed_out_by_pause)
 
     def _confine_child(self, reader: int) -> None:
-        for handle in (reader, self._requests_handle, self._replies_handle):
+        for handle in (reader, self._requests_handle, self._replies_handle, self._answers_handle):
             os.close(handle)
         for kind, value in self._limits.items():
             resource.setrlimit(kind, (value, value))
         self._confinement.enter()
 
-    def _wait(self, pid: int, reader: int, token: bytes, watch: Watch) -> tuple[bytes, Ending | None]:
+    def _wait(self, pid: int, reader: int, token: bytes, mark: bytes, watch: Watch) -> tuple[bytes, Ending | None]:
         """What the child wrote until it reported, ended or broke a limit; and that limit, if it did."""
         events = select.poll()
         events.register(reader, select.POLLIN)
@@ -106,6 +129,8 @@ class Strict:
                     raise Hangup
                 chunk = os.read(reader, REPORT_LIMIT)
                 data += chunk
+                if data.count(mark):
+                    data = self._act_on_notes(data, mark)
                 if not chunk or len(data) >= REPORT_LIMIT:
                     is_reading = False
                     events.unregister(reader)
@@ -118,6 +143,16 @@ class Strict:
                 if breach:
                     return data, breach
                 next_look = time.monotonic() + INTERVAL
+
+    def _act_on_notes(self, data: bytes, mark: bytes) -> bytes:
+        """It gives the rest of `data`."""
+        data, notes = take_notes(data, mark)
+        for note in notes:
+            if note.startswith(metadata.REQUEST):
+                self._broker.answer(note)
+            elif note in KINDS and note not in self._notes:
+                self._notes.append(note)
+        return data
 
 
 def _warm_up() -> None:
