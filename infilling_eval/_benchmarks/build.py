@@ -8,11 +8,11 @@ from fim._base import humaneval
 from fim._base.errors import FimError
 from fim._base.files import checksum
 from fim._base.jsonl import write_records
+from fim._base.overwriting import FileKind, holds_only, refuse_to_replace
 from fim._base.records import Record
 from fim._base.values import whole
 from infilling_eval._benchmarks import random_span_light
 from infilling_eval._benchmarks.benchmark import Draws, digest
-from infilling_eval._benchmarks.overwriting import FileKind, holds_only, refuse_to_replace
 from infilling_eval._benchmarks.problems import Source, read_problems
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name, load_benchmark
 from infilling_eval._records import Problem

@@ -10,6 +10,7 @@ import filelock
 
 from fim._base.errors import FimError, brief
 from fim._base.jsonl import dump_record, read_records
+from fim._base.overwriting import FileKind, refuse_to_replace
 from fim._base.stored import first_difference
 from fim._base.values import fold
 from infilling_eval._generate.earlier import earlier_release_caution
@@ -18,6 +19,7 @@ from infilling_eval._generate.reply import Reply
 from infilling_eval._generate.settings import START_OVER, Settings, read_settings, settings_path, write_settings
 
 _SAMPLE_FIELDS = {"task_id": str, "completion": str, "finish_reason": str, "sample": int}
+_SETTINGS_FILE = FileKind("a record of samples' settings", lambda path: read_settings(path) is not None)
 
 
 @contextlib.contextmanager
@@ -50,6 +52,8 @@ class Store:
         self._done: set[tuple[str, int]] = set()
         if path.exists() and path.stat().st_size > 0:
             self._resume(recipe, checkpoint)
+        else:
+            refuse_to_replace(self.settings_path, _SETTINGS_FILE)
 
     @property
     def sample_count(self) -> int:

@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fim._base.errors import FimError
 from fim._base.files import publishing
+from fim._base.overwriting import FileKind, refuse_to_replace
 from fim._base.values import a_path
-from infilling_eval._benchmarks.overwriting import FileKind, refuse_to_replace
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._records import by_label
@@ -71,7 +71,7 @@ def report(
         FimError: A file is not scored or is of other problems, or `output` names another format or would
             replace anything but an earlier page.
     """
-    if isinstance(results, str | os.PathLike) or not isinstance(results, Iterable):
+    if isinstance(results, str | os.PathLike | Mapping) or not isinstance(results, Iterable):
         results = [results]
     paths = [a_path("A results file", path) for path in results]
     if not paths:

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from fim._base.overwriting import FileKind, holds_only, is_same_file, refuse_to_replace
 from fim._base.records import Record
-from infilling_eval._benchmarks.overwriting import FileKind, holds_only, is_same_file, refuse_to_replace
 from infilling_eval._score.journal import journal_path
 from infilling_eval._score.summary import is_summary, summary_path
 

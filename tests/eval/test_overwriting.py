@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from mock_server import serving
 from support import eval_cli, read_lines, write_lines
 
 from fim._base.humaneval import humaneval_path
@@ -93,3 +94,11 @@ def test_a_report_is_a_mapping():
     assert dict(report) == report.to_dict()
     assert list(report) == list(report.to_dict())
     assert report.get("pass@10") is None
+
+
+def test_generate_does_not_replace_a_file_that_is_named_like_its_settings(folder):
+    (folder / "new.settings.json").write_text('{"editor.tabSize": 4}')
+    with serving() as server:
+        flags = "--benchmark single_line --backend openai --model m --preset qwen --limit 1 -o new.jsonl".split()
+        assert eval_cli("generate", *flags, "--base-url", server.url).refused("new.settings.json", "would replace")
+    assert (folder / "new.settings.json").read_text() == '{"editor.tabSize": 4}'
