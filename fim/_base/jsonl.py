@@ -16,7 +16,7 @@ from fim._base.errors import FimError, brief
 from fim._base.files import publishing
 from fim._base.json_array import JsonArray, opens_array
 from fim._base.records import NOT_UTF8, RECORD_LIMIT, TOO_DEEP, TOO_LONG, BadRecord, Record, as_record
-from fim._base.streams import BLOCK, compression, open_raw, open_utf8, wide_encoding
+from fim._base.streams import BLOCK, is_plain_utf8, open_raw, open_utf8
 
 # A line's number, from 1, and what it holds: a record, what is wrong with it, or None if it is blank.
 Line = tuple[int, Record | BadRecord | None]
@@ -48,7 +48,7 @@ def can_split(path: str) -> bool:
         return False
     with open_raw(path) as raw:
         head = raw.peek(BLOCK)
-        return raw.seekable() and not (compression(head) or wide_encoding(head) or opens_array(head))
+        return raw.seekable() and is_plain_utf8(path, head) and not opens_array(head)
 
 
 def scan_range(path: str, start: int, stop: int) -> Iterator[Line]:

@@ -1,54 +1,45 @@
 """Opening files by what they hold, whatever they are called."""
 
-import bz2
 import codecs
 import contextlib
-import gzip
 import io
-import lzma
 import os
 import re
-import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
+from fim._base.compression import COMPRESSED, DAMAGE, compression, decompressed
 from fim._base.errors import FimError
 from fim._base.text import marked_encoding
+from fim._base.urls import RemoteFile, without_file_scheme
+from fim._base.urls import is_url as is_url
 
 BLOCK = 2**20
+LFS_REMEDY = "Fetch the file with `git lfs pull`."
 
-_COMPRESSIONS = {
-    "gzip": rb"\x1f\x8b",
-    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
-    "bz2": rb"BZh[1-9]1AY",
-    "xz": rb"\xfd7zXZ",
-}
-
-
-def is_url(path: str) -> bool:
-    return "://" in path
+_LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:")
+_OPENS_JSON = re.compile(rb"\s*([\[{]|\Z)")
 
 
 def open_raw(path: str | os.PathLike[str]) -> io.BufferedReader:
     """The bytes of a local file or an fsspec URL."""
-    name = os.fspath(path)
     try:
+        name = without_file_scheme(os.fspath(path))
         if not is_url(name):
             return io.BufferedReader(io.FileIO(name), BLOCK // 4)
-        import fsspec
-
-        system, inner = fsspec.core.url_to_fs(name)
-        return io.BufferedReader(system.open(inner, "rb"), BLOCK)
-    except (OSError, ImportError, ValueError) as error:
+    except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise FimError(f"Cannot read {name}: {reason}. Check the path and its permissions.") from None
+        raise FimError(f"Cannot read {path}: {reason}. Check the path and its permissions.") from None
+    return io.BufferedReader(RemoteFile(name), BLOCK)
 
 
-def compression(head: bytes) -> str | None:
-    for name, magic in _COMPRESSIONS.items():
-        if re.match(magic, head):
-            return name
-    return None
+def is_lfs_pointer(head: bytes) -> bool:
+    return bool(_LFS_POINTER.match(head))
+
+
+def refuse_lfs_pointer(path: str | os.PathLike[str], head: bytes) -> None:
+    if is_lfs_pointer(head):
+        raise FimError(f"{path} is a Git LFS pointer, not the data. {LFS_REMEDY}")
 
 
 def wide_encoding(head: bytes) -> str | None:
@@ -63,27 +54,42 @@ def wide_encoding(head: bytes) -> str | None:
     return None
 
 
+def is_plain_utf8(path: str, head: bytes) -> bool:
+    """Whether `open_utf8` gives the file's own bytes, but for a byte order mark."""
+    return not (compression(head) or wide_encoding(head) or is_lfs_pointer(head) or _has_lost_its_header(path, head))
+
+
 @contextlib.contextmanager
 def open_utf8(path: str | os.PathLike[str]) -> Iterator[io.BufferedReader]:
     """The file's text as UTF-8 bytes: decompressed, recoded, and without a byte order mark."""
     with open_raw(path) as raw:
         try:
             stream = raw
-            kind = compression(stream.peek(10))
+            head = raw.peek(BLOCK)
+            refuse_lfs_pointer(path, head)
+            kind = compression(head)
             if kind:
-                stream = _buffered(_decompressed(raw, kind))
+                stream = _buffered(decompressed(raw, kind))
+            elif _has_lost_its_header(os.fspath(path), head):
+                raise EOFError("it is named as compressed, and opens with neither such a header nor JSON")
             encoding = wide_encoding(stream.peek(4))
             if encoding:
                 stream = _buffered(_recoded(stream, encoding))
             if stream.peek(3).startswith(codecs.BOM_UTF8):
                 stream.read(3)
             yield stream
-        except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, UnicodeDecodeError) as error:
+        except (*DAMAGE, UnicodeError) as error:
             raise FimError(f"{path} is cut off or damaged ({error}). Copy or download it again.") from None
 
 
+def _has_lost_its_header(path: str, head: bytes) -> bool:
+    """For a file that is not compressed. A browser may have unpacked it and kept its name."""
+    is_text = marked_encoding(head) or wide_encoding(head) or _OPENS_JSON.match(head)
+    return path.lower().endswith(COMPRESSED) and not is_text
+
+
 class _Chunks(io.RawIOBase):
-    """A readable stream over an iterator of byte strings."""
+    """A readable stream over an iterator of byte strings. Only the last read is short, so `peek` sees far enough."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = filter(None, chunks)
@@ -93,47 +99,21 @@ class _Chunks(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if not self._rest:
-            self._rest = memoryview(next(self._chunks, b""))
-        count = min(len(buffer), len(self._rest))
-        buffer[:count] = self._rest[:count]
-        self._rest = self._rest[count:]
-        return count
+        filled = 0
+        while filled < len(buffer):
+            if not self._rest:
+                self._rest = memoryview(next(self._chunks, b""))
+            count = min(len(buffer) - filled, len(self._rest))
+            if not count:
+                break
+            buffer[filled : filled + count] = self._rest[:count]
+            self._rest = self._rest[count:]
+            filled += count
+        return filled
 
 
 def _buffered(chunks: Iterator[bytes]) -> io.BufferedReader:
     return io.BufferedReader(_Chunks(chunks), BLOCK)
-
-
-def _decompressed(raw: IO[bytes], kind: str) -> Iterator[bytes]:
-    if kind == "zstd":
-        return _zstd_frames(raw)
-    opener: Any = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}[kind]
-    file = opener(raw)
-    return iter(lambda: file.read(BLOCK), b"")
-
-
-def _zstd_frames(raw: IO[bytes]) -> Iterator[bytes]:
-    # zstandard's stream reader takes a cut-off frame for the end of the file, so follow the frames here.
-    # Small reads bound the memory that one call can inflate to.
-    import zstandard
-
-    decompressor = zstandard.ZstdDecompressor(max_window_size=2**31)
-    frame = None
-    try:
-        while data := raw.read(2048):
-            while data:
-                if frame is None:
-                    frame = decompressor.decompressobj()
-                yield frame.decompress(data)
-                if not frame.eof:
-                    break
-                data = frame.unused_data
-                frame = None
-    except zstandard.ZstdError as error:
-        raise EOFError(str(error)) from None
-    if frame:
-        raise EOFError("the last zstd frame has no end")
 
 
 def _recoded(stream: IO[bytes], encoding: str) -> Iterator[bytes]:

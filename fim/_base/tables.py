@@ -9,7 +9,9 @@ import pyarrow.parquet as pq
 
 from fim._base.errors import FimError
 from fim._base.records import BadRecord, Record
-from fim._base.streams import BLOCK, open_raw
+from fim._base.streams import BLOCK, open_raw, refuse_lfs_pointer
+
+_DECODED_LIMIT = 64 * 2**20
 
 
 @contextlib.contextmanager
@@ -18,20 +20,34 @@ def open_table(path: str, kind: str) -> Iterator[io.BufferedReader]:
     with open_raw(path) as raw:
         try:
             yield raw
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            if raw.seekable():
+                raw.seek(0)
+                refuse_lfs_pointer(path, raw.peek(BLOCK))
             raise FimError(f"{path} is cut off, damaged or not {kind} ({error}). Copy or write it again.") from None
 
 
 @contextlib.contextmanager
 def open_parquet(path: str) -> Iterator[pq.ParquetFile]:
     with open_table(path, "Parquet") as raw:
-        yield pq.ParquetFile(raw, buffer_size=BLOCK, pre_buffer=False)
+        yield parquet_file(raw)
+
+
+def parquet_file(raw: io.BufferedReader) -> pq.ParquetFile:
+    return pq.ParquetFile(raw, buffer_size=BLOCK, pre_buffer=False, page_checksum_verification=True)
+
+
+def rows_at_once(row_size: int, most: int) -> int:
+    """How many rows to decode together, if each may take `row_size` bytes."""
+    return min(max(_DECODED_LIMIT // max(row_size, 1), 1), most)
 
 
 def batch_records(batch: pa.RecordBatch) -> list[Record | BadRecord]:
     try:
         return list(batch.to_pylist())
-    except UnicodeDecodeError:
-        if batch.num_rows == 1:
+    except (ValueError, OverflowError) as error:
+        if batch.num_rows > 1:
+            return [record for row in range(batch.num_rows) for record in batch_records(batch.slice(row, 1))]
+        if isinstance(error, UnicodeDecodeError):
             return [BadRecord("the text is not valid UTF-8. Repair the row or remove it.")]
-        return [record for row in range(batch.num_rows) for record in batch_records(batch.slice(row, 1))]
+        return [BadRecord(f"a value cannot be read ({error}). Repair the row or remove it.")]

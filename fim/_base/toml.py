@@ -14,8 +14,8 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         with open(path, "rb") as file:
             data = file.read(SIZE_LIMIT + 1)
-    except OSError as error:
-        raise FimError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (OSError, ValueError) as error:
+        raise FimError(f"Cannot read {path}: {getattr(error, 'strerror', error)}. Check the path.") from None
     if len(data) > SIZE_LIMIT:
         raise FimError(f"{path} is over the 1 MiB limit for settings. Check that it is the right file.")
     try:

@@ -1,5 +1,6 @@
 """Checks on the values that users give. Each returns the value in its standard form, or raises FimError."""
 
+import math
 import numbers
 import os
 import re
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from fim._base.errors import FimError, brief, suggestion
 
-_SIZE = re.compile(r"(?P<number>\d+(?:\.\d+)?) *(?P<unit>[kmgt]?)(?:i?b)?")
+_SIZE = re.compile(r"(?P<number>\d{1,30}(?:\.\d+)?) *(?P<unit>[kmgt]?)(?:i?b)?")
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
@@ -30,7 +31,10 @@ def share(what: str, value: object) -> float:
     """`value` as a probability."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise FimError(f"{what} is {brief(value)}; give a number from 0 to 1.")
-    number = float(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
     if not 0 <= number <= 1:
         hint = f" For {number:g}%, write {number / 100:g}." if 1 < number <= 100 else ""
         raise FimError(f"{what} is {number:g}; give a number from 0 to 1.{hint}")
@@ -65,16 +69,17 @@ def one_line(what: str, value: object) -> str:
 
 
 def a_path(what: str, value: object) -> Path:
-    if not isinstance(value, str | os.PathLike):
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
         raise FimError(f"{what} is {brief(value)}; give a path.")
     return Path(value)
 
 
-def byte_size(what: str, value: str | int) -> int:
+def byte_size(what: str, value: object) -> int:
     """A size such as `512M` or `1GiB`, in bytes. Every unit is a power of 1024."""
     match = _SIZE.fullmatch(str(value).strip().lower())
     size = 0
-    if match:
+    is_fraction = isinstance(value, float) and value % 1 != 0
+    if match and not is_fraction:
         size = int(float(match["number"]) * _UNITS[match["unit"]])
     if size < 1:
         raise FimError(f"{what} is {brief(value)}; give a size such as 512MiB or 2GiB.")

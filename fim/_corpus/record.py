@@ -1,7 +1,9 @@
 """The record of which run an output folder holds: its identity, its inputs and its plan."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
 
 from fim._base.errors import FimError, brief
 from fim._base.files import write_json
@@ -9,6 +11,7 @@ from fim._base.stored import StoredFormat, first_difference
 from fim._core.splitter import Splitter
 from fim._corpus.settings import OPTIONS, Settings, flag_of
 from fim._inputs.filters import filters_for
+from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.sources import Piece, Source, Unit, describe_change
 from fim._outputs.folder import START_OVER, Folder, read_stored
 from fim._packing.examples import ExampleBuilder
@@ -20,6 +23,16 @@ class RunRecord(NamedTuple):
     identity: dict[str, Any]
     sources: list[Source]
     units: list[Unit]
+
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+_StoredPiece = tuple[_Count, _Count, _Count | None]  # its source's number, its start and its stop
+
+
+class _Stored(msgspec.Struct):
+    identity: dict[str, Any]
+    sources: list[Source]
+    units: list[Annotated[list[_StoredPiece], msgspec.Meta(min_length=1)]]
 
 
 def run_identity(settings: Settings, builder: ExampleBuilder | None) -> dict[str, Any]:
@@ -46,10 +59,27 @@ def write_record(folder: Folder, record: RunRecord) -> None:
 def read_record(folder: Folder) -> RunRecord | None:
     if not folder.record_path.exists():
         return None
-    stored = read_stored(folder.record_path, _RECORD, RunRecord._fields)
-    sources = [Source(*source) for source in stored["sources"]]
-    units = [[Piece(sources[number], start, stop) for number, start, stop in unit] for unit in stored["units"]]
-    return RunRecord(stored["identity"], sources, units)
+    path = folder.record_path
+    unchecked = read_stored(path, _RECORD, RunRecord._fields)
+    try:
+        stored = msgspec.convert(unchecked, _Stored)
+        sources = stored.sources
+        units = [[Piece(sources[number], start, stop) for number, start, stop in unit] for unit in stored.units]
+    except (msgspec.ValidationError, UnicodeError, IndexError) as error:
+        raise FimError(f"{path} is damaged ({error}). {START_OVER}") from None
+    for source in sources:
+        if source.kind not in INPUT_FORMATS:
+            raise FimError(
+                f"{path} has an input of the format {brief(source.kind)}, which this release lacks. "
+                "Upgrade fim-toolkit."
+            )
+    return RunRecord(stored.identity, sources, units)
+
+
+def recorded_sources(folder: Folder) -> list[Source]:
+    """The inputs of the run that the folder holds, if it holds one."""
+    record = read_record(folder)
+    return record.sources if record else []
 
 
 def record_to_resume(folder: Folder, identity: dict[str, Any], sources: Sequence[Source]) -> RunRecord | None:

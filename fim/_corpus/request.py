@@ -36,7 +36,7 @@ class Request(NamedTuple):
 
 def read_request(keywords: Mapping[str, Any], config: str | os.PathLike[str] | None) -> Request:
     """A keyword that is None was not given. The others win over the config file."""
-    options = _read_config(a_path("--config", config)) if config else {}
+    options = _read_config(a_path("--config", config)) if config not in (None, "") else {}
     options |= {name: value for name, value in keywords.items() if value is not None}
     try:
         return _checked(options)
@@ -47,12 +47,13 @@ def read_request(keywords: Mapping[str, Any], config: str | os.PathLike[str] | N
 
 
 def _checked(options: dict[str, Any]) -> Request:
+    _check_column_names(options.get("keep_columns"))
     settings = Settings.from_options({name: options[name] for name in OPTIONS if name in options})
-    runner = Runner(worker_count(options.get("workers")), options.get("scheduler"))
+    runner = Runner(worker_count(options.get("workers")), _address(options.get("scheduler")))
     on_error = choose("--on-error value", options.get("on_error", "fail"), ("fail", "skip"))
     part = _parse_part(options.get("part", "0/1"))
     output = options.get("output")
-    if not output:
+    if output in (None, ""):
         raise FimError("There is no output folder. Add -o DIR.")
     if isinstance(output, str) and is_url(output):
         raise FimError(f"The output {output} is a URL. Write to a local or mounted folder, then upload it.")
@@ -69,9 +70,28 @@ def _read_config(path: Path) -> dict[str, Any]:
             raise FimError(f"{path}: {error}") from None
         if name in options:
             raise FimError(f"{path} sets {key} twice, in two spellings. Remove one.")
-        lies_beside_config = name in _MAY_NAME_A_FILE and isinstance(value, str) and os.path.exists(path.parent / value)
-        options[name] = str(path.parent / value) if lies_beside_config else value
+        options[name] = _beside(path, value) if name in _MAY_NAME_A_FILE else value
     return options
+
+
+def _beside(config: Path, value: object) -> object:
+    """The value, with each name of a file that lies beside the config as that file's path."""
+    if isinstance(value, list):
+        return [_beside(config, each) for each in value]
+    if isinstance(value, str) and value and os.path.exists(config.parent / value):
+        return str(config.parent / value)
+    return value
+
+
+def _check_column_names(names: object) -> None:
+    if isinstance(names, list | tuple) and not all(isinstance(name, str) for name in names):
+        raise FimError(f"--keep-columns is {brief(names)}; give a list of names, each a string.")
+
+
+def _address(scheduler: object) -> str | None:
+    if scheduler is None or isinstance(scheduler, str):
+        return scheduler
+    raise FimError(f"--scheduler is {brief(scheduler)}; give an address such as tcp://host:8786, as a string.")
 
 
 def _parse_part(part: object) -> Part:

@@ -1,5 +1,6 @@
 """From what the user typed to a list of files, each with its format."""
 
+import functools
 import glob
 import os
 import re
@@ -8,40 +9,82 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fim._base.errors import FimError
-from fim._base.streams import is_url
-from fim._inputs import hub, recognise
+from fim._base.errors import FimError, brief
+from fim._base.urls import is_url, without_file_scheme
+from fim._inputs import folders, hub, recognise
+from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.options import InputOptions
 from fim._inputs.remote import list_url
 from fim._inputs.sources import Source, describe
-from fim._inputs.trees import Walk
+from fim._inputs.trees import Walk, enclosing_repository
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
 class Finder:
-    """Lists the inputs in reading order, with a count of what was left out and notes for the user."""
+    """Lists the inputs in reading order, with a count of what was left out and notes for the user.
 
-    def __init__(self, options: InputOptions, output: Path) -> None:
+    `recorded` are the sources of the run that is being resumed. It keeps their commits and their repositories.
+    """
+
+    def __init__(self, options: InputOptions, output: Path, recorded: Sequence[Source] = ()) -> None:
         self._options = options
         self._output = os.path.realpath(output)
-        self._has_dataset = False
+        self._recorded = {source.path: source for source in recorded}
+        self._datasets: set[str] = set()  # the kinds among the inputs: "hub", "local" and "saved"
+        self._enclosing_repository = functools.cache(enclosing_repository)
+        self._without_repository: list[Source] = []
         self.left_out: Counter[str] = Counter()
         self.notes: list[str] = []
 
     def find(self, inputs: Sequence[str]) -> list[Source]:
         found: dict[str, Source] = {}
         for given in inputs:
-            for source in self._one(given.removeprefix("file://")):
+            for source in self._one(without_file_scheme(given)):
                 if source.path in found:
                     self.left_out["repeated"] += 1
                 else:
                     found[source.path] = source
-        if (self._options.split or self._options.dataset_config) and not self._has_dataset:
-            raise FimError("--split and --dataset-config apply to datasets, and no input is one. Leave them out.")
+        self._refuse_unused_dataset_options()
         if not found:
             raise FimError(f"{', '.join(inputs)} holds no files to read. Check the path and any .gitignore.")
+        if not any(INPUT_FORMATS[source.kind].has_fields for source in found.values()):
+            self._note_unused_field_options()
+        if self._without_repository:
+            source = self._without_repository[0]
+            self.notes.append(
+                f"No git repository is known for {source.path}, so it counts as a file of {source.root}. "
+                "To say where each repository starts, give the folders themselves as inputs, such as 'repos/*'."
+            )
         return list(found.values())
+
+    def _refuse_unused_dataset_options(self) -> None:
+        options = self._options
+        if (options.split or options.dataset_config) and not self._datasets:
+            raise FimError("--split and --dataset-config apply to datasets, and no input is one. Leave them out.")
+        if options.revision and "hub" not in self._datasets:
+            raise FimError(
+                f"--revision {options.revision} applies to a Hub dataset given as owner/name, and no input is one. "
+                "Leave it out; an hf:// URL names its own, as in hf://datasets/owner/name@REV."
+            )
+        if options.data_dir and not self._datasets - {"saved"}:
+            raise FimError(
+                f"--data-dir {options.data_dir} applies to a Hub dataset given as owner/name, or to a dataset's "
+                "folder, and no input is one. Leave it out, and put the folder in the input's path."
+            )
+
+    def _note_unused_field_options(self) -> None:
+        options = self._options
+        for flag, name, own in (
+            ("--text-field", options.text_field, "text"),
+            ("--path-field", options.path_field, "path"),
+            ("--language-field", options.language_field, None),
+        ):
+            if name not in (None, own):
+                self.notes.append(
+                    f"{flag} {brief(name)} has no effect: every input is read as source files, each one document. "
+                    "Leave it out, or add --read-as data if they hold records."
+                )
 
     def _one(self, given: str) -> Iterable[Source]:
         if is_url(given):
@@ -55,7 +98,7 @@ class Finder:
             return self._matches(given)
         owner, _, _ = given.partition("/")
         if _HUB_NAME.fullmatch(given) and not recognise.kind_by_name(given) and not os.path.isdir(owner):
-            return self._dataset(given)
+            return self._hub_dataset(given)
         raise FimError(f"The input {given} does not exist. Check the path; a Hub dataset is owner/name.")
 
     def _is_output(self, path: str) -> bool:
@@ -69,11 +112,19 @@ class Finder:
         paths = [path for path in paths if not self._is_output(path)]
         if not paths:
             raise FimError(f"Nothing matches {pattern}. Check the pattern.")
+        root = os.path.abspath(base)
         for path in paths:
             if not os.path.isdir(path):
-                yield self._file(path, os.path.abspath(base))
+                yield from self._committed(root, [self._file(path, root)])
             elif "**" not in pattern:
-                yield from self._folder(path)
+                yield from self._committed(root, self._folder(path))
+
+    def _committed(self, root: str, sources: Iterable[Source]) -> Iterator[Source]:
+        for source in sources:
+            if source.kind != "source" and folders.is_uncommitted(root, source.path):
+                self.left_out["not_data"] += 1
+            else:
+                yield source
 
     def _folder(self, path: str) -> Iterable[Source]:
         options = self._options
@@ -81,47 +132,74 @@ class Finder:
             return self._tree(path)
         saved = hub.saved_sources(Path(path), options.split)
         if saved:
-            self._has_dataset = True
+            self._datasets.add("saved")
             return saved
-        if options.dataset_config or options.split or hub.has_card(Path(path)):
-            return self._dataset(path)
+        if options.dataset_config or options.split or options.data_dir or hub.has_card(Path(path)):
+            self._datasets.add("local")
+            return self._committed(path, hub.folder_sources(path, options))
         walk = Walk(self._output, Counter())
-        data = self._data_files(path, list(walk.data_files(path)))
-        if not data:
-            return self._tree(path)
-        self.left_out["output_folders"] += walk.left_out["output_folders"]
-        return [self._file(file, path) for file in data]
-
-    def _data_files(self, folder: str, files: list[str]) -> list[str]:
-        """The files to read as data, or none if the folder is a source tree."""
-        data, note = recognise.data_files(folder, files, is_data=self._options.read_as == "data")
-        if note:
-            self.notes.append(note)
+        sizes = {file: _size(file) for file in walk.data_files(path)}
+        data = self._data_files(path, sizes)
         if data:
-            self.left_out["not_data"] += len(files) - len(data)
-        return data
+            self.left_out["output_folders"] += walk.left_out["output_folders"]
+            return [self._file(file, path, is_data=True) for file in data]
+        tree = self._tree(path)
+        self.notes += folders.check_source_tree(path, sizes, {source.path for source in tree})
+        return tree
+
+    def _data_files(self, folder: str, sizes: folders.Sizes) -> list[str]:
+        """The files to read as data, or none if the folder may be a source tree."""
+        choose = folders.chosen_data_files if self._options.read_as == "data" else folders.data_files
+        data = choose(folder, sizes)
+        if data is None:
+            return []
+        self.notes += data.notes
+        self.left_out["not_data"] += len(sizes) - len(data.paths)
+        return data.paths
 
     def _tree(self, root: str) -> list[Source]:
         return [describe(file, "source", root) for file in Walk(self._output, self.left_out).source_files(root)]
 
-    def _file(self, path: str, root: str, info: dict[str, Any] | None = None) -> Source:
+    def _file(self, path: str, root: str, info: dict[str, Any] | None = None, is_data: bool = False) -> Source:
         source = describe(path, "source", root, info)
-        if self._options.read_as == "source":
-            return source
-        kind = recognise.kind_of(path, is_data=self._options.read_as == "data")
-        if kind == "source":
-            return source
-        return source._replace(kind=kind, root="")
+        read_as = self._options.read_as
+        kind = "source" if read_as == "source" else recognise.kind_of(path, is_data or read_as == "data")
+        if kind != "source":
+            return source._replace(kind=kind, root="")
+        return self._in_its_repository(source) if self._options.repo_field else source
 
-    def _remote(self, url: str) -> list[Source]:
+    def _in_its_repository(self, source: Source) -> Source:
+        """For a source file that was named or matched, and so came with no tree."""
+        if source.path in self._recorded:
+            return source._replace(root=self._recorded[source.path].root)
+        repository = None if is_url(source.path) else self._enclosing_repository(os.path.dirname(source.path))
+        if repository is None:
+            self._without_repository.append(source)
+            return source
+        return source._replace(root=repository)
+
+    def _remote(self, url: str) -> Iterable[Source]:
         root, is_folder, files = list_url(url)
-        names = list(files)
-        if is_folder:
-            names = [] if self._options.read_as == "source" else self._data_files(url, names)
-            if not names:
-                return [describe(name, "source", root, info) for name, info in files.items()]
-        return [self._file(name, root, files[name]) for name in names]
+        if not is_folder:
+            return self._committed(root, [self._file(name, root, info) for name, info in files.items()])
+        if self._options.read_as != "source":
+            sizes = {name: info.get("size") or 0 for name, info in files.items()}
+            data = self._data_files(root, sizes)
+            if data:
+                return [self._file(name, root, files[name], is_data=True) for name in data]
+            self.notes += folders.check_source_tree(root, sizes, files)
+        return [describe(name, "source", root, info) for name, info in files.items()]
 
-    def _dataset(self, name: str) -> list[Source]:
-        self._has_dataset = True
-        return hub.dataset_sources(name, self._options.dataset_config, self._options.split)
+    def _hub_dataset(self, name: str) -> list[Source]:
+        self._datasets.add("hub")
+        sources, notes = hub.hub_sources(name, self._options, self._recorded)
+        self.notes += notes
+        return sources
+
+
+def _size(path: str) -> int:
+    """A broken link is not taken for an empty file: it is reported if it is read."""
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 1

@@ -51,6 +51,7 @@ class Reader:
         self._listener = listener
         self._vet = vet
         self._filters = filters_for(options)
+        self._formats = {kind: each.under_rules(options.reading) for kind, each in INPUT_FORMATS.items()}
         self._record_fields = Fields(options)
         # A file that is one document has these fields, whatever those of records are called.
         repo_field = "repo" if options.repo_field else None
@@ -62,7 +63,7 @@ class Reader:
 
     def documents(self, unit: Iterable[Piece]) -> Iterator[Document]:
         for piece in unit:
-            input_format = INPUT_FORMATS[piece.source.kind]
+            input_format = self._formats[piece.source.kind]
             fields = self._record_fields if input_format.has_fields else self._file_fields
             self.lines = 0
             for number, found in input_format.read(piece, fields.wanted):

@@ -1,19 +1,22 @@
-"""Telling a file's format, and a folder of data files from a source tree."""
+"""Telling a file's format, by its name or its content."""
 
 import os
 import re
-from typing import NamedTuple
 
+from fim._base.compression import COMPRESSED, compression
 from fim._base.errors import FimError
-from fim._base.streams import compression, is_url, open_raw, open_utf8
+from fim._base.records import RECORD_LIMIT
+from fim._base.streams import is_lfs_pointer, is_url, open_raw, open_utf8
 from fim._inputs.formats import INPUT_FORMATS
 from fim._syntax.languages import language_of_path
 
-_UNREADABLE = (".csv", ".tsv", ".zip", ".tar", ".tgz", ".tar.gz", ".xlsx")
-_OPENS_A_RECORD = re.compile(rb'\s*(\[\s*)?\{\s*"')
-_ABOUT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|_success|_(common_)?metadata|.*\.crc", re.IGNORECASE)
-_DATASET_INFOS = ("dataset_info.json", "dataset_infos.json")
-_HELD_OUT = re.compile(r"[/\\](test|valid|validation)[-_./\\]")
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".xlsx", ".xls", ".orc", ".avro", ".tfrecord")
+_TABLE = re.compile(r".*\.[ctp]sv(\.(\d+|gz|zstd?|bz2|xz))*", re.IGNORECASE | re.DOTALL)
+_PART = re.compile(r"part-(\w-)?\d{5}[-\w]*(\.txt)?")  # as Spark and Hadoop name what they write
+_EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
+_OPENS_A_RECORD = re.compile(rb'\s*(?P<array>\[\s*)?\{\s*"')
+_HAS_TEXT = re.compile(rb'[{,]\s*"(text|content|code)"\s*:')
+_PROBE = 2**16
 
 
 def kind_by_name(path: str) -> str | None:
@@ -31,63 +34,65 @@ def kind_of(path: str, is_data: bool) -> str:
     kind = kind_by_name(without_query)
     if kind:
         return kind
-    if path.lower().endswith(_UNREADABLE):
+    if is_table(without_query) or without_query.lower().endswith(_ARCHIVES):
         raise FimError(f"{path} is not JSONL, Parquet or Arrow. Convert or unpack it, or add --read-as source.")
     if language_of_path(path) and not is_data:
         return "source"
-    with open_raw(path) as raw:
-        head = raw.read(16)
-    for kind, input_format in INPUT_FORMATS.items():
-        if input_format.magic and head.startswith(input_format.magic):
-            return kind
-    if is_data or compression(head):
+    head = _head(path)
+    kind = _kind_by_magic(head)
+    if kind:
+        return kind
+    if is_data or is_part(path) or compression(head) or path.lower().endswith(COMPRESSED):
         return "jsonl"
+    if is_lfs_pointer(head):
+        return "source"
     with open_utf8(path) as stream:
         return "jsonl" if _OPENS_A_RECORD.match(stream.read(256)) else "source"
 
 
-class DataFiles(NamedTuple):
-    paths: list[str]  # none where the folder is a source tree
-    note: str | None = None  # for the user
+def is_table(path: str) -> bool:
+    """Whether it is named as delimited text, which no format reads."""
+    return bool(_TABLE.fullmatch(path))
 
 
-def data_files(folder: str, files: list[str], is_data: bool) -> DataFiles:
-    """Which of a folder's files to read as data. With `is_data`, the user has said that it is no source tree."""
-    data = []
-    others = []
-    for file in files:
-        name = os.path.basename(file)
-        if kind_by_name(file):
-            if name not in _DATASET_INFOS:
-                data.append(file)
-        elif not _ABOUT_DATA.fullmatch(name):
-            others.append(file)
-    if others and not is_data:
-        return _source_tree(folder, data, others)
-    if others and not data:
-        raise FimError(f"{folder} holds no JSONL, Parquet or Arrow file. Leave out --read-as data.")
-    held_out = [file for file in data if _HELD_OUT.search(file[len(folder) :])]
-    if held_out:
-        return DataFiles(data, f"Every data file is read, {held_out[0]} too. To take one split, add --split train.")
-    return DataFiles(data)
+def is_part(path: str) -> bool:
+    return bool(_PART.fullmatch(os.path.basename(path)))
 
 
-def _source_tree(folder: str, data: list[str], others: list[str]) -> DataFiles:
-    """A folder with other files is a source tree, unless its data files leave that in doubt."""
-    surely_data = [file for file in data if not file.lower().endswith(".json")]  # source trees have .json files
-    if any(map(language_of_path, others)):
-        is_in_doubt = bool(surely_data) and len(others) <= len(data)
-    else:
-        is_in_doubt = bool(data)
-    if is_in_doubt:
-        raise FimError(
-            f"{folder} holds both data files ({(surely_data or data)[0]}) and other files ({others[0]}). "
-            "Add --read-as data for the records in the data files, or --read-as source for a source tree."
-        )
-    if surely_data:
-        return DataFiles(
-            [],
-            f"{folder} is read as a source tree, so a data file such as {surely_data[0]} is one document. "
-            "For the records in its data files, add --read-as data.",
-        )
-    return DataFiles([])
+def is_packed(path: str) -> bool:
+    return path.lower().endswith((*COMPRESSED, *_ARCHIVES))
+
+
+def holds_records(path: str, with_text: bool = False) -> bool:
+    """Whether the content is Parquet, Arrow or JSON records. One JSON object, such as a package.json, is not,
+    unless it has a text field or its name has no extension. `with_text` asks for a text field in any JSON.
+    """
+    if language_of_path(path) or path.lower().endswith(".ipynb"):
+        return False
+    try:
+        if _kind_by_magic(_head(path)):
+            return True
+        with open_utf8(path) as stream:
+            head = stream.peek(_PROBE)[:_PROBE]
+            opening = _OPENS_A_RECORD.match(head)
+            if not opening or _HAS_TEXT.search(head) or with_text:
+                return bool(opening and _HAS_TEXT.search(head))
+            if opening["array"] or not _EXTENSION.search(os.path.basename(path)):
+                return True
+            stream.read(opening.end())
+            is_whole_line = stream.readline(RECORD_LIMIT).rstrip().endswith(b"}")
+            return is_whole_line and bool(_OPENS_A_RECORD.match(stream.read(256)))
+    except FimError:  # a source tree may hold any file; whoever reads this one reports it
+        return False
+
+
+def _head(path: str) -> bytes:
+    with open_raw(path) as raw:
+        return raw.read(1024)
+
+
+def _kind_by_magic(head: bytes) -> str | None:
+    for kind, input_format in INPUT_FORMATS.items():
+        if input_format.magic and head.startswith(input_format.magic):
+            return kind
+    return None

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from fim._base.errors import FimError
+from fim._base.urls import fetching
 
 
 class Listing(NamedTuple):
@@ -14,7 +14,7 @@ class Listing(NamedTuple):
 def list_url(url: str) -> Listing:
     import fsspec
 
-    try:
+    with fetching(url):
         system, path = fsspec.core.url_to_fs(url)
         is_folder = not url.startswith("http") and system.isdir(path)
         if is_folder:
@@ -23,8 +23,6 @@ def list_url(url: str) -> Listing:
             entries = system.glob(path, detail=True)
         else:
             entries = {path: system.info(path)}
-    except Exception as error:  # each file system raises its own client's errors
-        raise FimError(f"Cannot list {url}: {type(error).__name__} {error}. Check the URL and your access.") from None
     if is_folder:
         root = system.unstrip_protocol(path)
     else:

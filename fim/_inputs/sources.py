@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fim._base.errors import FimError
-from fim._base.streams import is_url
+from fim._base.urls import fetching, is_url
 
 _VERSION_TAGS = ("ETag", "etag", "blob_id", "generation", "mtime", "Last-Modified")  # as file systems call them
 _CHANGES_SHOWN = 3
@@ -35,12 +35,12 @@ Unit = list[Piece]
 
 def describe(path: str, kind: str, root: str = "", info: dict[str, Any] | None = None) -> Source:
     """A file as it is now. `info` is fsspec's description of a URL, where a listing gave one already."""
+    if is_url(path):
+        return _describe_url(path, kind, root, info)
     try:
-        if is_url(path):
-            return _describe_url(path, kind, root, info)
         status = os.stat(path)
-    except OSError as error:
-        raise FimError(f"Cannot read {path}: {error.strerror or 'not found'}. Check the path.") from None
+    except (OSError, ValueError) as error:
+        raise FimError(f"Cannot read {path}: {getattr(error, 'strerror', error)}. Check the path.") from None
     if not stat.S_ISREG(status.st_mode):
         raise FimError(f"{path} is a pipe or a device; a run reads its input more than once. Give a file.")
     return Source(path, kind, status.st_size, str(status.st_mtime_ns), root)
@@ -50,8 +50,9 @@ def _describe_url(url: str, kind: str, root: str, info: dict[str, Any] | None) -
     import fsspec
 
     if not info:
-        system, path = fsspec.core.url_to_fs(url)
-        info = system.info(path)
+        with fetching(url):
+            system, path = fsspec.core.url_to_fs(url)
+            info = system.info(path)
     tags = [info[name] for name in _VERSION_TAGS if info.get(name)]
     return Source(url, kind, info.get("size") or 0, str(tags[0]) if tags else "", root)
 

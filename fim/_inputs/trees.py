@@ -85,20 +85,33 @@ def _rules_in(folder: str | Path, name: str) -> list[_IgnoreFile]:
     return [_IgnoreFile(os.path.join(folder, ""), GitIgnoreSpec(patterns))]
 
 
+def enclosing_repository(folder: str) -> str | None:
+    """The git work tree that a folder is part of. One that ignores the folder merely surrounds it."""
+    top = _work_tree(folder)
+    if top is None or _is_ignored(folder + "/", _rules_above(folder, top)):
+        return None
+    return str(top)
+
+
 def _inherited_rules(root: str) -> list[_IgnoreFile]:
     """The rules of the enclosing git work tree, unless they ignore the very folder that was asked for."""
-    folders = [Path(root), *Path(root).parents]
-    tops = [folder for folder in folders if os.path.exists(folder / ".git")]
-    if not tops:
+    top = _work_tree(root)
+    if top is None:
         return []
-    top = tops[0]
+    rules = _rules_above(root, top)
+    return [] if top != Path(root) and _is_ignored(root + "/", rules) else rules
+
+
+def _work_tree(folder: str) -> Path | None:
+    return next((top for top in (Path(folder), *Path(folder).parents) if os.path.exists(top / ".git")), None)
+
+
+def _rules_above(folder: str, top: Path) -> list[_IgnoreFile]:
     rules = _rules_in(top, ".git/info/exclude")
-    if top == Path(root):
-        return rules
-    for folder in reversed(Path(root).parents):
-        if folder.is_relative_to(top):
-            rules += _rules_in(folder, ".gitignore")
-    return [] if _is_ignored(root + "/", rules) else rules
+    for parent in reversed(Path(folder).parents):
+        if parent.is_relative_to(top):
+            rules += _rules_in(parent, ".gitignore")
+    return rules
 
 
 def _is_ignored(path: str, rules: list[_IgnoreFile]) -> bool:

@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterator
 import pyarrow as pa
 
 from fim._base.records import BadRecord, Record
-from fim._base.tables import batch_records, open_table
+from fim._base.tables import batch_records, open_table, rows_at_once
 from fim._inputs.formats.base import InputFormat, Numbered
 from fim._inputs.sources import Piece, Source
 
 _FILE_MAGIC = b"ARROW1"  # a stream has none
 _BATCH_ROWS = 64
+_UNSHARED = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 class Arrow(InputFormat):
@@ -40,7 +41,17 @@ def _open(path: str) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
 
 def _records(path: str, wanted: Collection[str]) -> Iterator[Record | BadRecord]:
     with _open(path) as (schema, batches):
-        columns = [name for name in schema.names if name in wanted]
+        columns = [index for index, name in enumerate(schema.names) if name in wanted]
         for batch in batches:
-            for row in range(0, batch.num_rows, _BATCH_ROWS):
-                yield from batch_records(batch.select(columns).slice(row, _BATCH_ROWS))
+            selected = batch.select(columns)
+            selected.validate()
+            step = rows_at_once(sum(map(_shared_bytes, selected.columns)), _BATCH_ROWS)
+            for row in range(0, batch.num_rows, step):
+                yield from batch_records(selected.slice(row, step))
+
+
+def _shared_bytes(column: pa.Array) -> int:
+    """What each row may decode to where rows can share a value, as in a dictionary, a run or a view."""
+    if column.type in _UNSHARED or pa.types.is_primitive(column.type):
+        return 0
+    return int(column.get_total_buffer_size())

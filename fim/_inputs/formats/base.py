@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from fim._base.compression import COMPRESSED
 from fim._base.records import BadRecord, Record
 from fim._inputs.sources import Piece, Source
 
-COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 COMPRESSION_RATIO = 3  # roughly how many bytes of text a compressed byte holds
 
 
@@ -34,6 +34,10 @@ class InputFormat(ABC):
     @abstractmethod
     def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
         """The piece's records. Fields that are not `wanted` may be left out."""
+
+    def under_rules(self, reading: int) -> "InputFormat":
+        """The format as that version of the reading rules has it."""
+        return self
 
     def weight(self, source: Source) -> float:
         """About how many bytes of text it holds."""

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Collection, Iterator
 
+from fim._base.compression import COMPRESSED
 from fim._base.jsonl import can_split, lines_before, scan, scan_range
 from fim._base.records import Record
-from fim._inputs.formats.base import COMPRESSED, InputFormat, Numbered
+from fim._inputs.formats.base import InputFormat, Numbered
 from fim._inputs.sources import Piece, Source
 
 

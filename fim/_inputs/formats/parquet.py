@@ -1,16 +1,20 @@
 """Parquet files, streamed."""
 
+import io
 from collections.abc import Collection, Iterator
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from fim._base.records import BadRecord, Record
-from fim._base.tables import batch_records, open_parquet
+from fim._base.streams import BLOCK
+from fim._base.tables import batch_records, open_parquet, open_table, parquet_file, rows_at_once
 from fim._inputs.formats.base import COMPRESSION_RATIO, InputFormat, Numbered
 from fim._inputs.sources import Piece, Source
 
 _BATCH_BYTES = 2 * 2**20
 _BATCH_ROWS = 256
+_SMALL_CHUNK = 8 * 2**20  # up to here, assuming the worst of a column costs less than reading its dictionary
 _SLICES = 4  # a reader decodes a row group from its start, so more slices would waste more than they spread
 
 
@@ -48,7 +52,8 @@ class Parquet(InputFormat):
 
 def parquet_records(path: str, start: int, stop: int | None, wanted: Collection[str]) -> Iterator[Record | BadRecord]:
     """Rows start..stop-1, with only the wanted columns."""
-    with open_parquet(path) as file:
+    with open_table(path, "Parquet") as raw:
+        file = parquet_file(raw)
         columns = [name for name in file.schema_arrow.names if name in wanted]
         if stop is None:
             stop = file.metadata.num_rows
@@ -60,10 +65,40 @@ def parquet_records(path: str, start: int, stop: int | None, wanted: Collection[
             if max(row, start) >= min(group_stop, stop):
                 continue
             rows_that_fit = _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
-            batch_size = min(max(rows_that_fit, 1), _BATCH_ROWS)
+            batch_size = min(max(rows_that_fit, 1), rows_at_once(_shared_bytes(raw, file, index, columns), _BATCH_ROWS))
             for batch in file.iter_batches(batch_size, [index], columns, use_threads=False):
                 if row + batch.num_rows > start:
                     yield from batch_records(batch[max(0, start - row) : stop - row])
                 row += batch.num_rows
                 if row >= stop:
                     break
+
+
+def _shared_bytes(raw: io.BufferedReader, file: pq.ParquetFile, index: int, columns: list[str]) -> int:
+    """What each row of a group may decode to through values that are stored once, which the group's size hides."""
+    group = file.metadata.row_group(index)
+    total = 0
+    for chunk in map(group.column, range(group.num_columns)):
+        name = chunk.path_in_schema
+        if chunk.physical_type != "BYTE_ARRAY" or not (name in columns or name.partition(".")[0] in columns):
+            continue
+        size = chunk.total_uncompressed_size
+        has_dictionary = any("DICTIONARY" in encoding for encoding in chunk.encodings)
+        if has_dictionary and size > _SMALL_CHUNK and name in columns:
+            total += _longest_in_dictionary(raw, file, index, name)
+        elif has_dictionary:
+            total += min(size, _SMALL_CHUNK)
+        if "DELTA_BYTE_ARRAY" in chunk.encodings:  # a value repeats the start of the one before
+            total += min(size, 2 * _SMALL_CHUNK)
+    return total
+
+
+def _longest_in_dictionary(raw: io.BufferedReader, file: pq.ParquetFile, index: int, name: str) -> int:
+    """In bytes. A column that is read undecoded brings its whole dictionary with its first row."""
+    import pyarrow.compute as pc
+
+    undecoded = pq.ParquetFile(raw, metadata=file.metadata, read_dictionary=[name], buffer_size=BLOCK, pre_buffer=False)
+    column = next(undecoded.iter_batches(1, [index], [name], use_threads=False)).column(0)
+    if not pa.types.is_dictionary(column.type) or len(column.dictionary) == 0:
+        return _SMALL_CHUNK
+    return int(pc.max(pc.binary_length(column.dictionary)).as_py())

@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterator
 
 from fim._base.errors import FimError
 from fim._base.records import BadRecord, Record
-from fim._base.streams import open_raw
+from fim._base.streams import LFS_REMEDY, is_lfs_pointer, open_raw
 from fim._base.text import marked_encoding, without_surrogates
 from fim._core.documents import DOCUMENT_LIMIT, DOCUMENT_TOO_LONG
 from fim._inputs.formats.base import InputFormat, LeftOut, Numbered
 from fim._inputs.sources import Piece, Source
 
 _BINARY_PROBE = 8192  # a NUL within this many bytes marks a binary file, much as git judges it
+_MOST_BYTES = 4 * (DOCUMENT_LIMIT + 1)  # that a document within the limit takes, with a byte order mark
 # Python's and Emacs's coding comments, and XML's declaration.
 _DECLARATION = re.compile(rb"^[ \t\f]*(?:#|//|/\*|<\?xml|--|;|%).*?coding[:=][ \t]*[\"']?(?P<encoding>[-\w.]+)")
 
@@ -20,8 +21,15 @@ _DECLARATION = re.compile(rb"^[ \t\f]*(?:#|//|/\*|<\?xml|--|;|%).*?coding[:=][ \
 class SourceFile(InputFormat):
     has_fields = False
 
+    def __init__(self, reading: int = 2) -> None:
+        self._reading = reading
+
+    def under_rules(self, reading: int) -> "SourceFile":
+        """Version 1 takes a Git LFS pointer for a document, and holds a file's bytes against the limit."""
+        return SourceFile(reading)
+
     def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
-        yield 1, _read(piece.source)
+        yield 1, _read(piece.source, self._reading)
 
     def position(self, piece: Piece, number: int) -> Record:
         return {}
@@ -30,12 +38,15 @@ class SourceFile(InputFormat):
         return piece.source.path
 
 
-def _read(source: Source) -> Record | BadRecord | LeftOut:
+def _read(source: Source, reading: int) -> Record | BadRecord | LeftOut:
     try:
         with open_raw(source.path) as raw:
-            if _is_binary(raw.peek(_BINARY_PROBE)[:_BINARY_PROBE]):
+            head = raw.peek(_BINARY_PROBE)[:_BINARY_PROBE]
+            if _is_binary(head):
                 return LeftOut("binary_files")
-            if source.size > DOCUMENT_LIMIT:
+            if reading > 1 and is_lfs_pointer(head):
+                return LeftOut("binary_files", f"it is a Git LFS pointer. {LFS_REMEDY}")
+            if source.size > (_MOST_BYTES if reading > 1 else DOCUMENT_LIMIT):
                 return BadRecord(DOCUMENT_TOO_LONG)
             text = _decode(raw.read())
     except FimError as error:

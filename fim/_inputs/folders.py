@@ -1,0 +1,119 @@
+"""Telling a folder of data files from a source tree. docs/transform.md states the rule."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from fim._base.errors import FimError
+from fim._inputs.recognise import holds_records, is_packed, is_part, is_table, kind_by_name
+from fim._syntax.languages import language_of_path
+
+_ABOUT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|_success|_(common_)?metadata|.*\.crc", re.IGNORECASE)
+_DATASET_INFOS = ("dataset_info.json", "dataset_infos.json")
+_HELD_OUT = re.compile(r"[/\\](test|valid|validation)[-_./\\]")
+_UNCOMMITTED = re.compile(r"[/\\]_temporary[/\\]")
+_PROJECT_FILES = {
+    *("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "pom.xml", "build.gradle"),
+    *("CMakeLists.txt", "composer.json", "Gemfile"),
+}
+
+Sizes = Mapping[str, int]  # a folder's files in reading order, each with its size
+
+
+class DataFiles(NamedTuple):
+    paths: list[str]
+    notes: list[str]  # for the user
+
+
+def is_uncommitted(folder: str, file: str) -> bool:
+    """Whether it lies where Spark and Hadoop keep the output of tasks that have not finished."""
+    return bool(_UNCOMMITTED.search(file, len(folder.rstrip("/\\"))))
+
+
+def data_files(folder: str, sizes: Sizes) -> DataFiles | None:
+    """The files to read, if the folder holds nothing but data."""
+    files = _contents(folder, sizes)
+    if not files or _is_project(folder, files) or not all(map(_may_be_data, files)):
+        return None
+    return DataFiles(files, _held_out(folder, files))
+
+
+def chosen_data_files(folder: str, sizes: Sizes) -> DataFiles:
+    """The files to read, where the user has said that the folder is no source tree."""
+    files = _contents(folder, sizes)
+    has_named = any(map(kind_by_name, files))
+    chosen = {file for file in files if kind_by_name(file) or holds_records(file, with_text=has_named)}
+    if not chosen:
+        raise FimError(f"{folder} holds no JSONL, Parquet or Arrow file. Convert the data, or leave out --read-as.")
+    paths = [file for file in files if file in chosen]
+    notes = _held_out(folder, paths)
+    unread = [file for file in files if file not in chosen and _may_be_data(file)]
+    if unread:
+        notes.append(f"{_count(unread)} passed over, such as {unread[0]}. To read one, convert it or name it.")
+    return DataFiles(paths, notes)
+
+
+def check_source_tree(folder: str, sizes: Sizes, tree: Collection[str]) -> list[str]:
+    """Refuses a folder whose data files leave in doubt that it is a source tree, of which `tree` would be read.
+
+    Returns notes for the user.
+    """
+    files = _contents(folder, sizes)
+    data = [file for file in files if _is_named_data(file) or (file in tree and _is_other_data(file))]
+    counted = list(filter(_is_named_data, data)) if _is_project(folder, files) else data
+    has_most_files = 2 * len(counted) >= len(files)
+    has_most_bytes = 2 * sum(sizes[file] for file in counted) >= sum(sizes[file] for file in files)
+    if counted and (has_most_files or (has_most_bytes and not any(map(language_of_path, files)))):
+        other = min(set(files) - set(counted), default=files[0])
+        raise FimError(
+            f"{folder} holds both data files ({counted[0]}) and other files ({other}). "
+            "Add --read-as data for the records in the data files, or --read-as source for a source tree."
+        )
+    if not data:
+        return []
+    return [
+        f"{folder} is read as a source tree, so {_count(data)} not read as records, such as "
+        f"{max(data, key=sizes.__getitem__)}: each is one document, unless it is binary or ignored. For their "
+        "records, add --read-as data. If this is meant, add --read-as source."
+    ]
+
+
+def _contents(folder: str, sizes: Sizes) -> list[str]:
+    """The files that say what the folder is."""
+    return [file for file in sizes if not (is_uncommitted(folder, file) or _is_incidental(file, sizes[file]))]
+
+
+def _is_incidental(file: str, size: int) -> bool:
+    name = os.path.basename(file)
+    if kind_by_name(file):
+        return name in _DATASET_INFOS
+    return bool(_ABOUT_DATA.fullmatch(name)) or (size == 0 and not language_of_path(file))
+
+
+def _is_project(folder: str, files: list[str]) -> bool:
+    return any(file[len(folder) :].lstrip("/\\") in _PROJECT_FILES for file in files)
+
+
+def _is_named_data(file: str) -> bool:
+    return bool(kind_by_name(file)) and not file.lower().endswith(".json")  # source trees have .json files
+
+
+def _is_other_data(file: str) -> bool:
+    return is_table(file) or is_part(file) or holds_records(file)
+
+
+def _may_be_data(file: str) -> bool:
+    """Among other files, a .json file or an archive need not be data. With nothing else there, it is."""
+    return bool(kind_by_name(file)) or is_packed(file) or _is_other_data(file)
+
+
+def _held_out(folder: str, files: list[str]) -> list[str]:
+    held_out = [file for file in files if _HELD_OUT.search(file, len(folder))]
+    if held_out:
+        return [f"Every data file is read, {held_out[0]} too. To take one split, add --split train."]
+    return []
+
+
+def _count(files: list[str]) -> str:
+    return "1 data file is" if len(files) == 1 else f"{len(files):,} data files are"
