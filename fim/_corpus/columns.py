@@ -1,14 +1,23 @@
-"""A look at the first records before a run: are the named fields there, and what types do kept ones have?"""
+"""The columns of a run: are the named fields there, and what types do kept ones have?
+
+A look at the first records gives the types to begin with. A unit that meets a value which needs a wider type starts
+again with it, and at the end the shards with narrower ones are written again. So no run reads its input twice to
+learn types that it could guess.
+"""
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from fim._base.errors import FimError, brief, suggestion
-from fim._base.records import Record
+from fim._base.records import TOO_LONG, BadRecord, Record
+from fim._base.tables import open_parquet
+from fim._core.documents import Document, Group
+from fim._corpus.column_types import REMEDY, holding_type, holding_value
 from fim._corpus.settings import Settings
 from fim._inputs.fields import Fields
 from fim._inputs.formats import INPUT_FORMATS
@@ -18,7 +27,11 @@ from fim._inputs.sources import Piece, Source
 _FILES = 32  # that are looked at, spread over the inputs
 _RECORDS_FOR_TYPES = 1000
 _RECORDS_FOR_NAMES = 20
-_REMEDY = "Give the field one type, leave it out of --keep-columns, or use --to jsonl."
+_MOST_LINES = 10_000  # that are read in search of those
+
+
+class Misfit(FimError):
+    """A value that its column's type does not hold."""
 
 
 class _Sampled(NamedTuple):
@@ -27,9 +40,9 @@ class _Sampled(NamedTuple):
 
 
 def survey(settings: Settings, sources: Sequence[Source]) -> pa.Schema:
-    """The types of the kept columns. The first type that a file declares for a column holds."""
+    """The types of the kept columns, as far as the first records tell. One with no value yet has the null type."""
     fields = Fields(settings)
-    types: dict[str, pa.DataType] = {}
+    types = dict.fromkeys(settings.keep_columns, pa.null())
     seen: set[str] = set()
     step = math.ceil(len(sources) / _FILES)
     for source in sources[::step]:
@@ -39,26 +52,38 @@ def survey(settings: Settings, sources: Sequence[Source]) -> pa.Schema:
             sample = _first_records(source, fields, _RECORDS_FOR_TYPES if settings.keep_columns else _RECORDS_FOR_NAMES)
         else:
             sample = [_Sampled(Place(Piece(source), 1), dict.fromkeys(schema.names))]
-            types = {field.name: field.type for field in schema if field.type != pa.null()} | types
+            for field in schema:
+                if field.name in types and settings.output_format.has_column_types:
+                    types[field.name] = holding_type(source.path, field.name, types[field.name], field.type)
+                elif field.name in types:
+                    _check_storable(settings, field)
         if input_format.has_fields:
             _check_fields(fields, sample)
         for place, record in sample:
             seen.update(record)
             if settings.output_format.has_column_types:
-                for name in settings.keep_columns:
-                    types[name] = _widen(place, name, types.get(name), record.get(name))
-    return pa.schema([_kept_column(settings, name, types.get(name), seen) for name in settings.keep_columns])
+                for name in types:
+                    types[name] = holding_value(place, name, types[name], record.get(name))
+    kept = pa.schema(types.items())
+    for field in kept:
+        _check_present(field.name, seen)
+        _check_storable(settings, field)
+    return kept
 
 
 def _first_records(source: Source, fields: Fields, count: int) -> list[_Sampled]:
     """Their strings are emptied, since only names and types matter."""
     piece = Piece(source)
-    found = INPUT_FORMATS[source.kind].read(piece, fields.wanted)
-    records = ((number, record) for number, record in found if isinstance(record, dict))
     sample = []
-    for number, record in itertools.islice(records, count):
-        emptied = {name: "" if isinstance(value, str) else value for name, value in record.items()}
-        sample.append(_Sampled(Place(piece, number), emptied))
+    found = INPUT_FORMATS[source.kind].read(piece, fields.wanted)
+    for number, record in itertools.islice(found, _MOST_LINES):
+        if isinstance(record, BadRecord) and str(record) == TOO_LONG:
+            break  # to find the next record would be to read all of this one
+        if isinstance(record, dict):
+            emptied = {name: "" if isinstance(value, str) else value for name, value in record.items()}
+            sample.append(_Sampled(Place(piece, number), emptied))
+        if len(sample) == count:
+            break
     return sample
 
 
@@ -76,32 +101,67 @@ def _check_fields(fields: Fields, sample: list[_Sampled]) -> None:
         raise FimError(errors[0])
 
 
-def _kept_column(settings: Settings, name: str, column_type: pa.DataType | None, seen: set[str]) -> pa.Field:
+def _check_present(name: str, seen: set[str]) -> None:
     if seen and name not in seen:
         raise FimError(
             f"--keep-columns names {name!r}, which the input lacks.{suggestion(name, seen)} "
             f"It has: {brief(sorted(seen), 200)}."
         )
-    if column_type is None or column_type == pa.null():
-        return pa.field(name, pa.string())
-    if not settings.output_format.can_hold(column_type):
+
+
+def _check_storable(settings: Settings, field: pa.Field) -> None:
+    if not settings.output_format.can_hold(field.type):
         raise FimError(
-            f"--keep-columns names {name!r}, of type {column_type}, which {settings.to} cannot hold. Leave it "
+            f"--keep-columns names {field.name!r}, of type {field.type}, which {settings.to} cannot hold. Leave it "
             "out, or use the other of --to parquet and --to jsonl."
         )
-    return pa.field(name, column_type)
 
 
-def _widen(place: Place, name: str, known: pa.DataType | None, value: Any) -> pa.DataType:
-    """A type that holds both what the known one does and this value."""
-    try:
-        schemas = [pa.schema([(name, known or pa.null())]), pa.schema([(name, pa.array([value]).type)])]
-        return pa.unify_schemas(schemas, promote_options="permissive").field(name).type
-    except (pa.ArrowException, OverflowError, UnicodeError):
-        shown = "a string" if isinstance(value, str) else brief(value, 40)
-        raise FimError(
-            f"{place}: {name!r} is {shown}, which does not fit a column of type {known}. {_REMEDY}"
-        ) from None
+def storable(kept: pa.Schema) -> pa.Schema:
+    """The types to write. A column with no value is one of strings."""
+    return pa.schema([field.with_type(pa.string()) if field.type == pa.null() else field for field in kept])
+
+
+def widened(settings: Settings, kept: pa.Schema, documents: Iterable[Document | Group]) -> pa.Schema:
+    """Types that also hold the kept values of these documents."""
+    types = {field.name: field.type for field in kept}
+    for document in documents:
+        for name in types:
+            types[name] = holding_value(document.origin, name, types[name], document.kept[name])
+    wider = pa.schema(types.items())
+    for field in wider:
+        _check_storable(settings, field)
+    return wider
+
+
+class Agreement(NamedTuple):
+    kept: pa.Schema  # the types that hold the values of every shard
+    to_rewrite: list[int]  # the units whose shards have others
+
+
+def agree(kept: pa.Schema, shards: Mapping[int, Path]) -> Agreement:
+    """Settles the types of a run's Parquet shards, which are given by unit. Each unit widened them on its own."""
+    written = {unit: _written_types(path, kept.names) for unit, path in shards.items()}
+    if all(one == other for one, other in itertools.pairwise(written.values())):
+        return Agreement(kept, [])
+    types = {field.name: field.type for field in kept}
+    for unit, path in shards.items():
+        for field in written[unit]:
+            if field.type != pa.string() or _has_value(path, field.name):
+                types[field.name] = holding_type(path, field.name, types[field.name], field.type)
+    agreed = storable(pa.schema(types.items()))
+    return Agreement(agreed, [unit for unit, schema in written.items() if schema != agreed])
+
+
+def _written_types(shard: Path, names: list[str]) -> pa.Schema:
+    with open_parquet(str(shard)) as file:
+        return pa.schema([file.schema_arrow.field(name) for name in names])
+
+
+def _has_value(shard: Path, name: str) -> bool:
+    with open_parquet(str(shard)) as file:
+        batches = file.iter_batches(_RECORDS_FOR_TYPES, columns=[name], use_threads=False)
+        return any(batch.column(0).null_count < batch.num_rows for batch in batches)
 
 
 def check_value(field: pa.Field, value: Any, origin: object) -> None:
@@ -111,12 +171,10 @@ def check_value(field: pa.Field, value: Any, origin: object) -> None:
         return
     try:
         survives = _is_same(value, pa.scalar(value, field.type).as_py())
-    except (pa.ArrowException, ValueError, TypeError, OverflowError):
+    except (pa.ArrowException, ValueError, TypeError, OverflowError, KeyError):
         survives = False
     if not survives:
-        raise FimError(
-            f"{origin}: {field.name!r} is {brief(value, 40)}, but its column has type {field.type}. {_REMEDY}"
-        )
+        raise Misfit(f"{origin}: {field.name!r} is {brief(value, 40)}, but its column has type {field.type}. {REMEDY}")
 
 
 def _is_same(value: Any, stored: Any) -> bool:
