@@ -3,14 +3,14 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from fim._base.errors import FimError
 from fim._core.documents import Document, Group
 from fim._corpus import groups
-from fim._corpus.columns import check_value
+from fim._corpus.columns import Misfit, check_value, storable, widened
 from fim._corpus.settings import Settings
 from fim._inputs.reader import Listener, Reader
 from fim._inputs.sources import Unit
@@ -92,6 +92,14 @@ class Job:
         self.folder.staged.write(index, files, stats=reader.stats, lines=reader.lines)
 
     def transform(self, index: int, unit: Unit) -> None:
+        try:
+            replace(self, kept=storable(self.kept)).write(index, unit)
+        except Misfit:
+            kept = widened(self.settings, self.kept, self.documents(unit, self.reader()))
+            replace(self, kept=storable(kept)).write(index, unit)
+
+    def write(self, index: int, unit: Unit) -> None:
+        """One attempt at a unit, with the types in `kept`."""
         folder, builder = self.folder, self.builder()
         columns = Columns(self.settings.column, self.kept, builder.tokenizer.size if builder else 0)
         stem = folder.data / f"part-{index:0{self.digits}}"

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from fim._base.errors import FimError
 from fim._base.streams import is_url
 from fim._corpus import groups
-from fim._corpus.columns import survey
+from fim._corpus.columns import agree, survey
 from fim._corpus.job import Job
-from fim._corpus.record import RunRecord, read_record, record_to_resume, run_identity, write_record
+from fim._corpus.record import RunRecord, read_record, record_to_resume, recorded_sources, run_identity, write_record
 from fim._corpus.request import Request
 from fim._corpus.settings import Settings
 from fim._inputs.finder import Finder
@@ -47,7 +47,7 @@ class Run:
         self._settings = settings
         self._builder = _load_builder(settings)
         identity = run_identity(settings, self._builder)
-        self._finder = Finder(settings, request.output)
+        self._finder = Finder(settings, request.output, recorded_sources(self.folder))
         sources = self._finder.find(inputs)
         record = record_to_resume(self.folder, identity, sources)
         kept = survey(settings, sources)
@@ -116,6 +116,8 @@ class Run:
             return
         if folder.engine_differed.exists():
             receipts = self._redo_without_fast_engine(job, units, receipts)
+        if job.kept and self._settings.output_format.has_column_types:
+            receipts = self._redo_with_wider_types(job, units, receipts)
         staged = folder.staged.read_all(len(self._record.units)) if self._settings.repo_field else []
         counts = Counter(self._finder.left_out)
         for receipt in [*staged, *receipts]:
@@ -133,6 +135,18 @@ class Run:
                 self.folder.receipts.discard(index)
         self._run_missing("transform", job.transform, self.folder.receipts, dict(enumerate(units)))
         return self.folder.receipts.read_all(len(units))
+
+    def _redo_with_wider_types(self, job: Job, units: list[Unit], receipts: list[Receipt]) -> list[Receipt]:
+        folder = self.folder
+        shards = {index: folder.path / each["files"][0]["file"] for index, each in enumerate(receipts) if each["files"]}
+        agreement = agree(job.kept, shards)
+        for index in agreement.to_rewrite:
+            folder.receipts.discard(index)
+        job = dataclasses.replace(job, kept=agreement.kept)
+        self._run_missing(
+            "transform", job.write, folder.receipts, {index: units[index] for index in agreement.to_rewrite}
+        )
+        return folder.receipts.read_all(len(units))
 
     def _check_inputs(self, counts: Counter[str]) -> None:
         files = [source for source in self._record.sources if INPUT_FORMATS[source.kind].is_file]

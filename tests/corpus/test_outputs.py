@@ -141,7 +141,7 @@ def test_kept_columns_keep_their_values_and_types(tmp_path):
     assert pq.read_table(tmp_path / "b/data/part-00000.parquet").schema.field("n").type == pa.int8()
 
 
-@pytest.mark.parametrize("late", slow_except([1.5, "one", True, 2**70], 1.5))
+@pytest.mark.parametrize("late", slow_except(["one", True, 2**70], "one"))
 def test_a_kept_value_that_would_change_is_refused(tmp_path, out, late):
     corpus = write_lines(tmp_path / "c.jsonl", [{"text": "a", "n": 1}] * 1500 + [{"text": "b", "n": late}])
     assert fim_cli("transform", corpus, "-o", out, "--keep-columns", "n").refused("line 1501", "--to jsonl")
