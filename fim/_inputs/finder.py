@@ -40,7 +40,7 @@ class Finder:
     def find(self, inputs: Sequence[str]) -> list[Source]:
         found: dict[str, Source] = {}
         for given in inputs:
-            for source in self._one(without_file_scheme(given)):
+            for source in self._one(given):
                 if source.path in found:
                     self.left_out["repeated"] += 1
                 else:
@@ -86,7 +86,8 @@ class Finder:
                     "Leave it out, or add --read-as data if they hold records."
                 )
 
-    def _one(self, given: str) -> Iterable[Source]:
+    def _one(self, typed: str) -> Iterable[Source]:
+        given = without_file_scheme(typed)
         if is_url(given):
             return self._remote(given)
         if os.path.exists(given):
@@ -97,9 +98,9 @@ class Finder:
         if re.search(r"[*?[]", given):
             return self._matches(given)
         owner, _, _ = given.partition("/")
-        if _HUB_NAME.fullmatch(given) and not recognise.kind_by_name(given) and not os.path.isdir(owner):
+        if _HUB_NAME.fullmatch(typed) and not recognise.kind_by_name(given) and not os.path.isdir(owner):
             return self._hub_dataset(given)
-        raise FimError(f"The input {given} does not exist. Check the path; a Hub dataset is owner/name.")
+        raise FimError(f"The input {typed} does not exist. Check the path; a Hub dataset is owner/name.")
 
     def _is_output(self, path: str) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self._output)

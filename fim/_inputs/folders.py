@@ -15,8 +15,9 @@ _HELD_OUT = re.compile(r"[/\\](test|valid|validation)[-_./\\]")
 _UNCOMMITTED = re.compile(r"[/\\]_temporary[/\\]")
 _PROJECT_FILES = {
     *("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "pom.xml", "build.gradle"),
-    *("CMakeLists.txt", "composer.json", "Gemfile"),
+    *("CMakeLists.txt", "composer.json", "Gemfile", "package-lock.json"),
 }
+_LARGE_JSON = 2**20  # from here, a .json file is taken for data whatever its shape
 
 Sizes = Mapping[str, int]  # a folder's files in reading order, each with its size
 
@@ -34,7 +35,7 @@ def is_uncommitted(folder: str, file: str) -> bool:
 def data_files(folder: str, sizes: Sizes) -> DataFiles | None:
     """The files to read, if the folder holds nothing but data."""
     files = _contents(folder, sizes)
-    if not files or _is_project(folder, files) or not all(map(_may_be_data, files)):
+    if not files or _is_project(folder, files) or not all(_may_be_data(file, sizes[file]) for file in files):
         return None
     return DataFiles(files, _held_out(folder, files))
 
@@ -48,7 +49,7 @@ def chosen_data_files(folder: str, sizes: Sizes) -> DataFiles:
         raise FimError(f"{folder} holds no JSONL, Parquet or Arrow file. Convert the data, or leave out --read-as.")
     paths = [file for file in files if file in chosen]
     notes = _held_out(folder, paths)
-    unread = [file for file in files if file not in chosen and _may_be_data(file)]
+    unread = [file for file in files if file not in chosen and _may_be_data(file, sizes[file])]
     if unread:
         notes.append(f"{_count(unread)} passed over, such as {unread[0]}. To read one, convert it or name it.")
     return DataFiles(paths, notes)
@@ -60,7 +61,7 @@ def check_source_tree(folder: str, sizes: Sizes, tree: Collection[str]) -> list[
     Returns notes for the user.
     """
     files = _contents(folder, sizes)
-    data = [file for file in files if _is_named_data(file) or (file in tree and _is_other_data(file))]
+    data = [file for file in files if _is_named_data(file) or (file in tree and _is_other_data(file, sizes[file]))]
     counted = list(filter(_is_named_data, data)) if _is_project(folder, files) else data
     has_most_files = 2 * len(counted) >= len(files)
     has_most_bytes = 2 * sum(sizes[file] for file in counted) >= sum(sizes[file] for file in files)
@@ -99,13 +100,16 @@ def _is_named_data(file: str) -> bool:
     return bool(kind_by_name(file)) and not file.lower().endswith(".json")  # source trees have .json files
 
 
-def _is_other_data(file: str) -> bool:
-    return is_table(file) or is_part(file) or holds_records(file)
+def _is_other_data(file: str, size: int) -> bool:
+    if os.path.basename(file) in _PROJECT_FILES:
+        return False
+    is_large_json = size >= _LARGE_JSON and file.lower().endswith(".json")
+    return is_large_json or is_table(file) or is_part(file) or holds_records(file)
 
 
-def _may_be_data(file: str) -> bool:
+def _may_be_data(file: str, size: int) -> bool:
     """Among other files, a .json file or an archive need not be data. With nothing else there, it is."""
-    return bool(kind_by_name(file)) or is_packed(file) or _is_other_data(file)
+    return bool(kind_by_name(file)) or is_packed(file) or _is_other_data(file, size)
 
 
 def _held_out(folder: str, files: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Telling a file's format, by its name or its content."""
 
+import io
 import os
 import re
 
@@ -64,9 +65,7 @@ def is_packed(path: str) -> bool:
 
 
 def holds_records(path: str, with_text: bool = False) -> bool:
-    """Whether the content is Parquet, Arrow or JSON records. One JSON object, such as a package.json, is not,
-    unless it has a text field or its name has no extension. `with_text` asks for a text field in any JSON.
-    """
+    """Whether the content is Parquet, Arrow or JSON records. With `with_text`, JSON must show a text field."""
     if language_of_path(path) or path.lower().endswith(".ipynb"):
         return False
     try:
@@ -75,15 +74,23 @@ def holds_records(path: str, with_text: bool = False) -> bool:
         with open_utf8(path) as stream:
             head = stream.peek(_PROBE)[:_PROBE]
             opening = _OPENS_A_RECORD.match(head)
-            if not opening or _HAS_TEXT.search(head) or with_text:
-                return bool(opening and _HAS_TEXT.search(head))
-            if opening["array"] or not _EXTENSION.search(os.path.basename(path)):
+            if opening is None:
+                return False
+            if _HAS_TEXT.search(head):
                 return True
+            if with_text:
+                return False
             stream.read(opening.end())
-            is_whole_line = stream.readline(RECORD_LIMIT).rstrip().endswith(b"}")
-            return is_whole_line and bool(_OPENS_A_RECORD.match(stream.read(256)))
+            return bool(opening["array"]) or _goes_on_as_lines(path, stream)
     except FimError:  # a source tree may hold any file; whoever reads this one reports it
         return False
+
+
+def _goes_on_as_lines(path: str, stream: io.BufferedReader) -> bool:
+    """From within a first object. One alone, as in settings.json or a.js.map, is no record unless nothing names it."""
+    if not stream.readline(RECORD_LIMIT).rstrip().endswith(b"}"):
+        return False
+    return bool(_OPENS_A_RECORD.match(stream.read(256))) or not _EXTENSION.search(os.path.basename(path))
 
 
 def _head(path: str) -> bytes:

@@ -85,6 +85,7 @@ def test_a_glob_leaves_out_uncommitted_output(tmp_path, out):
         ({"train.json": A, "load.py": "x = 1"}, "--read-as data"),
         ({"train.json": json.dumps([{"body": "a"}], indent=1), "load.py": "x = 1"}, "--read-as data"),
         ({"train.json": json.dumps({"data": [{"id": 1, "code": "a"}]}), "load.py": "x = 1"}, "--read-as data"),
+        ({"train.json": json.dumps({"body": {"0": "a" * 2**20}}), "load.py": "x = 1"}, "--read-as data"),
         ({"c.csv": "text\na\n", "load.py": "x = 1"}, "--read-as data"),
         ({"c.txt": (A + B) * 9, "get.sh": "ls", "notes.md": "hi"}, "--read-as data"),
         ({"c.csv": "text\na\n"}, "not JSONL"),
@@ -106,6 +107,8 @@ def test_data_never_silently_becomes_a_document(tmp_path, out, files, words):
         {"package.json": PACKAGE, "index.js": "x"},
         {"package.json": '{"name":"p"}', "package-lock.json": PACKAGE, "tsconfig.json": PACKAGE, "a.ts": "x"},
         {"config.json": PACKAGE, "main.rb": "x"},
+        {"p/package.json": '{"name": "p", "template": {"content": "x"}}', "p/index.js": "x"},
+        {"schema": PACKAGE, "a.py": "x"},
         {"a.js": "x", "a.js.map": json.dumps({"version": 3, "sourcesContent": ['{"text": 1}']})},
         {"a.ipynb": json.dumps({"cells": [{"outputs": [{"text": "1"}]}]})},
         {"README.md": "about"},
@@ -224,3 +227,7 @@ def test_file_urls(tmp_path, out, url):
     folder(tmp_path, {"my data/é.jsonl": A})
     assert transform(out, url.format(tmp_path), "--to", "jsonl").code == 0
     assert read_lines(out / "data/part-00000.jsonl") == [{"text": "a"}]
+
+
+def test_a_file_url_is_never_taken_for_a_hub_dataset(out):
+    assert transform(out, "file://owner/name").refused("file://owner/name does not exist")
