@@ -101,14 +101,15 @@ def test_declared_types_that_cannot_agree_are_refused_before_the_run(tmp_path, o
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", ["dictionary", "large dictionary", "declared dictionary", "delta", "arrow", "runs"])
-def test_a_text_that_is_stored_once_is_decoded_a_few_rows_at_a_time(tmp_path, form):
-    length, rows = (10_000_000, 40) if form == "large dictionary" else (4_200_000, 100)
-    texts = pa.DictionaryArray.from_arrays(pa.array([0] * 300 + [1] * rows, pa.int32()), ["y", "x" * length])
+@pytest.mark.parametrize("form", ["dictionary", "declared dictionary", "delta", "arrow", "runs"])
+@pytest.mark.parametrize("short", [300, 3000])
+def test_a_text_that_is_stored_once_is_decoded_a_few_rows_at_a_time(tmp_path, form, short):
+    length, rows = 4_200_000, 50
+    texts = pa.DictionaryArray.from_arrays(pa.array([0] * short + [1] * rows, pa.int32()), ["y", "x" * length])
     path = str(tmp_path / "c")
     kind = "arrow" if form in ("arrow", "runs") else "parquet"
     if form == "runs":
-        texts = pa.RunEndEncodedArray.from_arrays([300, 300 + rows], texts.dictionary)
+        texts = pa.RunEndEncodedArray.from_arrays([short, short + rows], texts.dictionary)
     table = pa.table({"text": texts})
     if kind == "arrow":
         with pa.ipc.new_file(path, table.schema) as writer:
@@ -128,4 +129,4 @@ def test_a_text_that_is_stored_once_is_decoded_a_few_rows_at_a_time(tmp_path, fo
         assert tracemalloc.get_traced_memory()[1] < 100 * 2**20
     finally:
         tracemalloc.stop()
-    assert lengths == [1] * 300 + [length] * rows
+    assert lengths == [1] * short + [length] * rows

@@ -14,7 +14,8 @@ from fim._inputs.sources import Piece, Source
 
 _BATCH_BYTES = 2 * 2**20
 _BATCH_ROWS = 256
-_SMALL_CHUNK = 8 * 2**20  # up to here, assuming the worst of a column costs less than reading its dictionary
+_FEW_ROWS = 2048  # in a group; up to here, assuming the worst of a dictionary costs less time than looking at it
+_LARGE_VALUE = 16 * 2**20  # the most that is assumed of a value in a large group where looking would not tell
 _SLICES = 4  # a reader decodes a row group from its start, so more slices would waste more than they spread
 
 
@@ -67,7 +68,9 @@ def parquet_records(path: str, start: int, stop: int | None, wanted: Collection[
             rows_that_fit = _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
             batch_size = min(max(rows_that_fit, 1), rows_at_once(_shared_bytes(raw, file, index, columns), _BATCH_ROWS))
             for batch in file.iter_batches(batch_size, [index], columns, use_threads=False):
-                if row + batch.num_rows > start:
+                if start <= row and row + batch.num_rows <= stop:
+                    yield from batch_records(batch)
+                elif row + batch.num_rows > start:
                     yield from batch_records(batch[max(0, start - row) : stop - row])
                 row += batch.num_rows
                 if row >= stop:
@@ -84,12 +87,15 @@ def _shared_bytes(raw: io.BufferedReader, file: pq.ParquetFile, index: int, colu
             continue
         size = chunk.total_uncompressed_size
         has_dictionary = any("DICTIONARY" in encoding for encoding in chunk.encodings)
-        if has_dictionary and size > _SMALL_CHUNK and name in columns:
+        repeats_prefixes = "DELTA_BYTE_ARRAY" in chunk.encodings
+        if not (has_dictionary or repeats_prefixes):
+            continue
+        if group.num_rows <= _FEW_ROWS or rows_at_once(size, _BATCH_ROWS) == _BATCH_ROWS:
+            total += size
+        elif repeats_prefixes or name not in columns:  # a nested column is not looked at
+            total += min(size, _LARGE_VALUE)
+        else:
             total += _longest_in_dictionary(raw, file, index, name)
-        elif has_dictionary:
-            total += min(size, _SMALL_CHUNK)
-        if "DELTA_BYTE_ARRAY" in chunk.encodings:  # a value repeats the start of the one before
-            total += min(size, 2 * _SMALL_CHUNK)
     return total
 
 
@@ -100,5 +106,5 @@ def _longest_in_dictionary(raw: io.BufferedReader, file: pq.ParquetFile, index: 
     undecoded = pq.ParquetFile(raw, metadata=file.metadata, read_dictionary=[name], buffer_size=BLOCK, pre_buffer=False)
     column = next(undecoded.iter_batches(1, [index], [name], use_threads=False)).column(0)
     if not pa.types.is_dictionary(column.type) or len(column.dictionary) == 0:
-        return _SMALL_CHUNK
+        return _LARGE_VALUE
     return int(pc.max(pc.binary_length(column.dictionary)).as_py())
