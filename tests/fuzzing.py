@@ -19,6 +19,7 @@ ODD_VALUES = [None, True, 0, -1, 2**70, 10**400, 0.5, float("nan"), float("inf")
 ODD_VALUES += [[], [None], [[]], ["x"], {}, {"x": None}]
 REMOVED = object()
 
+_insertions = st.sampled_from(_PIECES) | st.binary(max_size=4)
 json_values = st.recursive(
     st.sampled_from(ODD_VALUES) | st.integers() | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner, max_size=3),
@@ -48,7 +49,7 @@ def damaged(draw, data):
     for _ in range(draw(st.integers(0, 3))):
         start = draw(st.integers(0, len(data)))
         stop = start + draw(st.sampled_from([0, 1, 4, len(data)]))
-        data = data[:start] + draw(st.sampled_from(_PIECES) | st.binary(max_size=4)) + data[stop:]
+        data = data[:start] + draw(_insertions) + data[stop:]
     return data
 
 
