@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +12,7 @@ from fim._base.errors import FimError
 from fim._core.documents import Document, Group
 from fim._corpus import groups
 from fim._corpus.census import count_oddities
-from fim._corpus.columns import check_value
+from fim._corpus.columns import Misfit, check_value, storable, widened
 from fim._corpus.settings import Settings
 from fim._inputs.reader import Listener, Reader
 from fim._inputs.sources import Unit
@@ -106,6 +106,14 @@ class Job:
         self.folder.staged.write(index, files, stats=reader.stats, lines=reader.lines)
 
     def transform(self, index: int, unit: Unit) -> None:
+        try:
+            replace(self, kept=storable(self.kept)).write(index, unit)
+        except Misfit:
+            kept = widened(self.settings, self.kept, self.documents(unit, self.reader()))
+            replace(self, kept=storable(kept)).write(index, unit)
+
+    def write(self, index: int, unit: Unit) -> None:
+        """One attempt at a unit, with the types in `kept`."""
         folder, builder = self.folder, self.builder()
         columns = Columns(self.settings.column, self.kept, builder.tokenizer.size if builder else 0)
         stem = folder.data / f"part-{index:0{self.digits}}"
