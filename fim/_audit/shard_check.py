@@ -93,7 +93,7 @@ class ShardCheck:
             if row.content != expected.content:
                 raise Broken("it differs from what the inputs give")
             for name, value in expected.kept.items():
-                if not _is_same(self._settings.output_format.as_stored(value), row.kept[name]):
+                if not self._settings.output_format.gives_back(value, row.kept[name]):
                     raise Broken(f"its {name!r} is {brief(row.kept[name])}, which differs from the input's")
             yield row
         if next(expected_rows, None) is not None:
@@ -153,15 +153,3 @@ def _without_padding(parts: list[Part]) -> list[Part]:
     while parts and parts[-1] == "pad":
         parts.pop()
     return parts
-
-
-def _is_same(given: Any, stored: Any) -> bool:
-    """Whether a kept value came back. A table gives every row all of a struct's fields, null where it had none."""
-    if isinstance(given, dict) and isinstance(stored, dict):
-        return all(_is_same(given.get(name), stored.get(name)) for name in given.keys() | stored.keys())
-    if isinstance(given, list | tuple) and isinstance(stored, list | tuple):
-        return len(given) == len(stored) and all(map(_is_same, given, stored))
-    if isinstance(given, bool) != isinstance(stored, bool):  # Python holds True equal to 1
-        return False
-    are_both_nan = given != given and stored != stored
-    return bool(given == stored or are_both_nan)

@@ -4,7 +4,7 @@ import functools
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from fim._corpus.record import RunRecord, read_record
 from fim._corpus.settings import Settings
 from fim._inputs.filters import filters_for
 from fim._inputs.formats import INPUT_FORMATS
-from fim._inputs.sources import Unit, as_it_is_now
+from fim._inputs.sources import Source, Unit, as_it_is_now
 from fim._outputs.folder import Folder, shard_files
 from fim._outputs.tokenizer_files import saved_checksums
 
@@ -59,6 +59,7 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
         raise FimError(f"The special ids in {output.manifest_path} are not the tokenizer's. One was edited.")
     record = read_record(output)
     reason = _why_not_comparable(job, record)
+    gone = _gone_inputs(record) if record and not reason else []
     why_no_undo = _why_no_undo(job)
     scope = Scope(
         can_undo=why_no_undo is None,
@@ -68,8 +69,11 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
     if not scope.can_undo and not scope.can_replay:
         reason = reason or "other versions of the grammars are installed, and the rows cannot be undone"
     with tempfile.TemporaryDirectory() as area:
-        units = _output_units(job, record, runner, Path(area)) if record and not reason else None
-        runner.run("verify", functools.partial(_check_unit, job, scope), _pair(manifest["shards"], units))
+        units = _output_units(job, record, gone, runner, Path(area)) if record and not reason else None
+        pairings = _pair(manifest["shards"], units)
+        runner.run("verify", functools.partial(_check_unit, job, scope), pairings)
+    if gone and not reason:
+        reason = _about_gone_inputs(gone, pairings.values())
     return {
         "ok": True,
         "shards": len(manifest["shards"]),
@@ -130,7 +134,7 @@ def _check_listing(folder: Folder, manifest: dict[str, Any]) -> None:
 
 
 def _why_not_comparable(job: Job, record: RunRecord | None) -> str | None:
-    """None where the run's inputs are at hand. One that has changed its size is an error."""
+    """None where the run can be repeated from those of its inputs that are at hand."""
     if record is None:
         return "the folder's record of its inputs, .fim/run.json, is gone"
     for each in filters_for(job.settings):
@@ -138,21 +142,40 @@ def _why_not_comparable(job: Job, record: RunRecord | None) -> str | None:
             return f"{each.missing_file()} is no longer there"
         if any(record.identity.get(name) != value for name, value in each.identity().items()):
             return f"what decides the {each.description} has changed since the run"
+    return None
+
+
+def _gone_inputs(record: RunRecord) -> list[Source]:
+    """An input that has changed its size is an error."""
+    gone = []
     for source in record.sources:
         if not INPUT_FORMATS[source.kind].is_file:
             continue
         try:
             size = as_it_is_now(source).size
         except FimError:
-            return f"{source.path} is no longer there"
+            gone.append(source)
+            continue
         if size != source.size:
             raise FimError(f"The input {source.path} has changed since the run, so the output no longer matches it.")
-    return None
+    return gone
 
 
-def _output_units(job: Job, record: RunRecord, runner: Runner, area: Path) -> list[Unit]:
+def _about_gone_inputs(gone: list[Source], pairings: Iterable[_Pairing]) -> str:
+    reason = f"{gone[0].path} is no longer there"
+    compared = sum(1 for pairing in pairings if pairing.shard and pairing.unit)
+    return f"{reason} (the {compared:,} shard(s) whose inputs remain were compared)" if compared else reason
+
+
+def _output_units(
+    job: Job, record: RunRecord, gone: list[Source], runner: Runner, area: Path
+) -> Sequence[Unit | None] | None:
+    """None for a unit that lacks an input, and for all where a repository may lack some of its files."""
     if not job.settings.repo_field:
-        return record.units
+        lacking = set(gone)
+        return [None if any(piece.source in lacking for piece in unit) else unit for unit in record.units]
+    if gone:
+        return None
     runner.run("stage", functools.partial(_stage, job, area), dict(enumerate(record.units)))
     return groups.plan_groups(area, len(record.units), job.settings.shard_size)
 
@@ -161,7 +184,7 @@ def _stage(job: Job, area: Path, index: int, unit: Unit) -> None:
     groups.stage(job.settings, job.reader().documents(unit), area, index)
 
 
-def _pair(shards: list[dict[str, Any]], units: list[Unit] | None) -> dict[int, _Pairing]:
+def _pair(shards: list[dict[str, Any]], units: Sequence[Unit | None] | None) -> dict[int, _Pairing]:
     shard_of = {shard["unit"]: shard for shard in shards}
     if units is None:
         return {index: _Pairing(shard, None) for index, shard in sorted(shard_of.items())}

@@ -40,7 +40,7 @@ def summary_rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Spans", ", ".join(f"{count:,} {_SPANS.get(kind, kind)}" for kind, count in stats["spans"].items())
     if length:
         cut_share = stats["cut_examples"] / max(stats["examples"], 1)
-        yield "Padding", f"{stats['padding']:,} tokens ({stats['padding'] / stats['tokens']:.3%})"
+        yield "Padding", f"{stats['padding']:,} tokens ({stats['padding'] / max(stats['tokens'], 1):.3%})"
         yield "Cut examples", f"{stats['cut_examples']:,} ({cut_share:.1%})"
     if stats.get("normalised_documents"):
         yield "Normalised", f"{stats['normalised_documents']:,} documents, as the tokenizer does"

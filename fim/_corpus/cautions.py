@@ -11,7 +11,7 @@ from fim._inputs.reader import SKIPPED
 from fim._outputs.formats import OUTPUT_FORMATS
 
 _MANY_WITH_SENTINELS = 0.01  # of the documents; code that deals with FIM spells them too
-_RATE_SLACK = 0.05  # besides chance; a row's last few tokens have no room for an example
+_RATE_SLACK = 0.1  # of the rate, besides chance; a row's last few tokens have no room for an example
 _RATE_DEVIATIONS = 4
 
 
@@ -71,14 +71,14 @@ def _about_examples(stats: dict[str, Any], settings: dict[str, Any]) -> Iterator
     candidates = stats["fragments"] - stats["spelled_documents"]
     if candidates > 0:
         by_chance = _RATE_DEVIATIONS * math.sqrt(rate * (1 - rate) / candidates)
-        if abs(stats["examples"] / candidates - rate) > _RATE_SLACK + by_chance:
+        if abs(stats["examples"] / candidates - rate) > _RATE_SLACK * rate + by_chance:
             yield (
                 f"The FIM rate is {stats['fim_rate']:.3f}, far from --rate {rate:g}. Equal documents get equal "
                 "draws, so remove any copies from the corpus. Very short rows lower the rate too."
             )
     if stats["cut_examples"] and settings["level"] == "document":
         yield f"Chunking cut {stats['cut_examples']:,} example(s) apart. --level context keeps every one whole."
-    if OUTPUT_FORMATS[settings["to"]].trainer_cuts and stats["examples"] and not settings["context_length"]:
+    if OUTPUT_FORMATS[settings["to"]].trainer_cuts and rate > 0 and not settings["context_length"]:
         yield (
             f"{OUTPUT_FORMATS[settings['to']].trainer_cuts}, so examples will be cut apart in training. "
             "--level context, with that length as --context-length, keeps every one whole."

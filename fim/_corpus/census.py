@@ -1,5 +1,6 @@
 """Counting documents that are not the plain code that the transform takes them for."""
 
+import re
 from collections import Counter
 
 from ahocorasick_rs import AhoCorasick
@@ -14,6 +15,7 @@ _FAMILIES = [
     *map(set, OTHER_SENTINELS),
 ]
 _ANY_SENTINEL = AhoCorasick(sorted(set().union(*_FAMILIES)))
+_WORD_IN_BRACKETS = re.compile(r"<[A-Za-z]+>|\[[A-Za-z]+\]")
 _STARCODER = Formatter(PRESETS["starcoder"])
 
 
@@ -21,7 +23,14 @@ def count_oddities(stats: Counter[str], document: Document | Group) -> None:
     texts = [file.text for file in document.repository.files] if isinstance(document, Group) else [document.text]
     for text in texts:
         sentinels = set(_ANY_SENTINEL.find_matches_as_strings(text))
-        if sentinels and any(family <= sentinels for family in _FAMILIES):
+        if sentinels and any(family <= sentinels and _is_laid_out(text, family) for family in _FAMILIES):
             stats["fim_documents"] += 1
         if _STARCODER.header_size(text):
             stats["header_documents"] += 1
+
+
+def _is_laid_out(text: str, family: set[str]) -> bool:
+    """Ordinary code has words such as [PREFIX] too, so one of those must open the text."""
+    if not all(map(_WORD_IN_BRACKETS.fullmatch, family)):
+        return True
+    return text.removeprefix("<s>").lstrip().startswith(tuple(family))

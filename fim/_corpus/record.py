@@ -7,6 +7,7 @@ import msgspec
 
 from fim._base.errors import FimError, brief
 from fim._base.files import write_json
+from fim._base.shapes import Count
 from fim._base.stored import StoredFormat, first_difference
 from fim._core.splitter import Splitter
 from fim._corpus.settings import OPTIONS, Settings, flag_of
@@ -25,8 +26,7 @@ class RunRecord(NamedTuple):
     units: list[Unit]
 
 
-_Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
-_StoredPiece = tuple[_Count, _Count, _Count | None]  # its source's number, its start and its stop
+_StoredPiece = tuple[Count, Count, Count | None]  # its source's number, its start and its stop
 
 
 class _Stored(msgspec.Struct):
@@ -60,7 +60,7 @@ def read_record(folder: Folder) -> RunRecord | None:
     if not folder.record_path.exists():
         return None
     path = folder.record_path
-    unchecked = read_stored(path, _RECORD, RunRecord._fields)
+    unchecked = read_stored(path, _RECORD)
     try:
         stored = msgspec.convert(unchecked, _Stored)
         sources = stored.sources

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from fim._base.errors import FimError, brief
+from fim._base.shapes import misfit
 from fim._base.stored import identity_of
 from fim._base.values import byte_size, choose, fold, share, truth, whole
 from fim._core.editions import editions
 from fim._core.formatter import Formatter
-from fim._core.preset import Preset, preset_from
+from fim._core.preset import preset_from
 from fim._core.repository import FILE_ORDERS
 from fim._core.splitter import Splitter
 from fim._core.transform import Transform, set_algorithm, transform_identity
@@ -79,21 +80,32 @@ class Settings(InputOptions):
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Settings":
-        values: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
-        }
-        values["preset"] = Preset(**values.pop("preset_definition"))
+        values = dict(stored)
+        values["preset"] = preset_from(values.pop("preset_definition"), "The run's preset")
         algorithm = values.pop("algorithm", 1)
-        unknown = sorted(values.keys() - {*_TRANSFORM_OPTIONS, *_OWN_FIELDS})
+        unknown = sorted(values.keys() - {*OPTIONS, "reading"})
         if unknown:
             raise FimError(f"The run has the setting {unknown[0]!r}, which this release lacks. Upgrade fim-toolkit.")
         transform = Transform(**{name: values.pop(name) for name in _TRANSFORM_OPTIONS if name in values})
         set_algorithm(transform, algorithm)
-        return cls(transform=transform, **values)
+        return cls(transform=transform, **_own_values(values))
 
 
 _OWN_FIELDS = [field.name for field in dataclasses.fields(Settings)]
 OPTIONS = (*_TRANSFORM_OPTIONS, *(name for name in _OWN_FIELDS if name not in ("transform", "reading")))
+
+
+def _own_values(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored values in the types of their fields."""
+    types = {field.name: field.type for field in dataclasses.fields(Settings)}
+    values = {}
+    for name, value in stored.items():
+        if misfit(value, types[name]):
+            raise FimError(f"The run's setting {name!r} is {brief(value)}, so its manifest was edited. Restore it.")
+        if name in _CHOICES and value is not None:
+            choose(f"{name} setting", value, _CHOICES[name])
+        values[name] = tuple(value) if isinstance(value, list) else value
+    return values
 
 
 def as_begun(settings: Settings, identity: Mapping[str, Any]) -> Settings:

@@ -10,12 +10,15 @@ from typing import Any
 
 from filelock import FileLock
 
-from fim._base.errors import FimError
+from fim._base.errors import FimError, brief
+from fim._base.shapes import Count, misfit
 from fim._base.stored import StoredFormat
 from fim._inputs.filters import FILTERS
 from fim._inputs.reader import SKIPPED
 from fim._inputs.trees import STATE_FOLDER
+from fim._outputs.formats import OUTPUT_FORMATS
 from fim._outputs.receipts import Receipts, are_present
+from fim._outputs.shapes import Manifest, ShardReceipt, StagedReceipt, other_counts
 
 MANIFEST = StoredFormat()
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
@@ -58,12 +61,12 @@ class Folder:
 
     @property
     def receipts(self) -> Receipts:
-        return Receipts(self.path, self.state / "receipts", self.scratch)
+        return Receipts(self.path, self.state / "receipts", self.scratch, ShardReceipt)
 
     @property
     def staged(self) -> Receipts:
         """For the first pass of a repository-level run."""
-        return Receipts(self.path, self.state / "staged", self.scratch)
+        return Receipts(self.path, self.state / "staged", self.scratch, StagedReceipt)
 
     def lock(self) -> FileLock:
         return FileLock(self.state / "lock")
@@ -98,7 +101,7 @@ class Folder:
 
     def manifest(self) -> dict[str, Any]:
         if self.manifest_path.exists():
-            return read_stored(self.manifest_path, MANIFEST, ("settings", "special_ids", "stats", "shards"))
+            return _read_manifest(self.manifest_path)
         if self.state.is_dir():
             raise FimError(f"The run in {self.path} is unfinished. Run the same command again to resume it.")
         raise FimError(f"{self.path} has no manifest.json. Give a folder that `fim transform` wrote.")
@@ -117,19 +120,28 @@ def shard_files(shards: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     return files
 
 
-def read_stored(path: Path, stored_format: StoredFormat, keys: Sequence[str]) -> dict[str, Any]:
-    """One of the folder's records, in today's version. It must have these keys."""
+def read_stored(path: Path, stored_format: StoredFormat) -> dict[str, Any]:
+    """One of the folder's records, in today's version."""
     try:
         record = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise _damaged(path, str(error)) from None
     if not isinstance(record, dict) or "format_version" not in record:
         raise _damaged(path, "it has no format version")
-    record = stored_format.upgrade(record, path)
-    for key in keys:
-        if key not in record:
-            raise _damaged(path, f"it has no {key!r}")
-    return record
+    return stored_format.upgrade(record, path)
+
+
+def _read_manifest(path: Path) -> dict[str, Any]:
+    manifest = read_stored(path, MANIFEST)
+    cause = misfit(manifest, Manifest) or misfit(other_counts(manifest["stats"]), dict[str, Count])
+    if cause:
+        raise _damaged(path, cause)
+    if any(example["shard"] >= len(manifest["shards"]) for example in manifest["examples"]):
+        raise _damaged(path, "an example lies in a shard that it does not list")
+    output_format = manifest["settings"]["to"]
+    if output_format not in OUTPUT_FORMATS:
+        raise FimError(f"{path} has the format {brief(output_format)}, which this release lacks. Upgrade fim-toolkit.")
+    return manifest
 
 
 def _damaged(path: Path, cause: str) -> FimError:

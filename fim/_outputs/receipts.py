@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fim._base.files import checksum, write_json
+from fim._base.shapes import misfit
 
 Receipt = dict[str, Any]
 
@@ -15,6 +16,7 @@ class Receipts:
     root: Path  # what the files' names are relative to
     folder: Path
     scratch: Path
+    shape: type
 
     def write(self, index: int, files: list[Path], **details: Any) -> None:
         listed = [
@@ -24,10 +26,12 @@ class Receipts:
         write_json(self._path(index), {"files": listed, **details}, self.scratch)
 
     def read(self, index: int) -> Receipt | None:
-        """The receipt, if there is one and its files are still there at their sizes."""
+        """The receipt, if there is a sound one and its files are still there at their sizes."""
         try:
             receipt: Receipt = json.loads(self._path(index).read_bytes())
-        except (FileNotFoundError, ValueError):
+        except (FileNotFoundError, ValueError, RecursionError):
+            return None
+        if misfit(receipt, self.shape):
             return None
         return receipt if are_present(self.root, receipt["files"]) else None
 

@@ -77,6 +77,11 @@ class RowFiller:
             if self.block is None:
                 break
             size, place = self._open(self.block)
+            if self.placed >= size:
+                raise FimError(
+                    f"The loaded state is damaged: it has placed {self.placed} of a document's {size} ids. "
+                    "Give what state_dict() gave."
+                )
             while self.block is not None:
                 room -= place(row, room)
                 if self.placed == size:
@@ -137,6 +142,11 @@ class RowFiller:
             edge = min(position + room, source.last)
             if row.ends_with(builder.special["end"]) and source.splits_character(edge):
                 return room  # a few tokens of padding, so that the next row can open with the example
+        opens_with_header = position == 0 and source.block.has_header
+        if opens_with_header and row.used:
+            cuts_header = source.offsets[min(room, source.last)] < source.block.pinned
+            if is_chosen or cuts_header:
+                return room  # padding, so that the next row can open with the whole header
         self._stats["fragments"] += 1
         return self._copy(source.ids, row, room)
 

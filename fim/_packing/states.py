@@ -3,10 +3,14 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
 
 from fim._base.errors import FimError, brief
+from fim._base.shapes import Count, misfit
 from fim._base.stored import StoredFormat, first_difference
+from fim._base.text import without_surrogates
 from fim._core.blocks import Block
 from fim._core.draws import Key, fingerprint
 from fim._core.editions import editions
@@ -16,6 +20,34 @@ from fim._packing.examples import ExampleBuilder
 from fim._packing.filler import Packing
 
 STATE = StoredFormat()
+
+
+class _StoredBlock(Struct, forbid_unknown_fields=True):
+    text: str
+    seed: Annotated[str, Meta(pattern=r"\A([0-9a-f]{2})*\Z")]
+    opens: list[Literal["bos", "repo"]]
+    closes: Literal["end", "file"]
+    pinned: Count
+    fixed: bool
+    language: str | None
+    has_header: bool = False
+
+
+class StreamState(Struct):
+    identity: dict[str, Any]
+    position: Count
+    last_seen: str
+    source: Any
+    leftover: list[_StoredBlock]
+    placed: Count
+    owed: Count
+
+
+class ShareState(Struct):
+    identity: dict[str, Any]
+    epoch: Count
+    stretch: Count
+    packer: StreamState
 
 
 def loader_identity(builder: ExampleBuilder, packing: Packing, key: Key) -> dict[str, Any]:
@@ -53,11 +85,14 @@ def builder_to_continue(builder: ExampleBuilder, state: Any) -> ExampleBuilder:
     return builder
 
 
-def checked_state(state: object, identity: Mapping[str, Any]) -> dict[str, Any]:
+def checked_state(state: object, shape: type, identity: Mapping[str, Any]) -> dict[str, Any]:
     """A saved state in today's version. One that was saved with other settings is refused."""
     if not isinstance(state, Mapping) or "format_version" not in state:
         raise FimError(f"The state is {brief(state)}, which has no format version. Give the result of state_dict().")
     upgraded = STATE.upgrade(state, "The state")
+    cause = misfit(upgraded, shape)
+    if cause:
+        raise damaged_state(cause)
     difference = first_difference(upgraded["identity"], identity)
     if difference:
         raise FimError(
@@ -67,10 +102,17 @@ def checked_state(state: object, identity: Mapping[str, Any]) -> dict[str, Any]:
     return upgraded
 
 
+def damaged_state(cause: str) -> FimError:
+    return FimError(f"The state is damaged, or from another kind of loader ({cause}). Give what state_dict() gave.")
+
+
 def block_to_json(block: Block) -> dict[str, Any]:
     return block._asdict() | {"seed": block.seed.hex(), "opens": list(block.opens)}
 
 
 def block_from_json(stored: dict[str, Any]) -> Block:
     values: dict[str, Any] = stored | {"seed": bytes.fromhex(stored["seed"]), "opens": tuple(stored["opens"])}
-    return Block(**values)
+    block = Block(**values)
+    if block.pinned > len(block.text) or block.text != without_surrogates(block.text):
+        raise damaged_state("it holds a text that no loader saves")
+    return block

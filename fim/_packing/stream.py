@@ -17,6 +17,7 @@ from fim._packing.filler import Packing, RowFiller
 from fim._packing.rows import Row
 from fim._packing.states import (
     STATE,
+    StreamState,
     block_from_json,
     block_to_json,
     builder_to_continue,
@@ -108,17 +109,18 @@ class RowStream:
 
     def load(self, saved: Mapping[str, Any]) -> None:
         builder = builder_to_continue(self._own_builder, saved)
-        state = checked_state(saved, loader_identity(builder, self._packing, self._key))
+        state = checked_state(saved, StreamState, loader_identity(builder, self._packing, self._key))
         cannot_go_back = isinstance(self._texts, Iterator) and not self._source_keeps_state
         if cannot_go_back and self._rows is not None:
             if state == self.state():
                 return
             raise FimError("The source is an iterator that has been read from. Resume with a fresh one.")
+        leftover = [block_from_json(block) for block in state["leftover"]]
         self.start_over(builder)
         self._position = state["position"]
         self._last_seen = state["last_seen"]
         self._source_state = copy.deepcopy(state["source"])
-        self._pending.extend(map(block_from_json, state["leftover"]))
+        self._pending.extend(leftover)
         self._filler.placed = state["placed"]
         self._filler.owed = state["owed"]
 

@@ -15,7 +15,7 @@ from fim._packing.encoder import Encoder
 from fim._packing.filler import Packing
 from fim._packing.rows import Row
 from fim._packing.shares import Member, Share, is_sequence, is_stream
-from fim._packing.states import builder_to_continue, checked_state
+from fim._packing.states import ShareState, builder_to_continue, checked_state
 from fim._packing.stream import builder_for
 
 
@@ -112,7 +112,7 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
             state: What `state_dict` gave.
         """
         identity = self._new_share(0, state).identity()
-        self._loaded = _LoadedState(os.getpid(), checked_state(state, identity))
+        self._loaded = _LoadedState(os.getpid(), checked_state(state, ShareState, identity))
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker has no process group to ask.

@@ -52,4 +52,4 @@ def unlike_settings(base: Run, run: Run) -> list[str]:
     run_settings = run.summary.get("settings")
     if not base_settings or not run_settings:
         return []
-    return [name for name in _SETTINGS_THAT_MOVE_SCORES if base_settings[name] != run_settings[name]]
+    return [name for name in _SETTINGS_THAT_MOVE_SCORES if base_settings.get(name) != run_settings.get(name)]

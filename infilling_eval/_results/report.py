@@ -71,9 +71,10 @@ def report(
         FimError: A file is not scored or is of other problems, or `output` names another format or would
             replace anything but an earlier page.
     """
-    if isinstance(results, str | os.PathLike | Mapping) or not isinstance(results, Iterable):
-        results = [results]
-    paths = [a_path("A results file", path) for path in results]
+    given: Iterable[object] = [results]
+    if isinstance(results, Iterable) and not isinstance(results, str | Mapping):
+        given = results
+    paths = [a_path("A results file", path) for path in given]
     if not paths:
         raise FimError("There are no results to report. Give one results file or more.")
     page = a_path("The output", output)

@@ -1,5 +1,6 @@
 """Reading a results file, ours or the reference harness's."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -66,7 +67,7 @@ def _read_run(path: Path, name: str, benchmark: Benchmark | None) -> Run:
     summary = read_summary(path)
     settings = summary.get("settings", {})
     problems_file = settings.get("problems")
-    if benchmark is None and problems_file and Path(problems_file).is_file():
+    if benchmark is None and problems_file and os.path.isfile(problems_file):
         benchmark = find_benchmark(Path(problems_file))
     variants: dict[str, Counter[Variant]] = defaultdict(Counter)
     with new_spool() as spool:

@@ -2,10 +2,30 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from msgspec import Meta, Struct
+
+from fim._base.errors import FimError
 from fim._base.files import checksum, write_json
+from fim._base.shapes import misfit
 from infilling_eval._records import SUMMARY_FORMAT, Report
+
+
+class _Settings(Struct):
+    problems: str | None
+    k: list[Annotated[int, Meta(ge=1)]]
+    timeout: float | str
+    postprocess: list[str]
+    isolation: str
+
+
+class _Summary(Struct):
+    """What its readers rely on."""
+
+    benchmark_sha256: str
+    settings: _Settings
+    python: str
 
 
 def write_summary(results: Path, report: Report) -> None:
@@ -18,10 +38,15 @@ def read_summary(results: Path) -> dict[str, Any]:
     try:
         stored = dict(json.loads(path.read_bytes()))
         is_of_these_results = stored["results_sha256"] == checksum(results)
-    except (OSError, ValueError, TypeError, KeyError):
+    except (OSError, ValueError, TypeError, KeyError, RecursionError):
         return {}
     summary = SUMMARY_FORMAT.upgrade(stored, path)
-    return summary if is_of_these_results else {}
+    if not is_of_these_results:
+        return {}
+    cause = misfit(summary, _Summary)
+    if cause:
+        raise FimError(f"{path} is damaged ({cause}). Delete it, or score the samples again.")
+    return summary
 
 
 def is_summary(path: Path) -> bool:

@@ -19,7 +19,7 @@ def test_a_sound_run_has_no_warning(tmp_path, options):
 
 
 def test_megatron_will_cut_whole_documents(tmp_path):
-    found = warnings_of(tmp_path, ["x" * 6000], rate=1, to="megatron", tokenizer="bytes")
+    found = warnings_of(tmp_path, ["x" * 6000], to="megatron", tokenizer="bytes")
     assert "--seq-length" in found
     assert "--level context" in found
 
@@ -28,6 +28,14 @@ def test_megatron_will_cut_whole_documents(tmp_path):
 @pytest.mark.parametrize("text", ["x = 1\n", "y = 2\n", "z = 3\n"])
 def test_copies_of_one_text_miss_the_rate(tmp_path, text, options):
     assert "far from --rate 0.5" in warnings_of(tmp_path, [text] * 1000, **options)
+
+
+def test_copies_miss_a_small_rate_too(tmp_path):
+    assert "far from --rate 0.05" in warnings_of(tmp_path, ["x = 1\n"] * 4000, rate=0.05)
+
+
+def test_code_with_words_in_brackets_is_not_taken_for_fim_data(tmp_path):
+    assert "FIM data" not in warnings_of(tmp_path, ["x = a[PREFIX] + b[SUFFIX]", "html = '<PRE> <SUF> <MID>'"])
 
 
 @pytest.mark.parametrize("options", [{}, {"tokenizer": "bytes"}])

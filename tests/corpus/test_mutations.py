@@ -43,7 +43,7 @@ def replace_rows(out, rows):
         write_lines(path, rows)
     data = path.read_bytes()
     record["shards"][0].update(sha256=hashlib.sha256(data).hexdigest(), bytes=len(data), rows=len(rows))
-    record["stats"]["rows"] = len(rows)
+    record["stats"]["rows"] = sum(shard["rows"] for shard in record["shards"])
     (out / "manifest.json").write_text(json.dumps(record))
 
 
@@ -107,6 +107,28 @@ def test_a_value_that_would_convert_to_the_right_id_is_caught(tmp_path, out, wro
     replace_rows(out, [{"input_ids": [wrong, 259]}])
     with pytest.raises(fim.FimError, match="damaged"):
         fim.verify(out)
+
+
+@pytest.mark.parametrize("wrong", [{"n": 1.0, "m": None}, {"n": 1}, {"n": 1, "m": None, "o": None}])
+def test_a_kept_value_in_json_lines_must_come_back_as_it_was(tmp_path, out, wrong):
+    corpus = write_lines(tmp_path / "c.jsonl", [{"text": "x", "meta": {"n": 1, "m": None}}])
+    fim.transform_corpus(corpus, out, rate=0, keep_columns="meta", to="jsonl")
+    assert fim.verify(out)["not_checked"] == []
+    replace_rows(out, [{"text": "x", "meta": wrong}])
+    with pytest.raises(fim.FimError, match="its 'meta'"):
+        fim.verify(out)
+
+
+def test_the_shards_whose_inputs_remain_are_still_compared(tmp_path, out):
+    corpora = [write_corpus(tmp_path / f"{name}.jsonl", [f"{name} = 1\n"]) for name in "ab"]
+    fim.transform_corpus(corpora, out, rate=0, to="jsonl", shard_size=18, workers=1)
+    corpora[1].unlink()
+    result = fim.verify(out, workers=1)
+    assert not result["inputs_compared"]
+    assert "b.jsonl is no longer there (the 1 shard(s) whose inputs remain were compared)" in result["reason"]
+    replace_rows(out, [{"text": "a = 2\n"}])
+    with pytest.raises(fim.FimError, match="row 1: it differs"):
+        fim.verify(out, workers=1)
 
 
 def test_a_middle_moved_into_the_prefix_is_caught(tmp_path, out):

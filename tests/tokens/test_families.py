@@ -134,6 +134,18 @@ def test_a_run_says_what_became_of_headers(tmp_path, out, flags, said):
     assert fim.verify(out)["not_checked"] == []
 
 
+@pytest.mark.parametrize("rate", [0, 0.5, 1])
+@pytest.mark.parametrize("length", [64, 100, 256])
+def test_no_row_ends_within_a_header(length, rate):
+    header = b"<reponame>a/b<filename>c.py<gh_stars>1-10\n"
+    documents = [f"{header.decode()}x = {number}\ny = 2\n" for number in range(200)]
+    encoder = fim.Encoder(fim.Transform("starcoder", rate=rate), "bytes")
+    rows = list(fim.Packer(documents, encoder, length))
+    assert sum(bytes(number for number in row if number < 256).count(header) for row in rows) == 200
+    if rate == 1:
+        assert sum(list(row).count(encoder.special_ids["middle"]) for row in rows) >= 200
+
+
 @pytest.mark.parametrize("options", [*KINDS, {"context_length": 40, "level": "context", "overflow": "trim"}])
 def test_olmos_separator_is_text_where_the_vocabulary_lacks_it(tmp_path, out, options):
     folder = saved(tmp_path, *BARS, "<|pad|>")

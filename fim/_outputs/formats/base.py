@@ -48,9 +48,9 @@ class OutputFormat(ABC):
     def can_hold(self, column_type: pa.DataType) -> bool:
         return True
 
-    def as_stored(self, value: object) -> object:
-        """What `read` gives for a kept value."""
-        return value
+    def gives_back(self, given: object, stored: object) -> bool:
+        """Whether `stored` is what `read` should give for a kept value."""
+        return given == stored
 
 
 def checked_ids(values: npt.NDArray[Any]) -> Ids:

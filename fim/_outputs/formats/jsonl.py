@@ -35,8 +35,8 @@ class JsonLines(OutputFormat):
                 content = record.pop(column)
                 yield StoredRow(content if column == "text" else checked_ids(np.array(content)), record)
 
-    def as_stored(self, value: object) -> object:
-        return json.loads(json.dumps(value, default=str))
+    def gives_back(self, given: object, stored: object) -> bool:
+        return json.dumps(given, default=str) == json.dumps(stored)
 
     def can_hold(self, column_type: pa.DataType) -> bool:
         return "binary" not in str(column_type)

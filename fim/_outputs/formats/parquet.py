@@ -55,6 +55,9 @@ class Parquet(OutputFormat):
     def can_hold(self, column_type: pa.DataType) -> bool:
         return "struct<>" not in str(column_type)
 
+    def gives_back(self, given: object, stored: object) -> bool:
+        return _is_same(given, stored)
+
 
 def _ids(cell: pa.ListScalar) -> Ids:
     if not isinstance(cell, pa.ListScalar) or not cell.is_valid:
@@ -67,3 +70,15 @@ def _id_lists(rows: list[Any]) -> pa.Array:
     offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
     values = pa.Array.from_buffers(pa.int32(), int(offsets[-1]), [None, pa.py_buffer(b"".join(rows))])
     return pa.Array.from_buffers(_IDS, len(rows), [None, pa.py_buffer(offsets)], children=[values])
+
+
+def _is_same(given: object, stored: object) -> bool:
+    """A column has one type: 1 may come back as 1.0, and a struct with all its fields, null where it had none."""
+    if isinstance(given, dict) and isinstance(stored, dict):
+        return all(_is_same(given.get(name), stored.get(name)) for name in given.keys() | stored.keys())
+    if isinstance(given, list | tuple) and isinstance(stored, list | tuple):
+        return len(given) == len(stored) and all(map(_is_same, given, stored))
+    if isinstance(given, bool) != isinstance(stored, bool):  # Python holds True equal to 1
+        return False
+    are_both_nan = given != given and stored != stored
+    return bool(given == stored or are_both_nan)
