@@ -52,6 +52,7 @@ def test_declared_types_are_widened_across_files(tmp_path, out, arrays, expected
     ran = keep(out, tables(tmp_path / "in", arrays), "--shard-size", size)
     assert column(out, "n") == [value for array in arrays for value in array.to_pylist()], ran.err
     assert shared_type(out) == expected
+    assert fim_cli("verify", out, "--workers", 1, "--json").json["inputs_compared"]
 
 
 @pytest.mark.parametrize("size", ["12K", "1M"])

@@ -200,11 +200,13 @@ def test_a_git_lfs_pointer_in_place_of_data_is_named(tmp_path, out, name):
         assert transform(out, given, "--on-error", "skip", "--shard-size", 20).refused(name, "git lfs pull")
 
 
-def test_a_git_lfs_pointer_is_no_source_file(tmp_path):
-    root = folder(tmp_path, {"model.bin": POINTER, "about.md": f"A pointer looks like\n{POINTER}"})
-    assert documents_of(root / "model.bin", 2) == ([], {"binary_files": 1})
+def test_a_git_lfs_pointer_is_no_source_file(tmp_path, out):
+    about = f"A pointer looks like\n{POINTER}"
+    root = folder(tmp_path / "tree", {"model.bin": POINTER, "about.md": about})
+    assert transform(out, root).json["stats"]["binary_files"] == 1
+    assert column(out, "text") == [about]
+    assert fim_cli("verify", out, "--workers", 1, "--json").json["inputs_compared"]
     assert documents_of(root / "model.bin", 1)[0] == [POINTER]
-    assert len(documents_of(root / "about.md", 2)[0]) == 1
 
 
 @pytest.mark.slow
