@@ -25,7 +25,7 @@ _MAGIC = {
 }
 _BLOCK = 2**20
 _INPUT_BLOCK = 2**16
-_XZ_PADDING = bytes(4)
+_PADDING = {"bz2": 1, "xz": 4}  # zeros may follow a stream, in multiples of this
 
 
 def compression(head: bytes) -> str | None:
@@ -53,9 +53,9 @@ def _streams(raw: io.BufferedReader, kind: str) -> Iterator[bytes]:
     """`bz2.open` and `lzma.open` take a later stream that is damaged or padded for the end of the file."""
     data = b""
     while data := data + raw.read(max(_INPUT_BLOCK - len(data), 0)):
-        if kind == "xz" and data.startswith(_XZ_PADDING):
-            zeros = len(data) - len(data.lstrip(b"\0"))
-            data = data[zeros - zeros % len(_XZ_PADDING) :]
+        zeros = len(data) - len(data.lstrip(b"\0"))
+        if zeros >= _PADDING[kind]:
+            data = data[zeros - zeros % _PADDING[kind] :]
             continue
         stream = bz2.BZ2Decompressor() if kind == "bz2" else lzma.LZMADecompressor(lzma.FORMAT_XZ)
         while not stream.eof:

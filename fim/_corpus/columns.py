@@ -122,12 +122,23 @@ def storable(kept: pa.Schema) -> pa.Schema:
     return pa.schema([field.with_type(pa.string()) if field.type == pa.null() else field for field in kept])
 
 
+def with_declared(kept: pa.Schema, sources: Iterable[Source]) -> pa.Schema:
+    """Types that also hold those that these files declare."""
+    types = {field.name: field.type for field in kept}
+    for source in sources:
+        for field in INPUT_FORMATS[source.kind].schema(source) or ():
+            if field.name in types:
+                types[field.name] = holding_type(source.path, field.name, types[field.name], field.type)
+    return pa.schema(types.items())
+
+
 def widened(settings: Settings, kept: pa.Schema, documents: Iterable[Document | Group]) -> pa.Schema:
     """Types that also hold the kept values of these documents."""
     types = {field.name: field.type for field in kept}
     for document in documents:
         for name in types:
-            types[name] = holding_value(document.origin, name, types[name], document.kept[name])
+            if not _holds(types[name], document.kept[name]):
+                types[name] = holding_value(document.origin, name, types[name], document.kept[name])
     wider = pa.schema(types.items())
     for field in wider:
         _check_storable(settings, field)
@@ -166,15 +177,18 @@ def _has_value(shard: Path, name: str) -> bool:
 
 def check_value(field: pa.Field, value: Any, origin: object) -> None:
     """Refuse a value that the column would not give back as it is."""
-    is_plain_string = type(value) is str and value.isascii() and field.type == pa.string()
-    if value is None or is_plain_string:
-        return
-    try:
-        survives = _is_same(value, pa.scalar(value, field.type).as_py())
-    except (pa.ArrowException, ValueError, TypeError, OverflowError, KeyError):
-        survives = False
-    if not survives:
+    if not _holds(field.type, value):
         raise Misfit(f"{origin}: {field.name!r} is {brief(value, 40)}, but its column has type {field.type}. {REMEDY}")
+
+
+def _holds(column_type: pa.DataType, value: Any) -> bool:
+    is_plain_string = type(value) is str and value.isascii() and column_type == pa.string()
+    if value is None or is_plain_string:
+        return True
+    try:
+        return _is_same(value, pa.scalar(value, column_type).as_py())
+    except (pa.ArrowException, ValueError, TypeError, OverflowError, KeyError):
+        return False
 
 
 def _is_same(value: Any, stored: Any) -> bool:

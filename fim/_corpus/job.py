@@ -12,7 +12,7 @@ from fim._base.errors import FimError
 from fim._core.documents import Document, Group
 from fim._corpus import groups
 from fim._corpus.census import count_oddities
-from fim._corpus.columns import Misfit, check_value, storable, widened
+from fim._corpus.columns import Misfit, check_value, storable, widened, with_declared
 from fim._corpus.settings import Settings
 from fim._inputs.reader import Listener, Reader
 from fim._inputs.sources import Unit
@@ -109,7 +109,9 @@ class Job:
         try:
             replace(self, kept=storable(self.kept)).write(index, unit)
         except Misfit:
-            kept = widened(self.settings, self.kept, self.documents(unit, self.reader()))
+            sources = [] if self.settings.repo_field else [piece.source for piece in unit]  # or only the staged index
+            kept = with_declared(self.kept, sources)
+            kept = widened(self.settings, kept, self.documents(unit, self.reader()))
             replace(self, kept=storable(kept)).write(index, unit)
 
     def write(self, index: int, unit: Unit) -> None:

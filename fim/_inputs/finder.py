@@ -17,6 +17,7 @@ from fim._inputs.options import InputOptions
 from fim._inputs.remote import list_url
 from fim._inputs.sources import Source, describe
 from fim._inputs.trees import Walk, enclosing_repository
+from fim._syntax.languages import language_of_path
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
@@ -24,16 +25,18 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 class Finder:
     """Lists the inputs in reading order, with a count of what was left out and notes for the user.
 
-    `recorded` are the sources of the run that is being resumed. It keeps their commits and their repositories.
+    `recorded` are the sources of the run that is being resumed. It keeps their commits, repositories and trees.
     """
 
     def __init__(self, options: InputOptions, output: Path, recorded: Sequence[Source] = ()) -> None:
         self._options = options
         self._output = os.path.realpath(output)
         self._recorded = {source.path: source for source in recorded}
+        self._recorded_trees = {source.root for source in recorded if source.kind == "source"}
         self._datasets: set[str] = set()  # the kinds among the inputs: "hub", "local" and "saved"
         self._enclosing_repository = functools.cache(enclosing_repository)
         self._without_repository: list[Source] = []
+        self._loose_files: list[Source] = []  # source files that were named or matched, in no known language
         self.left_out: Counter[str] = Counter()
         self.notes: list[str] = []
 
@@ -50,6 +53,11 @@ class Finder:
             raise FimError(f"{', '.join(inputs)} holds no files to read. Check the path and any .gitignore.")
         if not any(INPUT_FORMATS[source.kind].has_fields for source in found.values()):
             self._note_unused_field_options()
+        elif self._loose_files and self._options.read_as != "source":
+            self.notes.append(
+                f"Beside the data files, {self._loose_files[0].path} is read as a source file: one document, unless "
+                "it is binary or a Git LFS pointer. Leave it out, or add --read-as data if it holds records."
+            )
         if self._without_repository:
             source = self._without_repository[0]
             self.notes.append(
@@ -140,12 +148,13 @@ class Finder:
             return self._committed(path, hub.folder_sources(path, options))
         walk = Walk(self._output, Counter())
         sizes = {file: _size(file) for file in walk.data_files(path)}
-        data = self._data_files(path, sizes)
+        is_settled = path in self._recorded_trees
+        data = [] if is_settled else self._data_files(path, sizes)
         if data:
             self.left_out["output_folders"] += walk.left_out["output_folders"]
             return [self._file(file, path, is_data=True) for file in data]
         tree = self._tree(path)
-        self.notes += folders.check_source_tree(path, sizes, {source.path for source in tree})
+        self.notes += folders.check_source_tree(path, sizes, {source.path for source in tree}, is_settled)
         return tree
 
     def _data_files(self, folder: str, sizes: folders.Sizes) -> list[str]:
@@ -167,6 +176,8 @@ class Finder:
         kind = "source" if read_as == "source" else recognise.kind_of(path, is_data or read_as == "data")
         if kind != "source":
             return source._replace(kind=kind, root="")
+        if not language_of_path(path):
+            self._loose_files.append(source)
         return self._in_its_repository(source) if self._options.repo_field else source
 
     def _in_its_repository(self, source: Source) -> Source:
@@ -185,10 +196,11 @@ class Finder:
             return self._committed(root, [self._file(name, root, info) for name, info in files.items()])
         if self._options.read_as != "source":
             sizes = {name: info.get("size") or 0 for name, info in files.items()}
-            data = self._data_files(root, sizes)
+            is_settled = root in self._recorded_trees
+            data = [] if is_settled else self._data_files(root, sizes)
             if data:
                 return [self._file(name, root, files[name], is_data=True) for name in data]
-            self.notes += folders.check_source_tree(root, sizes, files)
+            self.notes += folders.check_source_tree(root, sizes, files, is_settled)
         return [describe(name, "source", root, info) for name, info in files.items()]
 
     def _hub_dataset(self, name: str) -> list[Source]:

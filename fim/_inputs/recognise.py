@@ -12,6 +12,7 @@ from fim._inputs.formats import INPUT_FORMATS
 from fim._syntax.languages import language_of_path
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".xlsx", ".xls", ".orc", ".avro", ".tfrecord")
+_OTHER_PACKED = (".lz4", ".br", ".lzma", ".snappy", ".db", ".sqlite", ".sqlite3", ".duckdb", ".h5", ".pkl")
 _TABLE = re.compile(r".*\.[ctp]sv(\.(\d+|gz|zstd?|bz2|xz))*", re.IGNORECASE | re.DOTALL)
 _PART = re.compile(r"part-(\w-)?\d{5}[-\w]*(\.txt)?")  # as Spark and Hadoop name what they write
 _EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
@@ -35,7 +36,8 @@ def kind_of(path: str, is_data: bool) -> str:
     kind = kind_by_name(without_query)
     if kind:
         return kind
-    if is_table(without_query) or without_query.lower().endswith(_ARCHIVES):
+    unreadable = (*_ARCHIVES, *_OTHER_PACKED) if is_data else _ARCHIVES
+    if is_table(without_query) or without_query.lower().endswith(unreadable):
         raise FimError(f"{path} is not JSONL, Parquet or Arrow. Convert or unpack it, or add --read-as source.")
     if language_of_path(path) and not is_data:
         return "source"
@@ -61,11 +63,19 @@ def is_part(path: str) -> bool:
 
 
 def is_packed(path: str) -> bool:
-    return path.lower().endswith((*COMPRESSED, *_ARCHIVES))
+    return path.lower().endswith((*COMPRESSED, *_ARCHIVES, *_OTHER_PACKED))
 
 
-def holds_records(path: str, with_text: bool = False) -> bool:
-    """Whether the content is Parquet, Arrow or JSON records. With `with_text`, JSON must show a text field."""
+def is_pointer(path: str) -> bool:
+    """Whether Git LFS left it in place of the real file."""
+    try:
+        return is_lfs_pointer(_head(path))
+    except FimError:  # whoever reads this one reports it
+        return False
+
+
+def holds_records(path: str) -> bool:
+    """Whether the content is Parquet, Arrow or JSON records."""
     if language_of_path(path) or path.lower().endswith(".ipynb"):
         return False
     try:
@@ -78,8 +88,6 @@ def holds_records(path: str, with_text: bool = False) -> bool:
                 return False
             if _HAS_TEXT.search(head):
                 return True
-            if with_text:
-                return False
             stream.read(opening.end())
             return bool(opening["array"]) or _goes_on_as_lines(path, stream)
     except FimError:  # a source tree may hold any file; whoever reads this one reports it

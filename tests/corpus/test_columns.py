@@ -45,6 +45,11 @@ def categories(prefix):
         ([pa.array([1]), pa.array([0.5])], pa.float64()),
         ([pa.array([1], pa.int8()), pa.array([300], pa.int32())], pa.int32()),
         ([pa.array([[]]), pa.array([["a"]])], pa.list_(pa.string())),
+        pytest.param(
+            [pa.array([None]), pa.array([2**63 + 1], pa.uint64()), *[pa.array([None])] * 32],
+            pa.uint64(),
+            marks=pytest.mark.slow,
+        ),
         pytest.param([pa.array([1])] * 33 + [pa.array([0.5])], pa.float64(), marks=pytest.mark.slow),
     ],
 )

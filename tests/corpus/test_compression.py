@@ -67,6 +67,12 @@ def test_xz_padding_is_a_multiple_of_four_bytes(tmp_path, zeros):
     assert content(tmp_path, "xz", a + bytes(zeros)) == (None if zeros % 4 else A)
 
 
+@pytest.mark.parametrize("suffix", ["gz", "bz2"])
+@pytest.mark.parametrize("zeros", [1, 512, 2**17])
+def test_zeros_after_a_stream_are_padding(tmp_path, suffix, zeros):
+    assert content(tmp_path, suffix, COMPRESS[suffix](A) + bytes(zeros) + COMPRESS[suffix](B) + bytes(zeros)) == A + B
+
+
 @each_format
 @pytest.mark.parametrize("garbage", [b"x", b"\n", B, b"\0\0\0\0" + B])
 def test_trailing_garbage_is_refused(tmp_path, suffix, garbage):

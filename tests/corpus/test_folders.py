@@ -52,7 +52,7 @@ def documents_of(path, reading):
         {"c.jsonl.00": A, "c.jsonl.01": B},
         {"c.txt.gz": gzip.compress((A + B).encode()), "README.md": "about"},
         {"c.txt": (A + B).encode("utf-16"), "LICENSE": "MIT"},
-        {"a.jsonl": A, "b.dat": B},
+        {"a.dat": A, "b.dat": B},
         {"000000_0": parquet(["a", "b"])},
         {"part-0.json": A + B, "_temporary/0/part-0.json": A, "_temporary/0/half": '{"te'},
     ],
@@ -91,6 +91,8 @@ def test_a_glob_leaves_out_uncommitted_output(tmp_path, out):
         ({"c.csv": "text\na\n"}, "not JSONL"),
         ({"a.jsonl": A, "c.TSV.gz": gzip.compress(b"text\na\n")}, "not JSONL"),
         ({"c.zip": b"PK\3\4\0", "README.md": "about"}, "not JSONL"),
+        ({"c.jsonl.lz4": b"\4\0", "README.md": "about"}, "not JSONL"),
+        ({"train.json": POINTER, "load.py": "x = 1", "README.md": "about"}, "--read-as data"),
         ({"part-00000": "text\na\n", "_SUCCESS": ""}, "not valid JSON"),
         ({"c.txt.gz": gzip.compress(b"some prose\n"), "README.md": "about"}, "not valid JSON"),
     ],
@@ -146,6 +148,47 @@ def test_read_as_data_says_what_it_passes_over(tmp_path, out):
     root = folder(tmp_path / "in", {"a.jsonl": A, "c.csv": "text\nc\n", "run.log": '{"step": 1}\n' * 2, "get.py": "x"})
     [warning] = transform(out, root, "--read-as", "data").json["warnings"]
     assert ("2 data files" in warning, "c.csv" in warning, column(out, "text")) == (True, True, ["a"])
+
+
+@pytest.mark.parametrize("copy", ["a.jsonl.bak", "a.jsonl~", "b.jsonl.crdownload", "a.jsonl.00", "_committed_1"])
+def test_a_leftover_beside_named_data_is_not_read(tmp_path, out, copy):
+    root = folder(tmp_path / "in", {"a.jsonl": A, copy: A})
+    assert transform(out, root).refused(copy, "--read-as data")
+    [warning] = transform(out, root, "--read-as", "data").json["warnings"]
+    assert copy in warning
+    assert column(out, "text") == ["a"]
+
+
+def test_an_archive_that_is_most_of_a_tree_is_named(tmp_path, out):
+    root = folder(tmp_path / "in", {"c.zip": b"PK\3\4" + bytes(99), "load.py": "x", "README.md": "about"})
+    [warning] = transform(out, root).json["warnings"]
+    assert "c.zip" in warning
+
+
+@pytest.mark.parametrize("odd", ['xt": "b"}\n', POINTER])
+def test_an_odd_file_among_matched_data_is_named(tmp_path, out, odd):
+    root = folder(tmp_path / "in", {"xaa": A, "xab": odd})
+    assert "xab is read as a source file" in transform(out, root / "x*").json["warnings"][0]
+
+
+def test_an_unnamed_shard_that_is_a_pointer_stops_the_run(tmp_path, out):
+    root = folder(tmp_path / "in", {"d0": A, "d1": POINTER, "d2": B})
+    assert transform(out, root, "--read-as", "data").refused("d1", "git lfs pull")
+
+
+def test_a_run_that_began_on_a_tree_goes_on_with_it(tmp_path, out):
+    """An earlier release took this folder for a tree unasked, so its record has no --read-as."""
+    files = {"a.js": "x", "en.json": '{"hi":{"text":"Hello"}}'}
+    root = folder(tmp_path / "in", files)
+    assert transform(out, root, "--read-as", "source").code == 0
+    record = out / ".fim/run.json"
+    stored = json.loads(record.read_text())
+    stored["identity"]["read_as"] = None
+    record.write_text(json.dumps(stored))
+    (out / "manifest.json").unlink()
+    [warning] = transform(out, root).json["warnings"]
+    assert "en.json" in warning
+    assert column(out, "text") == list(files.values())
 
 
 def test_a_folder_behind_a_url_follows_the_same_rule(tmp_path, out):
