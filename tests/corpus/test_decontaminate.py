@@ -212,6 +212,26 @@ def test_the_whole_solution_of_an_infilling_problem_is_searched_for(tmp_path):
     assert fim.Decontaminator(write_lines(tmp_path / "p.jsonl", [problem])).match(whole.canonical_solution) == "a"
 
 
+def match_for(tmp_path, prompt, middle, suffix):
+    problem = {"task_id": "a", "prompt": prompt, "canonical_solution": middle, "suffix": suffix}
+    return fim.Decontaminator(write_lines(tmp_path / "p.jsonl", [problem])).match
+
+
+def test_a_middle_alone_must_be_long(tmp_path):
+    prompt, suffix = "def ask_the_wombat(prompt):\n    return burrow.create(\n", "        max_tokens=50)\n"
+    common = "messages=[{'role':'system','content':'You are a helpful assistant.'},{'role':'user','content':prompt}],\n"
+    match = match_for(tmp_path, prompt, common, suffix)
+    assert (match(common), match(prompt + common + suffix)) == (None, "a")
+    long = "".join(f"        wombat_{number}=weights[{number}],\n" for number in range(12))
+    assert match_for(tmp_path, prompt, long, suffix)(long) == "a"
+
+
+@pytest.mark.parametrize("suffix", ["", "\n", "}\n", "\nprint(order([]))\n"])
+def test_a_whole_solution_may_be_short_whatever_follows_it(tmp_path, suffix):
+    signature, body = CODE.splitlines(keepends=True)
+    assert match_for(tmp_path, signature, body, suffix)(body) == "a"
+
+
 def test_problems_that_give_no_text_are_named(tmp_path):
     path = write_lines(tmp_path / "p.jsonl", [{"task_id": "long", "prompt": TASK}, {"task_id": "short", "code": "x"}])
     (warning,) = filter_for(path).warnings()

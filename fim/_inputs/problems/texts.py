@@ -12,6 +12,7 @@ from fim._inputs.problems.records import Field, Problem
 # The fewest characters, whitespace aside, that identify a problem. Shorter solutions are everyone's idioms.
 DESCRIPTION_LEAST = 30
 SOLUTION_LEAST = 60
+_MIDDLE_LEAST = 200  # a part of a solution is often boilerplate, such as the arguments of a common call
 _PASSAGE_LEAST = 120
 _PASSAGE_REACH = 400  # characters on each side of an infilling problem's middle
 _SIGNATURE_LINES = 4  # the most that stand between a comment and the end of a prompt that it describes
@@ -55,14 +56,29 @@ def _candidates(problem: Problem) -> Iterator[Text]:
     for field in problem.descriptions:
         yield Text(field.name, field.text, DESCRIPTION_LEAST)
     for field in problem.solutions:
-        if not (problem.suffix and _is_preamble(field.text)):
+        if problem.suffix and _is_preamble(field.text):
+            continue
+        if _length(field.text) >= _MIDDLE_LEAST or _is_whole(problem, field.text):
             yield Text(field.name, field.text, SOLUTION_LEAST)
+
+
+def _is_whole(problem: Problem, solution: str) -> bool:
+    """Whether no more than closing brackets follow it, or it has all of a Python function's body."""
+    if not problem.suffix or not any(map(str.isalnum, problem.suffix.text)):
+        return True
+    prompt = problem.prompt.text if problem.prompt else ""
+    bodies = (function.body for function in _functions(prompt + solution + problem.suffix.text, _entry_point(problem)))
+    return any(_length(body) >= SOLUTION_LEAST // 2 and body.strip() in solution for body in bodies)
+
+
+def _entry_point(problem: Problem) -> str | None:
+    return problem.entry_point if isinstance(problem.entry_point, str) else None
 
 
 def _from_prompt(problem: Problem, prompt: Field) -> Iterator[Text]:
     middle = problem.solutions[0].text if problem.solutions else ""
     suffix = problem.suffix.text if problem.suffix else ""
-    entry_point = problem.entry_point if isinstance(problem.entry_point, str) else None
+    entry_point = _entry_point(problem)
     functions = _functions(prompt.text + middle + suffix, entry_point) or _functions(prompt.text, entry_point)
     docstrings = [docstring for function in functions for docstring in function.docstrings]
     for docstring in docstrings:
