@@ -23,6 +23,10 @@ def behind(mark):
     return lambda text: "".join(mark + line for line in text.splitlines(keepends=True))
 
 
+def numbered(form):
+    return lambda text: "".join(form.format(n) + line for n, line in enumerate(text.splitlines(keepends=True), 1))
+
+
 def notebook(text):
     return json.dumps({"cells": [{"cell_type": "code", "source": text.splitlines(keepends=True)}]}, indent=1)
 
@@ -55,6 +59,13 @@ REWRITES = {
     "HTML in JSON, as Go writes it": lambda text: json.dumps(html.escape(text)).replace("&", "\\u0026"),
     "highlighted": lambda text: "".join(f'<span class="l">{html.escape(line)}</span><br>' for line in text.split("\n")),
     "numbered": lambda text: "".join(f"{n:6}\t{line}\n" for n, line in enumerate(text.split("\n"), 1)),
+    "numbered in comments": numbered("# {} "),
+    "numbered in brackets": numbered("[{}] "),
+    "numbered in a notebook": lambda text: notebook(numbered("{}: ")(text)),
+    "behind REM in a notebook": lambda text: notebook(behind("REM ")(text)),
+    "behind REM in a list": lambda text: json.dumps(behind("REM ")(text).splitlines(keepends=True)),
+    "a list of bytes": lambda text: repr(text.encode().splitlines(keepends=True)),
+    "a list of u strings": lambda text: "[\n" + "".join(f"    u{line!r},\n" for line in text.split("\n")) + "]",
     **{f"behind {mark}": behind(mark) for mark in MARKS},
 }
 TASK = "Write a function that sorts wombats by their weight."

@@ -33,10 +33,15 @@ _WIDE_MARKS = {
     b"\xef": re.compile(rb"\xef\xbb\xbf"),
 }
 
-# The marks that are made of letters or digits: those of batch files, m4, J and Fortran, and line numbers.
-_WORD = rb" *+\t*+(?=[@RrdNCc0-9])(?:@?REM|@?[Rr]em|dnl|NB\.|[Cc]|[0-9]++)(?!\w)"
-_WORD_MARK = re.compile(rb"\n" + _WORD)
-_TWO_WORD_MARKS = re.compile(rb"\n%s[^\n]*+\n[\r\n]*+%s" % (_WORD, _WORD))
+# The marks that are made of letters or digits: those of batch files, m4, J and Fortran, line numbers, and the prefixes
+# of Python's strings. Before one may stand a comment mark, a bracket, or what parts the strings of a list.
+_INDENT = rb" *+\t*+(?=[@RrdNCcbu0-9\"'#/\[])"
+_WORD = rb"(?:# *+|// *+|\[ *+)?+(?=[@RrdNCcbu0-9])(?:@?REM|@?[Rr]em|dnl|NB\.|[Cc]|[0-9]++|[bu](?=[\"']))(?!\w)\]?+"
+_WORD_MARK = re.compile(rb"\n%s(?:\[?+[\"'](?:,\s*+[\"']?+)?+ *+)?+%s" % (_INDENT, _WORD))
+# Only the first of the two may open a list. Much ordinary code has strings on two lines, and a second look takes time.
+_TWO_WORD_MARKS = re.compile(
+    rb"%s[^\n]*+\n[\r\n]*+%s(?:[\"'],\s*+[\"']?+ *+)?+%s" % (_WORD_MARK.pattern, _INDENT, _WORD)
+)
 
 
 def unescaped(text: str) -> bytes:
