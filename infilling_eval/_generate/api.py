@@ -68,7 +68,8 @@ def prompt_fields(request: Request) -> Body:
 
 def sampling_fields(request: Request, most_stops: int | None) -> Body:
     recipe = request.prompter.recipe
-    return {"temperature": recipe.temperature, "top_p": recipe.top_p, "stop": request.prompter.stops(most_stops)}
+    stops = request.prompter.stops(request.job.problem, most_stops)
+    return {"temperature": recipe.temperature, "top_p": recipe.top_p, "stop": stops}
 
 
 def hosted_body(request: Request, most_stops: int) -> Body:

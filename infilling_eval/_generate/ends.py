@@ -47,6 +47,18 @@ class Ends:
                 return reply._replace(text=before, finish_reason="stop")
         return reply
 
+    def stop_strings(self, problem: Problem) -> list[str]:
+        """Those that a server may cut at.
+
+        Where a middle may end within a line, a stop at the `[MIDDLE]` of `a[MIDDLE]` looks like any other end. So such
+        a token is left for `cut` to find, unless it is the end token.
+        """
+        strings = self._preset.stop_strings
+        if _lacks_whole_lines(problem):
+            return list(strings)
+        tokens = zip(strings, self._preset.stop_tokens, strict=True)
+        return [string for string, token in tokens if token == self._preset.end or not self._is_ordinary(token)]
+
     def suspects(self, problem: Problem, reply: Reply, stop_strings: Collection[str]) -> list[str]:
         """Those of a server's stop strings that could have been mere text where it ended this reply."""
         if reply.finish_reason != "stop" or self.cut(problem, reply).text != reply.text:
@@ -68,13 +80,13 @@ class Ends:
         if closes_reply or not _TOKEN.fullmatch(token):
             return _Reading(is_end=True, is_sure=True)
         head = problem.prompt + before
-        breaks_line = _breaks_line(problem, head)
         literal = literal_at(head + rest, len(head))
         if literal is None:
-            return _Reading(is_end=True, is_sure=not (is_ordinary and breaks_line))
+            could_be_code = is_ordinary and "</" not in token and _is_within_a_line(head)
+            return _Reading(is_end=True, is_sure=not could_be_code)
         if literal.is_closed and has_open_string(head + problem.suffix, len(head)):
             return _Reading(is_end=False, is_sure=True)
-        if breaks_line:
+        if _breaks_line(problem, head):
             return _Reading(is_end=False, is_sure=False)
         return _Reading(is_end=True, is_sure=not (is_ordinary or literal.is_closed))
 
@@ -84,6 +96,12 @@ class Ends:
 
 def _breaks_line(problem: Problem, head: str) -> bool:
     """Whether an end after `head` is within a line, in a task that lacks whole lines."""
-    if not head or head.endswith("\n"):
-        return False
+    return _is_within_a_line(head) and _lacks_whole_lines(problem)
+
+
+def _is_within_a_line(head: str) -> bool:
+    return head != "" and not head.endswith("\n")
+
+
+def _lacks_whole_lines(problem: Problem) -> bool:
     return (problem.canonical_solution or problem.prompt).endswith("\n")

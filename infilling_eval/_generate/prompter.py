@@ -41,9 +41,9 @@ class Prompter:
         ids: list[int] = self.encoder.prompt(prefix, suffix, self.recipe.order).tolist()
         return ids
 
-    def stops(self, limit: int | None = None) -> list[str]:
+    def stops(self, problem: Problem, limit: int | None = None) -> list[str]:
         """The texts that end a middle. The likeliest come first, for servers that take only a few."""
-        return list(self.recipe.preset.stop_strings[:limit])
+        return self.ends.stop_strings(problem)[:limit]
 
     def without_echo(self, problem: Problem, text: str) -> str:
         """A server's text less the prompt. Only the whole prompt, with its sentinels, is surely not the model's."""

@@ -16,6 +16,7 @@ WHOLE_LINES = Problem(
     test="def check(f): pass",
 )
 IN_A_STRING = dataclasses.replace(WHOLE_LINES, prompt='def f():\n    return "a', suffix='z"\n')
+IN_A_LINE = dataclasses.replace(WHOLE_LINES, prompt="def f(table):\n    return t", suffix="\n")
 IN_A_DOCSTRING = dataclasses.replace(WHOLE_LINES, prompt='def f():\n    """Usage:\n', suffix='    """\n')
 
 
@@ -70,6 +71,10 @@ def test_a_string_may_spell_a_token(run, kind, preset, middle, run_on):
             "<filename>",
         ),
         (WHOLE_LINES, "codestral", "    x = table[MIDDLE]\n", "    x = table", "[MIDDLE]"),
+        (IN_A_LINE, "codestral", "able[MIDDLE] + 1", "able", "[MIDDLE]"),
+        (IN_A_LINE, "codestral", "able[MIDDLE]", "able", "[MIDDLE]"),
+        (IN_A_LINE, "codellama", "able <s> b", "able ", "<s>"),
+        (IN_A_LINE, "starcoder", "able <filename> b", "able ", "<filename>"),
         (IN_A_STRING, "codellama", "b</s>c", "b", "</s>"),
         (IN_A_DOCSTRING, "starcoder", "    x <filename>\n", "    x <filename>\n", "<filename>"),
     ],
@@ -81,6 +86,15 @@ def test_a_token_in_doubt_is_named_also_on_resuming(run, kind, problem, preset, 
     assert [(sample["completion"], sample["doubtful_token"]) for sample in generation] == [(middle, token)]
     (warning,) = generation.warnings
     assert f"the token {token} or only spelled it" in warning
+
+
+@pytest.mark.parametrize("kind", [ignoring_stops, obeying_stops])
+@pytest.mark.parametrize(("preset", "end"), [("codestral", "</s>x"), ("codellama", " <EOT>x"), ("codegemma", "<eos>")])
+def test_a_sound_end_within_a_line_takes_one_request_and_is_not_in_doubt(run, kind, preset, end):
+    with kind("able" + end) as server:
+        generation = run(server, [IN_A_LINE], preset)
+    assert ([sample["completion"] for sample in generation], generation.warnings) == (["able"], ())
+    assert len(server.requests) == 1
 
 
 def test_a_cut_that_a_second_answer_does_not_explain_is_in_doubt(run):
