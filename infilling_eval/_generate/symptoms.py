@@ -10,6 +10,7 @@ from fim._base.text import bare
 from infilling_eval._generate.literals import literal_at
 from infilling_eval._generate.recipe import Recipe
 from infilling_eval._records import Problem
+from infilling_eval._score.postprocess.chat import opens_with_prose
 
 # Shares of the samples, above which there is a warning.
 _MANY_EMPTY = 0.5
@@ -123,6 +124,8 @@ class Symptoms:
 
 def _is_chat(problem: Problem, text: str) -> bool:
     """Prose counts only outside strings and comments."""
+    if opens_with_prose(text) and _is_in_code(problem, text, 0):
+        return True
     sign = _SENTENCE.match(text) or _FENCE_OR_REASONING.search(text)
     return sign is not None and _is_in_code(problem, text, sign.start())
 

@@ -80,6 +80,10 @@ def test_a_body_that_runs_on_past_the_function_is_mended(body):
         ("", ["are empty", "--preset"]),
         ("<|fim_middle|>", ["are empty", "--preset"]),
         ("It looks like you want me to complete a function. Could you say more?", ["chat", "--backend ollama"]),
+        ("**Answer:** use abs", ["chat"]),
+        ("### Explanation\nThis code", ["chat"]),
+        ("It is not clear what you want.", ["chat"]),
+        ("这段代码检查列表。", ["chat"]),
         ("<think>\n```python\n    return\n```\nBut wait", ["reasoning", "--max-tokens"]),
     ],
 )

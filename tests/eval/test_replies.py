@@ -7,6 +7,7 @@ from mock_server import serving
 
 import fim
 from infilling_eval import Problem, generate, load_benchmark
+from infilling_eval._score.postprocess.chat import opens_with_prose
 
 WHOLE_LINES = Problem(
     task_id="Own/0",
@@ -128,6 +129,11 @@ def test_an_echoed_prompt_is_removed(run, preset, bos):
         (lambda body: " \n", {}, ("are empty",)),
         (lambda body: "Sure! Here is the missing line.", {}, ("chat", "--backend ollama")),
         (lambda body: "It looks like you've pasted some code.", {}, ("chat", "--backend ollama")),
+        (lambda body: "**Answer:** use abs", {}, ("chat",)),
+        (lambda body: "### Explanation\nThis code", {}, ("chat",)),
+        (lambda body: "It is not clear what you want.", {}, ("chat",)),
+        (lambda body: "这段代码检查列表。", {}, ("chat",)),
+        (lambda body: "Этот код проверяет список", {}, ("chat",)),
         (lambda body: "```python\nx = 1\n```", {"backend": "ollama"}, ("chat", "--postprocess strip-fences")),
         (lambda body: body["prompt"] + "    x = 1\n", {"send_suffix": True}, ("repeat the prompt", "echoes")),
         (lambda body: body["prompt"].replace("<|", "").replace("|>", ""), {}, ("repeat the prompt",)),
@@ -141,6 +147,28 @@ def test_samples_that_are_no_middles_get_one_warning(run, says, options, words):
     with serving(says=says, takes_suffix=True) as server:
         (warning,) = run(server, "single_line", limit=4, **options).warnings
     assert all(word in warning for word in words), warning
+
+
+@pytest.mark.parametrize(
+    ("problem", "text"),
+    [
+        (WHOLE_LINES, "    ### Sort the table\n    table.sort()\n"),
+        (WHOLE_LINES, "    # 检查列表。\n    合計 = '好。'\n"),
+        (WHOLE_LINES, "    Low, high = table\n"),
+        (IN_A_LINE, "Able is not None and table"),
+        (IN_A_LINE, "**table**2"),
+        (IN_A_DOCSTRING, "    It is not clear. 这段代码检查列表。\n"),
+    ],
+)
+def test_code_that_looks_like_prose_gets_no_warning(run, problem, text):
+    with obeying_stops(text) as server:
+        assert run(server, [problem]).warnings == ()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("benchmark", ["humaneval", "single_line", "multi_line", "random_span", "random_span_light"])
+def test_no_reference_opens_with_prose(benchmark):
+    assert [p.task_id for p in load_benchmark(benchmark) if opens_with_prose(p.canonical_solution)] == []
 
 
 @pytest.mark.slow

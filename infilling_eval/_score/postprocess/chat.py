@@ -1,5 +1,7 @@
 """Steps for a chat model's reply: its reasoning, its Markdown and its sentences."""
 
+import itertools
+import keyword
 import re
 
 from infilling_eval._records import Problem
@@ -29,6 +31,11 @@ _SENTENCE = re.compile(
 _INTRODUCTION = re.compile(
     r"(?:Sure|Certainly|Here|The)\b[A-Za-z ,!'’-]+: (?=[^\n]*\S)(?![^\n]*[a-z][.!?]$)", re.MULTILINE
 )
+
+_HEADING = re.compile(r"#{2,6} \w.*")
+# Lines that are no Python: a bold label, and Chinese or Japanese with its punctuation or too long for a name.
+_LABEL_OR_CJK = re.compile(r"\*\*\w[\w ]*+(?::\*\*|\*\*:)|[^\"'#]*?[，。：！？]|[\u3040-\u30ff\u4e00-\u9fff]{8,}+$")
+_OPENING_WORDS = re.compile(r"(?:\*\*)?((?:[AI]|[^\W\d_a-z][^\W\d_A-Z]++)(?:['’][a-z]++)?(?:,? [^\W\d_]++)++)")
 
 
 def strip_fences(completion: str, problem: Problem) -> str:
@@ -77,7 +84,31 @@ def strip_prose(completion: str, problem: Problem) -> str:
 
 
 def is_only_prose(completion: str) -> bool:
+    lines = _filled_lines(completion)
+    if lines and all(_HEADING.match(line) or _is_prose(line) for line in lines):
+        return True
     return _SENTENCE.match(completion.strip()) is not None
+
+
+def opens_with_prose(completion: str) -> bool:
+    """Markdown's headings are passed over, since they are comments too."""
+    return _is_prose(next((line for line in _filled_lines(completion) if not _HEADING.match(line)), ""))
+
+
+def _filled_lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def _is_prose(line: str) -> bool:
+    """Python never has two words in a row unless one is a keyword."""
+    if _LABEL_OR_CJK.match(line):
+        return True
+    opening = _OPENING_WORDS.match(line)
+    words = opening[1].split() if opening else []
+    return any(
+        not (first.endswith(",") or keyword.iskeyword(first) or keyword.iskeyword(second.rstrip(",")))
+        for first, second in itertools.pairwise(words)
+    )
 
 
 def has_unfinished_reasoning(completion: str, problem: Problem) -> bool:
