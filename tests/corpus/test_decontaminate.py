@@ -23,6 +23,10 @@ def behind(mark):
     return lambda text: "".join(mark + line for line in text.splitlines(keepends=True))
 
 
+def numbered(form):
+    return lambda text: "".join(form.format(n) + line for n, line in enumerate(text.splitlines(keepends=True), 1))
+
+
 def notebook(text):
     return json.dumps({"cells": [{"cell_type": "code", "source": text.splitlines(keepends=True)}]}, indent=1)
 
@@ -55,6 +59,13 @@ REWRITES = {
     "HTML in JSON, as Go writes it": lambda text: json.dumps(html.escape(text)).replace("&", "\\u0026"),
     "highlighted": lambda text: "".join(f'<span class="l">{html.escape(line)}</span><br>' for line in text.split("\n")),
     "numbered": lambda text: "".join(f"{n:6}\t{line}\n" for n, line in enumerate(text.split("\n"), 1)),
+    "numbered in comments": numbered("# {} "),
+    "numbered in brackets": numbered("[{}] "),
+    "numbered in a notebook": lambda text: notebook(numbered("{}: ")(text)),
+    "behind REM in a notebook": lambda text: notebook(behind("REM ")(text)),
+    "behind REM in a list": lambda text: json.dumps(behind("REM ")(text).splitlines(keepends=True)),
+    "a list of bytes": lambda text: repr(text.encode().splitlines(keepends=True)),
+    "a list of u strings": lambda text: "[\n" + "".join(f"    u{line!r},\n" for line in text.split("\n")) + "]",
     **{f"behind {mark}": behind(mark) for mark in MARKS},
 }
 TASK = "Write a function that sorts wombats by their weight."
@@ -210,6 +221,26 @@ def test_the_whole_solution_of_an_infilling_problem_is_searched_for(tmp_path):
     }
     problem["suffix"] = whole.canonical_solution.removeprefix("    for")
     assert fim.Decontaminator(write_lines(tmp_path / "p.jsonl", [problem])).match(whole.canonical_solution) == "a"
+
+
+def match_for(tmp_path, prompt, middle, suffix):
+    problem = {"task_id": "a", "prompt": prompt, "canonical_solution": middle, "suffix": suffix}
+    return fim.Decontaminator(write_lines(tmp_path / "p.jsonl", [problem])).match
+
+
+def test_a_middle_alone_must_be_long(tmp_path):
+    prompt, suffix = "def ask_the_wombat(prompt):\n    return burrow.create(\n", "        max_tokens=50)\n"
+    common = "messages=[{'role':'system','content':'You are a helpful assistant.'},{'role':'user','content':prompt}],\n"
+    match = match_for(tmp_path, prompt, common, suffix)
+    assert (match(common), match(prompt + common + suffix)) == (None, "a")
+    long = "".join(f"        wombat_{number}=weights[{number}],\n" for number in range(12))
+    assert match_for(tmp_path, prompt, long, suffix)(long) == "a"
+
+
+@pytest.mark.parametrize("suffix", ["", "\n", "}\n", "\nprint(order([]))\n"])
+def test_a_whole_solution_may_be_short_whatever_follows_it(tmp_path, suffix):
+    signature, body = CODE.splitlines(keepends=True)
+    assert match_for(tmp_path, signature, body, suffix)(body) == "a"
 
 
 def test_problems_that_give_no_text_are_named(tmp_path):

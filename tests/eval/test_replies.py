@@ -7,6 +7,7 @@ from mock_server import serving
 
 import fim
 from infilling_eval import Problem, generate, load_benchmark
+from infilling_eval._score.postprocess.chat import opens_with_prose
 
 WHOLE_LINES = Problem(
     task_id="Own/0",
@@ -16,6 +17,7 @@ WHOLE_LINES = Problem(
     test="def check(f): pass",
 )
 IN_A_STRING = dataclasses.replace(WHOLE_LINES, prompt='def f():\n    return "a', suffix='z"\n')
+IN_A_LINE = dataclasses.replace(WHOLE_LINES, prompt="def f(table):\n    return t", suffix="\n")
 IN_A_DOCSTRING = dataclasses.replace(WHOLE_LINES, prompt='def f():\n    """Usage:\n', suffix='    """\n')
 
 
@@ -70,6 +72,10 @@ def test_a_string_may_spell_a_token(run, kind, preset, middle, run_on):
             "<filename>",
         ),
         (WHOLE_LINES, "codestral", "    x = table[MIDDLE]\n", "    x = table", "[MIDDLE]"),
+        (IN_A_LINE, "codestral", "able[MIDDLE] + 1", "able", "[MIDDLE]"),
+        (IN_A_LINE, "codestral", "able[MIDDLE]", "able", "[MIDDLE]"),
+        (IN_A_LINE, "codellama", "able <s> b", "able ", "<s>"),
+        (IN_A_LINE, "starcoder", "able <filename> b", "able ", "<filename>"),
         (IN_A_STRING, "codellama", "b</s>c", "b", "</s>"),
         (IN_A_DOCSTRING, "starcoder", "    x <filename>\n", "    x <filename>\n", "<filename>"),
     ],
@@ -81,6 +87,15 @@ def test_a_token_in_doubt_is_named_also_on_resuming(run, kind, problem, preset, 
     assert [(sample["completion"], sample["doubtful_token"]) for sample in generation] == [(middle, token)]
     (warning,) = generation.warnings
     assert f"the token {token} or only spelled it" in warning
+
+
+@pytest.mark.parametrize("kind", [ignoring_stops, obeying_stops])
+@pytest.mark.parametrize(("preset", "end"), [("codestral", "</s>x"), ("codellama", " <EOT>x"), ("codegemma", "<eos>")])
+def test_a_sound_end_within_a_line_takes_one_request_and_is_not_in_doubt(run, kind, preset, end):
+    with kind("able" + end) as server:
+        generation = run(server, [IN_A_LINE], preset)
+    assert ([sample["completion"] for sample in generation], generation.warnings) == (["able"], ())
+    assert len(server.requests) == 1
 
 
 def test_a_cut_that_a_second_answer_does_not_explain_is_in_doubt(run):
@@ -114,6 +129,11 @@ def test_an_echoed_prompt_is_removed(run, preset, bos):
         (lambda body: " \n", {}, ("are empty",)),
         (lambda body: "Sure! Here is the missing line.", {}, ("chat", "--backend ollama")),
         (lambda body: "It looks like you've pasted some code.", {}, ("chat", "--backend ollama")),
+        (lambda body: "**Answer:** use abs", {}, ("chat",)),
+        (lambda body: "### Explanation\nThis code", {}, ("chat",)),
+        (lambda body: "It is not clear what you want.", {}, ("chat",)),
+        (lambda body: "这段代码检查列表。", {}, ("chat",)),
+        (lambda body: "Этот код проверяет список", {}, ("chat",)),
         (lambda body: "```python\nx = 1\n```", {"backend": "ollama"}, ("chat", "--postprocess strip-fences")),
         (lambda body: body["prompt"] + "    x = 1\n", {"send_suffix": True}, ("repeat the prompt", "echoes")),
         (lambda body: body["prompt"].replace("<|", "").replace("|>", ""), {}, ("repeat the prompt",)),
@@ -127,6 +147,28 @@ def test_samples_that_are_no_middles_get_one_warning(run, says, options, words):
     with serving(says=says, takes_suffix=True) as server:
         (warning,) = run(server, "single_line", limit=4, **options).warnings
     assert all(word in warning for word in words), warning
+
+
+@pytest.mark.parametrize(
+    ("problem", "text"),
+    [
+        (WHOLE_LINES, "    ### Sort the table\n    table.sort()\n"),
+        (WHOLE_LINES, "    # 检查列表。\n    合計 = '好。'\n"),
+        (WHOLE_LINES, "    Low, high = table\n"),
+        (IN_A_LINE, "Able is not None and table"),
+        (IN_A_LINE, "**table**2"),
+        (IN_A_DOCSTRING, "    It is not clear. 这段代码检查列表。\n"),
+    ],
+)
+def test_code_that_looks_like_prose_gets_no_warning(run, problem, text):
+    with obeying_stops(text) as server:
+        assert run(server, [problem]).warnings == ()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("benchmark", ["humaneval", "single_line", "multi_line", "random_span", "random_span_light"])
+def test_no_reference_opens_with_prose(benchmark):
+    assert [p.task_id for p in load_benchmark(benchmark) if opens_with_prose(p.canonical_solution)] == []
 
 
 @pytest.mark.slow
