@@ -1,5 +1,6 @@
 """Why a score is low: what many failed samples have in common, and the steps that mend it."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,6 +18,10 @@ _LONGEST_READ = 100_000  # characters of a completion
 _SHARE_OF_SAMPLES = 1 / 100  # fewer are not worth a warning, even if they are all the failures
 _SOME = 0.05
 _NEARLY_ALL = 0.9
+
+# A copy of the prompt may show only once the markers, the fence and the prose around it are off.
+_SECOND_ECHO = list(STEPS).index("strip-prose") + 1
+_ORDER = (*list(STEPS)[:_SECOND_ECHO], "strip-echo", *list(STEPS)[_SECOND_ECHO:])
 
 
 class _Symptom(NamedTuple):
@@ -66,6 +71,7 @@ class Advice:
         self._without_code: Counter[_Symptom] = Counter()
         self._changed: Counter[str] = Counter()  # by step, the failures that it would change
         self._mended: Counter[str] = Counter()  # those of them where the change is plainly the mend
+        self._echo_places: set[int] = set()  # where in _ORDER strip-echo changed a failure
         self._first_marker = ""
         self._missing_modules = MissingModules()
 
@@ -94,7 +100,7 @@ class Advice:
     def _about_steps(self) -> Iterator[str]:
         """Each warning names all the steps, in an order that works."""
         missing = [step for step in STEPS if step not in self._steps_used and self._is_needed(step)]
-        in_order = [step for step in STEPS if step in missing or step in self._steps_used]
+        in_order = self._in_order({*missing, *self._steps_used})
         flags = " ".join(f"--postprocess {step}" for step in in_order)
         for step in missing:
             words = _BY_STEP[step].words.format(marker=brief(self._first_marker))
@@ -105,19 +111,31 @@ class Advice:
         if count and self._is_common(_BY_STEP[in_order[0]], count):
             yield f"{count} of the {self._failed} failed samples need the steps in another order: {flags}."
 
+    def _in_order(self, steps: set[str]) -> list[str]:
+        """strip-echo stands wherever it found a copy, which may be in both of its places."""
+        echo_places = self._echo_places or {_ORDER.index("strip-echo")}
+        ordered = [
+            step
+            for place, step in enumerate(_ORDER)
+            if step in steps and (step != "strip-echo" or place in echo_places)
+        ]
+        return [step for step, _repeats in itertools.groupby(ordered)]
+
     def _examine(self, problem: Problem, completion: str, verdict: Verdict) -> None:
         """Each step sees what the ones before it leave, so that a sample with several faults gets them all."""
         if not completion.strip() and (problem.canonical_solution or "x").strip():
             self._without_code[_EMPTY] += 1
             return
         text = completion
-        steps = []
-        for step, mend in STEPS.items():
-            if _is_the_reference(text, problem) or not _suits(step, text, problem):
+        steps: list[str] = []
+        for place, step in enumerate(_ORDER):
+            if step in steps or _is_the_reference(text, problem) or not _suits(step, text, problem):
                 continue
-            mended = mend(text, problem)
+            mended = STEPS[step](text, problem)
             if mended == text:
                 continue
+            if step == "strip-echo":
+                self._echo_places.add(place)
             if step == "cut-at-marker" and not self._first_marker and (marker := first_marker(text, problem)):
                 self._first_marker = marker[0]
             steps.append(step)

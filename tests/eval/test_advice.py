@@ -28,6 +28,15 @@ SPOILS = {
     "echoed prefix": (lambda text, p: p.prompt + text, "copy of the prompt"),
     "echoed prompt": (lambda text, p: f"<fim_prefix>{p.prompt}<fim_suffix>{p.suffix}<fim_middle>{text}", "prompt"),
     "whole function": (lambda text, p: p.prompt + text + p.suffix, "copy of the prompt"),
+    "fenced function": (lambda text, p: f"```python\n{p.prompt}{text}{p.suffix}```\n", "copy of the prompt"),
+    "fenced function in chat": (
+        lambda text, p: f"Here is the function:\n```python\n{p.prompt}{text}{p.suffix}```\nThis is all of it.",
+        "copy of the prompt",
+    ),
+    "function in chat": (
+        lambda text, p: f"Here is the function:\n\n{p.prompt}{text}{p.suffix}\nThis is all of it.",
+        "copy of the prompt",
+    ),
     "loop": (lambda text, p: text + p.suffix * 3 + p.suffix[:9], "suffix"),
     "chat": (lambda text, p: f"Sure! Here is the missing code:\n\n{text}\n\nThis completes the function.", "chat"),
     "reasoning": (lambda text, p: f"Hmm.\n```\n1 +\n```\n</think>\n\n```python\n{text}```<|im_end|>", "fence"),
@@ -95,6 +104,14 @@ def test_steps_that_were_used_are_put_in_an_order_that_works():
 
     for used in (["first-line"], ["first-line", "strip-fences"]):
         assert named_steps(score(some("single_line", 5), spoil, used)) == ["strip-fences", "first-line"]
+
+
+@pytest.mark.slow
+def test_an_echo_within_a_fence_is_stripped_after_the_fence():
+    spoil, _word = SPOILS["fenced function"]
+    for used in ([], ["strip-fences"], ["strip-echo", "strip-fences", "trim-suffix-overlap"]):
+        advised = named_steps(score(some("single_line", 5), spoil, used))
+        assert advised == ["strip-fences", "strip-echo", "trim-suffix-overlap"]
 
 
 @pytest.mark.slow
