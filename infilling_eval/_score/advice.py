@@ -12,7 +12,7 @@ from infilling_eval._score.missing_modules import MissingModules
 from infilling_eval._score.postprocess import STEPS
 from infilling_eval._score.postprocess.chat import has_unfinished_reasoning, is_only_prose
 from infilling_eval._score.postprocess.lines import count_lines
-from infilling_eval._score.postprocess.markers import first_marker
+from infilling_eval._score.postprocess.markers import first_marker, openers
 
 _LONGEST_READ = 100_000  # characters of a completion
 _SHARE_OF_SAMPLES = 1 / 100  # fewer are not worth a warning, even if they are all the failures
@@ -33,7 +33,7 @@ class _Symptom(NamedTuple):
 
 _BY_STEP = {
     "strip-echo": _Symptom("begin with a copy of the prompt, or of its last lines", 1 / 5),
-    "cut-at-marker": _Symptom("hold the text of an end marker, such as {marker}", 1 / 5),
+    "cut-at-marker": _Symptom("hold the text of {kind} marker, such as {marker}", 1 / 5),
     "strip-fences": _Symptom("hold a Markdown code fence, or a model's reasoning", 1 / 5),
     "strip-prose": _Symptom("have sentences of chat around the code", 1 / 5),
     "trim-suffix-overlap": _Symptom("run on into a copy of the suffix", 1 / 3),
@@ -51,6 +51,11 @@ _EMPTY = _Symptom(
     "are empty. The model may have been given another family's prompt, or an echoed prompt was cut at its first "
     "sentinel. Check --preset and --order, and generate them again.",
     1 / 2,
+)
+_NO_MIDDLE = _Symptom(
+    "are empty up to an end marker, or hold only markers, a fence or a copy of the prompt or the suffix. The model may "
+    "have been given another family's prompt. Check --preset and --order, and generate them again.",
+    1 / 3,
 )
 _CHAT = _Symptom(
     "are sentences of chat with no code. The server may wrap the prompt in a chat template, as Ollama's /v1 does. "
@@ -103,7 +108,8 @@ class Advice:
         in_order = self._in_order({*missing, *self._steps_used})
         flags = " ".join(f"--postprocess {step}" for step in in_order)
         for step in missing:
-            words = _BY_STEP[step].words.format(marker=brief(self._first_marker))
+            kind = "a start" if self._first_marker in openers() else "an end"
+            words = _BY_STEP[step].words.format(kind=kind, marker=brief(self._first_marker))
             yield f"{self._changed[step]} of the {self._failed} failed samples {words}. {flags} would address that."
         if missing or in_order == list(self._steps_used):
             return
@@ -123,7 +129,7 @@ class Advice:
 
     def _examine(self, problem: Problem, completion: str, verdict: Verdict) -> None:
         """Each step sees what the ones before it leave, so that a sample with several faults gets them all."""
-        if not completion.strip() and (problem.canonical_solution or "x").strip():
+        if _lacks_a_middle(completion, problem):
             self._without_code[_EMPTY] += 1
             return
         text = completion
@@ -134,6 +140,11 @@ class Advice:
             mended = STEPS[step](text, problem)
             if mended == text:
                 continue
+            if _lacks_a_middle(mended, problem):
+                if _BY_STEP[step].is_ordinary:
+                    continue
+                self._without_code[_NO_MIDDLE] += 1
+                return
             if step == "strip-echo":
                 self._echo_places.add(place)
             if step == "cut-at-marker" and not self._first_marker and (marker := first_marker(text, problem)):
@@ -144,9 +155,6 @@ class Advice:
             self._without_code[_UNFINISHED] += 1
         elif is_only_prose(text) and not _is_the_reference(text, problem):
             self._without_code[_CHAT] += 1
-        elif not text.strip() and not _is_the_reference(text, problem) and steps[:1] == ["cut-at-marker"]:
-            self._without_code[_EMPTY] += 1
-            self._changed["cut-at-marker"] += 1
         else:
             self._count(steps, verdict, gives_the_reference=_is_the_reference(text, problem))
 
@@ -167,6 +175,11 @@ class Advice:
 
     def _is_common(self, symptom: _Symptom, count: int) -> bool:
         return count >= max(self._failed * symptom.share, self._samples * _SHARE_OF_SAMPLES)
+
+
+def _lacks_a_middle(text: str, problem: Problem) -> bool:
+    """A blank text is a fair answer where the reference is blank."""
+    return not text.strip() and bool((problem.canonical_solution or "x").strip())
 
 
 def _is_the_reference(text: str, problem: Problem) -> bool:

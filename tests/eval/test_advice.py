@@ -25,6 +25,9 @@ SPOILS = {
     "tabs": (lambda text, p: text.replace("    ", "\t"), "re-indented"),
     "marker": (lambda text, p: text + "<|endoftext|>", "'<|endoftext|>'"),
     "marker and more": (lambda text, p: text + " <EOT>x = 'a'\n", "'<EOT>'"),
+    "start token": (lambda text, p: f"<s>{text}</s>", "a start marker, such as '<s>'"),
+    "middle sentinel": (lambda text, p: f"<|fim_middle|>{text}<|endoftext|>", "'<|fim_middle|>'"),
+    "start token and echo": (lambda text, p: f"<s>{p.prompt}{text}</s>", "copy of the prompt"),
     "echoed prefix": (lambda text, p: p.prompt + text, "copy of the prompt"),
     "echoed prompt": (lambda text, p: f"<fim_prefix>{p.prompt}<fim_suffix>{p.suffix}<fim_middle>{text}", "prompt"),
     "whole function": (lambda text, p: p.prompt + text + p.suffix, "copy of the prompt"),
@@ -98,6 +101,14 @@ def test_replies_without_code_name_a_flag_of_generate(reply, words):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("reply", ["<|endoftext|>import x", "<s></s>", "{p.prompt}", "```python\n```"])
+def test_a_step_that_would_leave_nothing_is_not_advised(reply):
+    [warning] = score(some("multi_line", 10), lambda text, p: reply.format(p=p)).warnings
+    assert "--preset" in warning
+    assert "--postprocess" not in warning
+
+
+@pytest.mark.slow
 def test_steps_that_were_used_are_put_in_an_order_that_works():
     def spoil(text, p):
         return f"```python\n{text}junk (\n```"
@@ -161,6 +172,10 @@ def test_every_familys_markers_end_a_completion():
         ("cut-at-marker", task(), ' tag = "<s>" + "<|endoftext|>"\n</s>', ' tag = "<s>" + "<|endoftext|>"\n'),
         ("cut-at-marker", task("b", prompt='x = "a'), "b</s>", "b"),
         ("cut-at-marker", task(prompt="PREFIX = 0\n"), " x[PREFIX]\n", " x[PREFIX]\n"),
+        ("cut-at-marker", task(), "<s> <MID> x\n <EOT>", " x\n"),
+        ("cut-at-marker", task(), "<|endoftext|>import x\n", ""),
+        ("cut-at-marker", task(), " x\n<s> y\n", " x\n"),
+        ("cut-at-marker", task(prompt='x = "'), '<s>"\n', '<s>"\n'),
         ("strip-echo", task(prompt="def f():\n  b = 1\n  c = "), "  c = 2\n", "2\n"),
         ("strip-echo", task(" i += 1\n", prompt="def f():\n i += 1\n"), " i += 1\n", " i += 1\n"),
         ("trim-suffix-overlap", task(suffix=" b\n c\n"), " x\n b\n b\n b\n b", " x\n"),

@@ -17,6 +17,15 @@ _SHAPES = (
     r"<seed:[be]os>",
 )
 _WITHOUT_A_PRESET = ("[INST]", "[/INST]", "<EOS>", "<eot>", "<eom>", "<eop>", "<turn|>", "<|turn>")
+_MOST_OPENERS = 3  # a start token, which may be doubled, and the middle's sentinel
+_OPENERS_WITHOUT_A_PRESET = (
+    "<|begin_of_text|>",
+    "<|startoftext|>",
+    "<[begin▁of▁sentence]>",
+    "<seed:bos>",
+    "<|code_middle|>",
+    "[MIDDLE]",
+)
 _STRING = re.compile(
     r"""(?P<long>"{3}|'{3})(?:\\.|(?!(?P=long)).)*+(?P=long)|"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|#[^\n]*""",
     re.DOTALL,
@@ -31,6 +40,15 @@ def marker_pattern() -> re.Pattern[str]:
         tokens.update(token for token in (*named, preset.repo, preset.file, *preset.stop) if token)
     spellings = {spelling for token in tokens for spelling in (token, bare(token))}
     return re.compile("|".join([*_SHAPES, *map(re.escape, sorted(spellings))]))
+
+
+@functools.cache
+def openers() -> frozenset[str]:
+    """The tokens that begin a text or a middle. One that also ends a text, as <|endoftext|> does, is not among them."""
+    presets = fim.PRESETS.values()
+    tokens = {token for preset in presets for token in (preset.bos, preset.middle) if token}
+    tokens -= {token for preset in presets for token in (preset.end, preset.middle_end)}
+    return frozenset({*_OPENERS_WITHOUT_A_PRESET, *tokens, *map(bare, tokens)})
 
 
 def first_marker(completion: str, problem: Problem) -> re.Match[str] | None:
@@ -53,12 +71,22 @@ def first_marker(completion: str, problem: Problem) -> re.Match[str] | None:
 
 def cut_at_marker(completion: str, problem: Problem) -> str:
     marker = first_marker(completion, problem)
+    for _ in range(_MOST_OPENERS):
+        if not marker or not _is_a_leading_opener(marker):
+            break
+        completion = completion[marker.end() :]
+        marker = first_marker(completion, problem)
     if not marker:
         return completion
     kept = completion[: marker.start()]
     if _opens_with_a_space(marker[0]) and _spaces_at_end(kept) != _spaces_at_end(problem.canonical_solution or ""):
         return kept.removesuffix(" ")
     return kept
+
+
+def _is_a_leading_opener(marker: re.Match[str]) -> bool:
+    before = marker.string[: marker.start()]
+    return marker[0] in openers() and (not before or (before == " " and _opens_with_a_space(marker[0])))
 
 
 def _opens_with_a_space(spelling: str) -> bool:
