@@ -153,6 +153,14 @@ def test_every_familys_markers_end_a_completion():
         assert postprocess.apply(["cut-at-marker"], f" a\n{marker}more", task()) == " a\n", marker
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("more", ["import x; print(\"a\", 'b')", '"""A module."""\n', "x = ''\ny = \"\"\n"])
+def test_a_quote_in_the_text_after_a_marker_does_not_hide_it(more):
+    for p in load_benchmark("random_span"):
+        cut = postprocess.apply(["cut-at-marker"], f"{p.canonical_solution}<|endoftext|>{more}", p)
+        assert cut == p.canonical_solution, p.task_id
+
+
 @pytest.mark.parametrize(
     ("step", "problem", "completion", "expected"),
     [
@@ -173,6 +181,11 @@ def test_every_familys_markers_end_a_completion():
         ("cut-at-marker", task("b", prompt='x = "a'), "b</s>", "b"),
         ("cut-at-marker", task(prompt="PREFIX = 0\n"), " x[PREFIX]\n", " x[PREFIX]\n"),
         ("cut-at-marker", task(), "<s> <MID> x\n <EOT>", " x\n"),
+        ("cut-at-marker", task(suffix='b"\n'), ' x = "a</s>print("c")', ' x = "a'),
+        ("cut-at-marker", task(suffix='b"""\n'), ' """a\n</s>"""\nA module.\n"""', ' """a\n'),
+        ("cut-at-marker", task(suffix='b"\n'), ' x = "<s>" + "a</s>print("c")', ' x = "<s>" + "a'),
+        ("cut-at-marker", task(suffix='b"\n'), ' x = "a </s> c" + "a', ' x = "a </s> c" + "a'),
+        ("cut-at-marker", task(suffix=' y = "b"\n'), ' """\n</s>\n"""\n', ' """\n</s>\n"""\n'),
         ("cut-at-marker", task(), "<|endoftext|>import x\n", ""),
         ("cut-at-marker", task(), " x\n<s> y\n", " x\n"),
         ("cut-at-marker", task(prompt='x = "'), '<s>"\n', '<s>"\n'),

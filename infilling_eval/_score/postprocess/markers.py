@@ -30,6 +30,7 @@ _STRING = re.compile(
     r"""(?P<long>"{3}|'{3})(?:\\.|(?!(?P=long)).)*+(?P=long)|"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|#[^\n]*""",
     re.DOTALL,
 )
+_NEVER_AFTER_A_STRING = re.compile(r"""(?!(?:if|else|for|in|is|not|and|or)\b)[\w"'\\]""")
 
 
 @functools.cache
@@ -52,21 +53,33 @@ def openers() -> frozenset[str]:
 
 
 def first_marker(completion: str, problem: Problem) -> re.Match[str] | None:
-    """One within a string that the completion goes on to close is only text, and so is a name that the task uses."""
+    """One within a string that the middle goes on to close is only text, and so is a name that the task uses."""
     markers = marker_pattern()
     if not markers.search(completion):
         return None
     line_so_far = problem.prompt[problem.prompt.rfind("\n") + 1 :]
-    strings = (found for found in _STRING.finditer(line_so_far + completion) if not found[0].startswith("#"))
+    text = line_so_far + completion
+    strings = (found for found in _STRING.finditer(text) if not found[0].startswith("#"))
     string_start = string_end = 0
     for marker in markers.finditer(completion):
         place = len(line_so_far) + marker.start()
         while string_end <= place and (string := next(strings, None)):
             string_start, string_end = string.span()
+            if string_start <= place < string_end and _ends_the_middle(marker[0], place, string, problem):
+                return marker
         is_an_index = marker[0].startswith("[") and marker[0].strip("[]") in problem.prompt
         if not string_start <= place < string_end and not is_an_index:
             return marker
     return None
+
+
+def _ends_the_middle(spelling: str, place: int, string: re.Match[str], problem: Problem) -> bool:
+    """Whether the suffix is what closes this string, and the quote that seems to is part of the text that runs on."""
+    is_closed_as_in_code = "\n" not in string[0] and not _NEVER_AFTER_A_STRING.match(string.string, string.end())
+    if is_closed_as_in_code or spelling in (problem.canonical_solution or ""):
+        return False
+    outside_strings = _STRING.sub("", string.string[string.start() : place] + problem.suffix)
+    return '"' not in outside_strings and "'" not in outside_strings
 
 
 def cut_at_marker(completion: str, problem: Problem) -> str:
