@@ -1,7 +1,6 @@
 """From results files to a page: the function behind `fim-eval report`."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,12 +16,7 @@ from infilling_eval._records import by_label
 from infilling_eval._results.comparison import Comparison, compare, unlike_settings
 from infilling_eval._results.page import is_page, render
 from infilling_eval._results.runs import Run, by_benchmark, read_runs
-
-_OTHER_FORMAT = re.compile(
-    r"\.([ct]sv|xlsx?|ods|parquet|jsonl?|ndjson|xml|ya?ml|toml|md|markdown|rst|tex|txt|pdf|docx?|ipynb|py"
-    r"|png|jpe?g|svg|gz|bz2|xz|zst|zip)",
-    re.IGNORECASE,
-)
+from infilling_eval._score.outputs import named_format
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +74,7 @@ def report(
     page = a_path("The output", output)
     chosen = chosen_benchmark(benchmark, problems)
     refuse_to_replace(page, FileKind("a page of `fim-eval report`", is_page), [*paths, chosen and chosen.file])
-    if _OTHER_FORMAT.fullmatch(page.suffix):
+    if named_format(page) not in (None, "html", "htm"):
         raise FimError(f"The report is an HTML page, and {page} names another format. End -o in .html.")
 
     runs = read_runs(paths, chosen)

@@ -9,6 +9,30 @@ from infilling_eval._score.journal import journal_path
 from infilling_eval._score.summary import is_summary, summary_path
 
 _JOURNAL_START = re.compile(rb'[\n\0]*(\["[0-9a-f]{32}"|\[?"?[0-9a-f]{0,32}\Z)')  # a kill may have cut it off
+_FORMAT = re.compile(
+    r"[ct]sv|xlsx?|ods|parquet|jsonl?|ndjson|html?|xml|ya?ml|toml|md|markdown|rst|tex|txt|pdf|docx?|ipynb|py"
+    r"|png|jpe?g|svg|gz|bz2|xz|zstd?|zip"
+)
+_SUITS_JSON_LINES = (None, "jsonl", "ndjson", "json", "txt")
+
+
+def named_format(path: Path) -> str | None:
+    """The name's ending, where that is a well-known format's."""
+    ending = path.suffix.lower().removeprefix(".")
+    return ending if _FORMAT.fullmatch(ending) else None
+
+
+def misleading_name(results: Path) -> list[str]:
+    """A warning, if the name promises a format that the results are not in."""
+    is_gzipped = named_format(results) == "gz"
+    promised = named_format(Path(results.stem) if is_gzipped else results)
+    if promised in _SUITS_JSON_LINES:
+        return []
+    written = "gzipped" if is_gzipped else "plain"
+    remedy = "End -o in .jsonl, or in .jsonl.gz to compress it."
+    if promised in ("html", "htm"):
+        remedy = "End -o in .jsonl, and make a page of it with `fim-eval report`."
+    return [f"{results} holds {written} JSON Lines, though its name says .{promised}. {remedy}"]
 
 
 def check_outputs(results: Path, samples: object, problems: str | None) -> None:

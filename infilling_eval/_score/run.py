@@ -23,7 +23,7 @@ from infilling_eval._score import postprocess
 from infilling_eval._score.advice import Advice
 from infilling_eval._score.journal import Conditions, Journal
 from infilling_eval._score.options import DEFAULT_KS, Options
-from infilling_eval._score.outputs import check_outputs, is_a_regular_file
+from infilling_eval._score.outputs import check_outputs, is_a_regular_file, misleading_name
 from infilling_eval._score.samples import Samples, new_spool
 from infilling_eval._score.summary import write_summary
 from infilling_eval._score.tally import Tally
@@ -53,7 +53,7 @@ def score(
         run.judge_new_programs(Judge(language, runner, options.timeout), workers)
         tally = run.tally_and_write(output, collect)
 
-        report = _report(samples, options, runner, tally, run.advice)
+        report = _report(samples, options, runner, tally, run.advice, results_file)
         if results_file:
             write_summary(results_file, report)
         return report
@@ -149,7 +149,9 @@ class _Run:
             yield _Sample(record, problem, completion, key)
 
 
-def _report(samples: Samples, options: Options, runner: Runner, tally: Tally, advice: Advice) -> Report:
+def _report(
+    samples: Samples, options: Options, runner: Runner, tally: Tally, advice: Advice, results_file: Path | None
+) -> Report:
     benchmark = samples.benchmark
     scores = tally.scores(options.k)
     return Report(
@@ -167,7 +169,11 @@ def _report(samples: Samples, options: Options, runner: Runner, tally: Tally, ad
             "fim_version": fim.__version__,
         },
         python=platform.python_version(),
-        warnings=(*advice.warnings(), *_too_few_samples(samples, options.k)),
+        warnings=(
+            *advice.warnings(),
+            *_too_few_samples(samples, options.k),
+            *(misleading_name(results_file) if results_file else ()),
+        ),
         **scores._asdict(),
     )
 
