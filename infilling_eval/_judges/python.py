@@ -80,7 +80,7 @@ class Pool:
             raise no_room() from None
         except SandboxError as error:
             raise FimError(
-                f"The sandbox broke, so there is no score: {error}. Run the command again to resume."
+                f"The sandbox broke, so there is no score: {_sentence(error)} Run the command again to resume."
             ) from None
         if ending.outcome == protocol.STOPPED:
             raise _keeps_being_stopped(int(ending.detail))
@@ -142,7 +142,13 @@ def _does_not_work(isolation: str, error: SandboxError) -> FimError:
         remedy = "Use --isolation basic, which confines less, preferably inside a container."
     else:
         remedy = "Check the Python installation and the temporary folder."
-    return FimError(f"{isolation.title()} isolation does not work here: {error}. Nothing was scored. {remedy}")
+    return FimError(
+        f"{isolation.title()} isolation does not work here: {_sentence(error)} Nothing was scored. {remedy}"
+    )
+
+
+def _sentence(error: SandboxError) -> str:
+    return str(error).removesuffix(".") + "."
 
 
 def verdict_of(ending: protocol.Ending, program: str) -> Verdict:
