@@ -20,7 +20,7 @@ _SOME = 0.05
 _NEARLY_ALL = 0.9
 
 # A copy of the prompt may show only once the markers, the fence and the prose around it are off.
-_SECOND_ECHO = list(STEPS).index("strip-prose") + 1
+_SECOND_ECHO = list(STEPS).index("strip-backticks") + 1
 _ORDER = (*list(STEPS)[:_SECOND_ECHO], "strip-echo", *list(STEPS)[_SECOND_ECHO:])
 
 
@@ -36,6 +36,7 @@ _BY_STEP = {
     "cut-at-marker": _Symptom("hold the text of {kind} marker, such as {marker}", 1 / 5),
     "strip-fences": _Symptom("hold a Markdown code fence, or a model's reasoning", 1 / 5),
     "strip-prose": _Symptom("have sentences of chat around the code", 1 / 5),
+    "strip-backticks": _Symptom("are code in backticks, or in a fence on one line", 1 / 5),
     "trim-suffix-overlap": _Symptom("run on into a copy of the suffix", 1 / 3),
     "trim-top-level": _Symptom("run on past the end of the function", 1 / 5, is_ordinary=True),
     "first-line": _Symptom("run on past one line", 1 / 3, is_ordinary=True),
@@ -63,6 +64,11 @@ _CHAT = _Symptom(
     1 / 5,
 )
 _UNFINISHED = _Symptom("end within the model's reasoning. Generate them again with a higher --max-tokens.", 1 / 5)
+_UNDECODED = _Symptom(
+    "spell spaces as Ġ or line ends as Ċ, so they are byte-level tokens that were joined without decoding. "
+    "Generate them again, and make the text with the tokenizer's decode().",
+    1 / 5,
+)
 
 
 class Advice:
@@ -132,6 +138,9 @@ class Advice:
         if _lacks_a_middle(completion, problem):
             self._without_code[_EMPTY] += 1
             return
+        if _is_undecoded(completion, problem):
+            self._without_code[_UNDECODED] += 1
+            return
         text = completion
         steps: list[str] = []
         for place, step in enumerate(_ORDER):
@@ -180,6 +189,12 @@ class Advice:
 def _lacks_a_middle(text: str, problem: Problem) -> bool:
     """A blank text is a fair answer where the reference is blank."""
     return not text.strip() and bool((problem.canonical_solution or "x").strip())
+
+
+def _is_undecoded(text: str, problem: Problem) -> bool:
+    """Such a text has no line end of its own."""
+    task = problem.prompt + (problem.canonical_solution or "") + problem.suffix
+    return "\n" not in text.strip() and any(letter in text and letter not in task for letter in "ĠĊ")
 
 
 def _is_the_reference(text: str, problem: Problem) -> bool:

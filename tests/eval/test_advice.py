@@ -40,6 +40,8 @@ SPOILS = {
         lambda text, p: f"Here is the function:\n\n{p.prompt}{text}{p.suffix}\nThis is all of it.",
         "copy of the prompt",
     ),
+    "inline code": (lambda text, p: f"`{text.strip()}`", "backticks"),
+    "one-line fence": (lambda text, p: f"```python {text.strip()}```", "backticks"),
     "loop": (lambda text, p: text + p.suffix * 3 + p.suffix[:9], "suffix"),
     "chat": (lambda text, p: f"Sure! Here is the missing code:\n\n{text}\n\nThis completes the function.", "chat"),
     "reasoning": (lambda text, p: f"Hmm.\n```\n1 +\n```\n</think>\n\n```python\n{text}```<|im_end|>", "fence"),
@@ -109,6 +111,13 @@ def test_a_step_that_would_leave_nothing_is_not_advised(reply):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_tokens_that_were_joined_without_decoding_are_named(name):
+    [warning] = score(some(name, 10), lambda text, p: text.replace(" ", "Ġ").replace("\n", "Ċ")).warnings
+    assert "joined without decoding" in warning
+
+
+@pytest.mark.slow
 def test_steps_that_were_used_are_put_in_an_order_that_works():
     def spoil(text, p):
         return f"```python\n{text}junk (\n```"
@@ -174,6 +183,12 @@ def test_a_quote_in_the_text_after_a_marker_does_not_hide_it(more):
         ("strip-fences", task(), "[THINK]\n```\n draft\n[/THINK]\n\n x\n", " x\n"),
         ("strip-fences", task(), "<think>\n```\n draft\n```\n", "<think>\n```\n draft\n```\n"),
         ("strip-fences", task(), "```\n x = '</think>'\n # </think>\n```", " x = '</think>'\n # </think>\n"),
+        ("strip-fences", task(), "`x`", "`x`"),
+        ("strip-backticks", task(), "`x`\n", "x"),
+        ("strip-backticks", task(), "```py x = 1```", "x = 1"),
+        ("strip-backticks", task(), "```python\nx\n```", "```python\nx\n```"),
+        ("strip-backticks", task(), "`x` and `y`", "`x` and `y`"),
+        ("strip-backticks", task("`a`", prompt="# "), "`x`", "`x`"),
         ("strip-prose", task(), "Here is the code:  x\n", " x\n"),
         ("strip-prose", task(), "I cannot help with that.", "I cannot help with that."),
         ("strip-prose", task(), ' """\nThis is a docstring.\n """\n', ' """\nThis is a docstring.\n """\n'),

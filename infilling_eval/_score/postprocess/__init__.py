@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from infilling_eval._records import Problem
+from infilling_eval._score.postprocess.backticks import strip_backticks
 from infilling_eval._score.postprocess.chat import strip_fences, strip_prose
 from infilling_eval._score.postprocess.lines import first_line, match_lines, trim_top_level
 from infilling_eval._score.postprocess.markers import cut_at_marker
@@ -15,6 +16,7 @@ STEPS: dict[str, Callable[[str, Problem], str]] = {
     "cut-at-marker": cut_at_marker,
     "strip-fences": strip_fences,
     "strip-prose": strip_prose,
+    "strip-backticks": strip_backticks,
     "trim-suffix-overlap": trim_suffix_overlap,
     "trim-top-level": trim_top_level,
     "first-line": first_line,
