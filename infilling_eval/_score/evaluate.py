@@ -43,7 +43,8 @@ def evaluate(
         memory: The limit for each sample, in bytes or as a size such as "512MiB".
         partial: Accept samples that cover only some tasks.
         postprocess: The steps that mend each completion, in order: strip-echo, cut-at-marker, strip-fences,
-            strip-prose, strip-backticks, trim-suffix-overlap, trim-top-level, first-line, match-lines or restore-whitespace.
+            strip-prose, strip-backticks, trim-suffix-overlap, trim-top-level, first-line, match-lines or
+            restore-whitespace.
         isolation: "strict", which needs Linux 5.13 or later, or "basic".
         output: A file for the results. Their summary is written beside it, and an interrupted call resumes.
         problems: Your own problems in place of `benchmark`, as a path or an iterable.

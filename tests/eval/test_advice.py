@@ -253,6 +253,7 @@ def test_one_huge_completion_takes_a_few_times_its_size(tmp_path):
     assert len(read_lines(results)) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["x.csv", "x.parquet", "x.HTML", "x.jsonl.zst", "x.csv.gz"])
 def test_results_under_another_formats_name_are_written_with_a_warning(tmp_path, name):
     report = evaluate([{"task_id": "test/0", "completion": "    return "}], output=tmp_path / name)
@@ -261,6 +262,7 @@ def test_results_under_another_formats_name_are_written_with_a_warning(tmp_path,
     assert (tmp_path / name).stat().st_size > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["x.jsonl", "x.jsonl.gz", "x.json", "x", "model-1.5b"])
 def test_results_under_a_fitting_name_draw_no_warning(tmp_path, name):
     assert evaluate([{"task_id": "test/0", "completion": "    return "}], output=tmp_path / name).warnings == ()

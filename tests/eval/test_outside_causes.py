@@ -244,6 +244,7 @@ def test_a_module_on_pythonpath_is_named(tmp_path, monkeypatch, isolation):
     assert "PYTHONPATH is not used" in warning
 
 
+@pytest.mark.slow
 def test_a_broken_sandbox_is_reported_with_single_full_stops(monkeypatch):
     def end(*_arguments):
         raise SandboxError("its server ended with status -1.")
