@@ -1,5 +1,6 @@
 """Why a score is low: what many failed samples have in common, and the steps that mend it."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,12 +12,16 @@ from infilling_eval._score.missing_modules import MissingModules
 from infilling_eval._score.postprocess import STEPS
 from infilling_eval._score.postprocess.chat import has_unfinished_reasoning, is_only_prose
 from infilling_eval._score.postprocess.lines import count_lines
-from infilling_eval._score.postprocess.markers import first_marker
+from infilling_eval._score.postprocess.markers import first_marker, openers
 
 _LONGEST_READ = 100_000  # characters of a completion
 _SHARE_OF_SAMPLES = 1 / 100  # fewer are not worth a warning, even if they are all the failures
 _SOME = 0.05
 _NEARLY_ALL = 0.9
+
+# A copy of the prompt may show only once the markers, the fence and the prose around it are off.
+_SECOND_ECHO = list(STEPS).index("strip-backticks") + 1
+_ORDER = (*list(STEPS)[:_SECOND_ECHO], "strip-echo", *list(STEPS)[_SECOND_ECHO:])
 
 
 class _Symptom(NamedTuple):
@@ -28,9 +33,10 @@ class _Symptom(NamedTuple):
 
 _BY_STEP = {
     "strip-echo": _Symptom("begin with a copy of the prompt, or of its last lines", 1 / 5),
-    "cut-at-marker": _Symptom("hold the text of an end marker, such as {marker}", 1 / 5),
+    "cut-at-marker": _Symptom("hold the text of {kind} marker, such as {marker}", 1 / 5),
     "strip-fences": _Symptom("hold a Markdown code fence, or a model's reasoning", 1 / 5),
     "strip-prose": _Symptom("have sentences of chat around the code", 1 / 5),
+    "strip-backticks": _Symptom("are code in backticks, or in a fence on one line", 1 / 5),
     "trim-suffix-overlap": _Symptom("run on into a copy of the suffix", 1 / 3),
     "trim-top-level": _Symptom("run on past the end of the function", 1 / 5, is_ordinary=True),
     "first-line": _Symptom("run on past one line", 1 / 3, is_ordinary=True),
@@ -47,12 +53,22 @@ _EMPTY = _Symptom(
     "sentinel. Check --preset and --order, and generate them again.",
     1 / 2,
 )
+_NO_MIDDLE = _Symptom(
+    "are empty up to an end marker, or hold only markers, a fence or a copy of the prompt or the suffix. The model may "
+    "have been given another family's prompt. Check --preset and --order, and generate them again.",
+    1 / 3,
+)
 _CHAT = _Symptom(
     "are sentences of chat with no code. The server may wrap the prompt in a chat template, as Ollama's /v1 does. "
     "Generate them again with a base model and its --preset, and for Ollama with --backend ollama.",
     1 / 5,
 )
 _UNFINISHED = _Symptom("end within the model's reasoning. Generate them again with a higher --max-tokens.", 1 / 5)
+_UNDECODED = _Symptom(
+    "spell spaces as Ġ or line ends as Ċ, so they are byte-level tokens that were joined without decoding. "
+    "Generate them again, and make the text with the tokenizer's decode().",
+    1 / 5,
+)
 
 
 class Advice:
@@ -66,6 +82,7 @@ class Advice:
         self._without_code: Counter[_Symptom] = Counter()
         self._changed: Counter[str] = Counter()  # by step, the failures that it would change
         self._mended: Counter[str] = Counter()  # those of them where the change is plainly the mend
+        self._echo_places: set[int] = set()  # where in _ORDER strip-echo changed a failure
         self._first_marker = ""
         self._missing_modules = MissingModules()
 
@@ -94,10 +111,11 @@ class Advice:
     def _about_steps(self) -> Iterator[str]:
         """Each warning names all the steps, in an order that works."""
         missing = [step for step in STEPS if step not in self._steps_used and self._is_needed(step)]
-        in_order = [step for step in STEPS if step in missing or step in self._steps_used]
+        in_order = self._in_order({*missing, *self._steps_used})
         flags = " ".join(f"--postprocess {step}" for step in in_order)
         for step in missing:
-            words = _BY_STEP[step].words.format(marker=brief(self._first_marker))
+            kind = "a start" if self._first_marker in openers() else "an end"
+            words = _BY_STEP[step].words.format(kind=kind, marker=brief(self._first_marker))
             yield f"{self._changed[step]} of the {self._failed} failed samples {words}. {flags} would address that."
         if missing or in_order == list(self._steps_used):
             return
@@ -105,19 +123,39 @@ class Advice:
         if count and self._is_common(_BY_STEP[in_order[0]], count):
             yield f"{count} of the {self._failed} failed samples need the steps in another order: {flags}."
 
+    def _in_order(self, steps: set[str]) -> list[str]:
+        """strip-echo stands wherever it found a copy, which may be in both of its places."""
+        echo_places = self._echo_places or {_ORDER.index("strip-echo")}
+        ordered = [
+            step
+            for place, step in enumerate(_ORDER)
+            if step in steps and (step != "strip-echo" or place in echo_places)
+        ]
+        return [step for step, _repeats in itertools.groupby(ordered)]
+
     def _examine(self, problem: Problem, completion: str, verdict: Verdict) -> None:
         """Each step sees what the ones before it leave, so that a sample with several faults gets them all."""
-        if not completion.strip() and (problem.canonical_solution or "x").strip():
+        if _lacks_a_middle(completion, problem):
             self._without_code[_EMPTY] += 1
             return
+        if _is_undecoded(completion, problem):
+            self._without_code[_UNDECODED] += 1
+            return
         text = completion
-        steps = []
-        for step, mend in STEPS.items():
-            if _is_the_reference(text, problem) or not _suits(step, text, problem):
+        steps: list[str] = []
+        for place, step in enumerate(_ORDER):
+            if step in steps or _is_the_reference(text, problem) or not _suits(step, text, problem):
                 continue
-            mended = mend(text, problem)
+            mended = STEPS[step](text, problem)
             if mended == text:
                 continue
+            if _lacks_a_middle(mended, problem):
+                if _BY_STEP[step].is_ordinary:
+                    continue
+                self._without_code[_NO_MIDDLE] += 1
+                return
+            if step == "strip-echo":
+                self._echo_places.add(place)
             if step == "cut-at-marker" and not self._first_marker and (marker := first_marker(text, problem)):
                 self._first_marker = marker[0]
             steps.append(step)
@@ -126,9 +164,6 @@ class Advice:
             self._without_code[_UNFINISHED] += 1
         elif is_only_prose(text) and not _is_the_reference(text, problem):
             self._without_code[_CHAT] += 1
-        elif not text.strip() and not _is_the_reference(text, problem) and steps[:1] == ["cut-at-marker"]:
-            self._without_code[_EMPTY] += 1
-            self._changed["cut-at-marker"] += 1
         else:
             self._count(steps, verdict, gives_the_reference=_is_the_reference(text, problem))
 
@@ -149,6 +184,17 @@ class Advice:
 
     def _is_common(self, symptom: _Symptom, count: int) -> bool:
         return count >= max(self._failed * symptom.share, self._samples * _SHARE_OF_SAMPLES)
+
+
+def _lacks_a_middle(text: str, problem: Problem) -> bool:
+    """A blank text is a fair answer where the reference is blank."""
+    return not text.strip() and bool((problem.canonical_solution or "x").strip())
+
+
+def _is_undecoded(text: str, problem: Problem) -> bool:
+    """Such a text has no line end of its own."""
+    task = problem.prompt + (problem.canonical_solution or "") + problem.suffix
+    return "\n" not in text.strip() and any(letter in text and letter not in task for letter in "ĠĊ")
 
 
 def _is_the_reference(text: str, problem: Problem) -> bool:

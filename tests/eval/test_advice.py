@@ -25,9 +25,23 @@ SPOILS = {
     "tabs": (lambda text, p: text.replace("    ", "\t"), "re-indented"),
     "marker": (lambda text, p: text + "<|endoftext|>", "'<|endoftext|>'"),
     "marker and more": (lambda text, p: text + " <EOT>x = 'a'\n", "'<EOT>'"),
+    "start token": (lambda text, p: f"<s>{text}</s>", "a start marker, such as '<s>'"),
+    "middle sentinel": (lambda text, p: f"<|fim_middle|>{text}<|endoftext|>", "'<|fim_middle|>'"),
+    "start token and echo": (lambda text, p: f"<s>{p.prompt}{text}</s>", "copy of the prompt"),
     "echoed prefix": (lambda text, p: p.prompt + text, "copy of the prompt"),
     "echoed prompt": (lambda text, p: f"<fim_prefix>{p.prompt}<fim_suffix>{p.suffix}<fim_middle>{text}", "prompt"),
     "whole function": (lambda text, p: p.prompt + text + p.suffix, "copy of the prompt"),
+    "fenced function": (lambda text, p: f"```python\n{p.prompt}{text}{p.suffix}```\n", "copy of the prompt"),
+    "fenced function in chat": (
+        lambda text, p: f"Here is the function:\n```python\n{p.prompt}{text}{p.suffix}```\nThis is all of it.",
+        "copy of the prompt",
+    ),
+    "function in chat": (
+        lambda text, p: f"Here is the function:\n\n{p.prompt}{text}{p.suffix}\nThis is all of it.",
+        "copy of the prompt",
+    ),
+    "inline code": (lambda text, p: f"`{text.strip()}`", "backticks"),
+    "one-line fence": (lambda text, p: f"```python {text.strip()}```", "backticks"),
     "loop": (lambda text, p: text + p.suffix * 3 + p.suffix[:9], "suffix"),
     "chat": (lambda text, p: f"Sure! Here is the missing code:\n\n{text}\n\nThis completes the function.", "chat"),
     "reasoning": (lambda text, p: f"Hmm.\n```\n1 +\n```\n</think>\n\n```python\n{text}```<|im_end|>", "fence"),
@@ -93,12 +107,35 @@ def test_replies_without_code_name_a_flag_of_generate(reply, words):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("reply", ["<|endoftext|>import x", "<s></s>", "{p.prompt}", "```python\n```"])
+def test_a_step_that_would_leave_nothing_is_not_advised(reply):
+    [warning] = score(some("multi_line", 10), lambda text, p: reply.format(p=p)).warnings
+    assert "--preset" in warning
+    assert "--postprocess" not in warning
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_tokens_that_were_joined_without_decoding_are_named(name):
+    [warning] = score(some(name, 10), lambda text, p: text.replace(" ", "Ġ").replace("\n", "Ċ")).warnings
+    assert "joined without decoding" in warning
+
+
+@pytest.mark.slow
 def test_steps_that_were_used_are_put_in_an_order_that_works():
     def spoil(text, p):
         return f"```python\n{text}junk (\n```"
 
     for used in (["first-line"], ["first-line", "strip-fences"]):
         assert named_steps(score(some("single_line", 5), spoil, used)) == ["strip-fences", "first-line"]
+
+
+@pytest.mark.slow
+def test_an_echo_within_a_fence_is_stripped_after_the_fence():
+    spoil, _word = SPOILS["fenced function"]
+    for used in ([], ["strip-fences"], ["strip-echo", "strip-fences", "trim-suffix-overlap"]):
+        advised = named_steps(score(some("single_line", 5), spoil, used))
+        assert advised == ["strip-fences", "strip-echo", "trim-suffix-overlap"]
 
 
 @pytest.mark.slow
@@ -129,6 +166,14 @@ def test_every_familys_markers_end_a_completion():
         assert postprocess.apply(["cut-at-marker"], f" a\n{marker}more", task()) == " a\n", marker
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("more", ["import x; print(\"a\", 'b')", '"""A module."""\n', "x = ''\ny = \"\"\n"])
+def test_a_quote_in_the_text_after_a_marker_does_not_hide_it(more):
+    for p in load_benchmark("random_span"):
+        cut = postprocess.apply(["cut-at-marker"], f"{p.canonical_solution}<|endoftext|>{more}", p)
+        assert cut == p.canonical_solution, p.task_id
+
+
 @pytest.mark.parametrize(
     ("step", "problem", "completion", "expected"),
     [
@@ -142,12 +187,27 @@ def test_every_familys_markers_end_a_completion():
         ("strip-fences", task(), "[THINK]\n```\n draft\n[/THINK]\n\n x\n", " x\n"),
         ("strip-fences", task(), "<think>\n```\n draft\n```\n", "<think>\n```\n draft\n```\n"),
         ("strip-fences", task(), "```\n x = '</think>'\n # </think>\n```", " x = '</think>'\n # </think>\n"),
+        ("strip-fences", task(), "`x`", "`x`"),
+        ("strip-backticks", task(), "`x`\n", "x"),
+        ("strip-backticks", task(), "```py x = 1```", "x = 1"),
+        ("strip-backticks", task(), "```python\nx\n```", "```python\nx\n```"),
+        ("strip-backticks", task(), "`x` and `y`", "`x` and `y`"),
+        ("strip-backticks", task("`a`", prompt="# "), "`x`", "`x`"),
         ("strip-prose", task(), "Here is the code:  x\n", " x\n"),
         ("strip-prose", task(), "I cannot help with that.", "I cannot help with that."),
         ("strip-prose", task(), ' """\nThis is a docstring.\n """\n', ' """\nThis is a docstring.\n """\n'),
         ("cut-at-marker", task(), ' tag = "<s>" + "<|endoftext|>"\n</s>', ' tag = "<s>" + "<|endoftext|>"\n'),
         ("cut-at-marker", task("b", prompt='x = "a'), "b</s>", "b"),
         ("cut-at-marker", task(prompt="PREFIX = 0\n"), " x[PREFIX]\n", " x[PREFIX]\n"),
+        ("cut-at-marker", task(), "<s> <MID> x\n <EOT>", " x\n"),
+        ("cut-at-marker", task(suffix='b"\n'), ' x = "a</s>print("c")', ' x = "a'),
+        ("cut-at-marker", task(suffix='b"""\n'), ' """a\n</s>"""\nA module.\n"""', ' """a\n'),
+        ("cut-at-marker", task(suffix='b"\n'), ' x = "<s>" + "a</s>print("c")', ' x = "<s>" + "a'),
+        ("cut-at-marker", task(suffix='b"\n'), ' x = "a </s> c" + "a', ' x = "a </s> c" + "a'),
+        ("cut-at-marker", task(suffix=' y = "b"\n'), ' """\n</s>\n"""\n', ' """\n</s>\n"""\n'),
+        ("cut-at-marker", task(), "<|endoftext|>import x\n", ""),
+        ("cut-at-marker", task(), " x\n<s> y\n", " x\n"),
+        ("cut-at-marker", task(prompt='x = "'), '<s>"\n', '<s>"\n'),
         ("strip-echo", task(prompt="def f():\n  b = 1\n  c = "), "  c = 2\n", "2\n"),
         ("strip-echo", task(" i += 1\n", prompt="def f():\n i += 1\n"), " i += 1\n", " i += 1\n"),
         ("trim-suffix-overlap", task(suffix=" b\n c\n"), " x\n b\n b\n b\n b", " x\n"),
@@ -195,3 +255,18 @@ def test_one_huge_completion_takes_a_few_times_its_size(tmp_path):
             run(sys.executable, "-c", f"import infilling_eval; infilling_eval.{call}; {peak}").json * 1024 < 10 * size
         )
     assert len(read_lines(results)) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["x.csv", "x.parquet", "x.HTML", "x.jsonl.zst", "x.csv.gz"])
+def test_results_under_another_formats_name_are_written_with_a_warning(tmp_path, name):
+    report = evaluate([{"task_id": "test/0", "completion": "    return "}], output=tmp_path / name)
+    [warning] = report.warnings
+    assert f"{name} holds {'gzipped' if name.endswith('.gz') else 'plain'} JSON Lines" in warning
+    assert (tmp_path / name).stat().st_size > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["x.jsonl", "x.jsonl.gz", "x.json", "x", "model-1.5b"])
+def test_results_under_a_fitting_name_draw_no_warning(tmp_path, name):
+    assert evaluate([{"task_id": "test/0", "completion": "    return "}], output=tmp_path / name).warnings == ()
