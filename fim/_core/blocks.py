@@ -20,6 +20,11 @@ class Block(NamedTuple):
     fixed: bool = False  # never transformed
     language: str | None = None
     has_header: bool = False  # the pinned characters are the document's own header, and no path line
+    repository: str | None = None  # for a repository's file, its name; empty where that is not written
+
+    @property
+    def has_path(self) -> bool:
+        return self.pinned > 0 and not self.has_header
 
     @property
     def header_size(self) -> int:
@@ -38,6 +43,15 @@ def blocks_of(document: Document | Group, formatter: Formatter, seed: int, key: 
     return [Block(text, source, pinned=header_size, language=document.language, has_header=header_size > 0)]
 
 
+def opening_block(formatter: Formatter, name: str) -> Block | None:
+    """What stands before a repository's first file. `name` is empty where it is not written."""
+    if name and formatter.names_repositories:
+        return Block(formatter.name_line(name), b"", ("bos", "repo"), "file", fixed=True)
+    if formatter.leads_with_file:
+        return Block("", b"", ("bos",), "file", fixed=True)
+    return None
+
+
 def _repository_blocks(repository: Repository, formatter: Formatter, seed: int, key: Key) -> list[Block]:
     formatter.require_files()
     files = [file for file in repository.files if file.text]
@@ -47,11 +61,9 @@ def _repository_blocks(repository: Repository, formatter: Formatter, seed: int, 
     if not files:
         return []
 
-    blocks = []
-    if has_metadata and formatter.names_repositories:
-        blocks.append(Block(formatter.name_line(repository.name), b"", ("bos", "repo"), "file", fixed=True))
-    elif formatter.leads_with_file:
-        blocks.append(Block("", b"", ("bos",), "file", fixed=True))
+    name = repository.name if has_metadata else ""
+    opening = opening_block(formatter, name)
+    blocks = [opening] if opening else []
     for number, file in enumerate(files, 1):
         path_line = formatter.path_line(file.path) if has_metadata else ""
         block = Block(
@@ -61,6 +73,7 @@ def _repository_blocks(repository: Repository, formatter: Formatter, seed: int, 
             closes="end" if number == len(files) else "file",
             pinned=len(path_line),
             language=language_named(file.language) or language_of_path(file.path),
+            repository=name,
         )
         blocks.append(block)
     return blocks

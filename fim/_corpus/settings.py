@@ -20,8 +20,8 @@ from fim._inputs.options import READ_AS, InputOptions
 from fim._outputs.formats import OUTPUT_FORMATS
 from fim._outputs.formats.base import OutputFormat
 from fim._packing.examples import ExampleBuilder
-from fim._packing.filler import LEVELS, OVERFLOWS, Packing
 from fim._packing.makers import IdRows, PackedRows, RowMaker, TextRows
+from fim._packing.rules import LEVELS, OVERFLOWS, Packing
 from fim._vocab.load import DEFAULT_TOKENIZER
 
 DEFAULT_LENGTH = 2048

@@ -9,7 +9,7 @@ from fim._base.errors import FimError
 from fim._core.blocks import Block
 from fim._core.draws import Key, draw, fingerprint
 from fim._core.layout import SENTINELS
-from fim._packing.examples import ExampleBuilder
+from fim._packing.examples import ExampleBuilder, Lead
 from fim._packing.tokenized import Tokenized
 from fim._syntax.languages import language_of_path
 from fim._vocab.ids import Ids, join
@@ -97,7 +97,7 @@ def _example(builder: ExampleBuilder, fragment: _Fragment, room: int, key: Key) 
         return None
     earlier = fragment.ids[: characters.start]  # these finish a character that the previous row began
     try:
-        fitted = builder.fit(source, 0, room - len(earlier), draws, with_bos=False, closes_early=closes)
+        fitted = builder.fit(source, 0, room - len(earlier), draws, Lead(), closes_early=closes)
     except LossyText:
         return None
     return join([earlier, fitted.example.ids]) if fitted else None

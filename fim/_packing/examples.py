@@ -4,7 +4,7 @@ from bisect import bisect_left
 from typing import Any, NamedTuple
 
 from fim._base.text import without_surrogates
-from fim._core.blocks import Block
+from fim._core.blocks import Block, opening_block
 from fim._core.documents import Group, document_from
 from fim._core.draws import Draws, Key, draw
 from fim._core.layout import LAYOUTS, PIECES, SENTINELS, adjoins, arrange
@@ -29,12 +29,21 @@ class Fitted(NamedTuple):
 
     example: Encoded
     stop: int
+    lacks_path: bool  # it continues a file that opened with one
+
+
+class Lead(NamedTuple):
+    """What an example opens with, besides its own text."""
+
+    ids: Ids = NO_IDS  # BOS, and the tokens that open its repository
+    path_line: str = ""  # of the file that it continues
+    repeated: int = 0  # how many ids the repository's opening and that path take
 
 
 class _Front(NamedTuple):
     """The parts of an example that do not depend on where its suffix ends."""
 
-    lead: Ids  # BOS, and a path that goes outside the prefix
+    lead: Ids  # with a path that goes outside the prefix
     prefix: Ids
     middle: Ids
     order: str
@@ -95,7 +104,7 @@ class ExampleBuilder:
             return []
         if isinstance(document, Group):
             self.require_files()
-        return [block._replace(text=without_surrogates(block.text)) for block in self.splitter.blocks(document, key)]
+        return [_without_surrogates(block) for block in self.splitter.blocks(document, key)]
 
     def normalised(self, block: Block) -> Block:
         """The block itself, or a copy with its text as the tokenizer normalises it. The methods below take such.
@@ -120,24 +129,48 @@ class ExampleBuilder:
             source.count_markers(self._markers.widths)
         return source
 
+    def lead(self, with_bos: bool) -> Lead:
+        return Lead(self.token("bos")) if with_bos else Lead()
+
+    def lead_alone(self, block: Block, length: int, continues: bool) -> Lead:
+        """For an example that sees none of its document's earlier text. It opens as an editor's prompt would.
+
+        The repository's name and the path are left out where they would take over half a row of `length`.
+        """
+        bos = self.token("bos")
+        if block.repository is None:
+            return Lead(bos)
+        opening = opening_block(self.splitter.formatter, block.repository)
+        ids = self.plain(self.normalised(opening)) if opening else bos
+        path_line = block.text[: block.pinned] if continues else ""
+        repeated = len(ids) - len(bos) + len(self.tokenizer.encode(path_line))
+        if repeated > length // 2:
+            return Lead(bos)
+        return Lead(ids, path_line, repeated)
+
+    def frame_size(self, block: Block, lead: Lead) -> int:
+        """How many ids an example may need besides those of its own text."""
+        closer_size = len(self._tokens[block.closes])
+        return len(self.token("bos")) + lead.repeated + max(self.overhead.values()) + closer_size
+
     def whole(self, block: Block) -> Encoded:
         """A block at document level."""
         draws = draw(block.seed)
         if block.fixed or not self.splitter.wants_example(draws):
             return Encoded(self.plain(block))
         source = self.tokenized(block) if self.splitter.needs_tokens else None
-        return self.between(block, source, 0, len(block.text), draws, with_bos="bos" in block.opens)
+        return self.between(block, source, 0, len(block.text), draws, self.lead("bos" in block.opens))
 
     def between(
-        self, block: Block, source: Tokenized | None, start: int, stop: int, draws: Draws, with_bos: bool
+        self, block: Block, source: Tokenized | None, start: int, stop: int, draws: Draws, lead: Lead
     ) -> Encoded:
         """The example for exactly the characters start..stop-1, however long it turns out."""
-        front = self._front(block, source, start, stop, draws, self.splitter.order(draws), with_bos)
+        front = self._front(block, source, start, stop, draws, self.splitter.order(draws), lead)
         suffix = self.tokenizer.encode(block.text[front.suffix_offset : stop])
         return self._join(front, suffix, block.closes)
 
     def fit(
-        self, source: Tokenized, position: int, room: int, draws: Draws, with_bos: bool, closes_early: str = "end"
+        self, source: Tokenized, position: int, room: int, draws: Draws, lead: Lead, closes_early: str = "end"
     ) -> Fitted | None:
         """The example for the longest fragment from `position` that fits in `room` ids.
 
@@ -152,14 +185,15 @@ class ExampleBuilder:
         order = self.splitter.order(draws)
         text_room = room - self.overhead[order] - len(self._tokens[block.closes])
         # BOS may be counted both in the room and in the fragment. The suffix takes up that slack.
-        end = source.boundary(position + text_room)
+        end = source.boundary(position + text_room - lead.repeated)
         while offsets[end] > code_start:
-            front = self._front(block, source, start, offsets[end], draws, order, with_bos)
+            front = self._front(block, source, start, offsets[end], draws, order, lead)
             suffix_room = text_room - len(front.lead) - len(front.prefix) - len(front.middle)
             suffix = self._suffix(source, position, front.suffix_offset, code_start, suffix_room)
             if suffix:
                 closes = block.closes if suffix.stop == source.last else closes_early
-                return Fitted(self._join(front, suffix.ids, closes), suffix.stop)
+                lacks_path = block.has_path and start > 0 and not lead.path_line
+                return Fitted(self._join(front, suffix.ids, closes), suffix.stop, lacks_path)
             excess = max(-suffix_room, 1)
             end = source.boundary(end - excess)
         return None
@@ -180,27 +214,28 @@ class ExampleBuilder:
         return self._markers.head(block.text, 0, block.header_size).stop == 0
 
     def _front(
-        self, block: Block, source: Tokenized | None, start: int, stop: int, draws: Draws, order: str, with_bos: bool
+        self, block: Block, source: Tokenized | None, start: int, stop: int, draws: Draws, order: str, lead: Lead
     ) -> _Front:
         """Cuts the characters start..stop-1, and encodes all but the suffix."""
         text, encode = block.text, self.tokenizer.encode
         code_start = max(start, block.pinned)
         cut, span = self.splitter.cut(block, code_start, stop, draws, source.token_starts if source else None)
-        lead = self.token("bos") if with_bos else NO_IDS
-        prefix_start = start
+        lead_ids = lead.ids
         head = NO_IDS
-        if start < code_start and block.has_header:
-            head, prefix_start = self._markers.head(text, start, code_start)
-        elif start < code_start and self.transform.preset.path == "outside":
-            lead = join([lead, encode(text[start:code_start])])
-            prefix_start = code_start
-        prefix = text[prefix_start : cut.start]
+        pinned = lead.path_line + text[start:code_start]
+        if pinned and block.has_header:
+            head, head_stop = self._markers.head(text, start, code_start)
+            pinned = text[head_stop:code_start]
+        elif pinned and self.transform.preset.path == "outside":
+            lead_ids = join([lead_ids, encode(pinned)])
+            pinned = ""
+        prefix = pinned + text[code_start : cut.start]
         if prefix and not len(head):
             prefix = self.space + prefix
         prefix_ids, middle_ids = self._prefix_and_middle(prefix, text[cut.start : cut.stop], order)
         if len(head):
             prefix_ids = join([head, prefix_ids])
-        return _Front(lead, prefix_ids, middle_ids, order, span, cut.stop)
+        return _Front(lead_ids, prefix_ids, middle_ids, order, span, cut.stop)
 
     def _prefix_and_middle(self, prefix: str, middle: str, order: str) -> tuple[Ids, Ids]:
         encode = self.tokenizer.encode
@@ -241,3 +276,8 @@ class ExampleBuilder:
         ids = join([lead, *parts, self._middle_end, closer])
         middle_start = len(ids) - len(closer) - len(self._middle_end) - len(middle)  # every layout has the middle last
         return Encoded(ids, Mark(0, middle_start, len(ids), order, span, (len(prefix), len(middle), len(suffix))))
+
+
+def _without_surrogates(block: Block) -> Block:
+    repository = block.repository and without_surrogates(block.repository)
+    return block._replace(text=without_surrogates(block.text), repository=repository)

@@ -2,57 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from fim._base.errors import FimError
-from fim._base.stored import identity_of
-from fim._base.values import choose, whole
 from fim._core.blocks import Block
-from fim._core.draws import draw
-from fim._packing.examples import Encoded, ExampleBuilder
+from fim._core.draws import Draws, draw
+from fim._packing.examples import Encoded, ExampleBuilder, Fitted, Lead
 from fim._packing.rows import Mark, Row
+from fim._packing.rules import Packing
+from fim._packing.spread import spread
 from fim._packing.tokenized import Tokenized
 from fim._vocab.ids import Ids
 
-LEVELS = ("document", "context")
-OVERFLOWS = ("carry", "trim")
-LENGTH_LIMIT = 2**24
-
-_VERSION_1 = ("length", "level", "overflow")
-
 # Places a block's next fragment in a row that has so much room left, and says how much of it is used up.
 _Place = Callable[[Row, int], int]
-
-
-@dataclass(frozen=True)
-class Packing:
-    """How rows are filled."""
-
-    length: int
-    level: str
-    overflow: str
-
-    def __post_init__(self) -> None:
-        vars(self).update(  # the class is frozen
-            length=whole("The context length", self.length, 1),
-            level=choose("level", self.level, LEVELS),
-            overflow=choose("overflow", self.overflow, OVERFLOWS),
-        )
-        if self.overflow == "trim" and self.level != "context":
-            raise FimError("overflow 'trim' applies at context level only. Use level 'context', or leave it out.")
-
-    def require_room(self, builder: ExampleBuilder) -> None:
-        least = max(builder.overhead.values()) + len(builder.token("bos")) + 2  # the end token, and one of text
-        if not least <= self.length <= LENGTH_LIMIT:
-            raise FimError(
-                f"The context length is {self.length}; an example's sentinels, end token and text need at least "
-                f"{least} tokens, and the limit is {LENGTH_LIMIT}. Give a length such as 2048."
-            )
-
-    def identity(self) -> dict[str, Any]:
-        return identity_of(self, _VERSION_1)
 
 
 class RowFiller:
@@ -62,10 +25,11 @@ class RowFiller:
         packing.require_room(builder)
         self._builder = builder
         self._packing = packing
+        self._is_spread = packing.overflow == "spread"
         self._stats: Counter[str] = Counter() if stats is None else stats
         self.block: Block | None = None  # the one that is being placed
         self.placed = 0  # how many of its ids are
-        self.owed = 0  # fragments that were chosen for FIM but began inside a character
+        self.owed = 0  # fragments that were chosen for FIM but began inside a character or a path
 
     def rows(self, blocks: Iterator[Block]) -> Iterator[Row]:
         length = self._packing.length
@@ -103,7 +67,7 @@ class RowFiller:
             encoded = self._builder.whole(block)
             return len(encoded.ids), partial(self._chunk, block, encoded)
         source = self._builder.tokenized(block)
-        rule = self._carry if self._packing.overflow == "carry" else self._trim
+        rule = self._trim if self._packing.overflow == "trim" else self._keep_whole
         return len(source.ids), partial(rule, source)
 
     def _chunk(self, block: Block, encoded: Encoded, row: Row, room: int) -> int:
@@ -115,40 +79,61 @@ class RowFiller:
                 self._stats["cut_examples"] += 1
         return self._copy(ids, row, room, mark.moved(-self.placed) if mark else None)
 
-    def _carry(self, source: Tokenized, row: Row, room: int) -> int:
-        """An example is shortened until it fits whole, and what did not fit opens the next row."""
-        builder, position = self._builder, self.placed
-        if source.block.fixed or position >= source.last:
+    def _keep_whole(self, source: Tokenized, row: Row, room: int) -> int:
+        """`spread` and `carry`: examples are shortened until they fit whole, and the rest opens the next row."""
+        builder, block, position = self._builder, source.block, self.placed
+        if block.fixed and self._is_spread and position == 0 and row.used and len(source.ids) > room:
+            return room  # padding, so that the next row can open with the repository's whole name
+        if block.fixed or position >= source.last:
             return self._copy(source.ids, row, room)
-        draws = draw(source.block.seed, source.offsets[position])
+        offset = source.offsets[position]
+        draws = draw(block.seed, offset)
         is_chosen = builder.splitter.wants_example(draws)
-        if source.splits_character(position):
+        splits_path = self._is_spread and block.has_path and 0 < offset < block.pinned
+        if source.splits_character(position) or splits_path:
             if is_chosen:  # its turn passes to the next fragment that can take it, so that CJK text keeps the rate
                 self.owed += 1
         elif is_chosen or self.owed:
-            fitted = builder.fit(source, position, room, draws, self._wants_bos(source, row))
-            if fitted:
+            examples = self._examples(source, row, room, draws)
+            if examples:
                 if not is_chosen:
                     self.owed -= 1
-                self._stats["fragments"] += 1
-                self._count_if_pathless(source, position)
-                ids, mark = fitted.example
-                row.put(ids, mark)
-                if fitted.stop == source.last:  # the example has the block's closing token too
-                    self.placed = len(source.ids)
-                    return len(ids)
-                self.placed = fitted.stop
-                return room
+                return self._put_examples(examples, source, row, room)
             edge = min(position + room, source.last)
             if row.ends_with(builder.special["end"]) and source.splits_character(edge):
                 return room  # a few tokens of padding, so that the next row can open with the example
-        opens_with_header = position == 0 and source.block.has_header
+        opens_with_header = position == 0 and block.has_header
         if opens_with_header and row.used:
-            cuts_header = source.offsets[min(room, source.last)] < source.block.pinned
+            cuts_header = source.offsets[min(room, source.last)] < block.pinned
             if is_chosen or cuts_header:
                 return room  # padding, so that the next row can open with the whole header
         self._stats["fragments"] += 1
         return self._copy(source.ids, row, room)
+
+    def _examples(self, source: Tokenized, row: Row, room: int, draws: Draws) -> list[Fitted]:
+        """What a chosen fragment becomes. There are none where the room is too small."""
+        builder, position, length = self._builder, self.placed, self._packing.length
+        lead = self._lead(source, row)
+        if not self._is_spread:
+            only = builder.fit(source, position, room, draws, lead)
+            return [only] if only else []
+        if row.used == 0:
+            lead = builder.lead_alone(source.block, length, continues=source.offsets[position] > 0)
+        return spread(builder, source, position, room, length, lead)
+
+    def _put_examples(self, examples: list[Fitted], source: Tokenized, row: Row, room: int) -> int:
+        used_before = row.used
+        self._stats["fragments"] += 1
+        self._stats["further_examples"] += len(examples) - 1
+        for fitted in examples:
+            row.put(fitted.example.ids, fitted.example.mark)
+            if fitted.lacks_path:
+                self._stats["pathless_examples"] += 1
+        self.placed = examples[-1].stop
+        if self.placed < source.last:
+            return room
+        self.placed = len(source.ids)  # the last example has the block's closing token too
+        return row.used - used_before
 
     def _trim(self, source: Tokenized, row: Row, room: int) -> int:
         """The paper's procedure: the row takes its share of plain tokens, whatever they grow to."""
@@ -168,9 +153,10 @@ class RowFiller:
         if block.fixed or not has_code or not builder.splitter.wants_example(draws):
             return self._copy(source.ids, row, room)
 
-        ids, mark = builder.between(block, source, char_start, char_stop, draws, self._wants_bos(source, row))
+        ids, mark = builder.between(block, source, char_start, char_stop, draws, self._lead(source, row))
         ends_block = stop == len(source.ids)
-        self._count_if_pathless(source, start)
+        if block.has_path and source.offsets[start] > 0:
+            self._stats["pathless_examples"] += 1
         if not ends_block:  # only a block's end has a closer
             ids = ids[: -len(builder.token(block.closes))]
         overflow = row.put(ids, mark)
@@ -190,15 +176,9 @@ class RowFiller:
         self.placed += len(part)
         return len(part)
 
-    def _count_if_pathless(self, source: Tokenized, position: int) -> None:
-        """An example that continues a file lacks the path that the file opened with."""
-        block = source.block
-        if block.pinned and not block.has_header and source.offsets[position] > 0:
-            self._stats["pathless_examples"] += 1
-
-    def _wants_bos(self, source: Tokenized, row: Row) -> bool:
+    def _lead(self, source: Tokenized, row: Row) -> Lead:
         opens_document = self.placed == 0 and "bos" in source.block.opens
-        return opens_document or row.used == 0
+        return self._builder.lead(with_bos=opens_document or row.used == 0)
 
     def _close(self, row: Row) -> Row:
         if row.used < row.length:

@@ -8,8 +8,9 @@ from fim._base.records import Record
 from fim._core.documents import Document, Group
 from fim._core.splitter import Splitter
 from fim._packing.examples import ExampleBuilder
-from fim._packing.filler import Packing, RowFiller
+from fim._packing.filler import RowFiller
 from fim._packing.rows import Mark
+from fim._packing.rules import Packing
 from fim._vocab.ids import Ids, join
 
 Content: TypeAlias = "str | Ids"

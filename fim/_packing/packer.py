@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from fim._core.draws import Key
 from fim._packing.encoder import Encoder
-from fim._packing.filler import Packing
+from fim._packing.rules import Packing
 from fim._packing.stream import RowStream, builder_for
 
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fim._packing.examples import ExampleBuilder
-from fim._packing.filler import Packing
 from fim._packing.rows import Row
+from fim._packing.rules import Packing
 from fim._packing.states import STATE, loader_identity
 from fim._packing.stream import RowStream, blocks_of_item
 

@@ -17,7 +17,7 @@ from fim._core.editions import editions
 from fim._core.preset import Preset
 from fim._core.transform import transform_identity
 from fim._packing.examples import ExampleBuilder
-from fim._packing.filler import Packing
+from fim._packing.rules import Packing
 
 STATE = StoredFormat()
 
@@ -31,6 +31,7 @@ class _StoredBlock(Struct, forbid_unknown_fields=True):
     fixed: bool
     language: str | None
     has_header: bool = False
+    repository: str | None = None
 
 
 class StreamState(Struct):

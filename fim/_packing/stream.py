@@ -13,8 +13,9 @@ from fim._core.draws import Key
 from fim._core.repository import Repository
 from fim._packing.encoder import Encoder, builder_of
 from fim._packing.examples import ExampleBuilder
-from fim._packing.filler import Packing, RowFiller
+from fim._packing.filler import RowFiller
 from fim._packing.rows import Row
+from fim._packing.rules import Packing
 from fim._packing.states import (
     STATE,
     StreamState,

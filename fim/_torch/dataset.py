@@ -12,8 +12,8 @@ import torch
 from fim._base.errors import FimError
 from fim._base.values import whole
 from fim._packing.encoder import Encoder
-from fim._packing.filler import Packing
 from fim._packing.rows import Row
+from fim._packing.rules import Packing
 from fim._packing.shares import Member, Share, is_sequence, is_stream
 from fim._packing.states import ShareState, builder_to_continue, checked_state
 from fim._packing.stream import builder_for

@@ -1,0 +1,43 @@
+"""Dividing a stretch that would run to the row's edge into examples of drawn lengths.
+
+If nearly every example ends at the row's last position, a model learns to stop there and nowhere else.
+"""
+
+from fim._core.draws import below, draw
+from fim._packing.examples import ExampleBuilder, Fitted, Lead
+from fim._packing.tokenized import Tokenized
+
+_LEAST_TEXT = 3  # tokens in an example whose length is drawn: one for each piece
+
+
+def spread(
+    builder: ExampleBuilder, source: Tokenized, position: int, room: int, length: int, lead: Lead
+) -> list[Fitted]:
+    """The examples that fill `room` ids, of a row of `length`, with the block's text from `position`.
+
+    Each length is uniform up to a whole row, wherever the example starts. One that would leave no room for
+    another takes all that is left. Text that ends within the room stays one example. `lead` is the first one's.
+    """
+    seed = source.block.seed
+    if source.last - position + builder.frame_size(source.block, lead) <= room:
+        only = builder.fit(source, position, room, draw(seed, source.offsets[position]), lead)
+        return [only] if only else []
+
+    later_lead = builder.lead_alone(source.block, length, continues=True)
+    least = builder.frame_size(source.block, later_lead) + _LEAST_TEXT
+    examples = []
+    while position < source.last:
+        offset = source.offsets[position]
+        draws = draw(seed, offset)
+        size = least + below(draw(seed + b"length", offset).first, max(length - least, 0) + 1)
+        fitted = None
+        if size <= room - least:
+            fitted = builder.fit(source, position, size, draws, lead)
+        if fitted is None:
+            last = builder.fit(source, position, room, draws, lead)
+            return [*examples, last] if last else examples
+        examples.append(fitted)
+        room -= len(fitted.example.ids)
+        position = fitted.stop
+        lead = later_lead
+    return examples
