@@ -4,6 +4,7 @@ import dataclasses
 
 import pytest
 from mock_server import serving
+from support import shared
 
 import fim
 from infilling_eval import Problem, generate, load_benchmark
@@ -168,6 +169,8 @@ def test_code_that_looks_like_prose_gets_no_warning(run, problem, text):
 @pytest.mark.slow
 @pytest.mark.parametrize("benchmark", ["humaneval", "single_line", "multi_line", "random_span", "random_span_light"])
 def test_no_reference_opens_with_prose(benchmark):
+    if benchmark == "random_span_light":
+        shared("benchmarks")
     assert [p.task_id for p in load_benchmark(benchmark) if opens_with_prose(p.canonical_solution)] == []
 
 
