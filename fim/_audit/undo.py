@@ -29,6 +29,7 @@ class Fragment(NamedTuple):
     rest: bytes  # prefix, middle and suffix, in source order
     is_example: bool
     closes: str | None
+    follows_repo: bool = False  # the repository token stands before it
 
 
 def sentinels_before(layout: Layout, piece: str) -> int:
@@ -77,18 +78,22 @@ class Undo:
         yield tokenizer.decode(row[start:])
 
     def layout_of(self, parts: Iterable[Part]) -> Layout | None:
-        roles = [part for part in parts if isinstance(part, str) and part not in (*_CLOSERS, "bos")]
+        roles = [part for part in parts if isinstance(part, str) and part not in (*_CLOSERS, "bos", "repo")]
         return self._layouts.get(tuple(roles))
 
     def fragments(self, parts: Iterable[Part]) -> Iterator[Fragment]:
         """Raises Broken unless every example among `parts` is whole."""
         held: list[Part] = []
+        follows_repo = False
         for part in parts:
             if part in _CLOSERS:
-                yield self._fragment(held, str(part))
+                yield self._fragment(held, str(part))._replace(follows_repo=follows_repo)
                 held = []
+                follows_repo = False
             elif held or part not in ("bos", "repo"):
                 held.append(part)
+            elif part == "repo":
+                follows_repo = True
         if held:
             yield self._fragment(held, None)
 
@@ -105,7 +110,7 @@ class Undo:
         if not roles:
             return Fragment(b"", texts[0], False, closes)
         layout = self.layout_of(roles)
-        if not layout or not closes or "bos" in roles:
+        if not layout or not closes or "bos" in roles or "repo" in roles:
             raise Broken(f"an example is cut or malformed: its control tokens are {[*roles, closes or 'no end']}")
         # The gaps that hold the pieces, in source order. Two pieces that adjoin share one.
         piece_gaps = list(dict.fromkeys(sentinels_before(layout, piece) for piece in PIECES))

@@ -66,7 +66,8 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
         can_replay=Splitter(job.settings.transform).versions == manifest["grammars"],
         spelled=manifest["stats"]["spelled_documents"],
     )
-    if not scope.can_undo and not scope.can_replay:
+    is_best_fit = job.settings.packing == "best-fit"
+    if not scope.can_replay and (is_best_fit or not scope.can_undo):
         reason = reason or "other versions of the grammars are installed, and the rows cannot be undone"
     with tempfile.TemporaryDirectory() as area:
         units = _output_units(job, record, gone, runner, Path(area)) if record and not reason else None
@@ -74,12 +75,14 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
         runner.run("verify", functools.partial(_check_unit, job, scope), pairings)
     if gone and not reason:
         reason = _about_gone_inputs(gone, pairings.values())
+    if reason and is_best_fit and job.settings.level == "document":
+        why_no_undo = why_no_undo or "the parts of a cut one are found only by making the rows again"
     return {
         "ok": True,
         "shards": len(manifest["shards"]),
         "rows": manifest["stats"]["rows"],
         "examples": manifest["stats"]["examples"],
-        "examples_checked": scope.can_undo,
+        "examples_checked": why_no_undo is None,
         "inputs_compared": not reason,
         "reason": reason,
         "not_checked": list(_not_checked(job.settings, scope, reason, why_no_undo)),
@@ -97,6 +100,8 @@ def _why_no_undo(job: Job) -> str | None:
 
 def _not_checked(settings: Settings, scope: Scope, reason: str | None, why_no_undo: str | None) -> Iterator[str]:
     cuts = "cuts and kept columns" if settings.keep_columns else "cuts"
+    if settings.loss_mask:
+        cuts = f"loss masks and {cuts}"
     if reason:
         yield f"that the rows have the inputs' text, in order, with the right {cuts}: {reason}"
     elif not scope.can_replay:

@@ -34,7 +34,11 @@ def summary_rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Rows", f"{stats['rows']:,}{of_length}"
     if settings["tokenizer"]:
         yield "Tokens", f"{stats['tokens']:,} ({settings['tokenizer']})"
-    yield "FIM rate", f"{stats['fim_rate']:.3f} ({stats['examples']:,} of {stats['fragments']:,} fragments)"
+    transformed = stats["examples"] - stats.get("further_examples", 0)
+    yield "FIM rate", f"{stats['fim_rate']:.3f} ({transformed:,} of {stats['fragments']:,} fragments)"
+    if stats.get("edge_share") is not None and stats.get("token_share") is not None:
+        shares = f"{stats['token_share']:.1%} of the tokens; {stats['edge_share']:.1%} end at the row's edge"
+        yield "Examples", f"{stats['examples']:,}, with {shares}"
     yield "Order", f"{stats['psm_share']:.1%} PSM, {stats['spm_share']:.1%} SPM ({settings['preset']})"
     if any(kind != "char" for kind in stats["spans"]):
         yield "Spans", ", ".join(f"{count:,} {_SPANS.get(kind, kind)}" for kind, count in stats["spans"].items())

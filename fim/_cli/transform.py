@@ -54,7 +54,18 @@ def transform(
     ] = None,
     context_length: Annotated[int | None, flag(_IDS, "N", "Ids in a row. Default at context level: 2048.")] = None,
     overflow: Annotated[
-        Text, flag(_IDS, "carry|trim", "carry (default) loses nothing; trim is the paper's rule.")
+        Text,
+        flag(
+            _IDS,
+            "spread|carry|trim",
+            "At a row's edge: examples of drawn lengths (default), one example, or the paper's lossy rule.",
+        ),
+    ] = None,
+    packing: Annotated[
+        Text, flag(_IDS, "stream|best-fit", "best-fit splits no document that fits a row. Default: stream.")
+    ] = None,
+    loss_mask: Annotated[
+        bool | None, flag(_IDS, None, "Add a column that is 0 on prompts and padding, else 1.", "--loss-mask")
     ] = None,
     text_field: Annotated[Text, flag(_INPUT, "NAME", "Default: whichever of text, content and code is there.")] = None,
     language_field: Annotated[Text, flag(_INPUT, "NAME", "Default: language or lang.")] = None,

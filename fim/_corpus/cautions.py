@@ -13,6 +13,8 @@ from fim._outputs.formats import OUTPUT_FORMATS
 _MANY_WITH_SENTINELS = 0.01  # of the documents; code that deals with FIM spells them too
 _RATE_SLACK = 0.1  # of the rate, besides chance; a row's last few tokens have no room for an example
 _RATE_DEVIATIONS = 4
+_MOST_AT_EDGE = 0.8  # of the examples
+_FEWEST_AT_EDGE = 10  # fewer may all be there by chance
 
 
 def warnings_for(manifest: dict[str, Any], folder: Path) -> Iterator[str]:
@@ -71,11 +73,18 @@ def _about_examples(stats: dict[str, Any], settings: dict[str, Any]) -> Iterator
     candidates = stats["fragments"] - stats["spelled_documents"]
     if candidates > 0:
         by_chance = _RATE_DEVIATIONS * math.sqrt(rate * (1 - rate) / candidates)
-        if abs(stats["examples"] / candidates - rate) > _RATE_SLACK * rate + by_chance:
+        transformed = stats["examples"] - stats["further_examples"]
+        if abs(transformed / candidates - rate) > _RATE_SLACK * rate + by_chance:
             yield (
                 f"The FIM rate is {stats['fim_rate']:.3f}, far from --rate {rate:g}. Equal documents get equal "
-                "draws, so remove any copies from the corpus. Very short rows lower the rate too."
+                f"draws, so remove any copies from the corpus. {_what_lowers_the_rate(settings)}"
             )
+    if stats["edge_examples"] >= _FEWEST_AT_EDGE and (stats["edge_share"] or 0) > _MOST_AT_EDGE:
+        remedy = "a longer --context-length" if settings["overflow"] == "spread" else "--overflow spread"
+        yield (
+            f"{stats['edge_share']:.0%} of the examples end at the row's edge, so a model may learn to stop by "
+            f"position, and not where a middle ends. Use {remedy}, in a new folder."
+        )
     if stats["cut_examples"] and settings["level"] == "document":
         yield f"Chunking cut {stats['cut_examples']:,} example(s) apart. --level context keeps every one whole."
     if OUTPUT_FORMATS[settings["to"]].trainer_cuts and rate > 0 and not settings["context_length"]:
@@ -84,10 +93,18 @@ def _about_examples(stats: dict[str, Any], settings: dict[str, Any]) -> Iterator
             "--level context, with that length as --context-length, keeps every one whole."
         )
     if stats["pathless_examples"]:
+        remedy = "--overflow spread repeats them."
+        if settings["overflow"] == "spread":
+            remedy = "Those are repeated only where they fit half a row, so give a longer --context-length."
         yield (
-            f"{stats['pathless_examples']:,} of {stats['examples']:,} examples continue a file from an earlier row, "
-            "and so lack the repository's name and the path that an editor's prompt has. A longer "
-            "--context-length makes fewer."
+            f"{stats['pathless_examples']:,} of {stats['examples']:,} examples continue a file, and lack the "
+            f"repository's name and the path that an editor's prompt has. {remedy}"
         )
     if stats["spans"].get("no_language", 0) > stats["examples"] / 2:
         yield "Most documents have no known language. Give --language, --language-field or --path-field."
+
+
+def _what_lowers_the_rate(settings: dict[str, Any]) -> str:
+    if settings.get("packing") == "best-fit":
+        return "Under --packing best-fit, a document that fits a row only without sentinels stays plain."
+    return "Very short rows lower the rate too."

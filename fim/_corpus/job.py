@@ -117,7 +117,8 @@ class Job:
     def write(self, index: int, unit: Unit) -> None:
         """One attempt at a unit, with the types in `kept`."""
         folder, builder = self.folder, self.builder()
-        columns = Columns(self.settings.column, self.kept, builder.tokenizer.size if builder else 0)
+        vocab_size = builder.tokenizer.size if builder else 0
+        columns = Columns(self.settings.column, self.kept, vocab_size, self.settings.loss_mask)
         stem = folder.data / f"part-{index:0{self.digits}}"
         stats: Counter[str] = Counter()
         engine = EngineWatch(folder, builder)

@@ -32,6 +32,7 @@ class Request(NamedTuple):
     runner: Runner
     part: Part
     skip: bool  # whether bad records are skipped
+    is_overflow_named: bool  # otherwise a begun run keeps its own rule
 
 
 def read_request(keywords: Mapping[str, Any], config: str | os.PathLike[str] | None) -> Request:
@@ -57,7 +58,8 @@ def _checked(options: dict[str, Any]) -> Request:
         raise FimError("There is no output folder. Add -o DIR.")
     if isinstance(output, str) and is_url(output):
         raise FimError(f"The output {output} is a URL. Write to a local or mounted folder, then upload it.")
-    return Request(settings, a_path("The output", output), runner, part, skip=on_error == "skip")
+    folder = a_path("The output", output)
+    return Request(settings, folder, runner, part, skip=on_error == "skip", is_overflow_named="overflow" in options)
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -50,7 +50,7 @@ class Run:
         self._presence = Presence(self.folder, request.part.number, request.part.total)
         begun = read_record(self.folder)
         if begun:
-            settings = as_begun(settings, begun.identity)
+            settings = as_begun(settings, begun.identity, request.is_overflow_named)
         self._builder = _load_builder(settings)
         self._finder = Finder(settings, request.output, begun.sources if begun else [])
         sources = self._finder.find(inputs)

@@ -18,10 +18,10 @@ from fim._core.splitter import Splitter
 from fim._core.transform import Transform, set_algorithm, transform_identity
 from fim._inputs.options import READ_AS, InputOptions
 from fim._outputs.formats import OUTPUT_FORMATS
-from fim._outputs.formats.base import OutputFormat
+from fim._outputs.formats.base import LOSS_MASK, OutputFormat
 from fim._packing.examples import ExampleBuilder
 from fim._packing.makers import IdRows, PackedRows, RowMaker, TextRows
-from fim._packing.rules import LEVELS, OVERFLOWS, Packing
+from fim._packing.rules import DEFAULT_OVERFLOW, LEVELS, OVERFLOWS, PACKINGS, Packing, overflow_at
 from fim._vocab.load import DEFAULT_TOKENIZER
 
 DEFAULT_LENGTH = 2048
@@ -48,6 +48,8 @@ class Settings(InputOptions):
     metadata_rate: float = 1.0
     to: str = "parquet"
     shard_size: int | None = None  # None to follow the corpus's size
+    packing: str = "stream"
+    loss_mask: bool = False
 
     @property
     def column(self) -> str:
@@ -62,13 +64,14 @@ class Settings(InputOptions):
             return TextRows(Splitter(self.transform))
         if self.context_length is None:
             return IdRows(builder)
-        return PackedRows(builder, Packing(self.context_length, self.level, self.overflow))
+        return PackedRows(builder, Packing(self.context_length, self.level, self.overflow, self.packing))
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> "Settings":
         """From the options that a user gave, by the names in OPTIONS."""
         transform = _transform_from({name: options[name] for name in _TRANSFORM_OPTIONS if name in options})
         checked = {name: _checked(name, value) for name, value in options.items() if name not in _TRANSFORM_OPTIONS}
+        checked.setdefault("overflow", DEFAULT_OVERFLOW)
         settings = _with_implied_values(cls(transform=transform, **checked))
         _refuse_conflicts(settings, checked)
         return settings
@@ -108,8 +111,11 @@ def _own_values(stored: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def as_begun(settings: Settings, identity: Mapping[str, Any]) -> Settings:
-    """The settings under the rules that a stored run began with, where a correction has come since."""
+def as_begun(settings: Settings, identity: Mapping[str, Any], is_overflow_named: bool) -> Settings:
+    """The settings under the rules that a stored run began with, where a correction or a new default has come since."""
+    if settings.context_length and not is_overflow_named:
+        packing = Packing(settings.context_length, settings.level, settings.overflow, settings.packing)
+        settings = dataclasses.replace(settings, overflow=packing.as_begun(identity).overflow)
     settings = dataclasses.replace(settings, reading=2 if identity.get("reading") == 2 else 1)
     for edition in editions(settings.transform):
         has_the_preset = edition.preset.to_dict() == identity.get("preset_definition")
@@ -123,12 +129,14 @@ def flag_of(option: str) -> str:
 
 
 def _with_implied_values(settings: Settings) -> Settings:
+    settings = dataclasses.replace(settings, overflow=overflow_at(settings.level, settings.overflow))
     if settings.level == "context" and not settings.context_length:
         settings = dataclasses.replace(settings, context_length=DEFAULT_LENGTH)
     needs_ids = (
         settings.context_length
         or settings.output_format.ids_only
         or settings.add_sentinels
+        or settings.loss_mask
         or Splitter(settings.transform).needs_tokens
     )
     if needs_ids and not settings.tokenizer:
@@ -139,6 +147,14 @@ def _with_implied_values(settings: Settings) -> Settings:
 def _refuse_conflicts(settings: Settings, given: Collection[str]) -> None:
     if settings.overflow == "trim" and settings.level != "context":
         raise FimError("--overflow trim applies at context level only. Add --level context, or leave it out.")
+    if settings.packing == "best-fit" and not settings.context_length:
+        raise FimError("--packing best-fit fills rows of one length. Add --level context or --context-length.")
+    if settings.packing == "best-fit" and settings.overflow == "trim":
+        raise FimError("--overflow trim cuts the ends off documents, and --packing best-fit keeps them. Leave one out.")
+    if settings.loss_mask and settings.output_format.ids_only:
+        raise FimError(f"--to {settings.to} holds ids alone, so it has no place for --loss-mask. Use parquet or jsonl.")
+    if settings.loss_mask and LOSS_MASK in settings.keep_columns:
+        raise FimError(f"--keep-columns names {LOSS_MASK!r}, which --loss-mask writes. Remove it.")
     if settings.keep_columns and (settings.context_length or settings.output_format.ids_only):
         raise FimError(
             "--keep-columns needs one row a document, in Parquet or JSONL; a packed row mixes documents. "
@@ -202,6 +218,7 @@ def _columns(flag: str, value: object) -> tuple[str, ...]:
 _CHOICES: dict[str, Collection[str]] = {
     "level": LEVELS,
     "overflow": OVERFLOWS,
+    "packing": PACKINGS,
     "to": OUTPUT_FORMATS,
     "file_order": FILE_ORDERS,
     "read_as": READ_AS,
@@ -211,6 +228,7 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "tokenizer": _name_or_path,
     "decontaminate": _problem_sets,
     "add_sentinels": truth,
+    "loss_mask": truth,
     "context_length": lambda flag, value: whole(flag, value, 1),
     "keep_columns": _columns,
     "metadata_rate": share,

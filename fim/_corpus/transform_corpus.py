@@ -52,6 +52,8 @@ def transform_corpus(
     config: PathLike | None = None,
     revision: str | None = None,
     data_dir: str | None = None,
+    packing: str | None = None,
+    loss_mask: bool | None = None,
 ) -> dict[str, Any]:
     """Split documents into prefix, middle and suffix, and write them as shards. Calling it again resumes.
 
@@ -70,7 +72,8 @@ def transform_corpus(
             Without one the output is text, unless another setting needs ids; then it is GPT-2's.
         add_sentinels: Append missing sentinels to the vocabulary.
         context_length: Ids in a row. Default: 2048 at context level, and otherwise one row a document.
-        overflow: "carry" (the default) loses nothing; "trim" is the paper's rule.
+        overflow: For text that runs past a row's edge. "spread" (the default) makes examples of drawn lengths, and
+            "carry" one example; neither loses anything. "trim" is the paper's rule. A begun run keeps its own.
         text_field: The field that holds the text. Default: whichever of text, content and code is there.
         keep_columns: Input fields to copy to the output.
         language: For syntax spans, where a document does not tell its own.
@@ -92,6 +95,8 @@ def transform_corpus(
         config: A TOML file of options by their flags' names.
         revision: A Hub dataset's branch, tag or commit.
         data_dir: Read only this folder of a dataset.
+        packing: "stream" (the default) joins documents in their order. "best-fit" splits no document that fits a row.
+        loss_mask: Add the column `loss_mask`: 0 on an example's prompt and on padding, and otherwise 1.
 
     Returns:
         What `fim transform --json` prints: `output`, `complete`, `resumed`, `units_run`, `units_left`, `seconds`

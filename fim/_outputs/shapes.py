@@ -73,6 +73,8 @@ class _Stats(Struct):
     spm_share: _Share
     spans: dict[str, Count]
     lengths: dict[str, list[Count]]
+    edge_share: _Share | None = None
+    token_share: _Share | None = None
 
 
 class _Searched(Struct):

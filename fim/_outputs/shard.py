@@ -77,5 +77,5 @@ def _batches(rows: Iterator[OutputRow]) -> Iterator[list[OutputRow]]:
 def _whole_examples(rows: list[OutputRow], first_number: int) -> Iterator[dict[str, int]]:
     for number, row in enumerate(rows, first_number):
         for mark in row.marks:
-            if mark.start >= 0 and mark.stop <= len(row.content):
+            if not mark.began_earlier and mark.stop <= len(row.content):
                 yield {"row": number, "start": mark.start, "middle": mark.middle, "stop": mark.stop}

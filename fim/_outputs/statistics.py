@@ -13,6 +13,7 @@ _COUNTS = (
     *("bad_records", "contaminated_documents", "binary_files", "undecodable_files"),
     *("ignored", "hidden", "links", "not_data", "repeated", "output_folders"),
     *("normalised_documents", "header_documents", "fim_documents", "pathless_examples"),
+    *("further_examples", "edge_examples", "example_tokens"),
 )
 _PIECES = ("prefix", "middle", "suffix")  # in the order of a mark's sizes
 _MOST_BITS = 40
@@ -22,7 +23,7 @@ def count_rows(stats: Counter[str], rows: list[OutputRow]) -> None:
     """Adds the rows, and their examples by order, by kind of span, and by each piece's length in bits."""
     stats["rows"] += len(rows)
     stats["tokens"] += sum(len(row.content) for row in rows if not isinstance(row.content, str))
-    marks = [mark for row in rows for mark in row.marks if mark.start >= 0]  # the others began in an earlier row
+    marks = [mark for row in rows for mark in row.marks if not mark.began_earlier]
     stats.update(mark.order for mark in marks)
     for span, count in Counter(mark.span for mark in marks).items():
         stats[f"span_{span}"] += count
@@ -41,12 +42,20 @@ def summarise(counts: Counter[str]) -> dict[str, Any]:
     return {
         **{name: counts[name] for name in names},
         "examples": examples,
-        "fim_rate": examples / max(counts["fragments"], 1),
+        "fim_rate": (examples - counts["further_examples"]) / max(counts["fragments"], 1),
+        # Each is a ratio of two counts that a unit has both or neither of, so that older receipts do not skew it.
+        "edge_share": _share(counts["edge_examples"], counts["inner_examples"]),
+        "token_share": _share(counts["example_tokens"], counts["plain_tokens"]),
         "psm_share": counts["psm"] / max(examples, 1),
         "spm_share": counts["spm"] / max(examples, 1),
         "spans": {name.removeprefix("span_"): counts[name] for name in sorted(counts) if name.startswith("span_")},
         "lengths": {piece: _histogram(counts, piece) for piece in _PIECES},
     }
+
+
+def _share(count: int, others: int) -> float | None:
+    """None where neither was counted."""
+    return count / (count + others) if count + others else None
 
 
 def _histogram(counts: Counter[str], piece: str) -> list[int]:

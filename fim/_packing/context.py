@@ -10,9 +10,10 @@ from fim._core.blocks import Block
 from fim._core.draws import Key, draw, fingerprint
 from fim._core.layout import SENTINELS
 from fim._packing.examples import ExampleBuilder, Lead
+from fim._packing.spread import spread
 from fim._packing.tokenized import Tokenized
 from fim._syntax.languages import language_of_path
-from fim._vocab.ids import Ids, join
+from fim._vocab.ids import NO_IDS, Ids, join
 from fim._vocab.tokenizer import LossyText, Tokenizer
 
 
@@ -22,6 +23,7 @@ class _Fragment(NamedTuple):
     ids: Ids
     opener: int | None  # the control token before it; None at the row's start
     closer: Ids  # the one after it; empty at the row's end
+    repository: Ids  # the line that names its repository, where the row shows one
 
 
 class _Characters(NamedTuple):
@@ -32,7 +34,8 @@ class _Characters(NamedTuple):
     stop: int
 
 
-def transform_row(builder: ExampleBuilder, row: npt.ArrayLike, key: Key) -> npt.NDArray[Any]:
+def transform_row(builder: ExampleBuilder, row: npt.ArrayLike, key: Key, spreads: bool) -> npt.NDArray[Any]:
+    """With `spreads`, a chosen fragment that runs to the row's edge becomes examples of drawn lengths."""
     given = builder.tokenizer.checked("row", row)
     ids = given.astype(np.intc).data
     controls = builder.tokenizer.controls(ids)
@@ -44,11 +47,18 @@ def transform_row(builder: ExampleBuilder, row: npt.ArrayLike, key: Key) -> npt.
     parts = []
     free = len(ids)  # padding is free room
     start = 0
+    repository = NO_IDS
     for index, stop in enumerate([*controls, size]):
-        fragment = _Fragment(unpadded[start:stop], ids[start - 1] if start else None, unpadded[stop : stop + 1])
+        opener = ids[start - 1] if start else None
+        if opener is not None and opener == builder.special.get("repo"):
+            repository = unpadded[start:stop]
+        elif opener == builder.special["end"]:
+            repository = NO_IDS
+        fragment = _Fragment(unpadded[start:stop], opener, unpadded[stop : stop + 1], repository)
         later_controls = max(0, len(controls) - index - 1)  # these keep their places
         room = free - later_controls
-        part = _example(builder, fragment, room, key)
+        runs_to_edge = stop == len(ids)
+        part = _examples(builder, fragment, room, key, len(ids) if spreads and runs_to_edge else None)
         if part is None:
             part = _plain(builder.tokenizer, fragment, room)
         parts.append(part)
@@ -72,7 +82,7 @@ def _size_without_padding(builder: ExampleBuilder, ids: Ids, controls: list[int]
 
 def _plain(tokenizer: Tokenizer, fragment: _Fragment, room: int) -> Ids:
     """As much of the fragment as fits. No character is cut before a control token."""
-    ids, _, closer = fragment
+    ids, closer = fragment.ids, fragment.closer
     kept = room - len(closer)
     if len(closer):
         while 0 < kept < len(ids) and tokenizer.starts_inside[ids[kept]]:
@@ -80,27 +90,38 @@ def _plain(tokenizer: Tokenizer, fragment: _Fragment, room: int) -> Ids:
     return join([ids[:kept], closer])
 
 
-def _example(builder: ExampleBuilder, fragment: _Fragment, room: int, key: Key) -> "Ids | None":
-    """The fragment and its closer as an example within `room`, or None where it stays plain."""
+def _examples(builder: ExampleBuilder, fragment: _Fragment, room: int, key: Key, longest: int | None) -> "Ids | None":
+    """The fragment and its closer within `room`, or None where it stays plain.
+
+    It becomes one example, or with `longest`, examples of lengths drawn up to that.
+    """
     closes = _closing_role(builder, fragment)
     if not closes or not len(fragment.ids):
         return None
     # Drawn from the ids, so that a fragment which stays plain is never decoded.
-    draws = draw(fingerprint(builder.transform.seed, key, fragment.ids.tobytes()))
+    seed = fingerprint(builder.transform.seed, key, fragment.ids.tobytes())
+    draws = draw(seed)
     if not builder.splitter.wants_example(draws):
         return None
     characters = _whole_characters(builder.tokenizer, fragment.ids)
     if characters is None:
         return None
-    source = _tokenized(builder, fragment, characters, closes)
+    source = _tokenized(builder, fragment, characters, closes, seed)
     if source is None:
         return None
     earlier = fragment.ids[: characters.start]  # these finish a character that the previous row began
+    room -= len(earlier)
     try:
-        fitted = builder.fit(source, 0, room - len(earlier), draws, Lead(), closes_early=closes)
+        if longest:
+            examples = spread(builder, source, 0, room, longest, Lead())
+        else:
+            only = builder.fit(source, 0, room, draws, Lead(), closes_early=closes)
+            examples = [only] if only else []
     except LossyText:
         return None
-    return join([earlier, fitted.example.ids]) if fitted else None
+    if not examples:
+        return None
+    return join([earlier, *(fitted.example.ids for fitted in examples)])
 
 
 def _closing_role(builder: ExampleBuilder, fragment: _Fragment) -> str | None:
@@ -130,7 +151,9 @@ def _whole_characters(tokenizer: Tokenizer, ids: Ids) -> _Characters | None:
             stop -= 1
 
 
-def _tokenized(builder: ExampleBuilder, fragment: _Fragment, characters: _Characters, closes: str) -> Tokenized | None:
+def _tokenized(
+    builder: ExampleBuilder, fragment: _Fragment, characters: _Characters, closes: str, seed: bytes
+) -> Tokenized | None:
     """The characters as a block, or None where no middle may take any of them."""
     text = characters.text
     is_spaced = bool(builder.space) and fragment.opener is not None and text.startswith(" ")
@@ -140,9 +163,17 @@ def _tokenized(builder: ExampleBuilder, fragment: _Fragment, characters: _Charac
     if len(text) <= pinned:
         return None
     language = language_of_path(text[: pinned - 1]) if pinned else None
-    block = Block(text, b"", opens=(), closes=closes, pinned=pinned, language=language)
+    repository = _repository(builder, fragment)
+    block = Block(text, seed, opens=(), closes=closes, pinned=pinned, language=language, repository=repository)
     ids = join([fragment.ids[characters.start : characters.stop], builder.token(closes)])
     return Tokenized(block, ids, builder.tokenizer, is_spaced)
+
+
+def _repository(builder: ExampleBuilder, fragment: _Fragment) -> str | None:
+    """As a block has it: None unless the fragment opens a file, and empty where the row does not show the name."""
+    if fragment.opener is None or fragment.opener != builder.special.get("file"):
+        return None
+    return builder.tokenizer.decode(fragment.repository).decode(errors="replace").removesuffix("\n")
 
 
 def _opens_with_metadata(builder: ExampleBuilder, fragment: _Fragment) -> bool:

@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from fim._base.errors import FimError, brief
 from fim._base.text import without_surrogates
-from fim._base.values import string
+from fim._base.values import choose, string
 from fim._core.documents import DocumentLike
 from fim._core.draws import Key
 from fim._core.transform import Transform
@@ -77,7 +77,7 @@ class Encoder:
             parts = [builder.token("bos"), builder.token("end")]
         return np.array(join(parts), np.int64)
 
-    def context(self, row: npt.ArrayLike, key: Key = None) -> npt.NDArray[Any]:
+    def context(self, row: npt.ArrayLike, key: Key = None, *, overflow: str = "spread") -> npt.NDArray[Any]:
         """Transforms the fragments of a row that is already packed, and returns as many ids.
 
         Room for the sentinels comes from the source-order tail of the row, never from a middle. Every
@@ -86,8 +86,11 @@ class Encoder:
         Args:
             row: Plain ids from this tokenizer, as a list or a 1-D array.
             key: Another key, such as the epoch and the row's index, gives other cuts.
+            overflow: What a chosen fragment becomes if it runs to the row's edge: "spread" makes examples of drawn
+                lengths, and "carry" one example.
         """
-        return transform_row(self._builder, row, key)
+        spreads = choose("overflow", overflow, ("spread", "carry")) == "spread"
+        return transform_row(self._builder, row, key, spreads)
 
     def prompt(self, prefix: str, suffix: str, order: str | None = None) -> npt.NDArray[np.int64]:
         """The ids after which a model writes the middle, with BOS where the preset has one.

@@ -14,6 +14,8 @@ from fim._packing.spread import spread
 from fim._packing.tokenized import Tokenized
 from fim._vocab.ids import Ids
 
+_EDGE_SLACK = 3  # ids; an example that is cut to fit may fall short by less than a character
+
 # Places a block's next fragment in a row that has so much room left, and says how much of it is used up.
 _Place = Callable[[Row, int], int]
 
@@ -22,7 +24,6 @@ class RowFiller:
     """Between two rows, its whole state is `block`, `placed` and `owed`. That is what makes a resume exact."""
 
     def __init__(self, builder: ExampleBuilder, packing: Packing, stats: Counter[str] | None = None) -> None:
-        packing.require_room(builder)
         self._builder = builder
         self._packing = packing
         self._is_spread = packing.overflow == "spread"
@@ -32,6 +33,11 @@ class RowFiller:
         self.owed = 0  # fragments that were chosen for FIM but began inside a character or a path
 
     def rows(self, blocks: Iterator[Block]) -> Iterator[Row]:
+        for row in self.open_rows(blocks):
+            yield close_row(row, self._builder, self._packing, self._stats)
+
+    def open_rows(self, blocks: Iterator[Block]) -> Iterator[Row]:
+        """Without their padding."""
         length = self._packing.length
         row = Row(length)
         room = length  # not the row's free ids: padding takes room, and under `trim` sentinels take none
@@ -52,11 +58,11 @@ class RowFiller:
                     self.block = None
                     self.placed = 0
                 if room == 0:
-                    yield self._close(row)
+                    yield row
                     row = Row(length)
                     room = length
         if row.used:
-            yield self._close(row)
+            yield row
 
     def _open(self, given: Block) -> tuple[int, _Place]:
         """How many ids the block has to place, and how they are placed."""
@@ -77,7 +83,7 @@ class RowFiller:
             self._stats["fragments"] += 1
             if mark and len(ids) > room:
                 self._stats["cut_examples"] += 1
-        return self._copy(ids, row, room, mark.moved(-self.placed) if mark else None)
+        return self._copy(ids, row, room, mark.after(self.placed) if mark else None)
 
     def _keep_whole(self, source: Tokenized, row: Row, room: int) -> int:
         """`spread` and `carry`: examples are shortened until they fit whole, and the rest opens the next row."""
@@ -180,8 +186,18 @@ class RowFiller:
         opens_document = self.placed == 0 and "bos" in source.block.opens
         return self._builder.lead(with_bos=opens_document or row.used == 0)
 
-    def _close(self, row: Row) -> Row:
-        if row.used < row.length:
-            self._stats["padding"] += row.length - row.used
-            row.pad(self._builder.token("pad"))
+
+def close_row(row: Row, builder: ExampleBuilder, packing: Packing, stats: Counter[str]) -> Row:
+    """Pads the row, and counts where its examples lie."""
+    row.pad(builder.token("pad"))
+    stats["padding"] += row.length - row.used
+    if packing.level != "context":
         return row
+    example_tokens = 0
+    for mark in row.marks:
+        example_tokens += min(mark.stop, row.used) - min(mark.start, row.used)
+        is_at_edge = mark.stop >= row.length - _EDGE_SLACK
+        stats["edge_examples" if is_at_edge else "inner_examples"] += 1
+    stats["example_tokens"] += example_tokens
+    stats["plain_tokens"] += row.used - example_tokens
+    return row

@@ -1,15 +1,21 @@
 """Row makers: documents in, output rows out. Each adds what it does to `stats`."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
+import numpy as np
+import numpy.typing as npt
+
 from fim._base.records import Record
+from fim._core.blocks import Block
 from fim._core.documents import Document, Group
 from fim._core.splitter import Splitter
+from fim._packing.best_fit import BestFit
 from fim._packing.examples import ExampleBuilder
 from fim._packing.filler import RowFiller
-from fim._packing.rows import Mark
+from fim._packing.rows import Mark, Piece, Row, prompt_mask
 from fim._packing.rules import Packing
 from fim._vocab.ids import Ids, join
 
@@ -21,6 +27,15 @@ class OutputRow(NamedTuple):
     content: Content
     kept: Record
     marks: list[Mark]
+    padding: int = 0  # how many ids at its end are
+    pieces: Sequence[Piece] = ()
+
+    def loss_mask(self) -> npt.NDArray[np.int8]:
+        """0 on each example's prompt and on padding, and otherwise 1."""
+        size = len(self.content)
+        is_trained = ~prompt_mask(size, self.marks)
+        is_trained[size - self.padding :] = False
+        return is_trained.astype(np.int8)
 
 
 class RowMaker(Protocol):
@@ -89,6 +104,10 @@ class PackedRows:
         self._packing = packing
 
     def rows(self, documents: Documents, stats: Counter[str]) -> Iterator[OutputRow]:
-        blocks = (block for document in documents for block in self._builder.splitter.blocks(document))
-        for row in RowFiller(self._builder, self._packing, stats).rows(blocks):
-            yield OutputRow(row.ids, {}, row.marks)
+        for row in self._packed(map(self._builder.splitter.blocks, documents), stats):
+            yield OutputRow(row.ids, {}, row.marks, row.length - row.used, row.pieces)
+
+    def _packed(self, documents: Iterator[list[Block]], stats: Counter[str]) -> Iterator[Row]:
+        if self._packing.is_best_fit:
+            return BestFit(self._builder, self._packing, stats).rows(documents)
+        return RowFiller(self._builder, self._packing, stats).rows(itertools.chain.from_iterable(documents))

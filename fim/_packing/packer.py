@@ -8,8 +8,10 @@ import numpy.typing as npt
 
 from fim._core.draws import Key
 from fim._packing.encoder import Encoder
-from fim._packing.rules import Packing
-from fim._packing.stream import RowStream, builder_for
+from fim._packing.rules import Packing, overflow_or_default
+from fim._packing.source import builder_for
+from fim._packing.states import packing_to_continue
+from fim._packing.stream import RowStream
 
 
 class Packer:
@@ -22,7 +24,10 @@ class Packer:
         encoder: The transform and the tokenizer.
         length: Ids in a row.
         level: "context" packs first, and transforms within each row. "document" transforms first.
-        overflow: At context level, "carry" moves what does not fit to the next row. "trim", the paper's rule, drops it.
+        overflow: At context level, for text that runs past the row's edge. "spread" makes examples of drawn lengths,
+            and "carry" one example; both move the rest to the next row. "trim", the paper's rule, drops it.
+            Without one it is "spread", or the rule of a loaded state.
+        packing: "stream" joins documents in their order. "best-fit" splits no document that fits a row.
         key: Another key, such as the epoch, gives other cuts.
 
     >>> from fim import Transform
@@ -37,10 +42,13 @@ class Packer:
         length: int = 2048,
         *,
         level: str = "context",
-        overflow: str = "carry",
+        overflow: str | None = None,
         key: Key = None,
+        packing: str = "stream",
     ) -> None:
-        self._rows = RowStream(texts, builder_for(texts, encoder), Packing(length, level, overflow), key)
+        builder = builder_for(texts, encoder)
+        self._is_overflow_named = overflow is not None
+        self._rows = RowStream(texts, builder, Packing(length, level, overflow_or_default(overflow), packing), key)
 
     def __iter__(self) -> "Packer":
         if self._rows.has_ended:
@@ -51,7 +59,7 @@ class Packer:
         return np.array(next(self._rows).ids, np.int64)
 
     def state_dict(self) -> dict[str, Any]:
-        """Where iteration stands, as plain JSON values. It holds the text of the document in progress."""
+        """Where iteration stands, as plain JSON values. It may hold the text of the document in progress."""
         return self._rows.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -60,4 +68,5 @@ class Packer:
         Args:
             state: What `state_dict` gave.
         """
-        self._rows.load(state)
+        packing = self._rows.packing
+        self._rows.load(state, packing if self._is_overflow_named else packing_to_continue(packing, state))

@@ -1,6 +1,10 @@
 """Rows, and the marks that say where their examples lie."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
 
 from fim._vocab.ids import Ids, join
 
@@ -14,21 +18,36 @@ class Mark(NamedTuple):
     order: str
     span: str
     sizes: tuple[int, int, int]  # of the prefix, middle and suffix
+    began_earlier: bool = False  # chunking cut it, and this is the rest
 
     def moved(self, distance: int) -> "Mark":
         if not distance:
             return self
-        start, middle, stop, order, span, sizes = self
-        return Mark(start + distance, middle + distance, stop + distance, order, span, sizes)
+        start, middle, stop, order, span, sizes, began_earlier = self
+        return Mark(start + distance, middle + distance, stop + distance, order, span, sizes, began_earlier)
+
+    def after(self, count: int) -> "Mark":
+        """For what is left of an example that starts at 0, once earlier rows have taken `count` of its ids."""
+        if not count:
+            return self
+        return self._replace(middle=max(self.middle - count, 0), stop=self.stop - count, began_earlier=True)
+
+
+class Piece(NamedTuple):
+    """A stretch of one document that best-fit packing put in a row."""
+
+    number: int  # counted in source order
+    start: int
 
 
 class Row:
-    __slots__ = ("_parts", "length", "marks", "used")
+    __slots__ = ("_parts", "length", "marks", "pieces", "used")
 
     def __init__(self, length: int) -> None:
         self.length = length
         self.used = 0  # the rest is padding
         self.marks: list[Mark] = []  # one that runs over the row's edge is an example cut apart
+        self.pieces: list[Piece] = []  # none where rows are in source order
         self._parts: list[Ids] = []
 
     def put(self, ids: Ids, mark: Mark | None = None) -> int:
@@ -40,14 +59,29 @@ class Row:
         self.used += len(part)
         return len(ids) - len(part)
 
+    def put_piece(self, number: int, piece: "Row") -> None:
+        """Append a row that is not padded, and fits."""
+        self.pieces.append(Piece(number, self.used))
+        self.marks += [mark.moved(self.used) for mark in piece.marks]
+        self.put(piece.ids)
+
     def ends_with(self, number: int) -> bool:
         return self.used > 0 and self._parts[-1][-1] == number
 
     def pad(self, token: Ids) -> None:
-        self._parts.append(join([token] * (self.length - self.used)))
+        if self.used < self.length:
+            self._parts.append(join([token] * (self.length - self.used)))
 
     @property
     def ids(self) -> Ids:
         if len(self._parts) == 1:
             return self._parts[0]
         return join(self._parts)
+
+
+def prompt_mask(length: int, marks: Sequence[Mark]) -> npt.NDArray[np.bool_]:
+    """True on what stands before each example's middle."""
+    mask = np.zeros(length, np.bool_)
+    for mark in marks:
+        mask[mark.start : mark.middle] = True
+    return mask

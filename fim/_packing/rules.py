@@ -11,6 +11,7 @@ from fim._packing.examples import ExampleBuilder
 
 LEVELS = ("document", "context")
 OVERFLOWS = ("spread", "carry", "trim")
+DEFAULT_OVERFLOW = "spread"
 PACKINGS = ("stream", "best-fit")
 LENGTH_LIMIT = 2**24
 
@@ -62,8 +63,10 @@ class Packing:
         return self
 
 
-def overflow_at(level: str, overflow: str | None) -> str:
-    """The rule in force, where `overflow` is what the user named. Document level has nothing to spread."""
-    if overflow is None or overflow == "spread":
-        return "spread" if level == "context" else "carry"
-    return overflow
+def overflow_or_default(overflow: str | None) -> str:
+    return DEFAULT_OVERFLOW if overflow is None else overflow
+
+
+def overflow_at(level: str, overflow: str) -> str:
+    """Document level has nothing to spread. Its rows run on, which is stored as `carry`."""
+    return "carry" if overflow == "spread" and level != "context" else overflow

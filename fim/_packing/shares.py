@@ -7,18 +7,21 @@ lets all ranks end together without talking to each other.
 
 import copy
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fim._packing.examples import ExampleBuilder
 from fim._packing.rows import Row
 from fim._packing.rules import Packing
+from fim._packing.source import blocks_of_item
 from fim._packing.states import STATE, loader_identity
-from fim._packing.stream import RowStream, blocks_of_item
+from fim._packing.stream import RowStream
 
-# Stored states depend on these three, through the size of a stretch.
+# Stored states depend on these four, through the size of a stretch.
 _SAMPLED_DOCUMENTS = 64
 _CHARACTERS_A_SLOT = 512  # per id of row length: some 150 rows a stretch, of which the last is padded
+_BEST_FIT_FACTOR = 4  # best-fit needs more documents to choose from
 _CHARACTERS_A_BLOCK = 3  # stands for its end token
 
 
@@ -43,15 +46,25 @@ def is_sequence(texts: object) -> bool:
 
 
 class Share:
-    def __init__(self, texts: Any, builder: ExampleBuilder, packing: Packing, epoch: int, worker: Member) -> None:
-        self.epoch = epoch
+    """With `repeat`, it runs on into the next epoch. A sequence's stretches are then dealt out across epochs, so that
+    no worker's documents come round more often than another's.
+    """
+
+    def __init__(
+        self, texts: Any, builder: ExampleBuilder, packing: Packing, epoch: int, worker: Member, repeat: bool
+    ) -> None:
+        self.first_epoch = epoch
+        self._epoch = epoch
+        self._repeat = repeat
         self._texts = texts
         self._builder = builder
         self._packing = packing
         self._workers = worker.total
-        self._stretch = worker.number  # the one in progress; a source that is no sequence is one stretch a worker
         self._stretch_size = self._measure_stretch() if is_sequence(texts) else None
-        self._stream = self._open_stretch()
+        self._stretches = self._workers  # in an epoch; a source that is no sequence is one stretch a worker
+        if self._stretch_size is not None:
+            self._stretches = max(1, math.ceil(len(texts) / self._stretch_size))
+        self._move_to(worker.number)
 
     def turns(self, rank: Member) -> Iterator[Row]:
         rows = self._rows()
@@ -62,41 +75,59 @@ class Share:
                 yield self._padding_row()
 
     def identity(self) -> dict[str, Any]:
-        return loader_identity(self._builder, self._packing, None) | {
+        identity = loader_identity(self._builder, self._packing, None) | {
             "documents": None if self._stretch_size is None else len(self._texts),
             "documents_in_a_stretch": self._stretch_size,
             "workers": self._workers,
         }
+        if self._repeat:
+            identity["repeat"] = True
+        return identity
 
     def state(self) -> dict[str, Any]:
         return STATE.stamp(
-            {"identity": self.identity(), "epoch": self.epoch, "stretch": self._stretch, "packer": self._stream.state()}
+            {
+                "identity": self.identity(),
+                "epoch": self._epoch,
+                "stretch": self._stretch,
+                "packer": self._stream.state(),
+            }
         )
 
     def load(self, state: Mapping[str, Any]) -> None:
-        self._stretch = state["stretch"]
-        self._stream = self._open_stretch()
-        self._stream.load(state["packer"])
+        self._epoch = state["epoch"]
+        self._move_to(state["stretch"])
+        self._stream.load(state["packer"], self._packing)
 
     def _rows(self) -> Iterator[Row]:
-        while True:
-            yield from self._stream
+        without_rows = 0  # stretches in a row; a worker that has no documents must not repeat them for ever
+        while without_rows <= self._stretches:
+            without_rows += 1
+            for row in self._stream:
+                without_rows = 0
+                yield row
             next_stretch = self._stretch + self._workers
-            if self._stretch_size is None or next_stretch * self._stretch_size >= len(self._texts):
+            if next_stretch >= self._stretches and not self._repeat:
                 return
-            self._stretch = next_stretch
-            self._stream = self._open_stretch()
+            self._move_to(next_stretch)
+
+    def _move_to(self, stretch: int) -> None:
+        if self._repeat:
+            self._epoch += stretch // self._stretches
+            stretch %= self._stretches
+        self._stretch = stretch  # the one in progress
+        self._stream = self._open_stretch()
 
     def _open_stretch(self) -> RowStream:
         if self._stretch_size is None:
             source = copy.copy(self._texts) if is_stream(self._texts) else self._texts  # a loaded state sticks to it
             if hasattr(source, "set_epoch"):
-                source.set_epoch(self.epoch)
-            return RowStream(source, self._builder, self._packing, (self.epoch, self._stretch), first_index=0)
+                source.set_epoch(self._epoch)
+            return RowStream(source, self._builder, self._packing, (self._epoch, self._stretch), first_index=0)
         first = self._stretch * self._stretch_size
         indices = range(first, min(first + self._stretch_size, len(self._texts)))
         documents = (self._texts[index] for index in indices)
-        return RowStream(documents, self._builder, self._packing, self.epoch, first_index=first)
+        return RowStream(documents, self._builder, self._packing, self._epoch, first_index=first)
 
     def _measure_stretch(self) -> int:
         """How many documents make a stretch, from a sample of their lengths."""
@@ -107,6 +138,8 @@ class Share:
             for block in blocks_of_item(self._builder, self._texts[index], index, None):
                 characters += len(block.text) + _CHARACTERS_A_BLOCK
         wanted = _CHARACTERS_A_SLOT * self._packing.length
+        if self._packing.is_best_fit:
+            wanted *= _BEST_FIT_FACTOR
         return max(1, wanted * len(sample) // max(characters, 1))
 
     def _padding_row(self) -> Row:

@@ -25,7 +25,7 @@ def spread(
 
     later_lead = builder.lead_alone(source.block, length, continues=True)
     least = builder.frame_size(source.block, later_lead) + _LEAST_TEXT
-    examples = []
+    examples: list[Fitted] = []
     while position < source.last:
         offset = source.offsets[position]
         draws = draw(seed, offset)

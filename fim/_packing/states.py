@@ -42,6 +42,7 @@ class StreamState(Struct):
     leftover: list[_StoredBlock]
     placed: Count
     owed: Count
+    window: str = ""
 
 
 class ShareState(Struct):
@@ -84,6 +85,12 @@ def builder_to_continue(builder: ExampleBuilder, state: Any) -> ExampleBuilder:
         if is_the_saved_one and edition != builder.transform:
             return ExampleBuilder(edition, builder.vocabulary.source, builder.adds_sentinels)
     return builder
+
+
+def packing_to_continue(packing: Packing, state: Any) -> Packing:
+    """For a loader whose user named no overflow rule: it takes the one that the state was saved under."""
+    saved = state.get("identity") if isinstance(state, Mapping) else None
+    return packing.as_begun(saved) if isinstance(saved, Mapping) else packing
 
 
 def checked_state(state: object, shape: type, identity: Mapping[str, Any]) -> dict[str, Any]:

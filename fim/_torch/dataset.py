@@ -1,8 +1,10 @@
 """Packed rows for a `DataLoader`."""
 
 import copy
+import dataclasses
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -10,13 +12,13 @@ import numpy as np
 import torch
 
 from fim._base.errors import FimError
-from fim._base.values import whole
+from fim._base.values import truth, whole
 from fim._packing.encoder import Encoder
-from fim._packing.rows import Row
-from fim._packing.rules import Packing
+from fim._packing.rows import Row, prompt_mask
+from fim._packing.rules import OVERFLOWS, Packing, overflow_or_default
 from fim._packing.shares import Member, Share, is_sequence, is_stream
-from fim._packing.states import ShareState, builder_to_continue, checked_state
-from fim._packing.stream import builder_for
+from fim._packing.source import builder_for
+from fim._packing.states import ShareState, builder_to_continue, checked_state, packing_to_continue
 
 
 class _LoadedState(NamedTuple):
@@ -36,9 +38,14 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         encoder: The transform and the tokenizer.
         length: Ids in a row.
         level: "context" packs first, and transforms within each row. "document" transforms first.
-        overflow: At context level, "carry" moves what does not fit to the next row. "trim", the paper's rule, drops it.
+        overflow: At context level, for text that runs past the row's edge. "spread" makes examples of drawn lengths,
+            and "carry" one example; both move the rest to the next row. "trim", the paper's rule, drops it.
+            Without one it is "spread", or the rule of a loaded state.
+        packing: "stream" joins documents in their order. "best-fit" splits no document that fits a row.
         rank: This process's number. Without it and `world_size`, both come from `torch.distributed`.
         world_size: How many processes share the rows. Give 1 where something else divides the batches.
+        repeat: Make one endless pass, in which each epoch follows the last. The transformers `Trainer` needs it to
+            resume exactly.
     """
 
     def __init__(
@@ -48,22 +55,28 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         length: int = 2048,
         *,
         level: str = "context",
-        overflow: str = "carry",
+        overflow: str | None = None,
         rank: int | None = None,
         world_size: int | None = None,
+        packing: str = "stream",
+        repeat: bool = False,
     ) -> None:
         self._texts = texts
         self._encoder = encoder
-        self._packing = Packing(length, level, overflow)
+        self._packing = Packing(length, level, overflow_or_default(overflow), packing)
+        self._is_overflow_named = overflow is not None
+        self._repeat = truth("repeat", repeat)
         self._given_rank = _checked_rank(rank, world_size)
         self._parents_rank = Member(0, 1)
-        # In shared memory, so that persistent workers see a new epoch, and the parent sees that it has workers.
+        # In shared memory, so that persistent workers see a new epoch, the parent sees that it has workers, and
+        # the next epoch's workers see the rule of a state that was loaded in this one's.
+        self._overflow = _shared_number().fill_(OVERFLOWS.index(self._packing.overflow))
         self._epoch = _shared_number()
         self._runs_in_workers = _shared_number()
         self._share: Share | None = None
         self._has_begun = False
         self._loaded: _LoadedState | None = None
-        self._new_share(0)  # refuses a source or a length that will not do
+        self._new_share(0, self._packing)  # refuses a source or a length that will not do
 
     def set_epoch(self, epoch: int) -> None:
         """Gives the next pass its own cuts. A loaded state from an earlier epoch is left behind.
@@ -72,10 +85,16 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
             epoch: The pass's number, from 0.
         """
         epoch = whole("epoch", epoch, 0)
+        if epoch and not self._repeat and _is_under_trainer():
+            warnings.warn(
+                "The transformers Trainer cannot resume exactly in a second pass over a dataset that has no length. "
+                "Give PackedDataset repeat=True.",
+                stacklevel=2,
+            )
         self._epoch.fill_(epoch)
         if self._loaded and self._loaded.state["epoch"] < epoch:
             self._loaded = None
-        if self._share and self._share.epoch != epoch:
+        if self._share and self._share.first_epoch != epoch:
             self._share = None
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
@@ -86,9 +105,9 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         loaded = self._loaded
         self._loaded = None
         if loaded is None:
-            self._share = self._new_share(int(self._epoch))
+            self._share = self._new_share(int(self._epoch), self._packing_in_force())
         elif loaded.process == os.getpid():
-            self._share = self._new_share(loaded.state["epoch"], loaded.state)
+            self._share = self._new_share(loaded.state["epoch"], self._packing_in_force(), loaded.state)
             self._share.load(loaded.state)
         else:
             raise FimError("A state loaded here does not reach loader workers. Use torchdata's StatefulDataLoader.")
@@ -102,7 +121,7 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
             )
         if self._loaded:
             return copy.deepcopy(self._loaded.state)
-        share = self._share or self._new_share(int(self._epoch))
+        share = self._share or self._new_share(int(self._epoch), self._packing_in_force())
         return share.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -111,8 +130,10 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         Args:
             state: What `state_dict` gave.
         """
-        identity = self._new_share(0, state).identity()
+        packing = self._packing if self._is_overflow_named else packing_to_continue(self._packing, state)
+        identity = self._new_share(0, packing, state).identity()
         self._loaded = _LoadedState(os.getpid(), checked_state(state, ShareState, identity))
+        self._overflow.fill_(OVERFLOWS.index(packing.overflow))
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker has no process group to ask.
@@ -132,9 +153,12 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
             _, loaded = state["_resume"]
             self.load_state_dict(loaded)
 
-    def _new_share(self, epoch: int, saved: Mapping[str, Any] | None = None) -> Share:
+    def _packing_in_force(self) -> Packing:
+        return dataclasses.replace(self._packing, overflow=OVERFLOWS[int(self._overflow)])
+
+    def _new_share(self, epoch: int, packing: Packing, saved: Mapping[str, Any] | None = None) -> Share:
         builder = builder_to_continue(builder_for(self._texts, self._encoder), saved)
-        return Share(self._texts, builder, self._packing, epoch, _worker())
+        return Share(self._texts, builder, packing, epoch, _worker(), self._repeat)
 
     def _check_source(self, rank: Member) -> None:
         texts = self._texts
@@ -147,8 +171,8 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
             raise FimError(
                 "The source is already split by node, and PackedDataset divides rows. Give the whole source."
             )
-        if isinstance(texts, Iterator) and self._has_begun:
-            raise FimError("The source is an iterator that has been read, so it has no second epoch. Give a list.")
+        if isinstance(texts, Iterator) and (self._has_begun or self._repeat):
+            raise FimError("The source is an iterator, which is read once, so it has no second epoch. Give a list.")
 
     def _rank(self) -> Member:
         if self._given_rank:
@@ -192,12 +216,13 @@ def _is_under_accelerate() -> bool:
     return bool(accelerate and accelerate.AcceleratorState._shared_state)
 
 
+def _is_under_trainer() -> bool:
+    return "transformers.trainer" in sys.modules and _is_under_accelerate()
+
+
 def _as_tensors(row: Row) -> dict[str, torch.Tensor]:
-    context = torch.zeros(row.length, dtype=torch.bool)
-    for mark in row.marks:
-        context[max(mark.start, 0) : max(mark.middle, 0)] = True  # an example may have begun in an earlier row
     return {
         "input_ids": torch.from_numpy(np.array(row.ids, np.int64)),
         "attention_mask": (torch.arange(row.length) < row.used).long(),
-        "context_mask": context,
+        "context_mask": torch.from_numpy(prompt_mask(row.length, row.marks)),
     }

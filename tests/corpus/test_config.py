@@ -18,7 +18,7 @@ def wrong_values(key):
     values = [(8786.5, "8786.5"), ([[1]], "[[1]]"), ([1], "[1]"), ({"a": [1]}, "{a = [1]}")]
     if key not in NUMBERS:
         values += [(8786, "8786"), (0, "0")]
-    if key != "add_sentinels":
+    if key not in ("add_sentinels", "loss_mask"):
         values += [(True, "true"), (False, "false")]
     return values
 

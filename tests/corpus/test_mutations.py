@@ -22,6 +22,9 @@ RUNS = {
     "context": {"level": "context", **PACKED},
     "context of repositories": {"level": "context", "preset": "starcoder2", "repo_field": "repo", **PACKED},
     "trimmed": {"level": "context", "overflow": "trim", **PACKED},
+    "carried": {"level": "context", "overflow": "carry", **PACKED},
+    "best-fit": {"level": "context", "packing": "best-fit", "loss_mask": True, **PACKED},
+    "best-fit, chunked": {"packing": "best-fit", **PACKED},
 }
 
 
@@ -69,6 +72,8 @@ def mutated(rows, draw):
     target = draw.choice(["token", "token", "token", "row", *kept])
     if target == "row":
         mutate(rows, draw.choice(rows), draw)
+    elif target == "loss_mask":
+        row[target][draw.randrange(len(row[target]))] ^= 1
     elif target != "token":
         row[target] = draw.choice([None, draw.choice(rows)[target]])
     elif content == "text":

@@ -48,7 +48,11 @@ def test_the_statistics_are_those_of_the_rows(corpus, out, documents):
     middles = [len(piece.parts[2]) for piece in pieces if len(piece.parts) > 1]
     assert undo(rows, ids) == "".join(documents).encode()
     assert (stats["documents"], stats["rows"], stats["tokens"]) == (len(documents), len(rows), 200 * len(rows))
-    assert (stats["fragments"], stats["psm"], stats["spm"]) == (len(pieces), len(middles), 0)
+    assert (stats["fragments"] + stats["further_examples"], stats["psm"], stats["spm"]) == (
+        len(pieces),
+        len(middles),
+        0,
+    )
     assert stats["lengths"]["middle"] == np.bincount([size.bit_length() for size in middles]).tolist()
     assert (stats["cut_examples"], stats["dropped_tokens"]) == (0, 0)
     assert rows == [row.tolist() for row in fim.Packer(documents, fim.Encoder(fim.Transform(spm_rate=0), "bytes"), 200)]

@@ -13,6 +13,9 @@ KINDS = {
     "chunked": ("--tokenizer", "bytes", "--context-length", 50),
     "context": ("--tokenizer", "bytes", "--context-length", 50, "--level", "context"),
     "trim": ("--tokenizer", "bytes", "--context-length", 50, "--level", "context", "--overflow", "trim"),
+    "carry": ("--tokenizer", "bytes", "--context-length", 50, "--level", "context", "--overflow", "carry"),
+    "best-fit": ("--tokenizer", "bytes", "--context-length", 50, "--level", "context", "--packing", "best-fit"),
+    "best-fit, chunked": ("--tokenizer", "bytes", "--context-length", 50, "--packing", "best-fit", "--loss-mask"),
 }
 
 

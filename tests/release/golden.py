@@ -1,5 +1,6 @@
 """The matrix of settings whose output is pinned. Each case is a function of a scratch folder."""
 
+import inspect
 import itertools
 import warnings
 from functools import partial
@@ -73,7 +74,8 @@ def contexts(preset, span, tokenizer, _):
         fim.Transform(preset, rate=0), tokenizer if tokenizer == "bytes" else INPUTS / tokenizer, add_sentinels=True
     )
     packed = fim.Packer(sources(preset), plain, 97, level="document", overflow="carry")
-    return [transforming.context(row.astype(np.uint16), key).tolist() for key, row in enumerate(packed)]
+    rule = {"overflow": "carry"} if "overflow" in inspect.signature(transforming.context).parameters else {}
+    return [transforming.context(row.astype(np.uint16), key, **rule).tolist() for key, row in enumerate(packed)]
 
 
 def batches(level, overflow, _):

@@ -47,5 +47,7 @@ def test_corrections_reach_only_their_own_cases():
     assert [name for name in CORRECTED if not may_change(name)] == []
 
 
-def test_stored_work_is_finished_as_the_release_finished_it(tmp_path):
-    assert unfinished.finish(tmp_path) == EXPECTED["finished"]
+@pytest.mark.parametrize("names_rule", slow_except([True, False], False))
+def test_stored_work_is_finished_as_the_release_finished_it(tmp_path, names_rule):
+    """The release's overflow rule is no longer the default."""
+    assert unfinished.finish(tmp_path, names_rule) == EXPECTED["finished"]

@@ -50,9 +50,10 @@ def write_corpus(folder):
     os.utime(path, (MODIFIED, MODIFIED))
 
 
-def transform(folder, name, *more):
+def transform(folder, name, *more, names_rule=True):
+    words = RUNS[name] if names_rule else RUNS[name].replace("--overflow carry", "")
     flags = [
-        *(word.replace("FOLDER", str(folder)) for word in RUNS[name].split()),
+        *(word.replace("FOLDER", str(folder)) for word in words.split()),
         "--shard-size",
         "4K",
         "--workers",
@@ -69,17 +70,18 @@ def generate(folder, limit):
         return eval_cli(*GENERATE.split(), *flags).json
 
 
-def loaders():
+def loaders(names_rule=True):
     from fim.torch import PackedDataset
 
+    rule = {"overflow": "carry"} if names_rule else {}
     encoder = fim.Encoder(fim.Transform("qwen", rate=0.7), "bytes")
     documents = [*repositories(), *DOCUMENTS]
     corrected = fim.Encoder(fim.Transform("codegemma", rate=0.7, span="syntax"), "bytes")
     return {
-        "packer": fim.Packer(documents, encoder, 64, overflow="carry", key=5),
-        "dataset": PackedDataset(documents, encoder, 64, overflow="carry"),
-        "corrected packer": fim.Packer(documents, corrected, 64, overflow="carry"),
-        "corrected dataset": PackedDataset(documents, corrected, 64, overflow="carry"),
+        "packer": fim.Packer(documents, encoder, 64, key=5, **rule),
+        "dataset": PackedDataset(documents, encoder, 64, **rule),
+        "corrected packer": fim.Packer(documents, corrected, 64, **rule),
+        "corrected dataset": PackedDataset(documents, corrected, 64, **rule),
     }
 
 
@@ -128,19 +130,19 @@ def begin(folder):
     _replace_in_records(folder, str(folder), PLACEHOLDER)
 
 
-def finish(scratch):
+def finish(scratch, names_rule=True):
     """A digest of each finished piece of work."""
     folder = Path(shutil.copytree(STORED, scratch / "unfinished"))
     _replace_in_records(folder, PLACEHOLDER, str(folder))
     write_corpus(folder)
     results = {}
     for name in RUNS:
-        units_run = transform(folder, name)["units_run"]
+        units_run = transform(folder, name, names_rule=names_rule)["units_run"]
         assert fim_cli("verify", folder / name, "--workers", 1, "--json").json["inputs_compared"]
         results[f"folder of {name}"] = [units_run, folder_content(folder / name)]
 
     states = json.loads((folder / "states.json").read_text())
-    for name, loader in loaders().items():
+    for name, loader in loaders(names_rule).items():
         loader.load_state_dict(states[name])
         results[f"state of a {name}"] = [(row["input_ids"] if "dataset" in name else row).tolist() for row in loader]
 

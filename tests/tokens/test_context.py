@@ -16,7 +16,7 @@ def test_the_fragment_after_the_last_end_token_is_transformed_too():
     encoder = encoder_for()
     ids = encoder.special_ids
     row = [*b"abcdef", ids["end"], *b"ghijklmnopqrstuv"]
-    pieces = pieces_of(encoder.context(row), ids)
+    pieces = pieces_of(encoder.context(row, overflow="carry"), ids)
     assert [(len(piece.parts), bytes(piece.ids)) for piece in pieces] == [(3, b"abcdef"), (3, b"ghijklmno")]
 
 
@@ -42,12 +42,13 @@ def test_leading_and_repeated_separators_stay():
     assert (result[0], result.count(sep), result.count(encoder.special_ids["middle"])) == (sep, 3, 2)
 
 
+@pytest.mark.parametrize(("overflow", "most_lost"), [("carry", 20), ("spread", 50)])
 @pytest.mark.parametrize("encoding", SMALL, indirect=True)
-def test_only_the_source_order_tail_is_dropped(encoding, documents):
+def test_only_the_source_order_tail_is_dropped(encoding, documents, overflow, most_lost):
     encoder = encoder_for(tokenizer=encoding, rate=0.7, spm_rate=0)
     lost = []
     for key, row in enumerate(fim.Packer(documents, encoder_for(tokenizer=encoding, rate=0), 256)):
-        result = encoder.context(row.astype(np.uint16), key)
+        result = encoder.context(row.astype(np.uint16), key, overflow=overflow)
         assert (result.dtype, len(result)) == (np.uint16, 256)
         # Bytes that finish the last row's character stand before the first sentinel.
         lead = next(i for i, n in enumerate(result) if encoding.decode_single_token_bytes(n)[0] >> 6 != 2)
@@ -58,7 +59,7 @@ def test_only_the_source_order_tail_is_dropped(encoding, documents):
         )
         assert before.startswith(after)
         lost.append(len(before) - len(after))
-    assert np.mean(lost) < 20
+    assert np.mean(lost) < most_lost
 
 
 def test_a_repositorys_name_is_exempt_and_its_path_stays_whole():

@@ -18,9 +18,10 @@ def packed(texts, length, tokenizer="bytes", level="context", overflow="carry", 
     return list(fim.Packer(texts, encoder, length, level=level, overflow=overflow)), encoder.special_ids
 
 
+@pytest.mark.parametrize("overflow", ["spread", "carry"])
 @given(TEXTS, st.integers(5, 40), st.sampled_from([0.5, 1]), st.sampled_from(["char", "line", "token"]))
-def test_undoing_the_rows_gives_the_corpus_back(texts, length, rate, span):
-    rows, ids = packed(texts, length, rate=rate, span=span)
+def test_undoing_the_rows_gives_the_corpus_back(overflow, texts, length, rate, span):
+    rows, ids = packed(texts, length, overflow=overflow, rate=rate, span=span)
     assert all(len(row) == length for row in rows)
     assert undo(rows, ids) == "".join(texts).encode()
     for piece in (piece for row in rows for piece in pieces_of(row, ids) if len(piece.parts) > 1):
@@ -29,8 +30,9 @@ def test_undoing_the_rows_gives_the_corpus_back(texts, length, rate, span):
 
 @pytest.mark.parametrize("encoding", SMALL + LARGE, indirect=True)
 @pytest.mark.parametrize("length", slow_except([16, 257, 2048], 257))
-def test_each_piece_is_what_the_tokenizer_gives_for_it_alone(encoding, documents, length):
-    rows, ids = packed(documents, length, encoding.name, rate=0.9, spm_rate=0)
+@pytest.mark.parametrize("overflow", slow_except(["spread", "carry"], "spread"))
+def test_each_piece_is_what_the_tokenizer_gives_for_it_alone(encoding, documents, length, overflow):
+    rows, ids = packed(documents, length, encoding.name, overflow=overflow, rate=0.9, spm_rate=0)
     assert undo(rows, ids, encoding.decode_bytes) == "".join(documents).encode()
     parts = [part for row in rows for piece in pieces_of(row, ids) if len(piece.parts) > 1 for part in piece.parts]
     assert len(parts) > 60
@@ -105,13 +107,24 @@ def test_golden_rows(tiktoken_encoding, tokenizer, level, seed, golden):
     assert hashlib.sha256(str(np.array(rows).tolist()).encode()).hexdigest()[:16] == golden
 
 
-@pytest.mark.parametrize(("level", "overflow"), [("context", "carry"), ("context", "trim"), ("document", "carry")])
-def test_resuming_after_any_row_is_exact(level, overflow):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"overflow": "spread"},
+        {"overflow": "carry"},
+        {"overflow": "trim"},
+        {"level": "document"},
+        {"packing": "best-fit"},
+        {"packing": "best-fit", "level": "document"},
+    ],
+    ids=str,
+)
+def test_resuming_after_any_row_is_exact(options):
     texts = ["é漢🙂 x" * 9, "", "short", fim.Repository("r", {"a.py": "a" * 70, "b.py": "漢" * 30}), "z" * 99]
     encoder = fim.Encoder(fim.Transform("qwen", rate=0.7), "bytes")
 
     def packer():
-        return fim.Packer(iter(texts), encoder, 24, level=level, overflow=overflow)
+        return fim.Packer(iter(texts), encoder, 24, **options)
 
     expected = [row.tolist() for row in packer()]
     first = packer()

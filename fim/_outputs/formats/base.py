@@ -14,6 +14,8 @@ from fim._base.records import Record
 from fim._packing.makers import Content, OutputRow
 from fim._vocab.ids import Ids
 
+LOSS_MASK = "loss_mask"  # the column's name
+
 WriteBatch = Callable[[list[OutputRow]], None]
 
 
@@ -23,6 +25,7 @@ class Columns(NamedTuple):
     content: str  # "text" or "input_ids"
     kept: pa.Schema
     vocab_size: int  # 0 for text
+    has_loss_mask: bool = False
 
 
 class StoredRow(NamedTuple):
@@ -32,7 +35,7 @@ class StoredRow(NamedTuple):
 
 class OutputFormat(ABC):
     suffixes: tuple[str, ...]  # of a shard's file, and of its index if it has one
-    ids_only = False  # True where it holds no text and no kept columns
+    ids_only = False  # True where it holds no text and no other columns
     has_column_types = False  # True where every value of a kept column must have the column's type
     loads_in_datasets = True
     trainer_cuts: str | None = None  # how the trainer that reads it cuts rows anew, for a warning

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from fim._outputs.formats.base import Columns, OutputFormat, StoredRow, WriteBatch, checked_ids
+from fim._outputs.formats.base import LOSS_MASK, Columns, OutputFormat, StoredRow, WriteBatch, checked_ids
 from fim._packing.makers import OutputRow
 
 
@@ -23,7 +23,10 @@ class JsonLines(OutputFormat):
         def write(rows: list[OutputRow]) -> None:
             for row in rows:
                 content = row.content if isinstance(row.content, str) else row.content.tolist()
-                record = {columns.content: content, **row.kept}
+                record = {columns.content: content}
+                if columns.has_loss_mask:
+                    record[LOSS_MASK] = row.loss_mask().tolist()
+                record |= row.kept
                 file.write(json.dumps(record, separators=(",", ":"), default=str).encode() + b"\n")
 
         yield write

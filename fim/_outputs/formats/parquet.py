@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fim._base.tables import open_parquet
-from fim._outputs.formats.base import Columns, OutputFormat, StoredRow, WriteBatch, checked_ids
+from fim._outputs.formats.base import LOSS_MASK, Columns, OutputFormat, StoredRow, WriteBatch, checked_ids
 from fim._packing.makers import OutputRow
 from fim._vocab.ids import Ids
 
 _IDS = pa.list_(pa.field("item", pa.int32(), nullable=False))
+_MASKS = pa.list_(pa.field("item", pa.int8(), nullable=False))
 _READ_BATCH = 64
 
 
@@ -26,14 +27,19 @@ class Parquet(OutputFormat):
     def writing(self, files: Sequence[IO[bytes]], columns: Columns) -> Iterator[WriteBatch]:
         (file,) = files
         content_type = pa.string() if columns.content == "text" else _IDS
-        schema = pa.schema([pa.field(columns.content, content_type, nullable=False), *columns.kept])
+        own_fields = [pa.field(columns.content, content_type, nullable=False)]
+        if columns.has_loss_mask:
+            own_fields.append(pa.field(LOSS_MASK, _MASKS, nullable=False))
+        schema = pa.schema([*own_fields, *columns.kept])
         writer = pq.ParquetWriter(file, schema, compression="snappy", use_dictionary=False, write_statistics=False)
 
         def write(rows: list[OutputRow]) -> None:
             contents = [row.content for row in rows]
-            content = pa.array(contents, pa.string()) if columns.content == "text" else _id_lists(contents)
+            own = [pa.array(contents, pa.string()) if columns.content == "text" else _lists(_IDS, contents)]
+            if columns.has_loss_mask:
+                own.append(_lists(_MASKS, [row.loss_mask() for row in rows]))
             kept = [pa.array([row.kept[field.name] for row in rows], field.type) for field in columns.kept]
-            writer.write_batch(pa.RecordBatch.from_arrays([content, *kept], schema=schema))
+            writer.write_batch(pa.RecordBatch.from_arrays([*own, *kept], schema=schema))
 
         try:
             yield write
@@ -65,11 +71,11 @@ def _ids(cell: pa.ListScalar) -> Ids:
     return checked_ids(np.from_dlpack(cell.values))
 
 
-def _id_lists(rows: list[Any]) -> pa.Array:
+def _lists(list_type: pa.ListType, rows: list[Any]) -> pa.Array:
     """Built from buffers, because `pa.array` would load pandas. None is the absent bitmap of nulls."""
     offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-    values = pa.Array.from_buffers(pa.int32(), int(offsets[-1]), [None, pa.py_buffer(b"".join(rows))])
-    return pa.Array.from_buffers(_IDS, len(rows), [None, pa.py_buffer(offsets)], children=[values])
+    values = pa.Array.from_buffers(list_type.value_type, int(offsets[-1]), [None, pa.py_buffer(b"".join(rows))])
+    return pa.Array.from_buffers(list_type, len(rows), [None, pa.py_buffer(offsets)], children=[values])
 
 
 def _is_same(given: object, stored: object) -> bool:

@@ -1,0 +1,115 @@
+"""Best-fit packing: no document that fits a row is split.
+
+Each document is laid out in rows of its own, which are its *pieces*. Only its last piece can share a row. The
+pieces of a *window* of documents are packed together, so memory does not grow with the corpus.
+"""
+
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from fim._core.blocks import Block
+from fim._packing.examples import ExampleBuilder
+from fim._packing.filler import RowFiller, close_row
+from fim._packing.rows import Row
+from fim._packing.rules import Packing
+
+# A window has about so many ids, within these numbers of rows. The output depends on all three.
+_WINDOW_IDS = 2**21
+_FEWEST_ROWS = 64
+_MOST_ROWS = 1024
+
+
+class BestFit:
+    """A window's rows depend on its documents alone. That is what makes a resume exact."""
+
+    def __init__(self, builder: ExampleBuilder, packing: Packing, stats: Counter[str] | None = None) -> None:
+        self._builder = builder
+        self._packing = packing
+        self._stats: Counter[str] = Counter() if stats is None else stats
+        self._window_size = packing.length * min(max(_WINDOW_IDS // packing.length, _FEWEST_ROWS), _MOST_ROWS)
+        self._owed = 0  # as a RowFiller's, from one document of a window to the next
+        self._pieces_before = 0  # in earlier windows
+
+    def rows(self, documents: Iterator[list[Block]]) -> Iterator[Row]:
+        while rows := self.next_window(documents):
+            yield from rows
+
+    def next_window(self, documents: Iterator[list[Block]]) -> list[Row]:
+        """Takes documents until a window is full. There are no rows once there are no documents."""
+        length = self._packing.length
+        pieces: list[Row] = []
+        sizes: list[int] = []
+        total = 0
+        self._owed = 0
+        for blocks in documents:
+            own = self._pieces_of(blocks)
+            if not own:
+                continue
+            own_sizes = [length] * (len(own) - 1) + [own[-1].used]
+            pieces += own
+            sizes += own_sizes
+            total += sum(own_sizes)
+            if total >= self._window_size:
+                break
+
+        rows = []
+        for indices in best_fit_decreasing(sizes, length):
+            row = Row(length)
+            for index in indices:
+                row.put_piece(self._pieces_before + index, pieces[index])
+            rows.append(close_row(row, self._builder, self._packing, self._stats))
+        self._pieces_before += len(pieces)
+        return rows
+
+    def _pieces_of(self, blocks: list[Block]) -> list[Row]:
+        """A document that fits a row only without sentinels stays plain."""
+        counts: Counter[str] = Counter()
+        pieces = self._lay_out(blocks, counts)
+        if len(pieces) > 1 and any(piece.marks for piece in pieces) and self._fits_plain(blocks):
+            counts = Counter(fragments=sum(1 for block in blocks if not block.fixed))
+            pieces = self._lay_out([block._replace(fixed=True) for block in blocks], counts)
+        self._stats.update(counts)
+        return pieces
+
+    def _lay_out(self, blocks: list[Block], counts: Counter[str]) -> list[Row]:
+        filler = RowFiller(self._builder, self._packing, counts)
+        filler.owed = self._owed
+        pieces = list(filler.open_rows(iter(blocks)))
+        self._owed = filler.owed
+        return pieces
+
+    def _fits_plain(self, blocks: Iterable[Block]) -> bool:
+        size = 0
+        for block in blocks:
+            size += len(self._builder.plain(self._builder.normalised(block)))
+            if size > self._packing.length:
+                return False
+        return True
+
+
+class _Space(NamedTuple):
+    free: int
+    group: int
+
+
+def best_fit_decreasing(sizes: list[int], capacity: int) -> list[list[int]]:
+    """Groups of indices whose sizes add up to at most `capacity`.
+
+    The largest goes first, each into the fullest group that has room. The result is then sorted by each group's
+    last index, so that a document's pieces keep their order and rows do not come in order of size.
+    """
+    groups: list[list[int]] = []
+    spaces: list[_Space] = []  # sorted, and none is full
+    for index in sorted(range(len(sizes)), key=lambda index: -sizes[index]):
+        place = bisect_left(spaces, _Space(sizes[index], 0))
+        if place < len(spaces):
+            space = spaces.pop(place)
+        else:
+            space = _Space(capacity, len(groups))
+            groups.append([])
+        groups[space.group].append(index)
+        if space.free > sizes[index]:
+            insort(spaces, _Space(space.free - sizes[index], space.group))
+    return sorted(map(sorted, groups), key=lambda group: group[-1])
