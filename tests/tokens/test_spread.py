@@ -94,7 +94,7 @@ def test_the_rows_are_pinned():
         [encoder.context(row, key) for key, row in enumerate(plain)],
     ]
     digests = [hashlib.sha256(str(np.array(rows).tolist()).encode()).hexdigest()[:12] for rows in found]
-    assert digests == ["7b5c6d1bc78...44068d47c06c"]
+    assert digests == ["7b5c6d1bc783", "a297058c60ea", "44068d47c06c"]
 
 
 def test_a_row_that_someone_else_packed_gets_the_same_cure():
