@@ -67,10 +67,8 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.line(f"{count} skipped: {reason}")
     if not reasons:
         terminalreporter.line("Nothing was skipped.")
-    deselected = terminalreporter.stats.get("deselected", [])
-    slow = sum(bool(item.get_closest_marker("slow")) for item in deselected)
-    if slow and config.option.markexpr == "not slow":
-        terminalreporter.line(f"{slow} left out as slow: `scripts/test` without --quick runs them.")
+    if config.option.markexpr == "not slow":
+        terminalreporter.line("The slow tests were left out: `scripts/test` without --quick runs them.")
     return result
 
 

@@ -14,6 +14,7 @@ import infilling_eval
 from fim._cli.main import app
 
 
+@pytest.mark.slow
 def test_the_functions_give_what_the_commands_print(corpus, tmp_path):
     options = {"level": "context", "tokenizer": "bytes", "context_length": 64, "span": {"line": 0.5, "char": 0.5}}
     summary = fim.transform_corpus([corpus], tmp_path / "a", **options)

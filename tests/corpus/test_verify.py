@@ -15,7 +15,7 @@ KINDS = {
     "trim": ("--tokenizer", "bytes", "--context-length", 50, "--level", "context", "--overflow", "trim"),
     "carry": ("--tokenizer", "bytes", "--context-length", 50, "--level", "context", "--overflow", "carry"),
     "best-fit": ("--tokenizer", "bytes", "--context-length", 50, "--level", "context", "--packing", "best-fit"),
-    "best-fit, chunked": ("--tokenizer", "bytes", "--context-length", 50, "--packing", "best-fit", "--loss-mask"),
+    "best-fit, chunked": ("--tokenizer", "bytes", "--context-length", 50, "--packing", "best-fit"),
 }
 
 

@@ -26,7 +26,7 @@ def test_plain(): ...
 
 
 @pytest.mark.slow
-def test_skips_are_grouped_by_reason_and_slow_tests_are_counted(tmp_path):
+def test_skips_are_grouped_by_reason_and_slow_tests_are_named(tmp_path):
     folder = tmp_path / "clone" / "tests"  # no shared/ lies beside this clone
     shutil.copytree(ROOT / "tests/plugins", folder / "plugins")
     for name in ("conftest.py", "support.py", "vocabularies.py"):
@@ -41,6 +41,6 @@ def test_skips_are_grouped_by_reason_and_slow_tests_are_counted(tmp_path):
     published, wombat, slow, closing = last_lines("-m", "not slow")
     assert published.startswith("2 skipped: ../shared/data/tokenizers/tiktoken is missing. Point TIKTOKEN_CACHE_DIR")
     assert wombat == "1 skipped: Install a wombat."
-    assert slow.startswith("2 left out as slow")
+    assert slow.startswith("The slow tests were left out")
     assert "1 passed, 3 skipped, 2 deselected" in closing
     assert last_lines("-k", "test_plain")[:-1] == ["Nothing was skipped."]

@@ -183,6 +183,7 @@ def test_a_streamed_file_resumes_too(tmp_path):
     assert [row.tolist() for row in second] == expected[300:]
 
 
+@pytest.mark.slow
 def test_what_would_repeat_or_lose_rows_is_refused():
     divided = iter(DataLoader(PackedDataset(iter(TEXTS), ENCODER, 64), num_workers=2))
     with pytest.raises(fim.FimError, match="cannot be divided"):
