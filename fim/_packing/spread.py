@@ -7,7 +7,8 @@ from fim._core.draws import below, draw
 from fim._packing.examples import ExampleBuilder, Fitted, Lead
 from fim._packing.tokenized import Tokenized
 
-_LEAST_TEXT = 3  # tokens in an example whose length is drawn: one for each piece
+# Without this much padding, no example would be just short of a row, and a model would not end one there.
+_MOST_PADDING = 8
 
 
 def spread(
@@ -15,8 +16,9 @@ def spread(
 ) -> list[Fitted]:
     """The examples that fill `room` ids, of a row of `length`, with the block's text from `position`.
 
-    Each length is uniform up to a whole row, wherever the example starts. One that would leave no room for
-    another takes all that is left. Text that ends within the room stays one example. `lead` is the first one's.
+    Each length is uniform up to a whole row, wherever the example starts. A few ids that are too few for another
+    example stay empty. One that does not fit, or would leave more than a few empty, takes all that is left. Text that
+    ends within the room stays one example. `lead` is the first one's.
     """
     seed = source.block.seed
     if source.last - position + builder.frame_size(source.block, lead) <= room:
@@ -24,20 +26,22 @@ def spread(
         return [only] if only else []
 
     later_lead = builder.lead_alone(source.block, length, continues=True)
-    least = builder.frame_size(source.block, later_lead) + _LEAST_TEXT
+    least = builder.frame_size(source.block, later_lead) + 1  # one token of text
     examples = []
     while position < source.last:
         offset = source.offsets[position]
         draws = draw(seed, offset)
         size = least + below(draw(seed + b"length", offset).first, max(length - least, 0) + 1)
         fitted = None
-        if size <= room - least:
+        if room - size >= least or 0 < room - size <= _MOST_PADDING:
             fitted = builder.fit(source, position, size, draws, lead)
         if fitted is None:
             last = builder.fit(source, position, room, draws, lead)
             return [*examples, last] if last else examples
         examples.append(fitted)
         room -= len(fitted.example.ids)
+        if room < least:
+            break
         position = fitted.stop
         lead = later_lead
     return examples
