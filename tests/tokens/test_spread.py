@@ -82,6 +82,15 @@ def test_plain_text_and_examples_that_end_within_the_row_are_as_under_carry():
         assert np.array_equal(*(list(fim.Packer(texts, encoder, 512, overflow=rule)) for rule in (None, "carry")))
 
 
+def test_drawn_lengths_leave_room_for_line_spans():
+    text = "value = call(1)\n" * 3000
+    encoder = fim.Encoder(fim.Transform(rate=1, spm_rate=0, span="line"), "bytes")
+    rows = list(fim.Packer([text], encoder, 512))
+    middles = [bytes(piece.parts[2]) for row in rows[:-1] for piece in pieces_of(row, encoder.special_ids)]
+    assert len(middles) > 2 * len(rows)
+    assert {middle.replace(b"value = call(1)\n", b"") for middle in middles} == {b""}
+
+
 def test_the_rows_are_pinned():
     """They may change only with a new algorithm version, since stored work continues under these."""
 
@@ -94,7 +103,7 @@ def test_the_rows_are_pinned():
         [encoder.context(row, key) for key, row in enumerate(plain)],
     ]
     digests = [hashlib.sha256(str(np.array(rows).tolist()).encode()).hexdigest()[:12] for rows in found]
-    assert digests == ["7b5c6d1bc783", "a297058c60ea", "44068d47c06c"]
+    assert digests == ["34f76839e8fe", "1605edb152b4", "a3f262ac9b1a"]
 
 
 def test_a_row_that_someone_else_packed_gets_the_same_cure():
