@@ -10,7 +10,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from fim._base.errors import FimError
+from fim._base.errors import FimError, brief
 
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
@@ -65,6 +65,11 @@ class Difference(NamedTuple):
     name: str
     saved: Any
     now: Any
+
+
+def setting_in_words(value: Any) -> str:
+    """For one side of a `Difference`."""
+    return "unset" if value is None else brief(value, 200)
 
 
 def first_difference(saved: Mapping[str, Any], now: Mapping[str, Any]) -> Difference | None:

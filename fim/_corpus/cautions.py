@@ -14,6 +14,8 @@ _MANY_WITH_SENTINELS = 0.01  # of the documents; code that deals with FIM spells
 _RATE_SLACK = 0.1  # of the rate, besides chance; a row's last few tokens have no room for an example
 _RATE_DEVIATIONS = 4
 _MOST_AT_EDGE = 0.8  # of the examples
+_MUCH_PADDING = 0.1  # of the tokens
+_FEWEST_PADDED_ROWS = 20  # a shard; its last row is padded in any case
 _FEWEST_AT_EDGE = 10  # fewer may all be there by chance
 
 
@@ -22,6 +24,7 @@ def warnings_for(manifest: dict[str, Any], folder: Path) -> Iterator[str]:
     yield from _about_documents(stats, folder)
     yield from _about_headers(stats, manifest["settings"], manifest["special_ids"])
     yield from _about_examples(stats, manifest["settings"])
+    yield from _about_padding(stats, manifest["settings"], len(manifest["shards"]))
 
 
 def _about_documents(stats: dict[str, Any], folder: Path) -> Iterator[str]:
@@ -102,6 +105,15 @@ def _about_examples(stats: dict[str, Any], settings: dict[str, Any]) -> Iterator
         )
     if stats["spans"].get("no_language", 0) > stats["examples"] / 2:
         yield "Most documents have no known language. Give --language, --language-field or --path-field."
+
+
+def _about_padding(stats: dict[str, Any], settings: dict[str, Any], shards: int) -> Iterator[str]:
+    has_enough_rows = stats["rows"] >= _FEWEST_PADDED_ROWS * shards
+    if settings.get("packing") == "best-fit" and has_enough_rows and stats["padding"] > _MUCH_PADDING * stats["tokens"]:
+        yield (
+            f"{stats['padding'] / stats['tokens']:.0%} of the tokens are padding, since too few documents are short "
+            "enough to fill the gaps. Use --packing stream, or a longer --context-length."
+        )
 
 
 def _what_lowers_the_rate(settings: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ import msgspec
 from fim._base.errors import FimError, brief
 from fim._base.files import write_json
 from fim._base.shapes import Count
-from fim._base.stored import StoredFormat, first_difference
+from fim._base.stored import StoredFormat, first_difference, setting_in_words
 from fim._core.splitter import Splitter
 from fim._corpus.settings import OPTIONS, Settings, flag_of
 from fim._inputs.filters import filters_for
@@ -86,8 +86,8 @@ def record_to_resume(folder: Folder, identity: dict[str, Any], sources: Sequence
         name, saved, now = difference
         label = flag_of(name) if name in OPTIONS else name.replace("_", " ")
         raise FimError(
-            f"{folder.path} holds a run with {label} {brief(saved, 200)}, and this one has {brief(now, 200)}. "
-            + START_OVER
+            f"{folder.path} holds a run with {label} {setting_in_words(saved)}, and this one has "
+            f"{setting_in_words(now)}. {START_OVER}"
         )
     change = describe_change(record.sources, sources)
     if change:

@@ -15,10 +15,12 @@ from fim._packing.filler import RowFiller, close_row
 from fim._packing.rows import Row
 from fim._packing.rules import Packing
 
-# A window has about so many ids, within these numbers of rows. The output depends on all three.
+# A window has about so many ids, within these numbers of rows. Tiny documents end it sooner, since each
+# piece costs memory of its own. The output depends on all four.
 _WINDOW_IDS = 2**21
 _FEWEST_ROWS = 64
 _MOST_ROWS = 1024
+_MANY_PIECES = 2**15
 
 
 class BestFit:
@@ -51,7 +53,8 @@ class BestFit:
             pieces += own
             sizes += own_sizes
             total += sum(own_sizes)
-            if total >= self._window_size:
+            has_many_pieces = len(pieces) >= _MANY_PIECES and total >= _FEWEST_ROWS * length
+            if total >= self._window_size or has_many_pieces:
                 break
 
         rows = []

@@ -57,10 +57,12 @@ class Packing:
 
     def as_begun(self, identity: Mapping[str, Any]) -> "Packing":
         """With the overflow rule of stored work, for a user who named none."""
-        could_be_the_same = identity.get("level") == self.level and identity.get("packing", "stream") == self.packing
-        if could_be_the_same and identity.get("overflow") in OVERFLOWS:
-            return replace(self, overflow=identity["overflow"])
-        return self
+        overflow = identity.get("overflow")
+        if overflow not in OVERFLOWS or identity.get("level") != self.level:
+            return self
+        if overflow == "trim" and (self.is_best_fit or self.level != "context"):
+            return self
+        return replace(self, overflow=overflow)
 
 
 def overflow_or_default(overflow: str | None) -> str:

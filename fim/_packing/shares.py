@@ -5,12 +5,12 @@ number of workers. Every rank packs the same rows and keeps its own turn: that c
 lets all ranks end together without talking to each other.
 """
 
-import copy
 import itertools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from fim._base.errors import FimError
 from fim._packing.examples import ExampleBuilder
 from fim._packing.rows import Row
 from fim._packing.rules import Packing
@@ -43,6 +43,15 @@ def is_stream(texts: object) -> bool:
 def is_sequence(texts: object) -> bool:
     is_torch_stream = any(kind.__name__ == "IterableDataset" for kind in type(texts).__mro__)
     return hasattr(texts, "__len__") and hasattr(texts, "__getitem__") and not (is_torch_stream or is_stream(texts))
+
+
+def _own_copy(stream: Any) -> Any:
+    """A loaded state sticks to a stream, and its epoch lies in memory that all workers share. `copy.copy` would
+    keep both in common with the original.
+    """
+    twin = object.__new__(type(stream))
+    vars(twin).update(vars(stream), _epoch=0)
+    return twin
 
 
 class Share:
@@ -101,15 +110,23 @@ class Share:
 
     def _rows(self) -> Iterator[Row]:
         without_rows = 0  # stretches in a row; a worker that has no documents must not repeat them for ever
+        has_given_rows = False
         while without_rows <= self._stretches:
             without_rows += 1
             for row in self._stream:
                 without_rows = 0
+                has_given_rows = True
                 yield row
             next_stretch = self._stretch + self._workers
             if next_stretch >= self._stretches and not self._repeat:
                 return
+            self._stream.rewind_source()
             self._move_to(next_stretch)
+        if has_given_rows and self._workers == 1:
+            raise FimError(
+                f"The source, a {type(self._texts).__name__}, gave no text after its first epoch, so it cannot "
+                "be repeated. Give one that starts over each time it is iterated, such as a list."
+            )
 
     def _move_to(self, stretch: int) -> None:
         if self._repeat:
@@ -120,7 +137,7 @@ class Share:
 
     def _open_stretch(self) -> RowStream:
         if self._stretch_size is None:
-            source = copy.copy(self._texts) if is_stream(self._texts) else self._texts  # a loaded state sticks to it
+            source = _own_copy(self._texts) if is_stream(self._texts) else self._texts
             if hasattr(source, "set_epoch"):
                 source.set_epoch(self._epoch)
             return RowStream(source, self._builder, self._packing, (self._epoch, self._stretch), first_index=0)

@@ -54,6 +54,11 @@ class SourceCursor:
         self._source_state: Any = copy.deepcopy(place["source"])  # until the source is opened
         self._is_open = False
 
+    def rewind_source(self) -> None:
+        """Puts a source that keeps its own state back where we found it, for another cursor."""
+        if self._state_at_first:
+            self._texts.load_state_dict(copy.deepcopy(self._state_at_first))
+
     def place(self) -> dict[str, Any]:
         """As plain JSON values."""
         source_state = self._source_state

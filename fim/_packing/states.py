@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from fim._base.errors import FimError, brief
 from fim._base.shapes import Count, misfit
-from fim._base.stored import StoredFormat, first_difference
+from fim._base.stored import StoredFormat, first_difference, setting_in_words
 from fim._base.text import without_surrogates
 from fim._core.blocks import Block
 from fim._core.draws import Key, fingerprint
@@ -104,8 +104,8 @@ def checked_state(state: object, shape: type, identity: Mapping[str, Any]) -> di
     difference = first_difference(upgraded["identity"], identity)
     if difference:
         raise FimError(
-            f"The state was saved with {difference.name} {difference.saved!r}, and this loader has "
-            f"{difference.now!r}. Resume with the same settings."
+            f"The state was saved with {difference.name} {setting_in_words(difference.saved)}, and this loader has "
+            f"{setting_in_words(difference.now)}. Resume with the same settings."
         )
     return upgraded
 

@@ -30,6 +30,9 @@ class RowStream:
         self._cursor.start_over()
         self._begin(self._own_builder)
 
+    def rewind_source(self) -> None:
+        self._cursor.rewind_source()
+
     def _begin(self, builder: ExampleBuilder) -> None:
         self._builder = builder
         self._pass = new_pass(self._cursor, builder, self.packing)

@@ -118,3 +118,15 @@ def test_the_loss_mask_leaves_middles_plain_text_and_end_tokens(tmp_path, out, t
 def test_what_cannot_go_together_is_refused(long_files, out, flags, words):
     assert fim_cli("transform", long_files, "-o", out, "--tokenizer", "bytes", *flags.split()).refused(*words)
     assert not out.exists()
+
+
+def test_a_refusal_to_resume_names_the_setting_that_was_changed(long_files, out):
+    fim.transform_corpus(long_files, out, overflow="carry", **ROWS)
+    with pytest.raises(fim.FimError, match="--packing unset, and this one has 'best-fit'"):
+        fim.transform_corpus(long_files, out, packing="best-fit", **ROWS)
+
+
+def test_heavy_padding_under_best_fit_draws_a_warning(tmp_path, out):
+    corpus = write_corpus(tmp_path / "c.jsonl", [f"{number:059}" for number in range(40)])
+    (warning,) = fim.transform_corpus(corpus, out, packing="best-fit", rate=0, **ROWS)["warnings"]
+    assert warning.startswith("40% of the tokens are padding")

@@ -101,6 +101,13 @@ def test_an_endless_source_is_read_one_window_ahead():
     assert len(json.dumps(rows.state_dict())) < 1000
 
 
+@pytest.mark.slow
+def test_a_window_of_tiny_documents_ends_early():
+    taken = itertools.count()
+    next(packer((f"{number % 10}" for number in taken), 1024, fim.Encoder(fim.Transform(rate=0), "bytes")))
+    assert next(taken) < 40_000
+
+
 @pytest.mark.parametrize("kind", slow_except(["list", "stream", "shuffled"], "list"))
 def test_resuming_is_exact_across_windows(kind):
     texts = numbered_texts(1300, 60)

@@ -8,11 +8,12 @@ import datasets
 import pytest
 from support import slow_except
 from torch.utils.data import DataLoader
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import fim
 from fim.torch import PackedDataset
 
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*set_vital")
 
 ENCODER = fim.Encoder(fim.Transform(), "bytes")
 TEXTS = [f"document {number} " * 9 for number in range(6)]
@@ -55,3 +56,49 @@ def test_a_source_without_text_ends_and_an_iterator_is_refused():
     assert first_rows(PackedDataset(["", None], ENCODER, 64, repeat=True)) == []
     with pytest.raises(fim.FimError, match="no second epoch"):
         iter(PackedDataset(iter(TEXTS), ENCODER, 64, repeat=True))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("packing", ["stream", "best-fit"])
+def test_a_streams_workers_resume_each_in_its_own_epoch(packing):
+    stream = datasets.Dataset.from_dict({"text": [*TEXTS[:3], "a", "b", "c"]}).to_iterable_dataset(num_shards=2)
+
+    def loader():
+        dataset = PackedDataset(stream, ENCODER, 64, packing=packing, repeat=True)
+        return StatefulDataLoader(dataset, None, num_workers=2)
+
+    first, rows, states = loader(), [], []
+    for row in itertools.islice(first, 40):
+        rows.append(row["input_ids"].tolist())
+        states.append(first.state_dict())
+    for done in (5, 10, 21):
+        second = loader()
+        second.load_state_dict(states[done - 1])
+        assert first_rows(second, 40 - done) == rows[done:]
+    assert stream.epoch == 0
+
+
+class Once:
+    """It does not start over when it is iterated again."""
+
+    def __init__(self):
+        self.taken = 0
+
+    def __iter__(self):
+        while self.taken < len(TEXTS):
+            self.taken += 1
+            yield TEXTS[self.taken - 1]
+
+
+class Rewindable(Once):
+    def state_dict(self):
+        return {"taken": self.taken}
+
+    def load_state_dict(self, state):
+        self.taken = state["taken"]
+
+
+def test_a_source_is_rewound_by_its_own_state_and_one_that_runs_dry_is_an_error():
+    assert len(first_rows(PackedDataset(Rewindable(), ENCODER, 64, repeat=True), 50)) == 50
+    with pytest.raises(fim.FimError, match="a Once, gave no text after"):
+        first_rows(PackedDataset(Once(), ENCODER, 64, repeat=True))
