@@ -1,59 +1,126 @@
 """Batches from rows."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from fim._base.errors import FimError, brief
-from fim._base.values import choose
+from fim._base.values import choose, truth
 from fim._packing.encoder import Encoder
+from fim._torch.isolation import IsolatedBatch, document_starts, isolated_batch, positions
 
 _IGNORED = -100  # the label that PyTorch's losses pass over
+
+# What a pickle from release 0.1.0 lacks.
+_LATER_ATTRIBUTES = {"_bos_is_end": False, "_isolate": False, "_flatten": False}
+
+
+class _Padded(NamedTuple):
+    """Rows that are padded to one width."""
+
+    ids: torch.Tensor
+    labels: torch.Tensor
+    used: torch.Tensor  # false on padding
 
 
 class Collator:
     """Makes batches of `input_ids`, `labels` and `attention_mask`. Labels are not shifted; the model does that.
 
+    With `position_ids`, `isolate` or `flatten`, a document's first token is not trained.
+
     Args:
         encoder: The one that made the rows.
         loss: "all", or "middle" to train an example on its middle and its end alone. Plain text is still
-            trained in full. "middle" needs `PackedDataset`'s rows.
-        position_ids: Add positions that restart after each end token.
+            trained in full. "middle" needs `PackedDataset`'s rows, or those of `fim transform --loss-mask`.
+        position_ids: Add positions that restart at each document. This alone does not keep documents apart.
+        isolate: Keep documents from attending to each other in a transformers model. In place of
+            `attention_mask`, the batch has `position_ids`, `use_cache=False`, and the documents' bounds as
+            `cu_seq_lens_q`, `cu_seq_lens_k`, `max_length_q`, `max_length_k` and `seq_idx`.
+        flatten: As `isolate`, but the batch is one row with no padding.
     """
 
-    def __init__(self, encoder: Encoder, *, loss: str = "all", position_ids: bool = False) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        *,
+        loss: str = "all",
+        position_ids: bool = False,
+        isolate: bool = False,
+        flatten: bool = False,
+    ) -> None:
         if not isinstance(encoder, Encoder):
             raise FimError(f"encoder is {brief(encoder)}; give the fim.Encoder that made the rows.")
         self._pad = encoder.special_ids["pad"]
         self._end = encoder.special_ids["end"]
+        self._bos_is_end = encoder.special_ids.get("bos") == self._end
         self._middle_only = choose("loss", loss, ("all", "middle")) == "middle"
         self._position_ids = position_ids
+        self._isolate = truth("isolate", isolate)
+        self._flatten = truth("flatten", flatten)
 
-    def __call__(self, rows: Sequence[Any]) -> dict[str, torch.Tensor]:
-        """One batch, padded to its longest row.
+    def __call__(self, rows: Sequence[Any]) -> dict[str, Any]:
+        """One batch, padded to its longest row unless it is flattened.
 
         Args:
             rows: `PackedDataset`'s rows, records with `input_ids` such as `fim transform` writes, or bare ids.
         """
-        items = [row if isinstance(row, Mapping) else {"input_ids": row} for row in rows]
+        padded = self._padded([row if isinstance(row, Mapping) else {"input_ids": row} for row in rows])
+        if self._flatten:
+            return self._flattened(padded)
+        if self._isolate:
+            return self._isolated(padded)
+        return self._masked(padded)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_LATER_ATTRIBUTES | state)
+
+    def _masked(self, padded: _Padded) -> dict[str, torch.Tensor]:
+        attention_mask = padded.used.long()
+        is_all_padding = ~padded.used.any(dim=1)
+        attention_mask[is_all_padding, 0] = 1  # attention over nothing is not a number
+        batch = {"input_ids": padded.ids, "labels": padded.labels, "attention_mask": attention_mask}
+        if self._position_ids:
+            starts = document_starts(padded.ids, self._end, self._bos_is_end)
+            batch["labels"] = padded.labels.masked_fill(starts, _IGNORED)
+            batch["position_ids"] = positions(starts)
+        return batch
+
+    def _isolated(self, padded: _Padded) -> IsolatedBatch:
+        starts = self._sequence_starts(padded)
+        return isolated_batch(padded.ids, padded.labels.masked_fill(starts, _IGNORED), starts)
+
+    def _flattened(self, padded: _Padded) -> IsolatedBatch:
+        kept = padded.used.clone()
+        if not kept.any():
+            kept[0, 0] = True  # a model needs one token, and every rank must take its step
+        ids = padded.ids[kept].unsqueeze(0)
+        labels = padded.labels[kept].unsqueeze(0)
+        starts = self._sequence_starts(padded)[kept].unsqueeze(0)
+        return isolated_batch(ids, labels.masked_fill(starts, _IGNORED), starts)
+
+    def _sequence_starts(self, padded: _Padded) -> torch.Tensor:
+        """With no attention mask to hide it, a run of padding is a sequence of its own."""
+        starts = document_starts(padded.ids, self._end, self._bos_is_end) & padded.used
+        starts[:, 0] = True
+        starts[:, 1:] |= padded.used[:, 1:] != padded.used[:, :-1]
+        return starts
+
+    def _padded(self, items: Sequence[Mapping[str, Any]]) -> _Padded:
         width = max(len(item["input_ids"]) for item in items)
         ids = torch.full((len(items), width), self._pad)
-        attention_mask = torch.zeros_like(ids)
-        labels = torch.full_like(ids, _IGNORED)
+        used = torch.zeros_like(ids, dtype=torch.bool)
+        trained = torch.ones_like(used)
         for index, item in enumerate(items):
             row = torch.as_tensor(item["input_ids"]).long()
-            used = torch.as_tensor(item["attention_mask"]).bool() if "attention_mask" in item else self._unpadded(row)
-            trained = used & ~_context_mask(item) if self._middle_only else used
             ids[index, : len(row)] = row
-            attention_mask[index, : len(row)] = used
-            labels[index, : len(row)] = row.masked_fill(~trained, _IGNORED)
-        is_all_padding = ~attention_mask.any(dim=1)
-        attention_mask[is_all_padding, 0] = 1  # attention over nothing is not a number
-        batch = {"input_ids": ids, "labels": labels, "attention_mask": attention_mask}
-        if self._position_ids:
-            batch["position_ids"] = self._positions(ids)
-        return batch
+            if "attention_mask" in item:
+                used[index, : len(row)] = _mask(item, "attention_mask", index)
+            else:
+                used[index, : len(row)] = self._unpadded(row)
+            if self._middle_only:
+                trained[index, : len(row)] = _outside_prompts(item, index)
+        return _Padded(ids, ids.masked_fill(~(used & trained), _IGNORED), used)
 
     def _unpadded(self, row: torch.Tensor) -> torch.Tensor:
         """Padding follows an end token, so where the two are one id, the first of the last run is real."""
@@ -63,17 +130,25 @@ class Collator:
             size += 1
         return torch.arange(len(row)) < size
 
-    def _positions(self, ids: torch.Tensor) -> torch.Tensor:
-        columns = torch.arange(ids.shape[1]).expand_as(ids)
-        follows_an_end = (ids == self._end).roll(1, dims=1)
-        document_starts = torch.where(follows_an_end, columns, 0).cummax(dim=1).values
-        return columns - document_starts
+
+def _outside_prompts(item: Mapping[str, Any], index: int) -> torch.Tensor:
+    if "context_mask" in item:
+        return ~_mask(item, "context_mask", index)
+    if "loss_mask" in item:
+        return _mask(item, "loss_mask", index)
+    raise FimError(
+        "loss='middle' needs a context_mask or a loss_mask, since ids alone do not show where an SPM middle starts, "
+        f"and row {index} of the batch has only {', '.join(item)}. Give PackedDataset's rows, or write the files with "
+        "`fim transform --loss-mask`. With the transformers Trainer or TRL, set remove_unused_columns=False."
+    )
 
 
-def _context_mask(item: Mapping[str, Any]) -> torch.Tensor:
-    if "context_mask" not in item:
+def _mask(item: Mapping[str, Any], name: str, index: int) -> torch.Tensor:
+    mask = torch.as_tensor(item[name]).bool()
+    if len(mask) != len(item["input_ids"]):
         raise FimError(
-            "loss='middle' needs PackedDataset's rows with their context_mask, since ids alone do not show where "
-            "an SPM middle starts. With the transformers Trainer, set remove_unused_columns=False."
+            f"Row {index} of the batch has {len(item['input_ids'])} input_ids and {len(mask)} values in its {name}, "
+            "so something has cut or padded one of them. Give the rows as they were made; with TRL, set "
+            "max_length=None."
         )
-    return torch.as_tensor(item["context_mask"])
+    return mask

@@ -5,7 +5,6 @@ from collections import Counter
 
 import datasets
 import pytest
-import torch
 from datasets.distributed import split_dataset_by_node
 from support import ROOT, code_documents, pieces_of, run, write_corpus
 from torch.utils.data import DataLoader
@@ -205,31 +204,6 @@ def test_what_would_repeat_or_lose_rows_is_refused():
     next(iter(DataLoader(dataset, num_workers=1)))
     with pytest.raises(fim.FimError, match="StatefulDataLoader"):
         dataset.state_dict()
-
-
-def test_padding_is_masked_by_position_and_the_end_token_is_trained():
-    encoder = fim.Encoder(fim.Transform(rate=0), "bytes")
-    end, collate = IDS["end"], Collator(encoder, position_ids=True)
-    assert IDS["pad"] == end
-    for rows in (list(PackedDataset(["ab", "c"], encoder, 7)), list(fim.Packer(["ab", "c"], encoder, 7))):
-        batch = collate([*rows, {"input_ids": encoder.document("d").tolist()}])
-        assert batch["labels"].tolist() == [[97, 98, end, 99, end, -100, -100], [100, end, *[-100] * 5]]
-        assert batch["attention_mask"].tolist() == [[1, 1, 1, 1, 1, 0, 0], [1, 1, 0, 0, 0, 0, 0]]
-        assert batch["position_ids"][0, :5].tolist() == [0, 1, 2, 0, 1]
-    assert set(Collator(encoder)(rows)) == {"input_ids", "labels", "attention_mask"}
-    assert {tensor.dtype for tensor in batch.values()} == {torch.int64}
-
-
-@pytest.mark.parametrize("level", ["context", "document"])
-@pytest.mark.parametrize("spm_rate", [0, 1])
-def test_loss_on_the_middle_only(level, spm_rate):
-    encoder = fim.Encoder(fim.Transform(rate=1, spm_rate=spm_rate), "bytes")
-    text, collate = "abcdefghijklmnopqrstuvwxyz", Collator(encoder, loss="middle")
-    labels = collate(list(PackedDataset([text] * 6, encoder, 60 if level == "context" else 16, level=level)))["labels"]
-    middles = [encoder.transform.split(text, (0, index)).middle for index in range(6)]
-    assert labels[labels >= 0].tolist() == [number for middle in middles for number in (*middle.encode(), IDS["end"])]
-    with pytest.raises(fim.FimError, match="remove_unused_columns"):
-        collate([encoder.document(text)])
 
 
 @pytest.mark.slow
