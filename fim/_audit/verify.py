@@ -23,6 +23,7 @@ from fim._corpus.settings import Settings
 from fim._inputs.filters import filters_for
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.sources import Source, Unit, as_it_is_now
+from fim._outputs.blend import doubts_about_blend
 from fim._outputs.folder import Folder, shard_files
 from fim._outputs.tokenizer_files import saved_checksums
 
@@ -85,7 +86,7 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
         "examples_checked": why_no_undo is None,
         "inputs_compared": not reason,
         "reason": reason,
-        "not_checked": list(_not_checked(job.settings, scope, reason, why_no_undo)),
+        "not_checked": [*_not_checked(job.settings, scope, reason, why_no_undo), *doubts_about_blend(output, manifest)],
     }
 
 

@@ -19,6 +19,7 @@ from fim._inputs.finder import Finder
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.plan import plan
 from fim._inputs.sources import Source, Unit, as_it_is_now, describe_change
+from fim._outputs.blend import write_blend
 from fim._outputs.card import write_unfinished_card
 from fim._outputs.folder import Folder
 from fim._outputs.lists import merge_lists
@@ -43,7 +44,7 @@ class Run:
     def __init__(self, inputs: Sequence[str], request: Request) -> None:
         settings = request.settings
         self.folder = Folder(request.output.absolute())
-        self.folder.refuse_foreign_files()
+        self.folder.refuse_foreign_files(settings.output_format)
         self._inputs = inputs
         self._request = request
         self._folder_was_there = self.folder.path.exists()
@@ -90,13 +91,14 @@ class Run:
         receipts = self.folder.receipts.read_all(len(self._record.units))
         receipts += self.folder.staged.read_all(len(self._record.units))
         if not any(receipt["stats"].get("documents") for receipt in receipts):
-            self.folder.release(self._folder_was_there)
+            self.folder.release(self._settings.output_format, self._folder_was_there)
 
     def _execute(self) -> None:
         folder, part = self.folder, self._request.part
         with folder.lock():
             self._claim()
             if folder.is_complete():
+                self._outcome.notes += write_blend(folder, folder.manifest())  # the folder may have moved
                 return
             folder.manifest_path.unlink(missing_ok=True)
             write_unfinished_card(folder)
@@ -158,7 +160,7 @@ class Run:
         reports = {each.listing: each.report() for each in self._filters if each.report()}
         if reports:
             described["filters"] = reports
-        write_manifest(folder, described, self._builder, counts, receipts)
+        outcome.notes += write_manifest(folder, described, self._builder, counts, receipts)
         for leftover in (folder.scratch, folder.staged.folder):
             shutil.rmtree(leftover, ignore_errors=True)
 

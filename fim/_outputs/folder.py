@@ -17,6 +17,7 @@ from fim._inputs.filters import FILTERS
 from fim._inputs.reader import SKIPPED
 from fim._inputs.trees import STATE_FOLDER
 from fim._outputs.formats import OUTPUT_FORMATS
+from fim._outputs.formats.base import OutputFormat
 from fim._outputs.receipts import Receipts, are_present
 from fim._outputs.shapes import Manifest, ShardReceipt, StagedReceipt, other_counts
 
@@ -71,12 +72,12 @@ class Folder:
     def lock(self) -> FileLock:
         return FileLock(self.state / "lock")
 
-    def refuse_foreign_files(self) -> None:
+    def refuse_foreign_files(self, output_format: OutputFormat) -> None:
         if self.path.is_symlink() and not self.path.exists():
             raise FimError(f"The output {self.path} is a link to nothing. Make the folder that it names, or remove it.")
         if self.path.exists() and not self.path.is_dir():
             raise FimError(f"The output {self.path} is a file. Give -o a folder.")
-        taken = [name for name in _top_level_files() if os.path.lexists(self.path / name)]
+        taken = [name for name in _top_level_files(output_format) if os.path.lexists(self.path / name)]
         if os.path.lexists(self.data) and not _is_empty_folder(self.data):
             taken.append("data")
         if taken and not self.record_path.exists():
@@ -85,12 +86,12 @@ class Folder:
                 "overwritten. Choose a new or empty folder."
             )
 
-    def release(self, was_there: bool) -> None:
+    def release(self, output_format: OutputFormat, was_there: bool) -> None:
         """Undo a claim under which nothing was finished, so that a corrected command can have the folder.
 
         The folder itself stays if it `was_there` before the run.
         """
-        for name in _top_level_files():
+        for name in _top_level_files(output_format):
             (self.path / name).unlink(missing_ok=True)
         for shard in self.data.glob("part-*"):
             shard.unlink()
@@ -148,8 +149,11 @@ def _damaged(path: Path, cause: str) -> FimError:
     return FimError(f"{path} is damaged, or not from `fim transform` ({cause}). {START_OVER}")
 
 
-def _top_level_files() -> list[str]:
-    return ["README.md", "manifest.json", *TOKENIZER_FILES, *(f"{name}.jsonl" for name in list_names())]
+def _top_level_files(output_format: OutputFormat) -> list[str]:
+    names = ["README.md", "manifest.json", *TOKENIZER_FILES, *(f"{name}.jsonl" for name in list_names())]
+    if output_format.blend:
+        names.append(output_format.blend.name)
+    return names
 
 
 def _is_empty_folder(path: Path) -> bool:

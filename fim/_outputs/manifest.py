@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fim._base.files import write_json
+from fim._outputs.blend import write_blend
 from fim._outputs.card import write_card
 from fim._outputs.folder import MANIFEST, Folder
 from fim._outputs.receipts import Receipt
@@ -21,10 +22,10 @@ def write_manifest(
     builder: ExampleBuilder | None,
     counts: Counter[str],
     receipts: Sequence[Receipt],
-) -> None:
-    """`described` has what was known before the run, such as its settings.
+) -> list[str]:
+    """`described` has what was known before the run, such as its settings. Gives notes for the user.
 
-    The card goes first, since nothing may be left to do once there is a manifest.
+    The card and the blend file go first, since nothing may be left to do once there is a manifest.
     """
     shards: list[dict[str, Any]] = []
     examples: list[dict[str, int]] = []
@@ -44,7 +45,9 @@ def write_manifest(
         "tokenizer_files": saved_checksums(folder),
     }
     write_card(folder, manifest)
+    notes = write_blend(folder, manifest)
     write_json(folder.manifest_path, MANIFEST.stamp(manifest), folder.scratch)
+    return notes
 
 
 def _shard_entry(unit: int, receipt: Receipt) -> dict[str, Any]:

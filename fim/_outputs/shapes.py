@@ -91,6 +91,7 @@ class Manifest(Struct):
     settings: _Settings
     grammars: dict[str, str]
     special_ids: dict[str, Count] | None
+    vocab_size: Count | None
     stats: _Stats
     shards: list[_Shard]
     examples: list[_Example]

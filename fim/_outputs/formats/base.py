@@ -33,12 +33,20 @@ class StoredRow(NamedTuple):
     kept: Record  # every other column
 
 
+class Blend(NamedTuple):
+    """A file beside the manifest that gives a trainer the shards and their weights."""
+
+    name: str
+    text: Callable[[dict[str, Any], Path], str]  # from the manifest, and the folder as the trainer will find it
+
+
 class OutputFormat(ABC):
     suffixes: tuple[str, ...]  # of a shard's file, and of its index if it has one
     ids_only = False  # True where it holds no text and no other columns
     has_column_types = False  # True where every value of a kept column must have the column's type
     loads_in_datasets = True
     trainer_cuts: str | None = None  # how the trainer that reads it cuts rows anew, for a warning
+    blend: Blend | None = None
 
     @abstractmethod
     def writing(self, files: Sequence[IO[bytes]], columns: Columns) -> AbstractContextManager[WriteBatch]:
