@@ -52,6 +52,7 @@ class Splitter:
         self.formatter = Formatter(transform.preset)
         self._mix = parse_mix(transform.span)
         self.needs_tokens = any(CUTTERS[kind].needs_tokens for kind in self._mix)
+        self.needs_room = any(CUTTERS[kind].needs_room for kind in self._mix)
         # Of the libraries that decide the cuts. Asking refuses one that is not installed.
         self.versions: dict[str, str] = {}
         for kind in self._mix:

@@ -116,7 +116,7 @@ def test_the_default_mix_and_each_fallback_are_counted(tmp_path, out):
 def test_context_level_parses_the_document_and_not_the_fragment():
     text = "values = [\n" + "".join(f'    call({i}, "漢 {i}"),\n' for i in range(400)) + "]\n"
     encoder = fim.Encoder(fim.Transform(rate=1, spm_rate=0, span="syntax=1", language="python"), "bytes")
-    rows = list(fim.Packer([text], encoder, 128))
+    rows = list(fim.Packer([text], encoder, 128, overflow="carry"))
     assert undo(rows, encoder.special_ids) == text.encode()
     middles = [bytes(p.parts[2]).decode() for row in rows[:-1] for p in pieces_of(row, encoder.special_ids)]
     assert len(middles) > 60

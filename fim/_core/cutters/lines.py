@@ -24,4 +24,4 @@ def line_starts(text: str, start: int, stop: int) -> list[int]:
     return found
 
 
-CUTTER = Cutter(cut)
+CUTTER = Cutter(cut, needs_room=True)

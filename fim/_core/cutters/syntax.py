@@ -32,4 +32,4 @@ def versions() -> dict[str, str]:
 
 
 # Without some character spans, models fail at random-span infilling.
-CUTTER = Cutter(cut, mix_when_alone={"syntax": 0.9, "char": 0.1}, versions=versions)
+CUTTER = Cutter(cut, mix_when_alone={"syntax": 0.9, "char": 0.1}, versions=versions, needs_room=True)
