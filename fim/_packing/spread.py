@@ -27,7 +27,7 @@ def spread(
 
     later_lead = builder.lead_alone(source.block, length, continues=True)
     least = builder.frame_size(source.block, later_lead) + 1  # one token of text
-    examples = []
+    examples: list[Fitted] = []
     while position < source.last:
         offset = source.offsets[position]
         draws = draw(seed, offset)

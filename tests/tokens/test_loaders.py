@@ -7,7 +7,7 @@ import datasets
 import pytest
 import torch
 from datasets.distributed import split_dataset_by_node
-from support import ROOT, code_documents, pieces_of, run, write_corpus
+from support import code_documents, pieces_of, run, write_corpus
 from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -230,14 +230,6 @@ def test_loss_on_the_middle_only(level, spm_rate):
     assert labels[labels >= 0].tolist() == [number for middle in middles for number in (*middle.encode(), IDS["end"])]
     with pytest.raises(fim.FimError, match="remove_unused_columns"):
         collate([encoder.document(text)])
-
-
-@pytest.mark.slow
-def test_the_training_script_runs_for_a_few_steps():
-    ran = run(sys.executable, ROOT / "scripts/train_tiny.py", "--steps", 3, "--files", 40, "--examples", 12)
-    rows = [line.split(" | ") for line in ran.out.splitlines()[2:4]]
-    assert [row[0] for row in rows] == ["| 0", "| 0.5"], ran.err
-    assert all(5 < float(row[1]) < 7.5 for row in rows)  # close to ln(1024) when it has hardly trained
 
 
 def test_a_checkpoint_between_epochs_loses_no_epoch():

@@ -1,0 +1,1 @@
+"""The parts of scripts/train.py. docs/training.md has the method and the results."""
