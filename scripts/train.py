@@ -20,11 +20,7 @@ from training.real_code import Estimate, Recipe
 OVERFLOWS = ("spread", "carry", "trim")
 TABLE_LENGTHS = (12, 24, 36)  # and the one that fills a row
 SHORTEST_ROW = 16
-RECIPES = {
-    "plain": Recipe(rate=0, overflow="carry"),
-    "carry": Recipe(rate=0.5, overflow="carry"),
-    "spread": Recipe(rate=0.5, overflow="spread"),
-}
+ROWS = ("plain", "carry", "spread")
 
 
 def run_ring(options: argparse.Namespace, plan: Plan) -> None:
@@ -36,18 +32,22 @@ def run_ring(options: argparse.Namespace, plan: Plan) -> None:
     for overflow in options.overflow:
         for seed in options.seeds:
             results += ring.run(overflow, seed, plan, lengths)
+            (options.out / "ring.json").write_text(json.dumps([result._asdict() for result in results], indent=1))
         for order in ring.ORDERS:
             own = [result for result in results if result.overflow == overflow and result.order == order]
             means = [statistics.fmean(result.solved for result in own if result.length == length) for length in shown]
             worst = min(result.solved for result in own)
             empty = statistics.fmean(result.solved_empty for result in own)
             print_row([f"`{overflow}`", order.upper(), *(f"{share:.1%}" for share in [*means, worst, empty])])
-    (options.out / "ring.json").write_text(json.dumps([result._asdict() for result in results], indent=1))
     plot.save(results, options.out / "ring.png")
     print(f"\nWrote ring.json and ring.png in {options.out}.")
 
 
 def run_code(options: argparse.Namespace, plan: Plan) -> None:
+    if not 0 <= options.rate <= 1:
+        sys.exit(f"--rate is {options.rate}; give a share from 0 to 1.")
+    if options.vocabulary < library.BYTE_VOCABULARY:
+        sys.exit(f"--vocabulary is {options.vocabulary}; give {library.BYTE_VOCABULARY} or more.")
     corpus = library.load(options.files)
     if options.held_out == "test":
         held_out = corpus.test
@@ -55,11 +55,15 @@ def run_code(options: argparse.Namespace, plan: Plan) -> None:
         held_out = corpus.validation
     if not held_out:
         sys.exit(f"--files is {options.files}, which leaves no file to hold out. Give 40 or more.")
-    tokenizer = library.train_tokenizer(corpus.training)
+    tokenizer = library.train_tokenizer(corpus.training, options.vocabulary)
     gains = ["Gain, any cut", "Gain, same kinds", "Gain, same characters"]
     print_head(["Rows", "Seed", "Left to right", "Middle", "End token", *gains])
     for name, seed in itertools.product(options.rows, options.seeds):
-        model = real_code.trained(corpus.training, tokenizer, RECIPES[name], plan, seed)
+        if name == "plain":
+            recipe = Recipe(rate=0, overflow="carry")
+        else:
+            recipe = Recipe(options.rate, overflow=name)
+        model = real_code.trained(corpus.training, tokenizer, recipe, plan, seed)
         losses = real_code.measure(model, held_out, tokenizer, plan.length, options.pairs)
         means = [f"{losses.left_to_right:.3f}", f"{losses.middle:.3f}", f"{losses.end:.2f}"]
         estimates = [losses.gain_any_cut, losses.gain_same_kinds, losses.gain_same_characters]
@@ -111,9 +115,9 @@ def parse() -> argparse.Namespace:
     on_code = commands.add_parser("code", help="Python's own library")
     on_code.set_defaults(run=run_code)
     add_plan(on_code, real_code.PLAN)
-    on_code.add_argument(
-        "--rows", nargs="+", choices=RECIPES, default=list(RECIPES), help="plain is rate 0, and the others rate 0.5"
-    )
+    on_code.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, help="plain is rate 0")
+    on_code.add_argument("--rate", type=float, default=0.5, help="the FIM rate under carry and spread")
+    on_code.add_argument("--vocabulary", type=int, default=1024, help=f"{library.BYTE_VOCABULARY} gives single bytes")
     on_code.add_argument("--held-out", choices=["validation", "test"], default="test", help="the files to measure on")
     on_code.add_argument("--pairs", type=positive, default=20, help="pairs of examples from each held-out file")
     on_code.add_argument("--files", type=positive, help="use only this many files")

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import tokenizers
 
-VOCABULARY = 1024
 ADDED_TOKENS = 4  # three sentinels and the end token
+BYTE_VOCABULARY = 256 + ADDED_TOKENS
 SHORTEST_HELD_OUT = 2000  # characters
 SKIPPED = {"site-packages", "test", "tests", "encodings", "pydoc_data"}  # generated tables and odd files
 
@@ -33,12 +33,13 @@ def load(count: int | None) -> Corpus:
     )
 
 
-def train_tokenizer(texts: list[str]) -> Any:
+def train_tokenizer(texts: list[str], size: int) -> Any:
+    """Byte-level BPE. `size` counts the tokens that the encoder adds."""
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
     trainer = tokenizers.trainers.BpeTrainer(
-        vocab_size=VOCABULARY - ADDED_TOKENS,
+        vocab_size=size - ADDED_TOKENS,
         initial_alphabet=tokenizers.pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import fim
 from training.model import Question
 
-CHARACTERS_PER_TOKEN = 1.7  # so low that nearly every example fits a row
+FILL = 0.6  # the share of a row that an example's text takes on average, so that nearly every example fits
 ORDERS = ("psm", "spm")
 
 # Takes the middle's last character and the suffix's first. The two examples of a pair get the same answer from it.
@@ -56,7 +56,8 @@ class _Example(NamedTuple):
 def pairs_in(text: str, encoder: fim.Encoder, length: int, match: Match, count: int) -> list[Pair]:
     """Draws `count` pairs, in alternate orders, and keeps those that fit a row of `length`."""
     draw = random.Random(text)
-    window = int(length * CHARACTERS_PER_TOKEN)
+    characters_per_token = len(text) / len(plain_ids(encoder, text))
+    window = int(FILL * length * characters_per_token)
     places = range(window, len(text) - window)  # where a middle may end
     alike = defaultdict(list)
     for place in places:

@@ -69,6 +69,7 @@ def test_a_few_steps_on_real_code_give_a_row_for_each_model():
         assert float(row[2]) == pytest.approx(math.log(1024), abs=0.5)
 
 
+@pytest.mark.slow
 def test_a_score_is_greedy_exactly_where_decoding_writes_the_answer():
     torch.manual_seed(0)
     model = Decoder(Shape(layers=1, width=16), vocab_size=9)
@@ -92,8 +93,7 @@ def pieces(question):
 
 
 @pytest.mark.parametrize("match", [pairs.any_cut, pairs.same_kinds, pairs.same_characters])
-def test_a_pair_swaps_suffixes_that_are_alike(match, monkeypatch):
-    monkeypatch.setattr(pairs, "CHARACTERS_PER_TOKEN", 0.8)  # a token is a byte here
+def test_a_pair_swaps_suffixes_that_are_alike(match):
     found = pairs.pairs_in(CODE, ENCODER, 64, match, count=30)
     assert len(found) > 20
     for pair in found:
