@@ -9,6 +9,7 @@ from fim._packing.tokenized import Tokenized
 
 # Without this much padding, no example would be just short of a row, and a model would not end one there.
 _MOST_PADDING = 8
+_ROOM_FOR_LINES = 64  # tokens
 
 
 def spread(
@@ -26,7 +27,7 @@ def spread(
         return [only] if only else []
 
     later_lead = builder.lead_alone(source.block, length, continues=True)
-    least = builder.frame_size(source.block, later_lead) + 1  # one token of text
+    least = builder.frame_size(source.block, later_lead) + _least_text(builder, length)
     examples: list[Fitted] = []
     while position < source.last:
         offset = source.offsets[position]
@@ -45,3 +46,10 @@ def spread(
         position = fitted.stop
         lead = later_lead
     return examples
+
+
+def _least_text(builder: ExampleBuilder, length: int) -> int:
+    """The fewest tokens of text in a drawn example. With too few, line and syntax spans fall back to characters."""
+    if builder.splitter.needs_room:
+        return max(1, min(_ROOM_FOR_LINES, length // 8))
+    return 1

@@ -41,6 +41,7 @@ class Cutter(NamedTuple):
     needs_tokens: bool = False
     mix_when_alone: dict[str, float] | None = None  # the shares that its bare name stands for, if not all of it
     versions: Callable[[], dict[str, str]] = dict  # of the libraries that decide its cuts
+    needs_room: bool = False  # a few tokens seldom hold one of its middles
 
 
 def cut_among(positions: Sequence[int], draws: Draws) -> Cut | NoCut:
