@@ -4,6 +4,7 @@ The two examples of a pair come from one file, and their suffixes have the same 
 true one once and the wrong one once. So whatever a model makes of a suffix alone, or of a middle alone, cancels.
 """
 
+import bisect
 import random
 from collections import defaultdict
 from collections.abc import Callable
@@ -68,7 +69,9 @@ def pairs_in(text: str, encoder: fim.Encoder, length: int, match: Match, count: 
         prefix_size, suffix_start = sorted(draw.sample(range(1, window), 2))
         middle_size = suffix_start - prefix_size
         place = draw.choice(places)
-        partners = [other for other in alike[match(text[place - 1 : place + 1])] if abs(other - place) >= window]
+        others = alike[match(text[place - 1 : place + 1])]
+        before = others[: bisect.bisect_right(others, place - window)]
+        partners = before + others[bisect.bisect_left(others, place + window) :]
         if not partners:
             continue
         first = _example(text, encoder, place, prefix_size, middle_size, window)

@@ -10,7 +10,7 @@ from training import pairs
 from training.loop import Plan, train
 from training.model import Decoder, Question, Shape, score
 
-PLAN = Plan(Shape(layers=3, width=96), length=96, batch=16, steps=1500)
+PLAN = Plan(Shape(layers=3, width=96), length=96, batch=16, steps=2800)
 RESAMPLES = 2000
 
 

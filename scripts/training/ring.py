@@ -15,7 +15,7 @@ from training.loop import Plan, train
 from training.model import Decoder, Question, Shape, score
 
 RING = string.ascii_letters + string.digits + "+/"
-PLAN = Plan(Shape(layers=3, width=64), length=48, batch=32, steps=1800)
+PLAN = Plan(Shape(layers=3, width=64), length=48, batch=32, steps=2800)
 RATE = 0.9
 ORDERS = ("psm", "spm")
 OVERHEAD = 4  # three sentinels and the end token
