@@ -20,10 +20,15 @@ from training.real_code import Estimate, Recipe
 OVERFLOWS = ("spread", "carry", "trim")
 TABLE_LENGTHS = (12, 24, 36)  # and the one that fills a row
 SHORTEST_ROW = 16
+LONGEST_CODE_ROW = 256  # a longer one leaves the shortest held-out files no room for a pair
+FEWEST_HELD_OUT = 10  # files; a bootstrap over fewer gives too narrow an interval
 ROWS = ("plain", "carry", "spread")
 
 
 def run_ring(options: argparse.Namespace, plan: Plan) -> None:
+    longest = len(ring.RING) + ring.OVERHEAD
+    if plan.length > longest:
+        sys.exit(f"--length is {plan.length}; give {longest} or less, or a middle could go round the ring again.")
     options.out.mkdir(parents=True, exist_ok=True)
     lengths = ring.every_length(plan)
     shown = [length for length in TABLE_LENGTHS if length < lengths[-1]] + [lengths[-1]]
@@ -46,6 +51,8 @@ def run_ring(options: argparse.Namespace, plan: Plan) -> None:
 def run_code(options: argparse.Namespace, plan: Plan) -> None:
     if not 0 <= options.rate <= 1:
         sys.exit(f"--rate is {options.rate}; give a share from 0 to 1.")
+    if plan.length > LONGEST_CODE_ROW:
+        sys.exit(f"--length is {plan.length}; give {LONGEST_CODE_ROW} or less.")
     if options.vocabulary < library.BYTE_VOCABULARY:
         sys.exit(f"--vocabulary is {options.vocabulary}; give {library.BYTE_VOCABULARY} or more.")
     corpus = library.load(options.files)
@@ -53,8 +60,8 @@ def run_code(options: argparse.Namespace, plan: Plan) -> None:
         held_out = corpus.test
     else:
         held_out = corpus.validation
-    if not held_out:
-        sys.exit(f"--files is {options.files}, which leaves no file to hold out. Give 40 or more.")
+    if len(held_out) < FEWEST_HELD_OUT:
+        sys.exit(f"--files is {options.files}, which holds out only {len(held_out)} files. Give 200 or more.")
     tokenizer = library.train_tokenizer(corpus.training, options.vocabulary)
     gains = ["Gain, any cut", "Gain, same kinds", "Gain, same characters"]
     print_head(["Rows", "Seed", "Left to right", "Middle", "End token", *gains])

@@ -60,6 +60,8 @@ def pairs_in(text: str, encoder: fim.Encoder, length: int, match: Match, count: 
     characters_per_token = len(text) / len(plain_ids(encoder, text))
     window = int(FILL * length * characters_per_token)
     places = range(window, len(text) - window)  # where a middle may end
+    if not places:
+        return []
     alike = defaultdict(list)
     for place in places:
         alike[match(text[place - 1 : place + 1])].append(place)

@@ -16,7 +16,7 @@ DASHES = {"trim": ":", "carry": "--", "spread": "-"}
 
 def save(results: list[Result], path: Path) -> None:
     figure = Figure(figsize=(9, 3.8), layout="constrained")
-    figure.suptitle("Middles written exactly and then ended (line: mean of the seeds; band: their range)")
+    figure.suptitle("Non-empty middles written exactly and then ended (line: mean of the seeds; band: their range)")
     panels = figure.subplots(1, len(ORDERS), sharey=True)
     for panel, order in zip(panels, ORDERS, strict=True):
         for overflow in COLOURS:
@@ -29,7 +29,7 @@ def save(results: list[Result], path: Path) -> None:
         panel.yaxis.set_major_formatter(PercentFormatter(xmax=1))
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(axis="y", alpha=0.3)
-    panels[0].legend(title="overflow", loc="center", reverse=True)
+    panels[0].legend(title="overflow", loc="lower left", reverse=True)
     figure.savefig(path, dpi=120)
 
 

@@ -48,7 +48,7 @@ def test_under_spread_a_model_ends_middles_at_any_length(ring_folder, order):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("order", ["psm", "spm"])
-def test_under_carry_it_ends_them_only_at_the_rows_edge(ring_folder, order):
+def test_under_carry_the_same_short_run_ends_them_only_at_the_rows_edge(ring_folder, order):
     shares = solved(ring_folder, "carry", order)
     assert statistics.fmean(shares[length] for length in SHORTER) < 0.35
     assert shares[FULL] > 0.75
@@ -62,11 +62,18 @@ def test_the_ring_run_draws_its_plot(ring_folder):
 @pytest.mark.slow
 def test_a_few_steps_on_real_code_give_a_row_for_each_model():
     plan = ["--layers", 1, "--width", 16, "--steps", 3, "--seeds", 0]
-    ran = run(sys.executable, SCRIPT, "code", *plan, "--files", 40, "--pairs", 4)
+    ran = run(sys.executable, SCRIPT, "code", *plan, "--files", 200, "--pairs", 4)
     rows = [line.strip("| ").split(" | ") for line in ran.out.splitlines()[2:5]]
     assert [row[0] for row in rows] == ["plain", "carry", "spread"], ran.err
     for row in rows:  # it has hardly trained, so it guesses evenly among 1,024 tokens
         assert float(row[2]) == pytest.approx(math.log(1024), abs=0.5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arguments", [("ring", "--length", 96), ("code", "--length", 1024), ("code", "--files", 30)])
+def test_settings_that_would_give_a_false_figure_are_refused(arguments):
+    _, flag, value = arguments
+    assert run(sys.executable, SCRIPT, *arguments).refused(f"{flag} is {value}")
 
 
 @pytest.mark.slow
