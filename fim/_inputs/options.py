@@ -18,6 +18,11 @@ class InputOptions:
     split: str | None = None
     revision: str | None = None
     data_dir: str | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    filter: tuple[str, ...] = ()
+    holdout: float = 0.0
+    holdout_by: str | None = None  # None to follow the number of repositories
     # The version of the rules for what is read. It is no option: a run has 2 where the versions differ for its
     # inputs and settings, and a stored run keeps the one that it began with.
     reading: int = 1

@@ -37,8 +37,8 @@ class Layer(nn.Module):
         value = self.value(normed).view(rows, length, -1, HEAD_WIDTH).transpose(1, 2)
         attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         hidden = hidden + self.attention_out(attended.transpose(1, 2).reshape(rows, length, width))
-        update: torch.Tensor = self.mlp_out(functional.gelu(self.mlp_in(self.mlp_norm(hidden))))
-        return hidden + update
+        output: torch.Tensor = hidden + self.mlp_out(functional.gelu(self.mlp_in(self.mlp_norm(hidden))))
+        return output
 
 
 class Decoder(nn.Module):

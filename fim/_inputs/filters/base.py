@@ -12,13 +12,17 @@ class Filter(ABC):
     listing: str  # what it drops is listed in the output folder's `<listing>.jsonl`
     statistic: str  # and counted under this name in the manifest
     description: str  # what the summary calls those documents
-    warning: str  # what the warning says of them, after "3 document(s)"
+    warning: str | None = None  # what a warning says of them, after "3 document(s)"
 
     def __init__(self, options: InputOptions) -> None:
         self.options = options
 
     def is_on(self) -> bool:
         return True
+
+    def objection_to_path(self, path: str) -> Record | None:
+        """As `objection`, before the text is looked at. `path` is empty where it is not known."""
+        return None
 
     @abstractmethod
     def objection(self, document: Document) -> Record | None:
