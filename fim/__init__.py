@@ -27,6 +27,7 @@ __all__ = [
     "Split",
     "Transform",
     "inspect_output",
+    "make_pairs",
     "transform_corpus",
     "verify",
 ]
@@ -37,6 +38,7 @@ _LAZY = {
     "Encoder": "fim._packing.encoder",
     "Packer": "fim._packing.packer",
     "inspect_output": "fim._audit.inspect",
+    "make_pairs": "fim._corpus.make_pairs",
     "transform_corpus": "fim._corpus.transform_corpus",
     "verify": "fim._audit.verify",
 }
@@ -44,6 +46,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from fim._audit.inspect import inspect_output
     from fim._audit.verify import verify
+    from fim._corpus.make_pairs import make_pairs
     from fim._corpus.transform_corpus import transform_corpus
     from fim._inputs.problem_search import Decontaminator
     from fim._packing.encoder import Encoder

@@ -12,8 +12,8 @@ from fim._base.values import a_path, whole
 from fim._core.layout import SENTINELS
 from fim._core.preset import Preset
 from fim._corpus.job import Job
-from fim._corpus.settings import Settings
-from fim._outputs.folder import Folder
+from fim._corpus.commands import settings_from_json
+from fim._outputs.folder import Folder, makes_pairs
 from fim._outputs.manifest import main_parts
 from fim._outputs.shard import read_shard
 from fim._packing.makers import Content
@@ -23,11 +23,11 @@ def inspect_output(folder: str | os.PathLike[str], *, examples: int = 2) -> dict
     """An output folder's settings, its statistics and its first examples.
 
     Args:
-        folder: A folder that `fim transform` or `transform_corpus` wrote.
+        folder: A folder that `fim transform` or `fim pairs` wrote.
         examples: How many examples to decode, up to 20.
 
     Returns:
-        What `fim inspect --json` prints: the manifest's `settings`, `special_ids` and `stats`, and `examples`.
+        What `fim inspect --json` prints: the manifest's parts that a run's summary has, and `examples`.
         Each example has its `file`, its `row` and its `parts`, each of those a `kind` and a `text`.
     """
     output = Folder(a_path("folder", folder))
@@ -39,16 +39,22 @@ def inspect_output(folder: str | os.PathLike[str], *, examples: int = 2) -> dict
 def _read_examples(folder: Folder, manifest: dict[str, Any], places: list[dict[str, int]]) -> Iterator[dict[str, Any]]:
     if not places:
         return  # without loading the tokenizer
-    settings = Settings.from_json(manifest["settings"])
+    settings = settings_from_json(manifest["settings"])
     preset = settings.transform.preset
-    undo = Undo(preset, Job(folder, settings, uuid.uuid4().hex).builder())
+    builder = None if makes_pairs(manifest) else Job(folder, settings, uuid.uuid4().hex).builder()
+    undo = Undo(preset, builder)
     for place in places:
         file = manifest["shards"][place["shard"]]["file"]
         rows = read_shard(settings.output_format, folder.path / file, settings.column)
         row = next(itertools.islice(rows, place["row"], None), None)
-        if row is not None:
-            parts = [{"kind": kind, "text": text} for kind, text in _labelled(undo, preset, row.content, place) if text]
-            yield {"file": file, "row": place["row"] + 1, "parts": parts}
+        if row is None:
+            continue
+        content = row.content
+        if makes_pairs(manifest):  # its place is that of the prompt
+            content = f"{content}{row.kept.get('completion')}"
+            place = place | {"stop": len(content)}
+        parts = [{"kind": kind, "text": text} for kind, text in _labelled(undo, preset, content, place) if text]
+        yield {"file": file, "row": place["row"] + 1, "parts": parts}
 
 
 def _labelled(undo: Undo, preset: Preset, row: Content, place: dict[str, int]) -> Iterator[tuple[str, str]]:

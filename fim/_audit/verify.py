@@ -1,9 +1,13 @@
 """`fim verify`, as a function."""
 
 import functools
+import hashlib
+import itertools
 import os
 import tempfile
 import uuid
+from collections import Counter
+from dataclasses import replace
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,8 +19,13 @@ from fim._base.executors import worker_count
 from fim._base.files import checksum
 from fim._base.runner import Runner
 from fim._base.values import a_path
-from fim._core.splitter import Splitter
-from fim._corpus import groups
+from fim._core.documents import TRAIN, VALIDATION
+from fim._corpus.commands import settings_from_json
+from fim._corpus.pair_settings import PairSettings
+from fim._corpus.passes import output_tasks
+from fim._corpus.task import Task
+from fim._audit.pair_check import PairCheck
+from fim._outputs.problems import problem_lines
 from fim._corpus.job import EngineWatch, Job
 from fim._corpus.record import RunRecord, read_record
 from fim._corpus.settings import Settings
@@ -24,22 +33,25 @@ from fim._inputs.filters import filters_for
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.sources import Source, Unit, as_it_is_now
 from fim._outputs.blend import doubts_about_blend
-from fim._outputs.folder import Folder, shard_files
+from fim._outputs.folder import PROBLEMS, SHARD_FOLDERS, Folder, makes_pairs, shard_files, split_of
 from fim._outputs.tokenizer_files import saved_checksums
 
-_REWRITE = "Delete the shard, and run the same `fim transform` command again to rewrite it."
+_REWRITE = "Delete the shard, and run the same command again to rewrite it."
 
 
 class _Pairing(NamedTuple):
     shard: dict[str, Any] | None  # None for a unit that gave no rows
-    unit: Unit | None  # None where the inputs are gone, and empty for a shard that the plan lacks
+    task: Task | None  # None where the inputs are gone
+
+
+_UNPLANNED = Task([], TRAIN, 0)  # for a shard that the plan lacks
 
 
 def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dict[str, Any]:
     """Check an output folder's checksums and examples, and that its rows are exactly what its inputs give.
 
     Args:
-        folder: A folder that `fim transform` or `transform_corpus` wrote.
+        folder: A folder that `fim transform` or `fim pairs` wrote.
         workers: Processes to use. Default: one a core.
 
     Returns:
@@ -54,7 +66,7 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
     output = Folder(a_path("folder", folder).absolute())
     manifest = output.manifest()
     _check_listing(output, manifest)
-    job = Job(output, Settings.from_json(manifest["settings"]), uuid.uuid4().hex)
+    job = Job(output, settings_from_json(manifest["settings"]), uuid.uuid4().hex)
     builder = job.builder()
     if builder and builder.special != manifest["special_ids"]:
         raise FimError(f"The special ids in {output.manifest_path} are not the tokenizer's. One was edited.")
@@ -64,16 +76,20 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
     why_no_undo = _why_no_undo(job)
     scope = Scope(
         can_undo=why_no_undo is None,
-        can_replay=Splitter(job.settings.transform).versions == manifest["grammars"],
+        can_replay=job.settings.library_versions() == manifest["grammars"],
         spelled=manifest["stats"]["spelled_documents"],
     )
     is_best_fit = job.settings.packing == "best-fit"
     if not scope.can_replay and (is_best_fit or not scope.can_undo):
         reason = reason or "other versions of the grammars are installed, and the rows cannot be undone"
+    if not scope.can_replay and (makes_pairs(manifest) or job.settings.file_order == "imports"):
+        reason = reason or "other versions of the grammars or of the search engine are installed"
     with tempfile.TemporaryDirectory() as area:
-        units = _output_units(job, record, gone, runner, Path(area)) if record and not reason else None
-        pairings = _pair(manifest["shards"], units)
-        runner.run("verify", functools.partial(_check_unit, job, scope), pairings)
+        job = replace(job, elsewhere=Folder(Path(os.path.realpath(area))))
+        tasks = _tasks(job, record, gone, runner) if record and not reason else None
+        pairings = _pair(manifest["shards"], tasks)
+        runner.run("verify", functools.partial(_check_task, job, scope), pairings)
+    _check_problems(output, manifest)
     if gone and not reason:
         reason = _about_gone_inputs(gone, pairings.values())
     if reason and is_best_fit and job.settings.level == "document":
@@ -94,7 +110,7 @@ def _why_no_undo(job: Job) -> str | None:
     builder = job.builder()
     if job.settings.overflow == "trim":
         return "--overflow trim cuts them by design"
-    if job.settings.repo_field and builder and builder.file_is_text:
+    if job.settings.lays_out_repositories and builder and builder.file_is_text:
         return "the file separator is ordinary text in this vocabulary"
     return None
 
@@ -103,6 +119,8 @@ def _not_checked(settings: Settings, scope: Scope, reason: str | None, why_no_un
     cuts = "cuts and kept columns" if settings.keep_columns else "cuts"
     if settings.loss_mask:
         cuts = f"loss masks and {cuts}"
+    if reason and settings.holdout:
+        cuts = f"splits and {cuts}"
     if reason:
         yield f"that the rows have the inputs' text, in order, with the right {cuts}: {reason}"
     elif not scope.can_replay:
@@ -115,12 +133,13 @@ def _not_checked(settings: Settings, scope: Scope, reason: str | None, why_no_un
 
 def _check_listing(folder: Folder, manifest: dict[str, Any]) -> None:
     listed = {file["file"] for file in shard_files(manifest["shards"])}
-    present = {f"data/{path.name}" for path in folder.data.glob("[!.]*")}
+    splits = SHARD_FOLDERS if manifest["settings"].get("holdout") else [TRAIN]
+    present = {f"{path.parent.name}/{path.name}" for split in splits for path in folder.shards(split).glob("[!.]*")}
     missing = sorted(listed - present)
     if missing:
         raise FimError(
             f"{len(missing)} shard file(s) are missing from {folder.path}, the first being {missing[0]}. Run "
-            "the same `fim transform` command again to write them."
+            "the same command again to write them."
         )
     extra = sorted(present - listed)
     if extra:
@@ -129,7 +148,7 @@ def _check_listing(folder: Folder, manifest: dict[str, Any]) -> None:
     for name, expected in manifest["tokenizer_files"].items():
         if checksums.get(name) != expected:
             raise FimError(
-                f"{folder.path / name} is missing or changed. Delete it, and run the same `fim transform` command "
+                f"{folder.path / name} is missing or changed. Delete it, and run the same command "
                 "again."
             )
     for count in ("rows", "examples"):
@@ -169,67 +188,73 @@ def _gone_inputs(record: RunRecord) -> list[Source]:
 
 def _about_gone_inputs(gone: list[Source], pairings: Iterable[_Pairing]) -> str:
     reason = f"{gone[0].path} is no longer there"
-    compared = sum(1 for pairing in pairings if pairing.shard and pairing.unit)
+    compared = sum(1 for pairing in pairings if pairing.shard and pairing.task)
     return f"{reason} (the {compared:,} shard(s) whose inputs remain were compared)" if compared else reason
 
 
-def _output_units(
-    job: Job, record: RunRecord, gone: list[Source], runner: Runner, area: Path
-) -> Sequence[Unit | None] | None:
-    """None for a unit that lacks an input, and for all where a repository may lack some of its files."""
-    if not job.settings.repo_field:
-        lacking = set(gone)
-        return [None if any(piece.source in lacking for piece in unit) else unit for unit in record.units]
-    if gone:
+def _tasks(job: Job, record: RunRecord, gone: list[Source], runner: Runner) -> Sequence[Task | None] | None:
+    """None for a task that lacks an input, and for all where one input has a say in what others give."""
+    if gone and (job.settings.is_grouped or job.settings.is_sifted):
         return None
-    runner.run("stage", functools.partial(_stage, job, area), dict(enumerate(record.units)))
-    return groups.plan_groups(area, len(record.units), job.settings.shard_size)
+    lacking = set(gone)
+    tasks = output_tasks(job, record.units, runner)
+    return [None if any(piece.source in lacking for piece in task.pieces) else task for task in tasks]
 
 
-def _stage(job: Job, area: Path, index: int, unit: Unit) -> None:
-    groups.stage(job.settings, job.reader().documents(unit), area, index)
-
-
-def _pair(shards: list[dict[str, Any]], units: Sequence[Unit | None] | None) -> dict[int, _Pairing]:
+def _pair(shards: list[dict[str, Any]], tasks: Sequence[Task | None] | None) -> dict[int, _Pairing]:
     shard_of = {shard["unit"]: shard for shard in shards}
-    if units is None:
+    if tasks is None:
         return {index: _Pairing(shard, None) for index, shard in sorted(shard_of.items())}
-    unit_of = dict(enumerate(units))
-    return {index: _Pairing(shard_of.get(index), unit_of.get(index, [])) for index in sorted({*shard_of, *unit_of})}
+    task_of = dict(enumerate(tasks))
+    indices = sorted({*shard_of, *task_of})
+    return {index: _Pairing(shard_of.get(index), task_of.get(index, _UNPLANNED)) for index in indices}
 
 
-def _check_unit(job: Job, scope: Scope, index: int, pairing: _Pairing) -> None:
-    shard, unit = pairing
-    documents = _documents(job, unit)
+def _check_task(job: Job, scope: Scope, index: int, pairing: _Pairing) -> None:
+    shard, task = pairing
+    documents = _documents(job, task)
     if shard is None:
         unwritten = next(documents, None) if documents else None
-        if unwritten:
-            raise FimError(f"{unwritten.origin} is in no shard. Run `fim transform` again, into a new folder.")
+        if unwritten and documents and next(job.rows(itertools.chain([unwritten], documents), Counter()), None):
+            raise FimError(f"{unwritten.origin} is in no shard. Run the same command again, into a new folder.")
         return
     for file in shard_files([shard]):
         path = job.folder.path / file["file"]
         if checksum(path) != file["sha256"]:
             raise FimError(f"{path} does not have the checksum in the manifest. {_REWRITE}")
+    if task and task.split != split_of(shard):
+        raise FimError(f"{job.folder.path / shard['file']} belongs in the {task.split} split. {_REWRITE}")
     EngineWatch(job.folder, job.builder())  # an engine that failed the run is not used to check it
-    check = ShardCheck(job, shard, scope)
+    check = PairCheck(job, shard, scope) if isinstance(job.settings, PairSettings) else ShardCheck(job, shard, scope)
     try:
         check.run(documents)
     except Broken as error:
-        raise FimError(f"{check.path}, row {check.row}: {error}. {_remedy(job, unit)}") from None
+        raise FimError(f"{check.path}, row {check.row}: {error}. {_remedy(job, task)}") from None
 
 
-def _documents(job: Job, unit: Unit | None) -> Inputs:
-    if unit is None:
+def _documents(job: Job, task: Task | None) -> Inputs:
+    if task is None:
         return None
-    if not unit:
+    if not task.pieces:
         return iter(())
-    return job.documents(unit, job.reader())
+    return job.documents(task, job.reader())
 
 
-def _remedy(job: Job, unit: Unit | None) -> str:
-    if unit and not job.settings.repo_field:  # a unit of repositories names only the staged index
-        for piece in unit:
+def _remedy(job: Job, task: Task | None) -> str:
+    if task and not job.settings.is_grouped:  # or it names only the staged index
+        for piece in task.pieces:
             source = piece.source
             if INPUT_FORMATS[source.kind].is_file and as_it_is_now(source) != source:
                 return f"{source.path} was modified after the run, which is the likely cause."
     return _REWRITE
+
+
+def _check_problems(folder: Folder, manifest: dict[str, Any]) -> None:
+    if not makes_pairs(manifest) or VALIDATION not in map(split_of, manifest["shards"]):
+        return
+    expected = hashlib.sha256()
+    for line in problem_lines(folder, manifest):
+        expected.update(line)
+    path = folder.path / PROBLEMS
+    if not path.is_file() or checksum(path) != expected.hexdigest():
+        raise FimError(f"{path} is missing, or is not the validation split. Delete it, and run the same command again.")

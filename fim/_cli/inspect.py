@@ -8,7 +8,7 @@ import typer
 
 import fim
 from fim._cli.app import Json, flag
-from fim._cli.summary import summary_rows
+from fim._cli.summary import makes_pairs, summary_rows
 from fim._cli.terminal import inert, print_json, print_table
 
 _STYLES = {
@@ -18,13 +18,14 @@ _STYLES = {
     "token": "reverse",
     "path": "magenta",
 }
+_LARGEST_SHOWN = 10
 _LONGEST_BAR = 16
 _SHOWN_AT_EACH_END = 200  # characters of a long piece
 _LONG_PIECE = 480
 
 
 def inspect(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform` wrote.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform` or `fim pairs` wrote.")],
     examples: Annotated[int, flag(None, "N", "How many examples to show, up to 20.")] = 2,
     full: Annotated[bool, flag(None, None, "Show long pieces whole.", "--full")] = False,
     as_json: Json = False,
@@ -37,10 +38,11 @@ def inspect(
     if as_json:
         print_json(run)
         return
-    print_table(list(summary_rows(run)))
+    print_table(list(summary_rows(run, _LARGEST_SHOWN)))
     if run["stats"]["examples"]:
         print()
-        _print_histograms(run["stats"]["lengths"], "Tokens" if run["special_ids"] else "Characters")
+        counts_tokens = run["special_ids"] and not makes_pairs(run)
+        _print_histograms(run["stats"]["lengths"], "Tokens" if counts_tokens else "Characters")
     for example in run["examples"]:
         _print_example(example, full)
     if examples and not run["examples"]:

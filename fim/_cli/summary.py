@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from fim._cli.makeup import held_out, makeup_rows, middle_lengths
+
 _LEFT_OUT = {
     "dropped_tokens": "tokens trimmed",
     "empty_documents": "null or empty documents",
@@ -15,6 +17,10 @@ _LEFT_OUT = {
     "not_data": "files that are not data",
     "output_folders": "output folders of other runs",
     "repeated": "repeats of an input file",
+    "duplicate_files": "duplicates",
+    "held_out_copies": "copies of held-out files",
+    "unused_files": "files that gave no pair",
+    "spelled_pairs": "pairs that spell a sentinel",
 }
 _SPANS = {
     "no_language": "char (unknown language)",
@@ -24,13 +30,54 @@ _SPANS = {
 }
 
 
-def summary_rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """`run` has a manifest's `settings`, `special_ids` and `stats`."""
+def summary_rows(run: dict[str, Any], most: int = 3) -> Iterator[tuple[str, str]]:
+    """`run` has a manifest's main parts. `most` is how many languages, repositories and files to show."""
+    stats = run["stats"]
+    in_repositories = f" in {stats['repositories']:,} repositories" if stats["repositories"] else ""
+    yield "Documents", f"{stats['documents']:,}{in_repositories}"
+    yield from _about_pairs(run) if makes_pairs(run) else _about_rows(run)
+    if stats["examples"]:
+        yield "Middles", middle_lengths(run)
+    if "holdout" in run:
+        yield "Validation", held_out(run)
+    yield from makeup_rows(run, most)
+    for name, found in run.get("filters", {}).get("contaminated", {}).items():
+        fields = ", ".join(f"{count:,} from {field}" for field, count in found["fields"].items())
+        yield "Searched for", f"{found['texts']:,} texts of {found['problems']:,} problems in {name} ({fields})"
+    yield "Dropped", _dropped(stats)
+    if run.get("lists"):
+        yield "Reasons", f"in {', '.join(run['lists'])}"
+
+
+def makes_pairs(run: dict[str, Any]) -> bool:
+    return bool(run["settings"].get("command") == "pairs")
+
+
+def _about_pairs(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    settings, stats = run["settings"], run["stats"]
+    limit = f"{stats['rows']:,}, each of at most {settings.get('max_tokens')} tokens"
+    yield "Pairs", f"{limit}; let the trainer cut none (in TRL, max_length=None)"
+    if settings["tokenizer"]:
+        yield "Tokens", f"{stats['tokens']:,} ({settings['tokenizer']})"
+    else:
+        yield "Tokens", f"{stats['tokens']:,}, estimated high at about 3 characters a token; --tokenizer counts them"
+    yield "Order", _order(run)
+    kinds = sorted(stats["spans"].items(), key=lambda kind: -kind[1])
+    yield "Kinds", ", ".join(f"{count / max(stats['examples'], 1):.0%} {kind}" for kind, count in kinds)
+    if settings.get("context") != "none":
+        share = stats.get("context_examples", 0) / max(stats["examples"], 1)
+        yield "Context", f"{share:.0%} show other files ({settings.get('context')})"
+
+
+def _order(run: dict[str, Any]) -> str:
+    stats = run["stats"]
+    return f"{stats['psm_share']:.1%} PSM, {stats['spm_share']:.1%} SPM ({run['settings']['preset']})"
+
+
+def _about_rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
     settings, stats = run["settings"], run["stats"]
     length = settings["context_length"]
-    in_repositories = f" in {stats['repositories']:,} repositories" if stats["repositories"] else ""
     of_length = f" of {length:,} ids" if length else ""
-    yield "Documents", f"{stats['documents']:,}{in_repositories}"
     yield "Rows", f"{stats['rows']:,}{of_length}"
     if settings["tokenizer"]:
         yield "Tokens", f"{stats['tokens']:,} ({settings['tokenizer']})"
@@ -39,7 +86,7 @@ def summary_rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if stats.get("edge_share") is not None and stats.get("token_share") is not None:
         shares = f"{stats['token_share']:.1%} of the tokens; {stats['edge_share']:.1%} end at the row's edge"
         yield "Examples", f"{stats['examples']:,}, with {shares}"
-    yield "Order", f"{stats['psm_share']:.1%} PSM, {stats['spm_share']:.1%} SPM ({settings['preset']})"
+    yield "Order", _order(run)
     if any(kind != "char" for kind in stats["spans"]):
         yield "Spans", ", ".join(f"{count:,} {_SPANS.get(kind, kind)}" for kind, count in stats["spans"].items())
     if length:
@@ -50,10 +97,6 @@ def summary_rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Normalised", f"{stats['normalised_documents']:,} documents, as the tokenizer does"
     if stats.get("header_documents") and settings["preset_definition"].get("header"):
         yield "Headers", f"{stats['header_documents']:,}, each kept in its prefix{_marker_form(run)}"
-    for name, found in run.get("filters", {}).get("contaminated", {}).items():
-        fields = ", ".join(f"{count:,} from {field}" for field, count in found["fields"].items())
-        yield "Searched for", f"{found['texts']:,} texts of {found['problems']:,} problems in {name} ({fields})"
-    yield "Dropped", _dropped(stats)
 
 
 def _marker_form(run: dict[str, Any]) -> str:

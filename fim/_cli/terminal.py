@@ -18,6 +18,11 @@ def inert(text: str) -> str:
     return _UNSAFE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
 
 
+def one_cell(name: str) -> str:
+    """A user's name for something, which must not start a line or a column of its own."""
+    return name.replace("\n", "\\n").replace("\t", "\\t")
+
+
 def warn(text: str) -> None:
     print(f"Warning: {inert(text)}", file=sys.stderr)
 

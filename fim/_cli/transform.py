@@ -1,38 +1,27 @@
 """`fim transform`."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import fim
-from fim._cli.app import Json, flag, resumable
-from fim._cli.summary import summary_rows
-from fim._cli.terminal import print_json, print_table, progress_bars, warn
-
-Text = str | None
-Texts = list[str] | None
+from fim._cli import runs
+from fim._cli.app import Json, flag
+from fim._cli.runs import CHOICE, FILTERS, OUTPUT, Text, Texts
 
 # The groups of flags.
 _WHAT = "The transform"
 _IDS = "Tokens and rows"
-_INPUT = "Input"
 _REPO = "Repositories"
-_OUTPUT = "Output"
-_RUN = "Running"
 
 
 def transform(
     context: typer.Context,
-    inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs, URLs or Hub datasets.")
-    ],
-    output: Annotated[Text, flag(_OUTPUT, "DIR", "The output folder.", "--output", "-o")] = None,
-    to: Annotated[Text, flag(_OUTPUT, "parquet|jsonl|megatron", "Default: parquet.")] = None,
-    keep_columns: Annotated[Texts, flag(_OUTPUT, "A,B", "Input fields to copy to the output. May be repeated.")] = None,
-    shard_size: Annotated[
-        Text, flag(_OUTPUT, "SIZE", "Input to a shard. Default: 4 to 256 MiB, by the corpus's size.")
-    ] = None,
+    inputs: runs.Inputs,
+    output: runs.Output = None,
+    to: Annotated[Text, flag(OUTPUT, "parquet|jsonl|megatron", "Default: parquet.")] = None,
+    keep_columns: Annotated[Texts, flag(OUTPUT, "A,B", "Input fields to copy to the output. May be repeated.")] = None,
+    shard_size: runs.ShardSize = None,
     preset: Annotated[Text, flag(_WHAT, "NAME|FILE.toml", "See `fim presets`. Default: openai.")] = None,
     level: Annotated[
         Text, flag(_WHAT, "document|context", "Transform before or after packing. Default: document.")
@@ -67,27 +56,31 @@ def transform(
     loss_mask: Annotated[
         bool | None, flag(_IDS, None, "Add a column that is 0 on prompts and padding, else 1.", "--loss-mask")
     ] = None,
-    text_field: Annotated[Text, flag(_INPUT, "NAME", "Default: whichever of text, content and code is there.")] = None,
-    language_field: Annotated[Text, flag(_INPUT, "NAME", "Default: language or lang.")] = None,
-    path_field: Annotated[Text, flag(_INPUT, "NAME", "Default: path.")] = None,
-    read_as: Annotated[Text, flag(_INPUT, "data|source", "For a folder that holds both kinds of file.")] = None,
-    dataset_config: Annotated[Text, flag(_INPUT, "NAME", "A dataset's configuration.")] = None,
-    split: Annotated[Text, flag(_INPUT, "NAME", "A dataset's split. Default: its only one, or train.")] = None,
-    revision: Annotated[Text, flag(_INPUT, "REV", "A Hub dataset's branch, tag or commit.")] = None,
-    data_dir: Annotated[Text, flag(_INPUT, "DIR", "Read only this folder of a dataset.")] = None,
-    decontaminate: Annotated[
-        Texts, flag(_INPUT, "humaneval|FILE", "Drop documents that hold these problems. May be repeated.")
-    ] = None,
-    on_error: Annotated[Text, flag(_INPUT, "fail|skip", "What a bad record does. Default: fail.")] = None,
+    text_field: runs.TextField = None,
+    language_field: runs.LanguageField = None,
+    path_field: runs.PathField = None,
+    read_as: runs.ReadAs = None,
+    dataset_config: runs.DatasetConfig = None,
+    split: runs.Split = None,
+    revision: runs.Revision = None,
+    data_dir: runs.DataDir = None,
+    on_error: runs.OnError = None,
+    include: runs.Include = None,
+    exclude: runs.Exclude = None,
+    filter: Annotated[Texts, flag(CHOICE, "NAME", f"{FILTERS} Default: none.")] = None,
+    decontaminate: runs.Decontaminate = None,
+    holdout: Annotated[float | None, flag(CHOICE, "SHARE", "For a validation split. Default: 0.")] = None,
+    holdout_by: runs.HoldoutBy = None,
     repo_field: Annotated[Text, flag(_REPO, "NAME", "Group files by this field. For source trees, give repo.")] = None,
-    file_order: Annotated[Text, flag(_REPO, "random|path", "Within a repository. Default: random.")] = None,
+    file_order: Annotated[Text, flag(_REPO, "random|path|input|imports", "Within a repository. Default: random.")] = None,
+    fim_files: Annotated[Text, flag(_REPO, "each|last", "Which files may be transformed. Default: each.")] = None,
     metadata_rate: Annotated[
         float | None, flag(_REPO, "P", "The share of repositories with name and paths. Default: 1.")
     ] = None,
-    workers: Annotated[int | None, flag(_RUN, "N", "Processes to use. Default: one a core.")] = None,
-    part: Annotated[Text, flag(_RUN, "I/N", "Run one of N shares of the work. Count I from 0 or from 1.")] = None,
-    scheduler: Annotated[Text, flag(_RUN, "ADDRESS", "Run on this Dask cluster.")] = None,
-    config: Annotated[Path | None, flag(None, "FILE.toml", "Options by their flags' names. Flags win.")] = None,
+    workers: runs.Workers = None,
+    part: runs.Part = None,
+    scheduler: runs.Scheduler = None,
+    config: runs.Config = None,
     as_json: Json = False,
 ) -> None:
     """Split documents into prefix, middle and suffix, and write them as shards.
@@ -96,23 +89,4 @@ def transform(
 
     Example: fim transform corpus.jsonl -o out --level context
     """
-    # A flag that may be repeated, and was not given, arrives as an empty sequence.
-    keywords = {name: value for name, value in context.params.items() if name != "as_json" and value not in ((), [])}
-    with resumable(), progress_bars():
-        summary = fim.transform_corpus(**keywords)
-    for warning in summary["warnings"]:
-        warn(warning)
-    if as_json:
-        print_json(summary)
-    elif summary["complete"]:
-        written = f"{summary['output']} ({summary['shards']:,} shards)"
-        print_table([*summary_rows(summary), ("Speed", _speed(summary)), ("Output", written)])
-    else:
-        print(f"This part is done. {summary['units_left']} units are left to other parts.")
-
-
-def _speed(summary: dict[str, Any]) -> str:
-    seconds = summary["seconds"]
-    if summary["resumed"]:
-        return f"{seconds:.1f} s for the {summary['units_run']} units that were left"
-    return f"{seconds:.1f} s, {summary['stats']['characters'] / seconds / 1e6:.1f} million characters a second"
+    runs.run_and_print(fim.transform_corpus, context.params)

@@ -11,7 +11,7 @@ from fim._cli.terminal import print_json, print_table, progress_bars
 
 
 def verify(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform` wrote.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform` or `fim pairs` wrote.")],
     workers: Annotated[int | None, flag(None, "N", "Processes to use. Default: one a core.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -41,7 +41,7 @@ def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
     if not result["inputs_compared"]:
         rows.append(("Inputs", f"not compared: {result['reason']}"))
     elif result["examples_checked"]:
-        rows.append(("Inputs", "undoing the transform gives them back"))
+        rows.append(("Inputs", "undoing the rows gives their text back"))
     else:
         rows.append(("Inputs", "they give the same rows again"))
     return rows + [("Not checked", what) for what in result["not_checked"]]

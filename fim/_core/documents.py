@@ -1,8 +1,9 @@
 """A document: the one type from reader to cutter."""
 
-from collections.abc import Collection, Mapping
+import hashlib
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from fim._base.errors import FimError, brief
 from fim._base.records import Record
@@ -11,21 +12,35 @@ from fim._syntax.languages import language_named, language_of_path
 
 TEXT_FIELDS = ("text", "content", "code")
 LANGUAGE_FIELDS = ("language", "lang")
+UNKNOWN_LANGUAGE = "unknown"
+TRAIN, VALIDATION = "train", "validation"  # the splits
 DOCUMENT_LIMIT = 32 * 2**20  # characters, in a corpus run
 DOCUMENT_TOO_LONG = f"the document is over the limit of {DOCUMENT_LIMIT:,} characters. Split it or remove it."
 
 DocumentLike: TypeAlias = str | Mapping[str, Any] | Repository  # what users may give as a document
 
 
+class Siblings(Hashable, Protocol):
+    """The files of one repository."""
+
+    @property
+    def paths(self) -> Sequence[str]: ...
+
+    def text(self, number: int) -> str:
+        """Of the file at this place in `paths`."""
+
+
 @dataclass(slots=True)
 class Document:
     text: str
-    language: str | None = None
+    language: str | None = None  # only one that has a grammar
     path: str = ""  # within its repository; empty where it is not known, as the next two are
     repo: str = ""
     tree: str = ""  # the folder of its source tree, which tells two repositories of one name apart
     kept: Record = field(default_factory=dict)  # the input fields that are copied to the output
     origin: object = None  # prints as where it came from
+    label: str | None = None  # the name of its language, with a grammar or without
+    siblings: Siblings | None = None  # where cross-file context is wanted; it is among them
 
 
 class Group(NamedTuple):
@@ -50,6 +65,13 @@ def document_from(given: object) -> Document | Group | None:
     if not isinstance(text, str):
         raise FimError(f"A document is {brief(text)}, of type {type(text).__name__}; give a string.")
     return Document(text, language)
+
+
+def content_hash(text: str) -> bytes:
+    """Equal for copies, whatever line ends, byte order mark and trailing white space they were saved with."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return hashlib.sha256(text.removeprefix("\ufeff").rstrip().encode()).digest()[:16]
 
 
 def find_text_field(fields: Collection[str], remedy: str = "Pass the strings themselves.") -> str:

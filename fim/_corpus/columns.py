@@ -48,7 +48,7 @@ def survey(settings: Settings, sources: Sequence[Source]) -> pa.Schema:
     for source in sources[::step]:
         input_format = INPUT_FORMATS[source.kind]
         schema = input_format.schema(source)
-        if schema is None:
+        if schema is None or fields.is_nested(schema.names):
             sample = _first_records(source, fields, _RECORDS_FOR_TYPES if settings.keep_columns else _RECORDS_FOR_NAMES)
         else:
             sample = [_Sampled(Place(Piece(source), 1), dict.fromkeys(schema.names))]
@@ -80,9 +80,10 @@ def _first_records(source: Source, fields: Fields, count: int) -> list[_Sampled]
         if isinstance(record, BadRecord) and str(record) == TOO_LONG:
             break  # to find the next record would be to read all of this one
         if isinstance(record, dict):
-            emptied = {name: "" if isinstance(value, str) else value for name, value in record.items()}
-            sample.append(_Sampled(Place(piece, number), emptied))
-        if len(sample) == count:
+            for flat in fields.flattened(record)[:count]:
+                emptied = {name: "" if isinstance(value, str) else value for name, value in flat.items()}
+                sample.append(_Sampled(Place(piece, number), emptied))
+        if len(sample) >= count:
             break
     return sample
 

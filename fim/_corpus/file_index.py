@@ -1,19 +1,12 @@
 """The index of staged files, and sorting it in bounded memory."""
 
-import contextlib
-import itertools
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from fim._base.files import publishing
-from fim._base.tables import open_parquet
-
-_BATCH = 8192
+from fim._corpus.scratch import read_table, scratch_database, write_table
 
 
 class Entry(NamedTuple):
@@ -32,12 +25,7 @@ _SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("repo", "rank", "path", "language")]
     + [(name, pa.int64()) for name in ("unit", "start", "size")]
 )
-# The database is scratch that one process uses, and needs no journal. SQLite sorts within its cache, and spills
-# the rest to TMPDIR.
-_SET_UP = """
-    PRAGMA journal_mode = OFF;
-    PRAGMA synchronous = OFF;
-    PRAGMA cache_size = -65536; -- KiB
+_TABLES = """
     CREATE TABLE repositories (number INTEGER PRIMARY KEY, repo TEXT UNIQUE);
     CREATE TABLE files (number, rank, path, language, unit, start, size);
 """
@@ -50,32 +38,16 @@ _IN_ORDER = """
 
 
 def write_index(path: Path, entries: Iterator[Sequence[Any]]) -> None:
-    with publishing(path) as file, pq.ParquetWriter(file, _SCHEMA) as writer:
-        while batch := list(itertools.islice(entries, _BATCH)):
-            columns = [list(column) for column in zip(*batch, strict=True)]
-            writer.write_batch(pa.record_batch(columns, schema=_SCHEMA))
+    write_table(path, _SCHEMA, entries)
 
 
 def sort_index(parts: Iterable[Path], target: Path) -> None:
     """Repositories keep the order of their first files in `parts`. Within one, files go by rank."""
-    scratch = target.with_suffix(".sqlite")
-    scratch.unlink(missing_ok=True)
-    address = f"{scratch.absolute().as_uri()}?nolock=1"  # a shared file system may lack SQLite's kind of lock
-    try:
-        with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
-            database.executescript(_SET_UP)
-            for part in parts:
-                _load(database, part)
-            write_index(target, database.execute(_IN_ORDER))
-    except sqlite3.OperationalError as error:
-        raise OSError(f"{error}, while sorting in {scratch} and in TMPDIR") from None
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-def _load(database: sqlite3.Connection, part: Path) -> None:
-    with open_parquet(str(part)) as file:
-        for batch in file.iter_batches(_BATCH, use_threads=False):
-            columns = batch.to_pydict()
-            database.executemany(_ADD_REPOSITORY, [(repo,) for repo in dict.fromkeys(columns["repo"])])
-            database.executemany(_ADD_FILE, zip(*columns.values(), strict=True))
+    with scratch_database(target.with_suffix(".sqlite")) as database:
+        database.executescript(_TABLES)
+        for part in parts:
+            for rows in read_table(part):
+                repositories = dict.fromkeys(Entry(*row).repo for row in rows)
+                database.executemany(_ADD_REPOSITORY, [(repo,) for repo in repositories])
+                database.executemany(_ADD_FILE, rows)
+        write_index(target, database.execute(_IN_ORDER))

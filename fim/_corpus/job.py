@@ -10,18 +10,21 @@ import pyarrow as pa
 
 from fim._base.errors import FimError
 from fim._core.documents import Document, Group
-from fim._corpus import groups
+from fim._core.makeup import Makeup
+from fim._corpus import groups, selection, siblings
 from fim._corpus.census import count_oddities
 from fim._corpus.columns import Misfit, check_value, storable, widened, with_declared
 from fim._corpus.settings import Settings
+from fim._corpus.task import Task
 from fim._inputs.reader import Listener, Reader
 from fim._inputs.sources import Unit
 from fim._outputs.folder import Folder
 from fim._outputs.formats.base import Columns
 from fim._outputs.lists import listing
 from fim._outputs.shard import write_shard
+from fim._outputs.statistics import with_split
 from fim._packing.examples import ExampleBuilder
-from fim._packing.makers import Documents, OutputRow
+from fim._packing.makers import DOCUMENT_SIZE, Documents, OutputRow
 from fim._vocab.engine import DIFFERED
 from fim._vocab.tokenizer import LossyText
 
@@ -39,6 +42,7 @@ class Job:
     skip: bool = True
     kept: pa.Schema = field(default_factory=lambda: pa.schema([]))
     digits: int = 5  # in a shard's number
+    elsewhere: Folder | None = None  # for the earlier passes, where the output folder must not be written to
 
     def builder(self) -> ExampleBuilder | None:
         """None for text output."""
@@ -73,12 +77,26 @@ class Job:
             vet = builder.tokenizer.vet
         return Reader(self.settings, self.skip, listener, vet)
 
-    def documents(self, unit: Unit, reader: Reader) -> Iterator[Document | Group]:
-        if self.settings.repo_field:
-            return groups.read_groups(self.settings, unit, reader.stats)
-        return reader.documents(unit)
+    @property
+    def work(self) -> Folder:
+        """Where the passes before the last keep what they find."""
+        return self.elsewhere or self.folder
 
-    def rows(self, documents: Documents, stats: Counter[str]) -> Iterator[OutputRow]:
+    def documents(self, task: Task, reader: Reader) -> Iterator[Document | Group]:
+        if self.settings.has_context:
+            return siblings.read_documents(task, self.name)
+        if self.settings.is_grouped:
+            return groups.read_groups(self.settings, task.pieces, reader.stats)
+        return self._from_inputs(task, reader)
+
+    def _from_inputs(self, task: Task, reader: Reader) -> Iterator[Document]:
+        if not self.settings.is_sifted:
+            return reader.documents(task.pieces)
+        return reader.selected(task.pieces, selection.selected_keys(self.work.sifted.folder, task.number, task.split))
+
+    def rows(
+        self, documents: Documents, stats: Counter[str], makeup: Makeup | None = None, listener: Listener | None = None
+    ) -> Iterator[OutputRow]:
         typed_columns = list(self.kept) if self.settings.output_format.has_column_types else []
         origin: object = None  # of the document that the row maker is at
 
@@ -90,45 +108,63 @@ class Job:
                     check_value(column, document.kept[column.name], origin)
                 count_oddities(stats, document)
                 yield document
+                size = stats.pop(DOCUMENT_SIZE, 0)
+                if makeup:
+                    makeup.add(document, size)
 
         try:
-            yield from self.settings.row_maker(self.builder()).rows(checked(), stats)
+            yield from self.settings.row_maker(self.builder(), listener).rows(checked(), stats)
         except LossyText as error:
             raise FimError(
                 f"{origin}: {error} Normalise the text first, or leave such documents out with --on-error skip."
             ) from None
 
-    def stage(self, index: int, unit: Unit) -> None:
-        """The first pass of a repository-level run."""
-        with listing(self.folder, index) as listener:
+    def sift(self, index: int, unit: Unit) -> None:
+        """The first pass of a run that looks for copies."""
+        with listing(self.work, index) as listener:
             reader = self.reader(listener)
-            files = groups.stage(self.settings, reader.documents(unit), self.folder.staged.folder, index)
-        self.folder.staged.write(index, files, stats=reader.stats, lines=reader.lines)
+            files = selection.sift(self.settings, reader.sifted(unit), self.work.sifted.folder, index)
+        self.work.sifted.write(index, files, stats=reader.stats, lines=reader.lines)
 
-    def transform(self, index: int, unit: Unit) -> None:
+    def stage(self, index: int, task: Task) -> None:
+        """The pass that brings each repository's files together."""
+        with listing(self.work, index) as listener:
+            reader = self.reader(listener)
+            files = groups.stage(self.settings, self._from_inputs(task, reader), self.work.staged.folder, index)
+        self.work.staged.write(index, files, stats=with_split(reader.stats, task.split), lines=reader.lines)
+
+    def transform(self, index: int, task: Task) -> None:
         try:
-            replace(self, kept=storable(self.kept)).write(index, unit)
+            replace(self, kept=storable(self.kept)).write(index, task)
         except Misfit:
-            sources = [] if self.settings.repo_field else [piece.source for piece in unit]  # or only the staged index
+            sources = [] if self.settings.is_grouped else [piece.source for piece in task.pieces]  # not the index
             kept = with_declared(self.kept, sources)
-            kept = widened(self.settings, kept, self.documents(unit, self.reader()))
-            replace(self, kept=storable(kept)).write(index, unit)
+            kept = widened(self.settings, kept, self.documents(task, self.reader()))
+            replace(self, kept=storable(kept)).write(index, task)
 
-    def write(self, index: int, unit: Unit) -> None:
-        """One attempt at a unit, with the types in `kept`."""
-        folder, builder = self.folder, self.builder()
+    def write(self, index: int, task: Task) -> None:
+        """One attempt at a task, with the types in `kept`."""
+        folder, settings, builder = self.folder, self.settings, self.builder()
         vocab_size = builder.tokenizer.size if builder else 0
-        columns = Columns(self.settings.column, self.kept, vocab_size, self.settings.loss_mask)
-        stem = folder.data / f"part-{index:0{self.digits}}"
+        others = pa.schema([*settings.own_columns(), *self.kept])
+        columns = Columns(settings.column, others, vocab_size, settings.loss_mask)
+        stem = folder.shards(task.split) / f"part-{task.number:0{self.digits}}"
         stats: Counter[str] = Counter()
+        makeup = Makeup()
         engine = EngineWatch(folder, builder)
         with listing(folder, index) as listener, warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Earlier ids may differ")  # here they are redone
             reader = self.reader(listener)
-            rows = self.rows(self.documents(unit, reader), stats)
-            shard = write_shard(self.settings.output_format, stem, folder.scratch, columns, rows, stats)
+            rows = self.rows(self.documents(task, reader), stats, makeup, listener)
+            shard = write_shard(settings.output_format, stem, folder.scratch, columns, rows, stats)
         folder.receipts.write(
-            index, shard.files, stats=reader.stats + stats, lines=reader.lines, examples=shard.examples, **engine.end()
+            index,
+            shard.files,
+            stats=with_split(reader.stats + stats, task.split),
+            lines=reader.lines,
+            examples=shard.examples,
+            makeup=makeup.to_json(),
+            **engine.end(),
         )
 
 

@@ -9,8 +9,9 @@ from fim._base.errors import FimError, brief
 from fim._base.files import write_json
 from fim._base.shapes import Count
 from fim._base.stored import StoredFormat, first_difference, setting_in_words
-from fim._core.splitter import Splitter
-from fim._corpus.settings import OPTIONS, Settings, flag_of
+from fim._corpus.commands import COMMANDS, command_of
+from fim._corpus.options import flag_of
+from fim._corpus.settings import Settings
 from fim._inputs.filters import filters_for
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.sources import Piece, Source, Unit, describe_change
@@ -41,7 +42,7 @@ def run_identity(settings: Settings, builder: ExampleBuilder | None) -> dict[str
         "tokenizer_content": builder.vocabulary.digest[:16] if builder else None,
         "special_ids": dict(builder.special) if builder else None,
         "problems_content": None,  # format version 1 has it, whether or not its filter is on
-        "grammars": Splitter(settings.transform).versions,
+        "grammars": settings.library_versions(),
         "algorithm": settings.transform.algorithm,
     }
     for each in filters_for(settings):
@@ -81,10 +82,13 @@ def record_to_resume(folder: Folder, identity: dict[str, Any], sources: Sequence
     record = read_record(folder)
     if record is None:
         return None
+    command = command_of(record.identity)
+    if command != command_of(identity):
+        raise FimError(f"{folder.path} holds a run of `fim {command}`. {START_OVER}")
     difference = first_difference(record.identity, identity)
     if difference:
         name, saved, now = difference
-        label = flag_of(name) if name in OPTIONS else name.replace("_", " ")
+        label = flag_of(name) if name in COMMANDS[command].options else name.replace("_", " ")
         raise FimError(
             f"{folder.path} holds a run with {label} {setting_in_words(saved)}, and this one has "
             f"{setting_in_words(now)}. {START_OVER}"

@@ -12,7 +12,7 @@ from fim._base.runner import Runner
 from fim._base.streams import is_url
 from fim._base.toml import read_toml
 from fim._base.values import a_path, choose, fold
-from fim._corpus.settings import OPTIONS, Settings
+from fim._corpus.settings import Settings
 
 # These never change the output, so they may differ when a run is resumed.
 _RUN_OPTIONS = ("output", "workers", "part", "scheduler", "on_error")
@@ -35,21 +35,21 @@ class Request(NamedTuple):
     is_overflow_named: bool  # otherwise a begun run keeps its own rule
 
 
-def read_request(keywords: Mapping[str, Any], config: str | os.PathLike[str] | None) -> Request:
+def read_request(kind: type[Settings], keywords: Mapping[str, Any], config: str | os.PathLike[str] | None) -> Request:
     """A keyword that is None was not given. The others win over the config file."""
-    options = _read_config(a_path("--config", config)) if config not in (None, "") else {}
+    options = _read_config(kind, a_path("--config", config)) if config not in (None, "") else {}
     options |= {name: value for name, value in keywords.items() if value is not None}
     try:
-        return _checked(options)
+        return _checked(kind, options)
     except FimError as error:
         if config:
             raise FimError(f"{error} (The settings come from the flags and {config}.)") from None
         raise
 
 
-def _checked(options: dict[str, Any]) -> Request:
+def _checked(kind: type[Settings], options: dict[str, Any]) -> Request:
     _check_column_names(options.get("keep_columns"))
-    settings = Settings.from_options({name: options[name] for name in OPTIONS if name in options})
+    settings = kind.from_options({name: options[name] for name in kind.options if name in options})
     runner = Runner(worker_count(options.get("workers")), _address(options.get("scheduler")))
     on_error = choose("--on-error value", options.get("on_error", "fail"), ("fail", "skip"))
     part = _parse_part(options.get("part", "0/1"))
@@ -62,8 +62,8 @@ def _checked(options: dict[str, Any]) -> Request:
     return Request(settings, folder, runner, part, skip=on_error == "skip", is_overflow_named="overflow" in options)
 
 
-def _read_config(path: Path) -> dict[str, Any]:
-    names = {fold(name): name for name in (*OPTIONS, *_RUN_OPTIONS)}
+def _read_config(kind: type[Settings], path: Path) -> dict[str, Any]:
+    names = {fold(name): name for name in (*kind.options, *_RUN_OPTIONS)}
     options: dict[str, Any] = {}
     for key, value in read_toml(path).items():
         try:

@@ -8,20 +8,22 @@ from collections.abc import Callable, Sequence
 
 from fim._base.errors import FimError
 from fim._base.streams import is_url
-from fim._corpus import groups
 from fim._corpus.columns import agree, survey
 from fim._corpus.job import Job
+from fim._corpus.passes import findings, output_tasks, run_missing
 from fim._corpus.record import RunRecord, read_record, record_to_resume, run_identity, write_record
 from fim._corpus.request import Request
 from fim._corpus.settings import Settings, as_begun
+from fim._corpus.task import Task
 from fim._inputs.filters import filters_for
+from fim._inputs.filters.named import FILTERED
 from fim._inputs.finder import Finder
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.plan import plan
 from fim._inputs.sources import Source, Unit, as_it_is_now, describe_change
 from fim._outputs.blend import write_blend
 from fim._outputs.card import write_unfinished_card
-from fim._outputs.folder import Folder
+from fim._outputs.folder import Folder, outline_of
 from fim._outputs.lists import merge_lists
 from fim._outputs.manifest import write_manifest
 from fim._outputs.presence import Presence
@@ -44,7 +46,8 @@ class Run:
     def __init__(self, inputs: Sequence[str], request: Request) -> None:
         settings = request.settings
         self.folder = Folder(request.output.absolute())
-        self.folder.refuse_foreign_files(settings.output_format)
+        self._outline = outline_of(settings, settings.output_format, has_pairs=settings.command == "pairs")
+        self.folder.refuse_foreign_files(self._outline)
         self._inputs = inputs
         self._request = request
         self._folder_was_there = self.folder.path.exists()
@@ -64,8 +67,9 @@ class Run:
         self._record = record or RunRecord(identity, sources, plan(sources, settings.shard_size))
         self._job = Job(self.folder, settings, uuid.uuid4().hex, request.skip, kept)
         self._has_claimed = False
+        self._made_nothing = False
         self._filters = filters_for(settings)
-        self._outcome = Outcome(notes=list(self._finder.notes))
+        self._outcome = Outcome(notes=[*self._finder.notes, *settings.notes()])
         if self._builder and self._builder.vocabulary.caution:
             self._outcome.notes.append(self._builder.vocabulary.caution)
         for each in self._filters:
@@ -88,10 +92,10 @@ class Run:
         """Only a run that is alone in the folder, claimed it itself, and finished nothing may clear it."""
         if self._request.part.total > 1 or not self._has_claimed or self.folder.manifest_path.exists():
             return
-        receipts = self.folder.receipts.read_all(len(self._record.units))
-        receipts += self.folder.staged.read_all(len(self._record.units))
-        if not any(receipt["stats"].get("documents") for receipt in receipts):
-            self.folder.release(self._settings.output_format, self._folder_was_there)
+        count = len(self._record.units) * len(self._settings.splits)
+        receipts = [*self.folder.receipts.read_all(count), *self.folder.staged.read_all(count)]
+        if self._made_nothing or not any(receipt["stats"].get("documents") for receipt in receipts):
+            self.folder.release(self._outline, self._folder_was_there)
 
     def _execute(self) -> None:
         folder, part = self.folder, self._request.part
@@ -101,13 +105,13 @@ class Run:
                 self._outcome.notes += write_blend(folder, folder.manifest())  # the folder may have moved
                 return
             folder.manifest_path.unlink(missing_ok=True)
-            write_unfinished_card(folder)
-            units = self._output_units()
-        job = dataclasses.replace(self._job, digits=max(5, len(str(len(units)))))
-        ours = {index: unit for index, unit in enumerate(units) if index % part.total == part.number}
-        self._outcome.units_run = self._run_missing("transform", job.transform, folder.receipts, ours)
+            write_unfinished_card(folder, self._settings.command)
+            tasks = output_tasks(self._job, self._record.units, self._request.runner)
+        job = dataclasses.replace(self._job, digits=max(5, len(str(len(tasks)))))
+        ours = {index: task for index, task in enumerate(tasks) if index % part.total == part.number}
+        self._outcome.units_run = self._write_missing(job.transform, ours)
         with folder.lock():
-            self._finish(job, units)
+            self._finish(job, tasks)
 
     def _claim(self) -> None:
         """Take the folder, or join the run that has it."""
@@ -122,66 +126,55 @@ class Run:
                 self._outcome.notes.append(note)
             self._job.remember(self._builder)
 
-    def _output_units(self) -> list[Unit]:
-        """The units that each make a shard. For repositories, finding them takes a first pass over the inputs."""
-        planned = self._record.units
-        if not self._settings.repo_field:
-            return planned
-        self._run_missing("stage", self._job.stage, self.folder.staged, dict(enumerate(planned)))
-        return groups.plan_groups(self.folder.staged.folder, len(planned), self._settings.shard_size)
+    def _write_missing(self, function: Callable[[int, Task], None], tasks: dict[int, Task]) -> int:
+        return run_missing(self._request.runner, self._settings.command, function, self.folder.receipts, tasks)
 
-    def _run_missing(
-        self, stage: str, function: Callable[[int, Unit], None], receipts: Receipts, units: dict[int, Unit]
-    ) -> int:
-        """Runs those of `units` that have no receipt, and says how many they were."""
-        missing = {index: unit for index, unit in units.items() if not receipts.read(index)}
-        self._request.runner.run(stage, function, missing)
-        return len(missing)
-
-    def _finish(self, job: Job, units: list[Unit]) -> None:
+    def _finish(self, job: Job, tasks: list[Task]) -> None:
         """Whoever finds every receipt present writes the manifest."""
         folder, outcome = self.folder, self._outcome
-        receipts = folder.receipts.read_all(len(units))
-        outcome.units_left = len(units) - len(receipts)
+        receipts = folder.receipts.read_all(len(tasks))
+        outcome.units_left = len(tasks) - len(receipts)
         outcome.notes += sorted({receipt["note"] for receipt in receipts if receipt["note"]})
         if outcome.units_left or folder.manifest_path.exists():
             return
         if folder.engine_differed.exists():
-            receipts = self._redo_without_fast_engine(job, units, receipts)
+            receipts = self._redo_without_fast_engine(job, tasks, receipts)
         if job.kept and self._settings.output_format.has_column_types:
-            receipts = self._redo_with_wider_types(job, units, receipts)
-        staged = folder.staged.read_all(len(self._record.units)) if self._settings.repo_field else []
+            receipts = self._redo_with_wider_types(job, tasks, receipts)
+        units = self._record.units
+        earlier = findings(job, len(units))
         counts = Counter(self._finder.left_out)
-        for receipt in [*staged, *receipts]:
+        counts.update(earlier.counts)
+        for receipt in receipts:
             counts.update(receipt["stats"])
         self._check_inputs(counts)
-        merge_lists(folder, self._record.units, staged or receipts)
+        merge_lists(folder, units, earlier.first_receipts or receipts)
         described = {"settings": self._settings.to_json(), "grammars": self._record.identity["grammars"]}
         reports = {each.listing: each.report() for each in self._filters if each.report()}
         if reports:
             described["filters"] = reports
+        if earlier.holdout:
+            described["holdout"] = earlier.holdout
         outcome.notes += write_manifest(folder, described, self._builder, counts, receipts)
-        for leftover in (folder.scratch, folder.staged.folder):
+        for leftover in (folder.scratch, folder.staged.folder, folder.sifted.folder):
             shutil.rmtree(leftover, ignore_errors=True)
 
-    def _redo_without_fast_engine(self, job: Job, units: list[Unit], receipts: list[Receipt]) -> list[Receipt]:
+    def _redo_without_fast_engine(self, job: Job, tasks: list[Task], receipts: list[Receipt]) -> list[Receipt]:
         for index, receipt in enumerate(receipts):
             if receipt["fast"]:
                 self.folder.receipts.discard(index)
-        self._run_missing("transform", job.transform, self.folder.receipts, dict(enumerate(units)))
-        return self.folder.receipts.read_all(len(units))
+        self._write_missing(job.transform, dict(enumerate(tasks)))
+        return self.folder.receipts.read_all(len(tasks))
 
-    def _redo_with_wider_types(self, job: Job, units: list[Unit], receipts: list[Receipt]) -> list[Receipt]:
+    def _redo_with_wider_types(self, job: Job, tasks: list[Task], receipts: list[Receipt]) -> list[Receipt]:
         folder = self.folder
         shards = {index: folder.path / each["files"][0]["file"] for index, each in enumerate(receipts) if each["files"]}
         agreement = agree(job.kept, shards)
         for index in agreement.to_rewrite:
             folder.receipts.discard(index)
         job = dataclasses.replace(job, kept=agreement.kept)
-        self._run_missing(
-            "transform", job.write, folder.receipts, {index: units[index] for index in agreement.to_rewrite}
-        )
-        return folder.receipts.read_all(len(units))
+        self._write_missing(job.write, {index: tasks[index] for index in agreement.to_rewrite})
+        return folder.receipts.read_all(len(tasks))
 
     def _check_inputs(self, counts: Counter[str]) -> None:
         files = [source for source in self._record.sources if INPUT_FORMATS[source.kind].is_file]
@@ -191,9 +184,14 @@ class Run:
             raise FimError(f"The inputs changed during the run: {change}. Delete {self.folder.path} and run again.")
         if not counts["documents"]:
             reasons = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items() if count)
+            is_filtered = any(counts[each.statistic] for each in self._filters if each.listing == FILTERED)
+            remedy = "--include, --exclude and --filter" if is_filtered else "the path and --text-field"
+            raise FimError(f"{', '.join(self._inputs)} holds no documents ({reasons or 'it is empty'}). Check {remedy}.")
+        if not counts["rows"]:
+            self._made_nothing = True
             raise FimError(
-                f"{', '.join(self._inputs)} holds no documents ({reasons or 'it is empty'}). Check the path "
-                "and --text-field."
+                f"None of the {counts['documents']:,} documents gave a pair: they are blank or licences, or no middle "
+                "fits. Check --middle and --language, or raise --max-tokens and --max-middle-tokens."
             )
 
 
@@ -208,7 +206,7 @@ def _load_builder(settings: Settings) -> ExampleBuilder | None:
     if not settings.tokenizer:
         return None
     builder = ExampleBuilder(settings.transform, settings.tokenizer, settings.add_sentinels)
-    if settings.repo_field:
+    if settings.lays_out_repositories or (settings.has_context and settings.transform.preset.file):
         builder.require_files()
     settings.row_maker(builder)  # refuses a length that leaves no room for an example
     return builder

@@ -4,19 +4,24 @@ import dataclasses
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
+
+import pyarrow as pa
 
 from fim._base.errors import FimError, brief
 from fim._base.shapes import misfit
 from fim._base.stored import identity_of
 from fim._base.values import byte_size, choose, fold, share, truth, whole
+from fim._core.cutters import syntax
 from fim._core.editions import editions
 from fim._core.formatter import Formatter
 from fim._core.preset import preset_from
 from fim._core.repository import FILE_ORDERS
 from fim._core.splitter import Splitter
 from fim._core.transform import Transform, set_algorithm, transform_identity
-from fim._inputs.options import READ_AS, InputOptions
+from fim._corpus.options import CHOICES, checked_option, flag_of, transform_from
+from fim._inputs.options import InputOptions
+from fim._inputs.reader import Listener
 from fim._outputs.formats import OUTPUT_FORMATS
 from fim._outputs.formats.base import LOSS_MASK, OutputFormat
 from fim._packing.examples import ExampleBuilder
@@ -32,11 +37,15 @@ _VERSION_1 = (
     *("to", "shard_size", "read_as", "dataset_config", "split"),
 )
 _TRANSFORM_OPTIONS = tuple(field.name for field in dataclasses.fields(Transform) if field.init)
+INPUT_OPTIONS = tuple(field.name for field in dataclasses.fields(InputOptions) if field.name != "reading")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(InputOptions):
     """A new field needs a default that behaves as its absence did; see `fim._base.stored`."""
+
+    command: ClassVar[str] = "transform"
+    options: ClassVar[tuple[str, ...]]  # that its users may give
 
     transform: Transform
     level: str = "document"
@@ -59,7 +68,28 @@ class Settings(InputOptions):
     def output_format(self) -> OutputFormat:
         return OUTPUT_FORMATS[self.to]
 
-    def row_maker(self, builder: ExampleBuilder | None) -> RowMaker:
+    @property
+    def has_context(self) -> bool:
+        """Whether each document comes on its own, with the other files of its repository at hand."""
+        return False
+
+    @property
+    def lays_out_repositories(self) -> bool:
+        return self.is_grouped and not self.has_context
+
+    def own_columns(self) -> pa.Schema:
+        """Those that the row maker adds to `column`."""
+        return pa.schema([])
+
+    def library_versions(self) -> dict[str, str]:
+        """Of the libraries that decide the rows. Asking refuses one that is not installed."""
+        return syntax.versions() if self.file_order == "imports" else Splitter(self.transform).versions
+
+    def notes(self) -> list[str]:
+        """What a user should know of them, whatever the inputs are."""
+        return []
+
+    def row_maker(self, builder: ExampleBuilder | None, listener: Listener | None = None) -> RowMaker:
         if builder is None:
             return TextRows(Splitter(self.transform))
         if self.context_length is None:
@@ -68,9 +98,9 @@ class Settings(InputOptions):
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> "Settings":
-        """From the options that a user gave, by the names in OPTIONS."""
-        transform = _transform_from({name: options[name] for name in _TRANSFORM_OPTIONS if name in options})
-        checked = {name: _checked(name, value) for name, value in options.items() if name not in _TRANSFORM_OPTIONS}
+        """From the options that a user gave, by the names in `options`."""
+        transform = transform_from({name: options[name] for name in _TRANSFORM_OPTIONS if name in options})
+        checked = {name: checked_option(name, value) for name, value in options.items() if name not in _TRANSFORM_OPTIONS}
         checked.setdefault("overflow", DEFAULT_OVERFLOW)
         settings = _with_implied_values(cls(transform=transform, **checked))
         _refuse_conflicts(settings, checked)
@@ -82,31 +112,32 @@ class Settings(InputOptions):
         return {**transform_identity(self.transform), **own, "preset_definition": self.transform.preset.to_dict()}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Settings":
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
         values = dict(stored)
+        values.pop("command", None)
         values["preset"] = preset_from(values.pop("preset_definition"), "The run's preset")
         algorithm = values.pop("algorithm", 1)
-        unknown = sorted(values.keys() - {*OPTIONS, "reading"})
+        unknown = sorted(values.keys() - {*Settings.options, *cls.options, "reading"})
         if unknown:
             raise FimError(f"The run has the setting {unknown[0]!r}, which this release lacks. Upgrade fim-toolkit.")
         transform = Transform(**{name: values.pop(name) for name in _TRANSFORM_OPTIONS if name in values})
         set_algorithm(transform, algorithm)
-        return cls(transform=transform, **_own_values(values))
+        return cls(transform=transform, **_own_values(cls, values))
 
 
 _OWN_FIELDS = [field.name for field in dataclasses.fields(Settings)]
-OPTIONS = (*_TRANSFORM_OPTIONS, *(name for name in _OWN_FIELDS if name not in ("transform", "reading")))
+Settings.options = (*_TRANSFORM_OPTIONS, *(name for name in _OWN_FIELDS if name not in ("transform", "reading")))
 
 
-def _own_values(stored: Mapping[str, Any]) -> dict[str, Any]:
+def _own_values(kind: type[Settings], stored: Mapping[str, Any]) -> dict[str, Any]:
     """Stored values in the types of their fields."""
-    types = {field.name: field.type for field in dataclasses.fields(Settings)}
+    types = {field.name: field.type for field in dataclasses.fields(kind)}
     values = {}
     for name, value in stored.items():
         if misfit(value, types[name]):
             raise FimError(f"The run's setting {name!r} is {brief(value)}, so its manifest was edited. Restore it.")
-        if name in _CHOICES and value is not None:
-            choose(f"{name} setting", value, _CHOICES[name])
+        if name in CHOICES and value is not None:
+            choose(f"{name} setting", value, CHOICES[name])
         values[name] = tuple(value) if isinstance(value, list) else value
     return values
 
@@ -124,8 +155,9 @@ def as_begun(settings: Settings, identity: Mapping[str, Any], is_overflow_named:
     return settings
 
 
-def flag_of(option: str) -> str:
-    return f"--{fold(option)}"
+def refuse_idle_holdout(settings: Settings) -> None:
+    if settings.holdout_by and not settings.holdout:
+        raise FimError("--holdout-by applies to a validation split. Give --holdout a share, or leave it out.")
 
 
 def _with_implied_values(settings: Settings) -> Settings:
@@ -145,6 +177,7 @@ def _with_implied_values(settings: Settings) -> Settings:
 
 
 def _refuse_conflicts(settings: Settings, given: Collection[str]) -> None:
+    refuse_idle_holdout(settings)
     if settings.overflow == "trim" and settings.level != "context":
         raise FimError("--overflow trim applies at context level only. Add --level context, or leave it out.")
     if settings.packing == "best-fit" and not settings.context_length:
@@ -174,69 +207,3 @@ def _refuse_conflicts(settings: Settings, given: Collection[str]) -> None:
             f"--keep-columns names {min(of_single_files)!r}, but a row holds a whole repository. "
             f"Keep only {settings.repo_field!r}."
         )
-
-
-def _transform_from(options: dict[str, Any]) -> Transform:
-    if isinstance(options.get("preset"), dict):
-        options["preset"] = preset_from(options["preset"], "The preset table")
-    if "rate" in options:
-        share("--rate", options["rate"])  # so that the message names the flag
-    return Transform(**options)
-
-
-def _name(flag: str, value: object) -> str:
-    if not isinstance(value, str) or not value:
-        raise FimError(f"{flag} is {brief(value)}; give a name.")
-    return value
-
-
-def _name_or_path(flag: str, value: object) -> str:
-    """A path is made absolute, so that workers and later commands find it."""
-    name = _name(flag, os.fspath(value) if isinstance(value, os.PathLike) else value)
-    if fold(name) in ("bytes", "humaneval"):
-        return fold(name)
-    return os.path.abspath(name) if os.path.exists(name) else name
-
-
-def _problem_sets(flag: str, value: object) -> str | tuple[str, ...] | None:
-    given = value if isinstance(value, list | tuple) else [value]
-    names = tuple(dict.fromkeys(_name_or_path(flag, each) for each in given))
-    if len(names) > 1:
-        return names
-    return names[0] if names else None
-
-
-def _columns(flag: str, value: object) -> tuple[str, ...]:
-    """One string may name several, with commas between them."""
-    given = [value] if isinstance(value, str) else value
-    if not isinstance(given, list | tuple):
-        raise FimError(f"{flag} is {brief(value)}; give a list of names.")
-    names = (name.strip() for each in given for name in str(each).split(","))
-    return tuple(dict.fromkeys(name for name in names if name))
-
-
-_CHOICES: dict[str, Collection[str]] = {
-    "level": LEVELS,
-    "overflow": OVERFLOWS,
-    "packing": PACKINGS,
-    "to": OUTPUT_FORMATS,
-    "file_order": FILE_ORDERS,
-    "read_as": READ_AS,
-}
-# Any option that is in neither table is a name.
-_CHECKS: dict[str, Callable[[str, Any], object]] = {
-    "tokenizer": _name_or_path,
-    "decontaminate": _problem_sets,
-    "add_sentinels": truth,
-    "loss_mask": truth,
-    "context_length": lambda flag, value: whole(flag, value, 1),
-    "keep_columns": _columns,
-    "metadata_rate": share,
-    "shard_size": byte_size,
-}
-
-
-def _checked(name: str, value: object) -> Any:
-    if name in _CHOICES:
-        return choose(f"{flag_of(name)} value", value, _CHOICES[name])
-    return _CHECKS.get(name, _name)(flag_of(name), value)

@@ -1,20 +1,11 @@
 """`fim transform`, as a function."""
 
-import os
-import time
-from collections.abc import Iterable, Mapping, Sequence, Set
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fim._base.errors import FimError, brief
 from fim._core.transform import PresetLike
-from fim._corpus.cautions import warnings_for
-from fim._corpus.request import read_request
-from fim._corpus.run import Outcome, Run
-from fim._outputs.folder import Folder
-from fim._outputs.manifest import main_parts
-
-PathLike = str | os.PathLike[str]
+from fim._corpus.carry_out import PathLike, carry_out
+from fim._corpus.settings import Settings
 
 
 def transform_corpus(
@@ -54,6 +45,12 @@ def transform_corpus(
     data_dir: str | None = None,
     packing: str | None = None,
     loss_mask: bool | None = None,
+    include: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    filter: str | Sequence[str] | None = None,
+    holdout: float | None = None,
+    holdout_by: str | None = None,
+    fim_files: str | None = None,
 ) -> dict[str, Any]:
     """Split documents into prefix, middle and suffix, and write them as shards. Calling it again resumes.
 
@@ -74,13 +71,13 @@ def transform_corpus(
         context_length: Ids in a row. Default: 2048 at context level, and otherwise one row a document.
         overflow: For text that runs past a row's edge. "spread" (the default) makes examples of drawn lengths, and
             "carry" one example; neither loses anything. "trim" is the paper's rule. A begun run keeps its own.
-        text_field: The field that holds the text. Default: whichever of text, content and code is there.
+        text_field: The field that holds the text, such as "meta.content". Default: text, content or code.
         keep_columns: Input fields to copy to the output.
         language: For syntax spans, where a document does not tell its own.
         language_field: The field that names the language. Default: language or lang.
         path_field: The field that holds a file's path. Default: path.
         repo_field: Group files into repositories by this field. For source trees, give "repo".
-        file_order: Within a repository: "random" (the default) or "path".
+        file_order: Within a repository: "random" (the default), "path", "input" or "imports".
         metadata_rate: The share of repositories whose name and paths are written. Default: 1.
         decontaminate: Drop documents that hold these problems: "humaneval", a problems file, or a list of those.
         read_as: "data" or "source", for a folder that holds both kinds of file.
@@ -97,56 +94,20 @@ def transform_corpus(
         data_dir: Read only this folder of a dataset.
         packing: "stream" (the default) joins documents in their order. "best-fit" splits no document that fits a row.
         loss_mask: Add the column `loss_mask`: 0 on an example's prompt and on padding, and otherwise 1.
+        include: Read only documents whose path matches one of these globs, which are as in .gitignore.
+        exclude: Leave out documents whose path matches one of these.
+        filter: Any of "lockfiles", "generated", "vendored", "minified", "secrets" and "duplicates", or "all".
+            Default: "none".
+        holdout: The share to put in a validation split. Default: 0.
+        holdout_by: "repository" or "file". Default: by repository where there are enough.
+        fim_files: Which files of a repository may be transformed: "each" (the default) or the "last".
 
     Returns:
         What `fim transform --json` prints: `output`, `complete`, `resumed`, `units_run`, `units_left`, `seconds`
         and `warnings`. Once it is complete, also the number of `shards`, and the manifest's `settings`,
-        `special_ids`, `stats` and any `filters`.
+        `special_ids`, `stats` and `makeup`, and any `filters` and `holdout`.
 
     Raises:
         FimError: For bad settings or input. Finished shards are kept.
     """
-    keywords = dict(locals())  # the first statement, so these are the parameters
-    started = time.perf_counter()
-    del keywords["inputs"], keywords["config"]
-    request = read_request(keywords, config)
-    run = Run(_input_names(inputs), request)
-    outcome = run.execute()
-    return _summary(outcome, run.folder, request.output, time.perf_counter() - started)
-
-
-def _input_names(inputs: object) -> list[str]:
-    if isinstance(inputs, str | os.PathLike):
-        return [os.fspath(inputs)]
-    # Iterating a mapping or a data frame would give its keys, which could pass for paths.
-    if not isinstance(inputs, Iterable) or isinstance(inputs, Mapping) or hasattr(inputs, "iloc"):
-        inputs = [inputs]
-    names = []
-    for given in inputs:
-        if not isinstance(given, str | os.PathLike):
-            raise FimError(
-                f"An input is {brief(given)}; give the path of a file or folder, a glob, a URL or a Hub dataset's "
-                "name. For documents in memory, use fim.Transform or fim.Packer."
-            )
-        names.append(os.fspath(given))
-    if not names:
-        raise FimError("There are no inputs. Give at least one file or folder.")
-    return sorted(names) if isinstance(inputs, Set) else names  # a set's own order differs from run to run
-
-
-def _summary(outcome: Outcome, folder: Folder, output: Path, seconds: float) -> dict[str, Any]:
-    summary: dict[str, Any] = {
-        "output": str(output),
-        "complete": folder.manifest_path.exists(),
-        "resumed": outcome.resumed,
-        "units_run": outcome.units_run,
-        "units_left": outcome.units_left,
-        "seconds": round(seconds, 3),
-        "warnings": list(outcome.notes),
-    }
-    if summary["complete"]:
-        manifest = folder.manifest()
-        summary["warnings"] += warnings_for(manifest, output)
-        summary["shards"] = len(manifest["shards"])
-        summary |= main_parts(manifest)
-    return summary
+    return carry_out(Settings, locals())

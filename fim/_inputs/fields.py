@@ -1,5 +1,6 @@
 """From a record's fields to a document."""
 
+from collections.abc import Collection
 from typing import Any
 
 from fim._base.errors import FimError, brief, suggestion
@@ -15,7 +16,13 @@ from fim._core.documents import (
     find_language,
     find_text_field,
 )
+from fim._inputs.nested import ABSENT, look_up, one_for_each_file
 from fim._inputs.options import InputOptions
+from fim._syntax.file_types import any_language_of_path
+
+_REPO_FIELDS = ("repo", "repo_name")
+_LIST_OF_FILES = "files"  # where a record that has no text of its own may hold a repository's files
+_LONGEST_LABEL = 40
 
 
 class Fields:
@@ -27,13 +34,50 @@ class Fields:
         self._language_fields = (options.language_field,) if options.language_field else LANGUAGE_FIELDS
         self._named = [name for name in (options.language_field, options.path_field, options.repo_field) if name]
         text_fields = (options.text_field,) if options.text_field else TEXT_FIELDS
-        self.wanted = {*text_fields, *self._named, *self._language_fields, self._path_field, *options.keep_columns}
+        self._given = [*filter(None, [options.text_field]), *self._named, *options.keep_columns]
+        self._dotted = [name for name in self._given if "." in name]
+        self.wanted = {*text_fields, *self._given, *self._language_fields, self._path_field, *_REPO_FIELDS}
+        self.wanted.update(name.partition(".")[0] for name in self._dotted)
+        if not options.text_field:
+            self.wanted.add(_LIST_OF_FILES)
+
+    def is_nested(self, names: Collection[str]) -> bool:
+        """Whether a record with these fields must be flattened."""
+        return any(name not in names for name in self._dotted) or bool(self._holder(names))
+
+    def flattened(self, record: Record) -> list[Record]:
+        """One record for each file that this one holds, with the fields that the options name at its top.
+
+        The fields beside the text, such as a file's path and language, come to the top too.
+        """
+        if not self.is_nested(record):
+            return [record]
+        holder = self._holder(record)
+        records = []
+        for each in one_for_each_file(record, holder.split(".") if holder else []):
+            beside = look_up(each, holder)
+            flat = each | beside if holder and isinstance(beside, dict) else dict(each)
+            for name in self._given:
+                value = each[name] if name in each else look_up(each, name)
+                if value is not ABSENT:
+                    flat[name] = value
+            records.append(flat)
+        return records
 
     def check(self, record: Record) -> None:
         """Every field that an option names must be there: a misspelt option would otherwise pass unnoticed."""
         self._text_field(record)
         for name in self._named:
             _require(record, name, "the field options")
+        if self._options.include or self._options.exclude:
+            _require(record, self._path_field, "--path-field, since --include and --exclude go by a document's path")
+        if self._options.is_grouped:
+            _require(record, self._repo_field(record), "--repo-field")
+
+    def path(self, record: Record) -> str:
+        """Empty where it has none."""
+        path = record.get(self._path_field)
+        return without_surrogates(path) if isinstance(path, str) else ""
 
     def text(self, record: Record) -> str:
         """Empty for a null."""
@@ -54,20 +98,43 @@ class Fields:
 
     def document(self, record: Record, text: str, tree: str, origin: object) -> Document:
         options = self._options
-        repo = ""
-        path = record.get(self._path_field)
-        if options.repo_field:
-            repo = _name(record, options.repo_field, "--repo-field")
-            path = _name(record, self._path_field, "--path-field")
+        repo_field = self._repo_field(record)
+        if options.is_grouped or options.repo_field:
+            repo = _name(record, repo_field, "--repo-field")
+        else:
+            repo = _name_if_any(record.get(repo_field))
+        path = _name(record, self._path_field, "--path-field") if options.is_grouped else self.path(record)
+        language = find_language(record, self._language_fields, self._path_field)
         return Document(
             text=text,
-            language=find_language(record, self._language_fields, self._path_field),
-            path=path if isinstance(path, str) else "",
+            language=language,
+            label=language or self._label(record) or any_language_of_path(path),
+            path=path,
             repo=repo,
             tree=tree,
             kept={name: record.get(name) for name in options.keep_columns},
             origin=origin,
         )
+
+    def _holder(self, names: Collection[str]) -> str:
+        """The dotted name of what holds the text field. Empty where the record itself does."""
+        text_field = self._options.text_field
+        if text_field:
+            return "" if text_field in names else text_field.rpartition(".")[0]
+        is_a_repository = _LIST_OF_FILES in names and not any(name in names for name in TEXT_FIELDS)
+        return _LIST_OF_FILES if is_a_repository else ""
+
+    def _repo_field(self, record: Record) -> str:
+        if self._options.repo_field:
+            return self._options.repo_field
+        return next((name for name in _REPO_FIELDS if name in record), _REPO_FIELDS[0])
+
+    def _label(self, record: Record) -> str:
+        for name in self._language_fields:
+            label = record.get(name)
+            if isinstance(label, str) and 0 < len(label) <= _LONGEST_LABEL:
+                return without_surrogates(label.strip().lower())
+        return ""
 
     def _text_field(self, record: Record) -> str:
         if self._options.text_field:
@@ -82,6 +149,10 @@ def _require(record: Record, field: str, option: str) -> Any:
             f"there is no field {field!r} among {brief(list(record), 200)}.{suggestion(field, record)} Check {option}."
         )
     return record[field]
+
+
+def _name_if_any(value: object) -> str:
+    return without_surrogates(str(value)) if type(value) in (str, int) else ""
 
 
 def _name(record: Record, field: str, option: str) -> str:

@@ -154,6 +154,8 @@ class Finder:
             self.left_out["output_folders"] += walk.left_out["output_folders"]
             return [self._file(file, path, is_data=True) for file in data]
         tree = self._tree(path)
+        if options.is_grouped or options.holdout:
+            self.notes += _about_inner_repositories(path)
         self.notes += folders.check_source_tree(path, sizes, {source.path for source in tree}, is_settled)
         return tree
 
@@ -178,7 +180,7 @@ class Finder:
             return source._replace(kind=kind, root="")
         if not language_of_path(path):
             self._loose_files.append(source)
-        return self._in_its_repository(source) if self._options.repo_field else source
+        return self._in_its_repository(source) if self._options.is_grouped else source
 
     def _in_its_repository(self, source: Source) -> Source:
         """For a source file that was named or matched, and so came with no tree."""
@@ -208,6 +210,16 @@ class Finder:
         sources, notes = hub.hub_sources(name, self._options, self._recorded)
         self.notes += notes
         return sources
+
+
+def _about_inner_repositories(folder: str) -> list[str]:
+    inner = glob.glob(os.path.join(glob.escape(folder), "*", ".git"))
+    if len(inner) < 2 or os.path.exists(os.path.join(folder, ".git")):
+        return []
+    return [
+        f"{folder} holds {len(inner):,} git repositories, and is read as one. To keep them apart, give "
+        f"'{os.path.join(folder, '*')}' as the input."
+    ]
 
 
 def _size(path: str) -> int:

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from fim._core.documents import TRAIN, VALIDATION
+
 READ_AS = ("data", "source")
+DUPLICATES = "duplicates"  # the name of that filter, and of its list
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +29,20 @@ class InputOptions:
     # The version of the rules for what is read. It is no option: a run has 2 where the versions differ for its
     # inputs and settings, and a stored run keeps the one that it began with.
     reading: int = 1
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return (TRAIN, VALIDATION) if self.holdout else (TRAIN,)
+
+    @property
+    def is_sifted(self) -> bool:
+        """Whether a document's fate depends on others, so that a first pass must see them all."""
+        return bool(self.holdout) or DUPLICATES in self.filter
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether each repository's files are brought together. Every document then needs a repository and a path."""
+        return bool(self.repo_field)
 
     @property
     def problem_sets(self) -> tuple[str, ...]:

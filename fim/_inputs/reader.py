@@ -1,6 +1,7 @@
 """From a unit's pieces to documents, under the policies for null, odd and bad records."""
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -11,10 +12,11 @@ from fim._base.text import without_surrogates
 from fim._core.documents import Document
 from fim._inputs.fields import Fields
 from fim._inputs.filters import filters_for
+from fim._inputs.filters.base import Filter
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.formats.base import LeftOut
 from fim._inputs.options import InputOptions
-from fim._inputs.sources import Piece
+from fim._inputs.sources import Piece, Unit
 
 SKIPPED = "skipped"  # the list of records that could not be read
 
@@ -30,6 +32,21 @@ class Place(NamedTuple):
         source = self.piece.source
         return {"file": source.path, **INPUT_FORMATS[source.kind].position(self.piece, self.number)}
 
+
+class Key(NamedTuple):
+    """Finds a document again within its unit."""
+
+    piece: int
+    ordinal: int
+
+
+class Found(NamedTuple):
+    key: Key
+    place: Place
+    document: Document
+
+
+_Item = Record | BadRecord | LeftOut | None
 
 # Hears of each record that is left out: the name of its list, and its entry there.
 Listener = Callable[[str, Record], None]
@@ -61,21 +78,61 @@ class Reader:
         self.stats: Counter[str] = Counter()
         self.lines = 0  # in the last piece that was read
 
-    def documents(self, unit: Iterable[Piece]) -> Iterator[Document]:
-        for piece in unit:
-            input_format = self._formats[piece.source.kind]
-            fields = self._record_fields if input_format.has_fields else self._file_fields
-            self.lines = 0
-            for number, found in input_format.read(piece, fields.wanted):
-                self.lines = number
-                place = Place(piece, number)
-                document = self._document(found, fields, place)
-                if document and self._passes_filters(document, place):
-                    self.stats["documents"] += 1
-                    self.stats["characters"] += len(document.text)
-                    yield document
+    def documents(self, unit: Unit) -> Iterator[Document]:
+        for found in self.sifted(unit):
+            yield self._counted(found.document)
 
-    def _document(self, found: Record | BadRecord | LeftOut | None, fields: Fields, place: Place) -> Document | None:
+    def sifted(self, unit: Unit) -> Iterator[Found]:
+        """The documents that the filters let through. They are not yet counted."""
+        for index, piece in enumerate(unit):
+            self.lines = 0
+            path = self._formats[piece.source.kind].path_within(piece.source)
+            if path is not None and not self._path_passes(path, Place(piece, 1)):
+                continue
+            fields = self._fields(piece)
+            for ordinal, (place, item) in enumerate(self._items(piece)):
+                self.lines = place.number
+                if path is None and isinstance(item, dict) and not self._path_passes(fields.path(item), place):
+                    continue
+                document = self._document(item, fields, place)
+                if document and self._text_passes(document, place):
+                    yield Found(Key(index, ordinal), place, document)
+
+    def selected(self, unit: Unit, keys: Iterable[Key]) -> Iterator[Document]:
+        """Some of the documents that `sifted` gave in an earlier pass, in its order."""
+        for index, own_keys in itertools.groupby(keys, lambda key: key.piece):
+            piece = unit[index]
+            fields = self._fields(piece)
+            items = self._items(piece)
+            passed = 0
+            for key in own_keys:
+                place, item = next(itertools.islice(items, key.ordinal - passed, None), (None, None))
+                passed = key.ordinal + 1
+                if not isinstance(item, dict):
+                    raise FimError(f"{piece.source.path} changed during the run. Run again, into a new folder.")
+                text = without_surrogates(fields.text(item))
+                yield self._counted(fields.document(item, text, piece.source.root, place))
+
+    def _fields(self, piece: Piece) -> Fields:
+        return self._record_fields if self._formats[piece.source.kind].has_fields else self._file_fields
+
+    def _items(self, piece: Piece) -> Iterator[tuple[Place, _Item]]:
+        """A record that holds several files gives an item for each."""
+        fields = self._fields(piece)
+        for number, item in self._formats[piece.source.kind].read(piece, fields.wanted):
+            place = Place(piece, number)
+            if not isinstance(item, dict):
+                yield place, item
+                continue
+            for each in fields.flattened(item) or [LeftOut("empty_documents")]:
+                yield place, each
+
+    def _counted(self, document: Document) -> Document:
+        self.stats["documents"] += 1
+        self.stats["characters"] += len(document.text)
+        return document
+
+    def _document(self, found: _Item, fields: Fields, place: Place) -> Document | None:
         if isinstance(found, dict):
             try:
                 return self._from_record(found, fields, place)
@@ -101,9 +158,15 @@ class Reader:
             self._vet(text)
         return fields.document(record, text, place.piece.source.root, place)
 
-    def _passes_filters(self, document: Document, place: Place) -> bool:
+    def _path_passes(self, path: str, place: Place) -> bool:
+        return self._passes(lambda each: each.objection_to_path(path), place)
+
+    def _text_passes(self, document: Document, place: Place) -> bool:
+        return self._passes(lambda each: each.objection(document), place)
+
+    def _passes(self, ask: Callable[[Filter], Record | None], place: Place) -> bool:
         for each in self._filters:
-            objection = each.objection(document)
+            objection = ask(each)
             if objection is not None:
                 self.stats[each.statistic] += 1
                 self._list(each.listing, place, objection)

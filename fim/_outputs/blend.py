@@ -3,11 +3,13 @@
 Its paths depend on where the folder lies, so the manifest does not list it, and any run may write it again.
 """
 
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fim._base.files import publishing
-from fim._outputs.folder import Folder
+from fim._outputs.folder import Folder, split_of
 from fim._outputs.formats import OUTPUT_FORMATS
 
 
@@ -19,10 +21,11 @@ class _Wanted(NamedTuple):
 
 def write_blend(folder: Folder, manifest: dict[str, Any]) -> list[str]:
     """Gives notes for the user. A file that someone else wrote or edited is left alone; a copy of ours tells."""
-    wanted = _wanted(folder, manifest)
-    if wanted is None:
-        return []
-    copy = folder.state / "blend"
+    return [note for wanted in _wanted(folder, manifest) for note in _write(folder, wanted)]
+
+
+def _write(folder: Folder, wanted: _Wanted) -> list[str]:
+    copy = folder.state / wanted.path.stem
     if _content(wanted.path) not in (None, wanted.content, _content(copy)):
         return [
             f"{wanted.path} is not as a run wrote it, so it was left alone. For one that lists this folder's shards, "
@@ -43,23 +46,24 @@ def write_blend(folder: Folder, manifest: dict[str, Any]) -> list[str]:
 
 def doubts_about_blend(folder: Folder, manifest: dict[str, Any]) -> list[str]:
     """What `fim verify` cannot vouch for. It is no fault, since the file may be meant for another machine."""
-    wanted = _wanted(folder, manifest)
-    if wanted is None or _content(wanted.path) in (None, wanted.content):
-        return []
     return [
         f"that {wanted.path.name} leads the trainer to these shards: it names another folder, or was edited. To "
         "write it anew, delete it and run the same `fim transform` command with this folder as -o"
+        for wanted in _wanted(folder, manifest)
+        if _content(wanted.path) not in (None, wanted.content)
     ]
 
 
-def _wanted(folder: Folder, manifest: dict[str, Any]) -> _Wanted | None:
+def _wanted(folder: Folder, manifest: dict[str, Any]) -> Iterator[_Wanted]:
+    """One for each split."""
     blend = OUTPUT_FORMATS[manifest["settings"]["to"]].blend
     if blend is None:
-        return None
+        return
     place = folder.path.resolve()
     is_relative = " " in str(place) or not str(place).isprintable()  # no other whitespace is printable
-    text = blend.text(manifest, Path() if is_relative else place)
-    return _Wanted(folder.path / blend.name, text.encode(), is_relative)
+    for split, shards in itertools.groupby(manifest["shards"], split_of):
+        text = blend.text(manifest | {"shards": list(shards)}, Path() if is_relative else place)
+        yield _Wanted(folder.path / blend.name_for(split), text.encode(), is_relative)
 
 
 def _content(path: Path) -> bytes | None:

@@ -1,11 +1,16 @@
 """The dataset card, README.md, which tells `datasets` what to load."""
 
 import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from fim._base.files import publishing
-from fim._outputs.folder import Folder
+from fim._core.documents import TRAIN
+from fim._outputs.folder import SHARD_FOLDERS, Folder, makes_pairs, split_of
+from fim._pairs.columns import PROMPT, other_columns
 from fim._outputs.formats import OUTPUT_FORMATS
 
 # `datasets` caches a local folder under its name and its card, whatever the files hold. With the shards'
@@ -15,36 +20,37 @@ configs:
 - config_name: default
   description: {about}
   data_files:
-  - split: train
-    path: {files}
----
+{splits}---
 
 """
+_SPLIT = "  - split: {split}\n    path: {files}\n"
 # It names a file that is never written, so that `load_dataset` refuses half a corpus.
-_UNFINISHED = (
-    _HEADER.format(about="unfinished", files="this-run-is-unfinished.parquet")
-    + "This run of `fim transform` is unfinished. Run the same command again to resume it.\n"
-)
+_NO_FILES = _SPLIT.format(split=TRAIN, files="this-run-is-unfinished.parquet")
 
 
-def write_unfinished_card(folder: Folder) -> None:
-    if not _was_edited(folder):
-        _write(folder, folder.path / "README.md", _UNFINISHED)
+def write_unfinished_card(folder: Folder, command: str) -> None:
+    if not _was_edited(folder, command):
+        _write(folder, folder.path / "README.md", _unfinished(command))
 
 
 def write_card(folder: Folder, manifest: dict[str, Any]) -> None:
-    if not _was_edited(folder):
+    if not _was_edited(folder, "pairs" if makes_pairs(manifest) else "transform"):
         text = _card(manifest)
         _write(folder, folder.state / "card", text)
         _write(folder, folder.path / "README.md", text)
 
 
-def _was_edited(folder: Folder) -> bool:
+def _unfinished(command: str) -> str:
+    header = _HEADER.format(about="unfinished", splits=_NO_FILES)
+    return f"{header}This run of `fim {command}` is unfinished. Run the same command again to resume it.\n"
+
+
+def _was_edited(folder: Folder, command: str) -> bool:
     """A card that someone has edited is left alone. A copy of our last one is kept to tell."""
     card, copy = folder.path / "README.md", folder.state / "card"
     if not card.exists():
         return False
-    ours = [_UNFINISHED.encode()]
+    ours = [_unfinished(command).encode()]
     if copy.exists():
         ours.append(copy.read_bytes())
     return card.read_bytes() not in ours
@@ -56,14 +62,50 @@ def _write(folder: Folder, path: Path, text: str) -> None:
 
 
 def _card(manifest: dict[str, Any]) -> str:
-    settings, stats = manifest["settings"], manifest["stats"]
-    output_format = OUTPUT_FORMATS[settings["to"]]
+    output_format = OUTPUT_FORMATS[manifest["settings"]["to"]]
     header = ""
     if output_format.loads_in_datasets:
         digest = hashlib.sha256("".join(shard["sha256"] for shard in manifest["shards"]).encode()).hexdigest()
-        header = _HEADER.format(about=f"shards {digest[:16]}", files=f"data/part-*{output_format.suffixes[0]}")
+        splits = "".join(
+            _SPLIT.format(split=split, files=f"{SHARD_FOLDERS[split]}/part-*{output_format.suffixes[0]}")
+            for split in dict.fromkeys(map(split_of, manifest["shards"]))
+        )
+        header = _HEADER.format(about=f"shards {digest[:16]}", splits=splits + _features(manifest))
+    return header + (_about_pairs(manifest) if makes_pairs(manifest) else _about_rows(manifest))
+
+
+def _features(manifest: dict[str, Any]) -> str:
+    """JSON Lines declares no types, and `datasets` cannot guess that of a list which is empty in the first rows."""
+    settings = manifest["settings"]
+    if not makes_pairs(manifest) or OUTPUT_FORMATS[settings["to"]].has_column_types:
+        return ""
+    fields = [pa.field(PROMPT, pa.string()), *other_columns(has_ids=bool(settings["tokenizer"]))]
+    return f"dataset_info:\n  features: {json.dumps(list(map(_feature, fields)))}\n"
+
+
+def _feature(field: pa.Field) -> dict[str, Any]:
+    if not pa.types.is_list(field.type):
+        return {"name": field.name, "dtype": str(field.type)}
+    item = field.type.value_type
+    return {"name": field.name, "list": list(map(_feature, item)) if pa.types.is_struct(item) else str(item)}
+
+
+def _about_pairs(manifest: dict[str, Any]) -> str:
+    settings, stats = manifest["settings"], manifest["stats"]
+    return (
+        f"# Fill-in-the-middle pairs\n\n{stats['rows']:,} prompts with their completions from {stats['documents']:,} "
+        f"files, written by fim-toolkit {manifest['fim_version']}. Each pair has at most {settings['max_tokens']:,} "
+        f"tokens{'' if settings['tokenizer'] else ', by an estimate'}.\n\n"
+        "Train on the completion alone, with no chat template and no second end token, and let the trainer cut no row: "
+        "TRL needs `max_length=None`. `manifest.json` has the settings and the checksums. `fim inspect` shows the data "
+        "and `fim verify` checks it.\n"
+    )
+
+
+def _about_rows(manifest: dict[str, Any]) -> str:
+    settings, stats = manifest["settings"], manifest["stats"]
     column = "input_ids" if settings["tokenizer"] else "text"
-    return header + (
+    return (
         f"# Fill-in-the-middle data\n\n{stats['rows']:,} rows of `{column}` from {stats['documents']:,} documents, "
         f"written by fim-toolkit {manifest['fim_version']} at {settings['level']} level. "
         f"{stats['fim_rate']:.1%} of fragments are FIM examples, {stats['spm_share']:.1%} of those in SPM order.\n\n"

@@ -6,38 +6,66 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
 from fim._base.errors import FimError, brief
 from fim._base.shapes import Count, misfit
 from fim._base.stored import StoredFormat
+from fim._core.documents import TRAIN, VALIDATION
 from fim._inputs.filters import FILTERS
+from fim._inputs.options import DUPLICATES, InputOptions
+from fim._inputs.filters.named import FILTERED
 from fim._inputs.reader import SKIPPED
 from fim._inputs.trees import STATE_FOLDER
 from fim._outputs.formats import OUTPUT_FORMATS
 from fim._outputs.formats.base import OutputFormat
 from fim._outputs.receipts import Receipts, are_present
-from fim._outputs.shapes import Manifest, ShardReceipt, StagedReceipt, other_counts
+from fim._pairs.columns import UNUSED
+from fim._outputs.shapes import Manifest, SelectionReceipt, ShardReceipt, StagedReceipt, other_counts
 
 MANIFEST = StoredFormat()
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+PROBLEMS = "problems.jsonl"
+SHARD_FOLDERS = {TRAIN: "data", VALIDATION: "validation"}  # apart, so that no glob for training takes both
 START_OVER = "Choose another -o, or delete the folder to start over."
 
 
+class Outline(NamedTuple):
+    """What a run may write. Files of other names in its folder are not its concern."""
+
+    splits: tuple[str, ...]
+    files: list[str]  # beside the manifest
+
+
 def list_names() -> list[str]:
-    """The lists of left-out records that a run may write."""
-    return [SKIPPED, *(kind.listing for kind in FILTERS)]
+    """The lists of left-out records that there are."""
+    return list(dict.fromkeys([SKIPPED, DUPLICATES, UNUSED, *(kind.listing for kind in FILTERS)]))
+
+
+def outline_of(options: InputOptions, output_format: OutputFormat, has_pairs: bool) -> Outline:
+    lists = set(list_names())
+    if not (options.filter or options.include or options.exclude):
+        lists.remove(FILTERED)
+    if not options.is_sifted:
+        lists.remove(DUPLICATES)
+    if not has_pairs:
+        lists.remove(UNUSED)
+    files = ["README.md", "manifest.json", *TOKENIZER_FILES, *(f"{name}.jsonl" for name in sorted(lists))]
+    if has_pairs:
+        files.append(PROBLEMS)
+    if output_format.blend:
+        files += map(output_format.blend.name_for, options.splits)
+    return Outline(options.splits, files)
 
 
 @dataclass(frozen=True)
 class Folder:
     path: Path
 
-    @property
-    def data(self) -> Path:
-        return self.path / "data"
+    def shards(self, split: str) -> Path:
+        return self.path / SHARD_FOLDERS[split]
 
     @property
     def manifest_path(self) -> Path:
@@ -66,37 +94,49 @@ class Folder:
 
     @property
     def staged(self) -> Receipts:
-        """For the first pass of a repository-level run."""
+        """For the pass that groups files."""
         return Receipts(self.path, self.state / "staged", self.scratch, StagedReceipt)
+
+    @property
+    def sifted(self) -> Receipts:
+        """For the pass that hashes documents."""
+        return Receipts(self.path, self.state / "sifted", self.scratch, StagedReceipt)
+
+    @property
+    def selection(self) -> Receipts:
+        """One, for comparing those hashes."""
+        return Receipts(self.path, self.sifted.folder / "selection", self.scratch, SelectionReceipt)
 
     def lock(self) -> FileLock:
         return FileLock(self.state / "lock")
 
-    def refuse_foreign_files(self, output_format: OutputFormat) -> None:
+    def refuse_foreign_files(self, outline: Outline) -> None:
         if self.path.is_symlink() and not self.path.exists():
             raise FimError(f"The output {self.path} is a link to nothing. Make the folder that it names, or remove it.")
         if self.path.exists() and not self.path.is_dir():
             raise FimError(f"The output {self.path} is a file. Give -o a folder.")
-        taken = [name for name in _top_level_files(output_format) if os.path.lexists(self.path / name)]
-        if os.path.lexists(self.data) and not _is_empty_folder(self.data):
-            taken.append("data")
+        taken = [name for name in outline.files if os.path.lexists(self.path / name)]
+        for shards in map(self.shards, outline.splits):
+            if os.path.lexists(shards) and not _is_empty_folder(shards):
+                taken.append(shards.name)
         if taken and not self.record_path.exists():
             raise FimError(
                 f"{self.path} already holds {taken[0]}, and no record of a run that wrote it. Nothing was "
                 "overwritten. Choose a new or empty folder."
             )
 
-    def release(self, output_format: OutputFormat, was_there: bool) -> None:
+    def release(self, outline: Outline, was_there: bool) -> None:
         """Undo a claim under which nothing was finished, so that a corrected command can have the folder.
 
         The folder itself stays if it `was_there` before the run.
         """
-        for name in _top_level_files(output_format):
+        for name in outline.files:
             (self.path / name).unlink(missing_ok=True)
-        for shard in self.data.glob("part-*"):
+        folders = list(map(self.shards, outline.splits))
+        for shard in [shard for folder in folders for shard in folder.glob("part-*")]:
             shard.unlink()
         shutil.rmtree(self.state)
-        for folder in [self.data] if was_there else [self.data, self.path]:
+        for folder in folders if was_there else [*folders, self.path]:
             if _is_empty_folder(folder) and not folder.is_symlink():
                 folder.rmdir()
 
@@ -105,10 +145,23 @@ class Folder:
             return _read_manifest(self.manifest_path)
         if self.state.is_dir():
             raise FimError(f"The run in {self.path} is unfinished. Run the same command again to resume it.")
-        raise FimError(f"{self.path} has no manifest.json. Give a folder that `fim transform` wrote.")
+        raise FimError(f"{self.path} has no manifest.json. Give a folder that `fim transform` or `fim pairs` wrote.")
 
     def is_complete(self) -> bool:
-        return self.manifest_path.exists() and are_present(self.path, shard_files(self.manifest()["shards"]))
+        if not self.manifest_path.exists():
+            return False
+        manifest = self.manifest()
+        problems = [manifest["problems"]] if "problems" in manifest else []
+        return are_present(self.path, [*shard_files(manifest["shards"]), *problems])
+
+
+def makes_pairs(manifest: dict[str, Any]) -> bool:
+    return bool(manifest["settings"].get("command") == "pairs")
+
+
+def split_of(shard: dict[str, Any]) -> str:
+    """Of a shard in the manifest."""
+    return VALIDATION if shard["file"].startswith(f"{SHARD_FOLDERS[VALIDATION]}/") else TRAIN
 
 
 def shard_files(shards: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -147,13 +200,6 @@ def _read_manifest(path: Path) -> dict[str, Any]:
 
 def _damaged(path: Path, cause: str) -> FimError:
     return FimError(f"{path} is damaged, or not from `fim transform` ({cause}). {START_OVER}")
-
-
-def _top_level_files(output_format: OutputFormat) -> list[str]:
-    names = ["README.md", "manifest.json", *TOKENIZER_FILES, *(f"{name}.jsonl" for name in list_names())]
-    if output_format.blend:
-        names.append(output_format.blend.name)
-    return names
 
 
 def _is_empty_folder(path: Path) -> bool:

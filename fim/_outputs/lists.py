@@ -30,14 +30,15 @@ def listing(folder: Folder, index: int) -> Iterator[Listener]:
 
 
 def merge_lists(folder: Folder, units: Sequence[Unit], receipts: Sequence[Receipt]) -> None:
-    earlier_lines = list(_earlier_lines(units, receipts))
+    """`receipts` open with those of the pass that first read each unit."""
+    earlier_lines = dict(enumerate(_earlier_lines(units, receipts[: len(units)])))
     for name in list_names():
-        indices = [index for index in range(len(units)) if _unit_list(folder, name, index).exists()]
+        indices = sorted(int(path.stem) for path in (folder.state / name).glob("[0-9]*.jsonl"))
         if not indices:
             continue
         with publishing(folder.path / f"{name}.jsonl", folder.scratch) as merged:
             for index in indices:
-                merged.writelines(_renumbered(_unit_list(folder, name, index), earlier_lines[index]))
+                merged.writelines(_renumbered(_unit_list(folder, name, index), earlier_lines.get(index, 0)))
 
 
 def _earlier_lines(units: Sequence[Unit], receipts: Sequence[Receipt]) -> Iterator[int]:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from fim._base.files import write_json
+from fim._core import makeup
 from fim._outputs.blend import write_blend
 from fim._outputs.card import write_card
-from fim._outputs.folder import MANIFEST, Folder
+from fim._outputs.folder import MANIFEST, Folder, list_names, makes_pairs
+from fim._outputs.problems import write_problems
 from fim._outputs.receipts import Receipt
 from fim._outputs.shard import EXAMPLES_KEPT
 from fim._outputs.statistics import count_examples, summarise
@@ -25,7 +27,7 @@ def write_manifest(
 ) -> list[str]:
     """`described` has what was known before the run, such as its settings. Gives notes for the user.
 
-    The card and the blend file go first, since nothing may be left to do once there is a manifest.
+    The other files go first, since nothing may be left to do once there is a manifest.
     """
     shards: list[dict[str, Any]] = []
     examples: list[dict[str, int]] = []
@@ -34,7 +36,7 @@ def write_manifest(
             for example in receipt["examples"][: EXAMPLES_KEPT - len(examples)]:
                 examples.append({"shard": len(shards), **example})
             shards.append(_shard_entry(unit, receipt))
-    manifest = {
+    manifest: dict[str, Any] = {
         "fim_version": __version__,
         **described,
         "special_ids": dict(builder.special) if builder else None,
@@ -43,7 +45,12 @@ def write_manifest(
         "shards": shards,
         "examples": examples,
         "tokenizer_files": saved_checksums(folder),
+        "lists": [f"{name}.jsonl" for name in list_names() if (folder.state / name).exists()],
     }
+    if all("makeup" in receipt for receipt in receipts):  # an earlier release may have begun the run
+        manifest["makeup"] = makeup.merged(receipt["makeup"] for receipt in receipts)
+    if makes_pairs(manifest) and counts["validation_rows"]:
+        manifest["problems"] = write_problems(folder, manifest)
     write_card(folder, manifest)
     notes = write_blend(folder, manifest)
     write_json(folder.manifest_path, MANIFEST.stamp(manifest), folder.scratch)
@@ -60,5 +67,6 @@ def _shard_entry(unit: int, receipt: Receipt) -> dict[str, Any]:
 
 
 def main_parts(manifest: dict[str, Any]) -> dict[str, Any]:
-    """What the summaries of `transform` and `inspect` take from it."""
-    return {key: manifest[key] for key in ("settings", "special_ids", "stats", "filters") if key in manifest}
+    """What the summaries of a run and of `inspect` take from it."""
+    keys = ("settings", "special_ids", "stats", "filters", "makeup", "holdout", "lists")
+    return {key: manifest[key] for key in keys if key in manifest}

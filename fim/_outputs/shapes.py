@@ -29,10 +29,37 @@ class StagedReceipt(Struct):
     lines: Count
 
 
+class _Holdout(Struct):
+    by: str
+    repositories: Count
+    held_out_repositories: Count
+
+
+class SelectionReceipt(Struct):
+    files: list[_File]
+    stats: dict[str, Count]
+    holdout: _Holdout
+
+
+class _LargeFile(Struct, forbid_unknown_fields=True):
+    characters: Count
+    repo: str
+    path: str
+    size: Count
+
+
+class _Makeup(Struct):
+    total: Count
+    languages: dict[str, Count]
+    repositories: dict[str, Count]
+    largest_files: list[_LargeFile]
+
+
 class ShardReceipt(StagedReceipt):
     examples: list[_Place]
     fast: bool
     note: str | None
+    makeup: _Makeup | UnsetType = UNSET
 
 
 class _Shard(_File):
@@ -56,6 +83,7 @@ class _Settings(Struct):
     repo_field: str | None
     to: str
     algorithm: Count = 1
+    holdout: _Share = 0
 
 
 class _Stats(Struct):
@@ -75,6 +103,7 @@ class _Stats(Struct):
     lengths: dict[str, list[Count]]
     edge_share: _Share | None = None
     token_share: _Share | None = None
+    middle_lines: list[Count] = []
 
 
 class _Searched(Struct):
@@ -97,6 +126,10 @@ class Manifest(Struct):
     examples: list[_Example]
     tokenizer_files: dict[str, str]
     filters: _Filters | UnsetType = UNSET
+    makeup: _Makeup | UnsetType = UNSET
+    holdout: _Holdout | UnsetType = UNSET
+    lists: list[str] = []
+    problems: _File | UnsetType = UNSET
 
 
 def other_counts(stats: dict[str, Any]) -> dict[str, Any]:

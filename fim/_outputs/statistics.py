@@ -3,9 +3,11 @@
 from collections import Counter
 from typing import Any
 
+from fim._core.documents import VALIDATION
 from fim._inputs.filters import FILTERS
 from fim._packing.makers import OutputRow
 
+_BY_SPLIT = ("documents", "characters", "rows", "tokens")
 # docs/output.md explains each. Every filter adds its own.
 _COUNTS = (
     *("documents", "repositories", "characters", "rows", "tokens", "padding", "fragments", "psm", "spm"),
@@ -14,15 +16,20 @@ _COUNTS = (
     *("ignored", "hidden", "links", "not_data", "repeated", "output_folders"),
     *("normalised_documents", "header_documents", "fim_documents", "pathless_examples"),
     *("further_examples", "edge_examples", "example_tokens"),
+    *("duplicate_files", "held_out_copies", "machine_characters", "long_rows"),
+    *("unused_files", "spelled_pairs", "context_examples"),
+    *(f"{VALIDATION}_{name}" for name in _BY_SPLIT),
 )
 _PIECES = ("prefix", "middle", "suffix")  # in the order of a mark's sizes
 _MOST_BITS = 40
+_LONG_ROW = 4096  # characters; about the 1,024 tokens at which TRL cuts a row by default
 
 
 def count_rows(stats: Counter[str], rows: list[OutputRow]) -> None:
     """Adds the rows, and their examples by order, by kind of span, and by each piece's length in bits."""
     stats["rows"] += len(rows)
     stats["tokens"] += sum(len(row.content) for row in rows if not isinstance(row.content, str))
+    stats["long_rows"] += sum(1 for row in rows if isinstance(row.content, str) and len(row.content) > _LONG_ROW)
     marks = [mark for row in rows for mark in row.marks if not mark.began_earlier]
     stats.update(mark.order for mark in marks)
     for span, count in Counter(mark.span for mark in marks).items():
@@ -30,6 +37,13 @@ def count_rows(stats: Counter[str], rows: list[OutputRow]) -> None:
     for index, piece in enumerate(_PIECES):
         for bits, count in Counter(mark.sizes[index].bit_length() for mark in marks).items():
             stats[f"{piece}_{bits}"] += count
+
+
+def with_split(stats: Counter[str], split: str) -> Counter[str]:
+    """A task's counts. The validation split has some of its own, besides adding to the whole run's."""
+    if split != VALIDATION:
+        return stats
+    return stats + Counter({f"{VALIDATION}_{name}": stats[name] for name in _BY_SPLIT})
 
 
 def count_examples(counts: Counter[str]) -> int:
@@ -50,6 +64,7 @@ def summarise(counts: Counter[str]) -> dict[str, Any]:
         "spm_share": counts["spm"] / max(examples, 1),
         "spans": {name.removeprefix("span_"): counts[name] for name in sorted(counts) if name.startswith("span_")},
         "lengths": {piece: _histogram(counts, piece) for piece in _PIECES},
+        "middle_lines": _histogram(counts, "lines"),
     }
 
 

@@ -22,6 +22,9 @@ from fim._vocab.ids import Ids, join
 Content: TypeAlias = "str | Ids"
 Documents = Iterable[Document | Group]
 
+# By the time that a row maker asks for the next document, it has added the last one's tokens or characters to this.
+DOCUMENT_SIZE = "document_size"
+
 
 class OutputRow(NamedTuple):
     content: Content
@@ -67,6 +70,7 @@ class TextRows:
                     marks.append(Mark(start, middle_start, stop, order, written.span, sizes))
                 parts.append(written.text)
                 start = stop
+            stats[DOCUMENT_SIZE] += start
             yield OutputRow("".join(parts), document.kept, marks)
 
 
@@ -92,6 +96,7 @@ class IdRows:
                     marks.append(mark.moved(start))
                 parts.append(ids)
                 start += len(ids)
+            stats[DOCUMENT_SIZE] += start
             yield OutputRow(join(parts), document.kept, marks)
 
 

@@ -1,13 +1,18 @@
 """The filters, one file each."""
 
-from fim._inputs.filters import contamination
+from fim._inputs.filters import contamination, paths
 from fim._inputs.filters.base import Filter
-from fim._inputs.options import InputOptions
+from fim._inputs.filters.named import NamedFilter
+from fim._inputs.options import DUPLICATES, InputOptions
 
-# The first to object to a document drops it.
+# The first to object to a document drops it. All of them see its path before any sees its text.
 FILTERS: list[type[Filter]] = [
+    paths.Paths,
     contamination.Contamination,
 ]
+
+# What `--filter` takes. Duplicates are found across the whole run, so no Filter does that.
+FILTER_NAMES = (*(kind.name for kind in FILTERS if issubclass(kind, NamedFilter)), DUPLICATES)
 
 
 def filters_for(options: InputOptions) -> list[Filter]:

@@ -39,6 +39,10 @@ class InputFormat(ABC):
         """The format as that version of the reading rules has it."""
         return self
 
+    def path_within(self, source: Source) -> str | None:
+        """Where a file is one document: that document's path, which is known without reading it."""
+        return None
+
     def weight(self, source: Source) -> float:
         """About how many bytes of text it holds."""
         if source.path.lower().endswith(COMPRESSED):

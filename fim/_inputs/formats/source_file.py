@@ -31,6 +31,9 @@ class SourceFile(InputFormat):
     def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
         yield 1, _read(piece.source, self._reading)
 
+    def path_within(self, source: Source) -> str:
+        return _path_within(source)
+
     def position(self, piece: Piece, number: int) -> Record:
         return {}
 
@@ -55,8 +58,11 @@ def _read(source: Source, reading: int) -> Record | BadRecord | LeftOut:
         line = error.object.count(b"\n", 0, error.start) + 1
         reason = f"line {line} is not valid UTF-8, and no declared encoding fits. Convert the file."
         return LeftOut("undecodable_files", reason)
-    path = source.path[len(source.root) :].replace(os.sep, "/").lstrip("/")
-    return {"text": text, "path": without_surrogates(path), "repo": without_surrogates(os.path.basename(source.root))}
+    return {"text": text, "path": _path_within(source), "repo": without_surrogates(os.path.basename(source.root))}
+
+
+def _path_within(source: Source) -> str:
+    return without_surrogates(source.path[len(source.root) :].replace(os.sep, "/").lstrip("/"))
 
 
 def _is_binary(head: bytes) -> bool:

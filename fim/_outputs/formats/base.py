@@ -11,6 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from fim._base.records import Record
+from fim._core.documents import TRAIN
 from fim._packing.makers import Content, OutputRow
 from fim._vocab.ids import Ids
 
@@ -22,8 +23,8 @@ WriteBatch = Callable[[list[OutputRow]], None]
 class Columns(NamedTuple):
     """What every row of a run holds."""
 
-    content: str  # "text" or "input_ids"
-    kept: pa.Schema
+    content: str  # "input_ids", or the name of a column of text
+    kept: pa.Schema  # every other column but the loss mask
     vocab_size: int  # 0 for text
     has_loss_mask: bool = False
 
@@ -38,6 +39,9 @@ class Blend(NamedTuple):
 
     name: str
     text: Callable[[dict[str, Any], Path], str]  # from the manifest, and the folder as the trainer will find it
+
+    def name_for(self, split: str) -> str:
+        return self.name if split == TRAIN else f"{split}-{self.name}"
 
 
 class OutputFormat(ABC):

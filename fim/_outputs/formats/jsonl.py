@@ -36,7 +36,7 @@ class JsonLines(OutputFormat):
             for line in file:
                 record = dict(json.loads(line))
                 content = record.pop(column)
-                yield StoredRow(content if column == "text" else checked_ids(np.array(content)), record)
+                yield StoredRow(content if column != "input_ids" else checked_ids(np.array(content)), record)
 
     def gives_back(self, given: object, stored: object) -> bool:
         return json.dumps(given, default=str) == json.dumps(stored)

@@ -26,7 +26,7 @@ class Parquet(OutputFormat):
     @contextlib.contextmanager
     def writing(self, files: Sequence[IO[bytes]], columns: Columns) -> Iterator[WriteBatch]:
         (file,) = files
-        content_type = pa.string() if columns.content == "text" else _IDS
+        content_type = pa.string() if columns.content != "input_ids" else _IDS
         own_fields = [pa.field(columns.content, content_type, nullable=False)]
         if columns.has_loss_mask:
             own_fields.append(pa.field(LOSS_MASK, _MASKS, nullable=False))
@@ -35,7 +35,7 @@ class Parquet(OutputFormat):
 
         def write(rows: list[OutputRow]) -> None:
             contents = [row.content for row in rows]
-            own = [pa.array(contents, pa.string()) if columns.content == "text" else _lists(_IDS, contents)]
+            own = [pa.array(contents, pa.string()) if columns.content != "input_ids" else _lists(_IDS, contents)]
             if columns.has_loss_mask:
                 own.append(_lists(_MASKS, [row.loss_mask() for row in rows]))
             kept = [pa.array([row.kept[field.name] for row in rows], field.type) for field in columns.kept]
@@ -55,7 +55,7 @@ class Parquet(OutputFormat):
             for batch in file.iter_batches(_READ_BATCH, use_threads=False):
                 others = batch.drop_columns([column])
                 for index, cell in enumerate(batch.column(column)):
-                    content = cell.as_py() if column == "text" else _ids(cell)
+                    content = cell.as_py() if column != "input_ids" else _ids(cell)
                     yield StoredRow(content, {name: others[name][index].as_py() for name in others.schema.names})
 
     def can_hold(self, column_type: pa.DataType) -> bool:

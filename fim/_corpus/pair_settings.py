@@ -1,0 +1,132 @@
+"""Everything that decides the output of `fim pairs`."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+import pyarrow as pa
+
+from fim._base.errors import FimError
+from fim._base.values import choose, whole
+from fim._core.cutters import syntax
+from fim._corpus.options import checked_option, transform_from
+from fim._corpus.settings import INPUT_OPTIONS, Settings, refuse_idle_holdout
+from fim._inputs.filters import FILTER_NAMES
+from fim._inputs.reader import Listener
+from fim._packing.examples import ExampleBuilder
+from fim._packing.makers import RowMaker
+from fim._pairs.columns import PROMPT, other_columns
+from fim._pairs.options import CONTEXTS, DEFAULT_MIX, PairOptions, spelled_mix
+from fim._syntax.languages import grammar_versions
+from fim._vocab.load import DEFAULT_TOKENIZER
+
+_TRANSFORM_OPTIONS = ("preset", "spm_rate", "seed", "language")
+_PAIR_OPTIONS = tuple(field.name for field in dataclasses.fields(PairOptions))
+_DEFAULTS = {"filter": FILTER_NAMES, "holdout": 0.05, "max_tokens": 2048}
+_MAX_MIDDLE_TOKENS = 128
+_FEWEST_TOKENS = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairSettings(Settings, PairOptions):
+    """The fields that only `fim transform` has stay at their defaults."""
+
+    command = "pairs"
+    options = (
+        *_TRANSFORM_OPTIONS,
+        *_PAIR_OPTIONS,
+        *(name for name in INPUT_OPTIONS if name != "keep_columns"),
+        *("tokenizer", "add_sentinels", "to", "shard_size"),
+    )
+
+    @property
+    def column(self) -> str:
+        return PROMPT
+
+    @property
+    def has_context(self) -> bool:
+        return self.context != "none"
+
+    @property
+    def is_grouped(self) -> bool:
+        return self.has_context
+
+    def own_columns(self) -> pa.Schema:
+        return other_columns(has_ids=bool(self.tokenizer))
+
+    def row_maker(self, builder: ExampleBuilder | None, listener: Listener | None = None) -> RowMaker:
+        from fim._pairs.maker import PairRows  # here, so that `fim transform` does not load the search engine
+
+        return PairRows(self.transform, self, builder, listener)
+
+    def library_versions(self) -> dict[str, str]:
+        versions = {}
+        if "syntax" in self.mix or self.context == "imports":
+            versions |= syntax.versions()
+        if self.has_context:
+            versions["tantivy"] = metadata.version("tantivy")
+        return versions
+
+    def notes(self) -> list[str]:
+        if self.middle != _default_mix() or "syntax" in self.mix:
+            return []
+        return [
+            "The default mix has no syntax middles here, since the 'syntax' extra is not installed. For them, run "
+            "pip install '.[syntax]' in a clone of fim-toolkit, and choose a new -o."
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"command": self.command, **super().to_json(), **{name: getattr(self, name) for name in _PAIR_OPTIONS}}
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> "PairSettings":
+        transform = transform_from({name: options[name] for name in _TRANSFORM_OPTIONS if name in options} | {"rate": 1})
+        values: dict[str, Any] = _DEFAULTS | {"middle": _default_mix()}
+        values |= {name: _checked(name, value) for name, value in options.items() if name not in _TRANSFORM_OPTIONS}
+        values.setdefault("max_middle_tokens", min(_MAX_MIDDLE_TOKENS, values["max_tokens"] // 2))
+        if values.get("context", "none") != "none":
+            values.setdefault("context_tokens", values["max_tokens"] // 4)
+        if values.get("add_sentinels"):
+            values.setdefault("tokenizer", DEFAULT_TOKENIZER)
+        settings = cls(transform=transform, **values)
+        _refuse_conflicts(settings)
+        return settings
+
+
+def _default_mix() -> str:
+    try:
+        grammar_versions()
+    except ImportError:
+        return spelled_mix("--middle", DEFAULT_MIX | {"syntax": 0})
+    return spelled_mix("--middle", DEFAULT_MIX)
+
+
+def _checked(name: str, value: object) -> Any:
+    if name == "middle":
+        return spelled_mix("--middle", value)
+    if name == "context":
+        return choose("--context value", value, CONTEXTS)
+    if name == "to":
+        return choose("--to value", value, ("parquet", "jsonl"))
+    if name == "max_tokens":
+        return whole("--max-tokens", value, _FEWEST_TOKENS)
+    if name in _PAIR_OPTIONS:
+        return whole(f"--{name.replace('_', '-')}", value, 1)
+    return checked_option(name, value)
+
+
+def _refuse_conflicts(settings: PairSettings) -> None:
+    refuse_idle_holdout(settings)
+    if settings.context_tokens and not settings.has_context:
+        raise FimError("--context-tokens applies to other files. Add --context imports or similar, or leave it out.")
+    for flag, tokens in [
+        ("--max-middle-tokens", settings.max_middle_tokens),
+        ("--context-tokens", settings.context_tokens),
+    ]:
+        if tokens >= settings.max_tokens:
+            raise FimError(
+                f"{flag} is {tokens}, which leaves no room for a prefix within --max-tokens {settings.max_tokens}. "
+                "Lower the one, or raise the other."
+            )

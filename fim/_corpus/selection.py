@@ -1,0 +1,148 @@
+"""Choosing across the whole run: which documents are copies, and which split each of the others goes to.
+
+A first pass *sifts* each unit: it applies the filters, and writes a hash of each document that is left. One process
+then compares the hashes, and lists for each unit and split the documents that later passes are to read.
+"""
+
+import contextlib
+import itertools
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from fim._base.records import Record
+from fim._core.documents import TRAIN, VALIDATION, content_hash
+from fim._corpus.holdout import lots_of, way_to_divide
+from fim._corpus.scratch import read_table, scratch_database, write_table
+from fim._inputs.options import DUPLICATES, InputOptions
+from fim._inputs.reader import Found, Key, Listener, Place
+from fim._inputs.sources import Unit
+from fim._outputs.folder import Folder
+from fim._outputs.lists import listing
+
+_KEYS = pa.schema([(name, pa.int64()) for name in Key._fields])
+_HASHES = pa.schema(
+    [(name, pa.int64()) for name in ("unit", *Key._fields, "number")]
+    + [("repo", pa.string()), ("path", pa.string()), ("hash", pa.binary())]
+    + [("by_repository", pa.bool_()), ("by_file", pa.bool_())]
+)
+_FILES = f"CREATE TABLE files ({', '.join(_HASHES.names)})"
+_ADD_FILE = f"INSERT INTO files VALUES ({', '.join('?' * len(_HASHES))})"
+_COUNT_REPOSITORIES = """
+    SELECT count(*), coalesce(sum(by_repository), 0)
+    FROM (SELECT by_repository FROM files WHERE repo != '' GROUP BY repo)
+"""
+# Among equal documents, the original is the first that is held out, or else the first. So a new copy never takes a
+# file out of the validation split.
+_FIND_ORIGINALS = """
+    CREATE TABLE originals (hash PRIMARY KEY, file) WITHOUT ROWID;
+    INSERT OR IGNORE INTO originals
+    SELECT hash, rowid FROM files WHERE hash IN (SELECT hash FROM files GROUP BY hash HAVING count(*) > 1)
+    ORDER BY hash, by_{way} DESC, rowid;
+"""
+_WITH_ORIGINALS = """
+    SELECT files.piece, files.ordinal, files.number, files.path, files.by_{way},
+        original.rowid IS NOT NULL, original.by_{way}, original.repo, original.path
+    FROM files LEFT JOIN originals USING (hash)
+    LEFT JOIN files AS original ON original.rowid = originals.file AND original.rowid != files.rowid
+    WHERE files.rowid > ? AND files.rowid <= ? ORDER BY files.rowid
+"""
+
+
+class _Compared(NamedTuple):
+    piece: int
+    ordinal: int
+    number: int
+    path: str
+    is_held_out: bool
+    is_copy: bool
+    is_original_held_out: bool | None
+    original_repo: str | None
+    original_path: str | None
+
+
+def sift(options: InputOptions, documents: Iterable[Found], area: Path, unit: int) -> list[Path]:
+    """Writes one unit's hashes into `area`, and gives the file."""
+
+    def row(found: Found) -> tuple[object, ...]:
+        key, place, document = found
+        lots = lots_of(document, options.holdout)
+        return unit, *key, place.number, document.repo, document.path, content_hash(document.text), *lots
+
+    write_table(_hashes_path(area, unit), _HASHES, map(row, documents))
+    return [_hashes_path(area, unit)]
+
+
+def select(options: InputOptions, units: Sequence[Unit], folder: Folder) -> None:
+    """Once every unit is sifted. It lists the copies, and leaves one receipt."""
+    area = folder.sifted.folder
+    stats: Counter[str] = Counter()
+    with scratch_database(area / "hashes.sqlite") as database:
+        bounds = _load(database, area, len(units))
+        repositories, drawn = database.execute(_COUNT_REPOSITORIES).fetchone()
+        way = options.holdout_by or way_to_divide(repositories, drawn, options.holdout)
+        database.executescript(_FIND_ORIGINALS.format(way=way))
+        for index, row_range in enumerate(itertools.pairwise(bounds)):
+            with listing(folder, index) as listener:
+                for split in options.splits:
+                    with contextlib.closing(database.execute(_WITH_ORIGINALS.format(way=way), row_range)) as rows:
+                        own = (file for file in map(_Compared._make, rows) if _split_of(file) == split)
+                        keys = _kept(options, own, units[index], listener, stats)
+                        write_table(_keys_path(area, index, split), _KEYS, keys)
+    holdout = {"by": way, "repositories": repositories, "held_out_repositories": drawn if way == "repository" else 0}
+    files = [_keys_path(area, index, split) for index in range(len(units)) for split in options.splits]
+    folder.selection.write(0, files, stats=stats, holdout=holdout)
+
+
+def selected_keys(area: Path, unit: int, split: str) -> Iterator[Key]:
+    for rows in read_table(_keys_path(area, unit, split)):
+        yield from map(Key._make, rows)
+
+
+def _load(database: sqlite3.Connection, area: Path, units: int) -> list[int]:
+    """Gives how many files come before each unit, and how many there are in all."""
+    database.execute(_FILES)
+    bounds = [0]
+    for unit in range(units):
+        count = 0
+        for rows in read_table(_hashes_path(area, unit)):
+            database.executemany(_ADD_FILE, rows)
+            count += len(rows)
+        bounds.append(bounds[-1] + count)
+    return bounds
+
+
+def _split_of(file: _Compared) -> str:
+    return VALIDATION if file.is_held_out else TRAIN
+
+
+def _kept(
+    options: InputOptions, files: Iterable[_Compared], unit: Unit, listener: Listener, stats: Counter[str]
+) -> Iterator[Key]:
+    for file in files:
+        is_a_leak = file.is_original_held_out and not file.is_held_out
+        if is_a_leak or (file.is_copy and DUPLICATES in options.filter):
+            stats["held_out_copies" if is_a_leak else "duplicate_files"] += 1
+            listener(DUPLICATES, Place(unit[file.piece], file.number).to_json() | _entry(file))
+        else:
+            yield Key(file.piece, file.ordinal)
+
+
+def _entry(file: _Compared) -> Record:
+    original = "/".join(filter(None, [file.original_repo, file.original_path])) or "another document"
+    reason = f"it is a duplicate of {original}"
+    if file.is_original_held_out:
+        reason += ", which is held out"
+    return {"path": file.path, "filter": DUPLICATES, "reason": reason}
+
+
+def _hashes_path(area: Path, unit: int) -> Path:
+    return area / f"{unit}.hashes.parquet"
+
+
+def _keys_path(area: Path, unit: int, split: str) -> Path:
+    return area / f"{unit}.{split}.parquet"

@@ -1,0 +1,1 @@
+"""Fine-tuning pairs: examples that are shaped like an editor's requests."""

@@ -1,0 +1,61 @@
+"""A file as lines, each with its place in characters and in tokens."""
+
+import bisect
+import itertools
+import re
+
+from fim._core.cutters.lines import line_starts
+from fim._pairs.licences import notices
+from fim._pairs.measure import Measure
+
+_WORD = re.compile(r"\w")
+
+
+class Lines:
+    """A *boundary* is the start of a line, or the end of the text. Line n lies between boundaries n and n + 1."""
+
+    def __init__(self, text: str, language: str | None, measure: Measure) -> None:
+        self.text = text
+        self.language = language
+        self.starts = line_starts(text, 0, len(text))  # by boundary
+        self.tokens = measure.before(text, self.starts)  # by boundary
+        self.count = len(self.starts) - 1
+        self.licence: set[int] = set()
+        for start, stop in notices(text):
+            self.licence.update(range(self.line_at(start), self.line_at(stop - 1) + 1))
+        # Those at which a middle may start.
+        self.worthwhile = [
+            line
+            for line, (start, stop) in enumerate(itertools.pairwise(self.starts))
+            if _WORD.search(text, start, stop) and line not in self.licence
+        ]
+
+    def line_at(self, offset: int) -> int:
+        return bisect.bisect_right(self.starts, offset) - 1
+
+    def boundary_from(self, offset: int) -> int:
+        """The first one at this offset or after it."""
+        return bisect.bisect_left(self.starts, offset)
+
+    def content(self, line: int) -> str:
+        """Without its line end."""
+        return self.text[self.starts[line] : self.starts[line + 1]].rstrip("\r\n")
+
+    def indent(self, line: int) -> int:
+        content = self.content(line)
+        return len(content) - len(content.lstrip())
+
+    def end(self, line: int) -> int:
+        """Where its line end starts."""
+        return self.starts[line] + len(self.content(line))
+
+    def is_closed(self, line: int) -> bool:
+        """Only the last line may lack a line end."""
+        return self.end(line) < self.starts[line + 1]
+
+    def furthest_after(self, boundary: int, tokens: int) -> int:
+        """The last boundary that is at most so many tokens after this one."""
+        return max(boundary, bisect.bisect_right(self.tokens, self.tokens[boundary] + tokens) - 1)
+
+    def furthest_before(self, boundary: int, tokens: int) -> int:
+        return min(boundary, bisect.bisect_left(self.tokens, self.tokens[boundary] - tokens))

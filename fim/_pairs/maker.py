@@ -1,0 +1,195 @@
+"""From documents to pairs. docs/pairs.md gives the rules."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from fim._base.records import Record
+from fim._core.cutters.base import Cut
+from fim._core.documents import UNKNOWN_LANGUAGE, Document
+from fim._core.draws import Draws, below, draw, fingerprint
+from fim._core.mix import Mix, pick_kind
+from fim._core.repository import File
+from fim._core.splitter import Splitter
+from fim._core.transform import Transform
+from fim._packing.examples import ExampleBuilder
+from fim._packing.makers import DOCUMENT_SIZE, Documents, OutputRow
+from fim._packing.rows import Mark
+from fim._pairs import window
+from fim._pairs.columns import UNUSED
+from fim._pairs.context import ContextFinder
+from fim._pairs.licences import is_licence_file
+from fim._pairs.lines import Lines
+from fim._pairs.middles import cut_middle
+from fim._pairs.options import PairOptions
+from fim._pairs.writer import Pair, PairWriter, Pieces
+
+_LINES_A_PAIR = 16
+_MOST_PAIRS = 32  # of one file, so that no file sets the model's style
+_TRIES = 8  # for each pair
+
+
+class PairRows:
+    """`listener` hears of each file that gives no pair."""
+
+    def __init__(
+        self,
+        transform: Transform,
+        options: PairOptions,
+        builder: ExampleBuilder | None,
+        listener: Callable[[str, Record], None] | None,
+    ) -> None:
+        self._transform = transform
+        self._splitter = Splitter(transform)
+        self._options = options
+        self._listener = listener
+        self._writer = PairWriter(transform.preset, builder)
+        self._frame_size = self._writer.frame_size()
+        self._mix = options.mix
+        self._mix_without_syntax = _without_syntax(self._mix)
+        self._finder: ContextFinder | None = None
+
+    def rows(self, documents: Documents, stats: Counter[str]) -> Iterator[OutputRow]:
+        for document in documents:
+            assert isinstance(document, Document)
+            made = 0
+            for kind, pair in self._pairs(document, stats):
+                made += 1
+                _count(stats, pair)
+                yield self._row(document, kind, pair)
+            if not made:
+                stats["unused_files"] += 1
+                if self._listener:
+                    entry = {"repo": document.repo, "path": document.path, "reason": self._why_unused(document)}
+                    self._listener(UNUSED, entry)
+
+    def _pairs(self, document: Document, stats: Counter[str]) -> Iterator[tuple[str, Pair]]:
+        lines = self._lines(document)
+        mix = self._mix if lines.language else self._mix_without_syntax
+        if not lines.worthwhile or not mix or is_licence_file(document.path, document.label):
+            return
+        self._open_context(document)
+        seed = fingerprint(self._transform.seed, "pairs", document.text)
+        count = self._pair_count(lines)
+        taken: set[Cut] = set()
+        for number in range(count):
+            own = draw(seed, number)
+            kind = pick_kind(mix, own)
+            for attempt in range(_TRIES):
+                draws = draw(seed + b"%d:" % attempt, number)
+                line = _first_line(lines, number, count, attempt, draws)
+                cut = cut_middle(kind, lines, line, self._options.max_middle_tokens, draws)
+                pair = self._fitted(document, lines, cut, own) if cut and cut not in taken else None
+                if cut and pair and self._spells_a_token(pair.pieces, document):
+                    stats["spelled_pairs"] += 1
+                    break
+                if cut and pair:
+                    taken.add(cut)
+                    yield kind, pair
+                    break
+
+    def _lines(self, document: Document) -> Lines:
+        return Lines(document.text, document.language or self._transform.language, self._writer.measure)
+
+    def _pair_count(self, lines: Lines) -> int:
+        if self._options.per_file:
+            return min(self._options.per_file, len(lines.text))  # more would only be tried in vain
+        return min(math.ceil(len(lines.worthwhile) / _LINES_A_PAIR), _MOST_PAIRS)
+
+    def _open_context(self, document: Document) -> None:
+        if document.siblings is None:
+            return
+        if self._finder is None or self._finder.repository is not document.siblings:
+            writer = self._writer
+            self._finder = ContextFinder(document.siblings, self._options, writer.measure, writer.formatter)
+        self._finder.open(document)
+
+    def _fitted(self, document: Document, lines: Lines, cut: Cut, draws: Draws) -> Pair | None:
+        """None where the middle is too long, or its own lines do not fit."""
+        options, text = self._options, document.text
+        middle = text[cut.start : cut.stop]
+        least = window.own_lines(lines, cut)
+        room = options.max_tokens - self._frame_size - (lines.tokens[least.stop] - lines.tokens[least.start])
+        if room < 0 or self._writer.measure.count(middle) > options.max_middle_tokens:
+            return None
+        files: tuple[File, ...] = ()
+        if self._finder:
+            context_room = min(options.context_tokens, room)
+            files = self._finder.files(lines, cut, context_room)
+            if files:
+                room -= context_room
+        room = window.drawn_room(room, draws)
+        order = self._splitter.order(draws)
+        while True:  # pieces alone may take more tokens than they did within the file
+            start, stop = window.widened(lines, least, room, draws)
+            prefix, suffix = text[lines.starts[start] : cut.start], text[cut.stop : lines.starts[stop]]
+            pair = self._writer.write(Pieces(prefix, middle, suffix, order, files), document)
+            if pair.size <= options.max_tokens:
+                return pair
+            if (start, stop) == least:
+                return None
+            used = lines.tokens[stop] - lines.tokens[least.stop] + lines.tokens[least.start] - lines.tokens[start]
+            if used == 0:
+                return None
+            room = max(used - (pair.size - options.max_tokens), 0)
+
+    def _spells_a_token(self, pieces: Pieces, document: Document) -> bool:
+        """In the text columns, such a spelling could not be told from the token."""
+        text = pieces.prefix + pieces.middle + pieces.suffix
+        if pieces.files:
+            text = f"{document.repo}\n{document.path}\n{text}"
+        return self._writer.formatter.spelled_in(text) is not None
+
+    def _why_unused(self, document: Document) -> str:
+        lines = self._lines(document)
+        if not lines.worthwhile or is_licence_file(document.path, document.label):
+            return "it is blank, or only a licence"
+        if not lines.language and not self._mix_without_syntax:
+            return "its language has no grammar, which syntax middles need"
+        spelled = self._writer.formatter.spelled_in(document.text)
+        if spelled:
+            return f"it spells the token {spelled}"
+        return "no middle of the drawn kind was found that fits --max-middle-tokens and --max-tokens"
+
+    def _row(self, document: Document, kind: str, pair: Pair) -> OutputRow:
+        prefix, middle, suffix, order, files = pair.pieces
+        columns: Record = {
+            "completion": pair.completion,
+            "prefix": prefix,
+            "middle": middle,
+            "suffix": suffix,
+            "files": [{"path": file.path, "text": file.text} for file in files],
+            "repo": document.repo,
+            "path": document.path,
+            "language": document.label or self._transform.language or UNKNOWN_LANGUAGE,
+            "kind": kind,
+        }
+        if pair.ids is not None:
+            columns["input_ids"] = pair.ids.tolist()
+            columns["completion_mask"] = [0] * pair.prompt_size + [1] * (pair.size - pair.prompt_size)
+        size = len(pair.prompt)
+        mark = Mark(0, size, size, order, kind, (len(prefix), len(middle), len(suffix)))
+        return OutputRow(pair.prompt, columns, [mark])
+
+
+def _without_syntax(mix: Mix) -> Mix:
+    others = {kind: share for kind, share in mix.items() if kind != "syntax"}
+    return {kind: share / sum(others.values()) for kind, share in others.items()}
+
+
+def _first_line(lines: Lines, number: int, count: int, attempt: int, draws: Draws) -> int:
+    """Each pair has its own share of the file, so that together they cover it. Later tries look anywhere."""
+    place = below(draws.apply, len(lines.worthwhile))
+    if attempt < _TRIES // 2:
+        place = (number * len(lines.worthwhile) + place) // count
+    return lines.worthwhile[place]
+
+
+def _count(stats: Counter[str], pair: Pair) -> None:
+    middle = pair.pieces.middle
+    stats["fragments"] += 1
+    stats["tokens"] += pair.size
+    stats[DOCUMENT_SIZE] += pair.size
+    stats[f"lines_{len(middle.encode().splitlines())}"] += 1
+    if pair.pieces.files:
+        stats["context_examples"] += 1

@@ -1,0 +1,107 @@
+"""The kinds of middle. Each is given the lines that it may take, and starts in or near the first."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+from fim._core.cutters import syntax
+from fim._core.cutters.base import Cut, Stretch
+from fim._core.draws import Draws, below, happens
+from fim._pairs.lines import Lines
+
+_MOST_LINES = 8
+_MOST_CHAR_LINES = 3
+_WORD_OR_MARK = re.compile(r"\w+|\S")
+_SYNTAX_ALGORITHM = 2
+
+
+def cut_middle(kind: str, lines: Lines, first: int, most_tokens: int, draws: Draws) -> Cut | None:
+    """None where no middle of this kind starts at line `first`."""
+    stop = first + 1
+    furthest = min(lines.furthest_after(first, most_tokens), first + _MOST_LINES)
+    while stop < furthest and stop not in lines.licence:
+        stop += 1
+    cut = KINDS[kind](lines, range(first, stop), draws)
+    if cut is None or not all(_is_between_characters(lines.text, offset) for offset in cut):
+        return None
+    is_blank = not lines.text[cut.start : cut.stop].strip()
+    return None if is_blank and kind != "empty" else cut
+
+
+def _cursor(lines: Lines, allowed: range, draws: Draws) -> Cut:
+    """Half start at a word or a mark, and half at any character, as after a keystroke."""
+    line = allowed.start
+    if happens(draws.shape, 0.5):
+        return Cut(_start_of_a_word(lines, line, draws.first), lines.end(line))
+    return Cut(_any_place(lines, line, draws.first), lines.end(line))
+
+
+def _line(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
+    line = allowed.start
+    return Cut(lines.starts[line], lines.starts[line + 1]) if lines.is_closed(line) else None
+
+
+def _block(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
+    """It ends before a line that is indented less than its first, as editors end a completion."""
+    first = allowed.start
+    last_lines = []
+    for line in allowed[1:]:
+        if not lines.content(line).strip():
+            continue
+        if lines.indent(line) < lines.indent(first) or not lines.is_closed(line):
+            break
+        last_lines.append(line)
+    if not last_lines:
+        return None
+    last = last_lines[below(min(draws.first, draws.second), len(last_lines))]  # the shorter of two draws
+    return Cut(lines.starts[first], lines.starts[last + 1])
+
+
+def _syntax(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
+    start, stop = lines.starts[allowed.start], lines.starts[allowed.stop]
+    cut = syntax.cut(Stretch(lines.text, start, stop, 0, lines.language, None, _SYNTAX_ALGORITHM), draws)
+    return cut if isinstance(cut, Cut) else None
+
+
+def _characters(lines: Lines, allowed: range, draws: Draws) -> Cut:
+    line = allowed.start
+    start = lines.starts[line] + below(draws.first, len(lines.content(line)))
+    furthest = lines.starts[allowed[:_MOST_CHAR_LINES].stop]
+    return Cut(start, start + 1 + below(draws.second, furthest - start))
+
+
+def _empty(lines: Lines, allowed: range, draws: Draws) -> Cut:
+    """Half lie at the end of a finished line, a quarter at its start, and a quarter within it."""
+    line = allowed.start
+    places = [lines.end(line), lines.end(line), lines.starts[line], _start_of_a_word(lines, line, draws.first)]
+    place = places[below(draws.shape, len(places))]
+    return Cut(place, place)
+
+
+def _start_of_a_word(lines: Lines, line: int, word: int) -> int:
+    starts = [match.start() for match in _WORD_OR_MARK.finditer(lines.content(line))]
+    return lines.starts[line] + starts[below(word, len(starts))]
+
+
+def _any_place(lines: Lines, line: int, word: int) -> int:
+    """After the indentation, which an editor has put there already."""
+    indent = lines.indent(line)
+    return lines.starts[line] + indent + below(word, len(lines.content(line)) - indent)
+
+
+def _is_between_characters(text: str, offset: int) -> bool:
+    """No cursor stands within a CRLF, or between a letter and its accent."""
+    if not 0 < offset < len(text):
+        return True
+    return text[offset - 1 : offset + 1] != "\r\n" and not unicodedata.category(text[offset]).startswith("M")
+
+
+# A mix is drawn in this order, so add new kinds at the end.
+KINDS: dict[str, Callable[[Lines, range, Draws], Cut | None]] = {
+    "cursor": _cursor,
+    "line": _line,
+    "block": _block,
+    "syntax": _syntax,
+    "char": _characters,
+    "empty": _empty,
+}
