@@ -113,7 +113,6 @@ class Formatter:
 
     def in_repository(self, target: str, repository: str | None, context: tuple[File, ...]) -> str:
         """`target` as the last file of a repository."""
-        self.require_files()
         preset = self._preset
         parts = [self.path_line(file.path) + file.text for file in context]
         if preset.repo and repository:

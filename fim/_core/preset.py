@@ -7,6 +7,7 @@ from typing import Any
 from fim._base.errors import FimError, brief
 from fim._base.stored import identity_of
 from fim._base.values import choose, share, string, truth
+from fim._core.comments import prefix_with_files
 from fim._core.formatter import Formatter
 from fim._core.layout import LAYOUTS, ORDERS, PSM_LAYOUTS, SENTINELS, SPM_LAYOUTS
 from fim._core.repository import Files, files_from
@@ -102,6 +103,7 @@ class Preset:
         """The text after which a model writes the middle. BOS is left to the tokenizer or server.
 
         With `path`, `repo` or `files`, it is a repository-level prompt. What the family does not write is left out.
+        Where it has no file token, the files go inside the prefix, each after a comment with its path.
 
         Args:
             prefix: The text before the cursor.
@@ -115,9 +117,12 @@ class Preset:
         string("suffix", suffix)
         context = files_from(files)
         formatter = Formatter(self)
-        target = formatter.example(prefix, "", suffix, formatter.order(order), formatter.path_line(path))
-        if context or path or repo:
-            target = formatter.in_repository(target, repo, context)
+        order = formatter.order(order)
+        if self.file and (context or path or repo):
+            example = formatter.example(prefix, "", suffix, order, formatter.path_line(path))
+            target = formatter.in_repository(example, repo, context)
+        else:
+            target = formatter.example(prefix_with_files(prefix, path, context), "", suffix, order)
         return formatter.without_opening_space(target)
 
     @property

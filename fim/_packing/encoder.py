@@ -14,6 +14,7 @@ from fim._base.text import without_surrogates
 from fim._base.values import choose, string
 from fim._core.documents import DocumentLike
 from fim._core.draws import Key
+from fim._core.repository import File, Files, files_from
 from fim._core.transform import Transform
 from fim._packing.context import transform_row
 from fim._packing.examples import ExampleBuilder
@@ -92,18 +93,37 @@ class Encoder:
         spreads = choose("overflow", overflow, ("spread", "carry")) == "spread"
         return transform_row(self._builder, row, key, spreads)
 
-    def prompt(self, prefix: str, suffix: str, order: str | None = None) -> npt.NDArray[np.int64]:
+    def prompt(
+        self,
+        prefix: str,
+        suffix: str,
+        order: str | None = None,
+        *,
+        path: str | None = None,
+        repo: str | None = None,
+        files: Files = (),
+    ) -> npt.NDArray[np.int64]:
         """The ids after which a model writes the middle, with BOS where the preset has one.
+
+        With `path`, `repo` or `files`, it is a repository-level prompt, laid out as by `Preset.prompt`.
 
         Args:
             prefix: The text before the cursor.
             suffix: The text after it.
             order: "psm" or "spm". Without it, the preset's `prompt_order`.
+            path: This file's path.
+            repo: The repository's name.
+            files: Other files to show first, as (path, text) pairs or a mapping.
         """
         prefix = without_surrogates(string("prefix", prefix))
         suffix = without_surrogates(string("suffix", suffix))
         order = self._builder.splitter.formatter.order(order)
-        return np.array(self._builder.prompt(prefix, suffix, order), np.int64)
+        if path is not None:
+            path = without_surrogates(string("path", path))
+        if repo is not None:
+            repo = without_surrogates(string("repo", repo))
+        context = () if isinstance(files, tuple) and not files else _encodable(files)
+        return np.array(self._builder.prompt(prefix, suffix, order, path, repo, context), np.int64)
 
     def decode(self, ids: npt.ArrayLike) -> str:
         """The text that these ids spell, with no space added or cleaned away.
@@ -122,6 +142,10 @@ class Encoder:
 
     def __repr__(self) -> str:
         return f"Encoder({self.transform.preset.name!r}, tokenizer={self._builder.vocabulary.name!r})"
+
+
+def _encodable(files: Files) -> tuple[File, ...]:
+    return tuple(File(without_surrogates(file.path), without_surrogates(file.text)) for file in files_from(files))
 
 
 def builder_of(encoder: Encoder) -> ExampleBuilder:

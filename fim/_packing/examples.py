@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 from fim._base.text import without_surrogates
 from fim._core.blocks import Block, opening_block
+from fim._core.comments import prefix_with_files
 from fim._core.documents import Group, document_from
 from fim._core.draws import Draws, Key, draw
 from fim._core.layout import LAYOUTS, PIECES, SENTINELS, adjoins, arrange
+from fim._core.repository import File
 from fim._core.splitter import Splitter
 from fim._core.transform import Transform
 from fim._packing.headers import Markers
@@ -198,15 +200,50 @@ class ExampleBuilder:
             end = source.boundary(end - excess)
         return None
 
-    def prompt(self, prefix: str, suffix: str, order: str) -> Ids:
-        """The ids after which a model writes the middle."""
-        layout = self.splitter.formatter.layout(order)
-        prefix, suffix = self.vocabulary.normalise(prefix), self.vocabulary.normalise(suffix)
-        head = self._markers.head(prefix, 0, self.splitter.formatter.header_size(prefix))
+    def prompt(
+        self,
+        prefix: str,
+        suffix: str,
+        order: str,
+        path: str | None = None,
+        repo: str | None = None,
+        files: tuple[File, ...] = (),
+    ) -> Ids:
+        """The ids after which a model writes the middle. No text may have a lone surrogate."""
+        formatter, normalise, encode = self.splitter.formatter, self.vocabulary.normalise, self.tokenizer.encode
+        layout = formatter.layout(order)
+        lead = self.token("bos")
+        has_context = path or repo or files
+        if has_context and self.transform.preset.file:
+            lead = self._before_last_file(repo or "", files)
+            path_line = formatter.path_line(path)
+            if self.transform.preset.path == "outside":
+                lead = join([lead, encode(normalise(path_line))])
+            else:
+                prefix = path_line + prefix
+            prefix = normalise(prefix)
+            header_size = 0  # a repository's files have no header
+        else:
+            prefix = normalise(prefix_with_files(prefix, path, files) if has_context else prefix)
+            header_size = formatter.header_size(prefix)
+        head = self._markers.head(prefix, 0, header_size)
         space = self.space if prefix and not head.stop else ""
-        prefix_ids = join([head.ids, self.tokenizer.encode(space + prefix[head.stop :])])
-        parts = arrange(layout, self._sentinels, prefix_ids, NO_IDS, self.tokenizer.encode(suffix))
-        return join([self.token("bos"), *parts])
+        prefix_ids = join([head.ids, encode(space + prefix[head.stop :])])
+        parts = arrange(layout, self._sentinels, prefix_ids, NO_IDS, encode(normalise(suffix)))
+        return join([lead, *parts])
+
+    def _before_last_file(self, repo: str, files: tuple[File, ...]) -> Ids:
+        """BOS, the repository's opening and `files`, each with the file token after it."""
+        self.require_files()
+        formatter = self.splitter.formatter
+        opening = opening_block(formatter, repo)
+        blocks = [opening] if opening else []
+        for file in files:
+            opens = () if blocks else ("bos",)
+            blocks.append(Block(formatter.path_line(file.path) + file.text, b"", opens, "file"))
+        if not blocks:
+            return self.token("bos")
+        return join([self.plain(self.normalised(block)) for block in blocks])
 
     def _is_spaced(self, block: Block) -> bool:
         if not (self.space and block.text and block.opens == ("bos",)):

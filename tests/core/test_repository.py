@@ -61,8 +61,6 @@ def test_the_metadata_rate_holds():
 def test_refusals():
     with pytest.raises(fim.FimError, match="no file separator"):
         fim.Transform("openai")(fim.Repository("r", FILES))
-    with pytest.raises(fim.FimError, match="no file separator"):
-        fim.PRESETS["starcoder"].prompt("a", "b", files=FILES)
     with pytest.raises(fim.FimError, match="one line"):
         fim.Repository("r", {"a\nb": "x"})
     with pytest.raises(fim.FimError, match="pair"):
