@@ -83,7 +83,7 @@ class Matcher:
         self._text = self._block.text.encode()
         self._matched = {0}
         if "bos" in self._block.opens:
-            self._opening = self._text if self._block.fixed else None
+            self._opening = self._text if self._block.is_opening else None
         return self._block
 
 

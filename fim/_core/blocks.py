@@ -2,25 +2,33 @@
 
 from typing import NamedTuple
 
+from fim._core.comments import comment_line, with_last_newline
 from fim._core.documents import Document, Group
 from fim._core.draws import Key, draw, fingerprint, happens
 from fim._core.formatter import Formatter
-from fim._core.repository import Repository, file_rank
+from fim._core.repository import File, Repository, file_rank
+from fim._core.sections import Section, Sections, first_within
 from fim._syntax.languages import language_named, language_of_path
 
 
 class Block(NamedTuple):
-    """A document, or one file of a repository. Loader states store these fields by name."""
+    """A document, one file of a repository, or all its files joined. Loader states store these fields by name."""
 
     text: str
     seed: bytes  # the fingerprint that its draws derive from
     opens: tuple[str, ...] = ("bos",)  # roles of the tokens before it
     closes: str = "end"  # the role of the token after it
     pinned: int = 0  # leading characters, a file's path line or a header, that no middle may take
-    fixed: bool = False  # never transformed
+    fixed: bool = False  # never transformed: a repository's opening, or a file that is only context
     language: str | None = None
     has_header: bool = False  # the pinned characters are the document's own header, and no path line
     repository: str | None = None  # for a repository's file, its name; empty where that is not written
+    sections: Sections = ()  # for joined files, those that may hold a middle
+
+    @property
+    def is_opening(self) -> bool:
+        """Whether it is what stands before a repository's first file."""
+        return self.fixed and not self.seed
 
     @property
     def has_path(self) -> bool:
@@ -29,6 +37,10 @@ class Block(NamedTuple):
     @property
     def header_size(self) -> int:
         return self.pinned if self.has_header else 0
+
+    def code_start(self, offset: int) -> int:
+        """The first offset, from this one on, whose character a middle may take."""
+        return first_within(self.sections, offset) if self.sections else max(offset, self.pinned)
 
 
 def blocks_of(document: Document | Group, formatter: Formatter, seed: int, key: Key) -> list[Block]:
@@ -54,12 +66,13 @@ def opening_block(formatter: Formatter, name: str) -> Block | None:
 
 def _repository_blocks(repository: Repository, formatter: Formatter, seed: int, key: Key) -> list[Block]:
     formatter.require_files()
-    files = [file for file in repository.files if file.text]
-    files.sort(key=lambda file: file_rank(repository.order, seed, key, repository.name, file.path))
+    files = _in_order(repository, seed, key)
     draws = draw(fingerprint(seed, key, repository.name))
     has_metadata = happens(draws.metadata, repository.metadata_rate)
     if not files:
         return []
+    if formatter.joins_files:
+        return [_joined_block(files, has_metadata, repository.fim_files, seed, key)]
 
     name = repository.name if has_metadata else ""
     opening = opening_block(formatter, name)
@@ -72,8 +85,37 @@ def _repository_blocks(repository: Repository, formatter: Formatter, seed: int, 
             opens=() if blocks else ("bos",),
             closes="end" if number == len(files) else "file",
             pinned=len(path_line),
-            language=language_named(file.language) or language_of_path(file.path),
+            fixed=repository.fim_files == "last" and number < len(files),
+            language=_language_of(file),
             repository=name,
         )
         blocks.append(block)
     return blocks
+
+
+def _in_order(repository: Repository, seed: int, key: Key) -> list[File]:
+    """Empty files are left out."""
+    files = [file for file in repository.files if file.text]
+    files.sort(key=lambda file: file_rank(repository.order, seed, key, repository.name, file.path))
+    return files
+
+
+def _joined_block(files: list[File], has_paths: bool, fim_files: str, seed: int, key: Key) -> Block:
+    """The files as one document, so that an example has the others in its prefix and its suffix."""
+    parts = []
+    sections = []
+    size = 0
+    for number, file in enumerate(files, 1):
+        comment = comment_line(file.path) if has_paths else ""
+        own = file.text if number == len(files) else with_last_newline(file.text)
+        start = size + len(comment)
+        size = start + len(own)
+        parts += [comment, own]
+        if fim_files == "each" or number == len(files):
+            sections.append(Section(start, size, _language_of(file)))
+    text = "".join(parts)
+    return Block(text, fingerprint(seed, key, text), sections=tuple(sections))
+
+
+def _language_of(file: File) -> str | None:
+    return language_named(file.language) or language_of_path(file.path)

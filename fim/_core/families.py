@@ -64,6 +64,7 @@ _FAMILIES = (
         end="<｜end▁of▁sentence｜>",
         stop=("<|EOT|>",),
         spm_rate=0.0,
+        path="comment",
     ),
     Preset(
         "qwen",
@@ -160,6 +161,7 @@ PRESETS: Mapping[str, Preset] = MappingProxyType({preset.name: preset for preset
 EARLIER_VALUES: dict[str, list[dict[str, Any]]] = {
     "starcoder": [{"header": ()}],
     "granite": [{"header": ()}],
+    "deepseek": [{"path": None}],
     "codegemma": [
         {"file_opens_first": True, "unconfirmed": ("SPM variant", "BOS", "leading space", "repository layout")}
     ],

@@ -37,6 +37,8 @@ class Formatter:
             *preset.header,
         )
         self.names_repositories = bool(preset.repo)
+        # Whether a repository is one text, in which each file opens with a comment.
+        self.joins_files = preset.path == "comment"
         # Whether the file token opens each file, or only stands between files.
         self.leads_with_file = bool(preset.repo or preset.path) and preset.file_opens_first
         # Sentinels such as ▁<PRE> mark a format whose text form shows SentencePiece's implicit space.
@@ -68,10 +70,11 @@ class Formatter:
         return layout
 
     def require_files(self) -> None:
-        if not self._preset.file:
+        if not self._preset.file and not self.joins_files:
             raise FimError(
                 f"Preset {self._preset.name!r} has no file separator, so it cannot lay out a repository. Use one that "
-                "has, such as starcoder2 or qwen, or define a preset with a `file` token."
+                "has, such as starcoder2 or qwen, or define a preset with a `file` token, or with "
+                '`path = "comment"` to open each file with a comment, as deepseek does.'
             )
 
     def path_line(self, path: str | None) -> str:

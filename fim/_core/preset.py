@@ -18,7 +18,7 @@ _VERSION_1 = (
 )
 _TOKENS = ("prefix", "suffix", "middle", "end", "middle_end", "bos", "pad", "repo", "file")
 _LISTS = ("stop", "unconfirmed", "header")
-_CHOICES = {"psm": PSM_LAYOUTS, "spm": SPM_LAYOUTS, "path": ("inside", "outside"), "default_order": ORDERS}
+_CHOICES = {"psm": PSM_LAYOUTS, "spm": SPM_LAYOUTS, "path": ("inside", "outside", "comment"), "default_order": ORDERS}
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ class Preset:
         repo: The token before a repository's name.
         repo_newline: Whether a newline follows that name.
         file: The token between a repository's files.
-        path: Whether a file's path goes "inside" or "outside" the prefix. None writes no paths.
+        path: Whether a file's path goes "inside" or "outside" the prefix. None writes no paths. With
+            "comment", for a family with no `file` or `repo` token, a repository is one text in which each file
+            opens with its path as a comment.
         unconfirmed: Notes for `fim presets` on what the model's makers have not confirmed.
         default_order: The order of a prompt that names none. Without it, PSM where there is that layout.
         literal_marks: Whether a token that opens with U+2581 has that very character in text, and not a space.
@@ -89,6 +91,7 @@ class Preset:
         _check_types(self)
         vars(self).update(_standard_values(self))  # the class is frozen
         _check_layouts(self)
+        _check_comments(self)
 
     def prompt(
         self,
@@ -207,3 +210,11 @@ def _check_layouts(preset: Preset) -> None:
     used = [token for token in (*formatter.sentinels.values(), preset.middle_end, preset.end, preset.file) if token]
     if len(set(used)) < len(used):
         raise FimError(f"Preset {preset.name!r} gives one token two roles in {used}; each needs its own.")
+
+
+def _check_comments(preset: Preset) -> None:
+    if preset.path == "comment" and (preset.file or preset.repo):
+        raise FimError(
+            f"Preset {preset.name!r} has path 'comment', which takes the place of the file and repo tokens. "
+            "Remove those, or set path to 'inside' or 'outside'."
+        )

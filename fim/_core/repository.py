@@ -8,7 +8,8 @@ from fim._base.errors import FimError, brief
 from fim._base.values import choose, one_line, share
 from fim._core.draws import Key, fingerprint
 
-FILE_ORDERS = ("random", "path")
+FILE_ORDERS = ("random", "path", "input", "imports")
+FIM_FILES = ("each", "last")
 
 
 class File(NamedTuple):
@@ -22,13 +23,15 @@ Files = Mapping[str, str] | Iterable[Sequence[str | None]]
 
 @dataclass(frozen=True, init=False)
 class Repository:
-    """Goes wherever a document does. FIM applies to each file on its own.
+    """Goes wherever a document does. A middle always lies within one file.
 
     Args:
         name: The repository's name, on one line.
         files: A mapping of paths to texts, or an iterable of (path, text) or (path, text, language).
-        order: "random", which follows the seed and the key, or "path".
+        order: "random", which follows the seed and the key, "path", "input" for the order given, or "imports",
+            which puts a file after those that it imports.
         metadata_rate: The chance that the repository's name and its paths are written.
+        fim_files: Which files may hold a middle: "each", or only the "last" in that order.
 
     >>> from fim import Transform
     >>> Transform("qwen", rate=0)(Repository("demo", {"a.py": "x = 1"}))
@@ -39,13 +42,17 @@ class Repository:
     files: tuple[File, ...]
     order: str
     metadata_rate: float
+    fim_files: str = "each"  # an earlier release's pickles lack it
 
-    def __init__(self, name: str, files: Files, *, order: str = "random", metadata_rate: float = 1.0) -> None:
+    def __init__(
+        self, name: str, files: Files, *, order: str = "random", metadata_rate: float = 1.0, fim_files: str = "each"
+    ) -> None:
         vars(self).update(  # the class is frozen
             name=one_line("A repository's name", name),
             files=files_from(files),
             order=choose("file order", order, FILE_ORDERS),
             metadata_rate=share("metadata_rate", metadata_rate),
+            fim_files=choose("fim_files value", fim_files, FIM_FILES),
         )
 
 
@@ -64,7 +71,9 @@ def _file_from(entry: object) -> File:
 
 
 def file_rank(order: str, seed: int, key: Key, repository: str, path: str) -> str:
-    """What a repository's files are sorted by."""
-    if order == "path":
+    """What a repository's files are sorted by. Files of one rank keep their order, and "imports" starts from this."""
+    if order == "input":
+        return ""
+    if order in ("path", "imports"):
         return path
     return fingerprint(seed, (key, repository), path)[:8].hex()

@@ -9,6 +9,7 @@ from fim._core.documents import Document, Group
 from fim._core.draws import Draws, Key, draw, happens
 from fim._core.formatter import Formatter
 from fim._core.mix import parse_mix, pick_kind
+from fim._core.sections import narrowed, pick_section
 
 if TYPE_CHECKING:
     from fim._core.transform import Transform
@@ -73,6 +74,13 @@ class Splitter:
         """The middle within block.text[start:stop], and its kind or why it fell back to characters."""
         language = block.language or self.transform.language
         stretch = Stretch(block.text, start, stop, block.pinned, language, token_starts, self.transform.algorithm)
+        if not block.sections:
+            return self._cut(stretch, draws)
+        section = pick_section(block.sections, start, stop, draws)
+        cut, span = self._cut(narrowed(stretch, section), draws)
+        return Cut(section.start + cut.start, section.start + cut.stop), span
+
+    def _cut(self, stretch: Stretch, draws: Draws) -> tuple[Cut, str]:
         kind = pick_kind(self._mix, draws)
         found = CUTTERS[kind].cut(stretch, draws)
         if isinstance(found, NoCut):

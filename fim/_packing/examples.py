@@ -10,6 +10,7 @@ from fim._core.documents import Group, document_from
 from fim._core.draws import Draws, Key, draw
 from fim._core.layout import LAYOUTS, PIECES, SENTINELS, adjoins, arrange
 from fim._core.repository import File
+from fim._core.sections import rewritten
 from fim._core.splitter import Splitter
 from fim._core.transform import Transform
 from fim._packing.headers import Markers
@@ -115,6 +116,9 @@ class ExampleBuilder:
         """
         if not self.vocabulary.normal_forms or block.text.isascii():
             return block
+        if block.sections:
+            text, sections = rewritten(block.text, block.sections, self.vocabulary.normalise)
+            return block if text == block.text else block._replace(text=text, sections=sections)
         pinned = self.vocabulary.normalise(block.text[: block.pinned])  # it ends a line, so it goes on its own
         text = pinned + self.vocabulary.normalise(block.text[block.pinned :])
         return block if text == block.text else block._replace(text=text, pinned=len(pinned))
@@ -183,7 +187,7 @@ class ExampleBuilder:
         """
         block, offsets = source.block, source.offsets
         start = offsets[position]
-        code_start = max(start, block.pinned)
+        code_start = block.code_start(start)
         order = self.splitter.order(draws)
         text_room = room - self.overhead[order] - len(self._tokens[block.closes])
         # BOS may be counted both in the room and in the fragment. The suffix takes up that slack.
@@ -255,7 +259,7 @@ class ExampleBuilder:
     ) -> _Front:
         """Cuts the characters start..stop-1, and encodes all but the suffix."""
         text, encode = block.text, self.tokenizer.encode
-        code_start = max(start, block.pinned)
+        code_start = block.code_start(start)
         cut, span = self.splitter.cut(block, code_start, stop, draws, source.token_starts if source else None)
         lead_ids = lead.ids
         head = NO_IDS

@@ -88,9 +88,9 @@ class RowFiller:
     def _keep_whole(self, source: Tokenized, row: Row, room: int) -> int:
         """`spread` and `carry`: examples are shortened until they fit whole, and the rest opens the next row."""
         builder, block, position = self._builder, source.block, self.placed
-        if block.fixed and self._is_spread and position == 0 and row.used and len(source.ids) > room:
+        if block.is_opening and self._is_spread and position == 0 and row.used and len(source.ids) > room:
             return room  # padding, so that the next row can open with the repository's whole name
-        if block.fixed or position >= source.last:
+        if block.fixed or position >= source.last or _is_only_context(source, position, position + room):
             return self._copy(source.ids, row, room)
         offset = source.offsets[position]
         draws = draw(block.seed, offset)
@@ -153,9 +153,9 @@ class RowFiller:
         char_start, char_stop = source.offsets[whole_start], source.offsets[whole_stop]
 
         draws = draw(block.seed, char_start)
-        if not block.fixed and start < source.last:
+        if not block.fixed and start < source.last and not _is_only_context(source, start, stop):
             self._stats["fragments"] += 1
-        has_code = char_stop > max(char_start, block.pinned)
+        has_code = char_stop > block.code_start(char_start)
         if block.fixed or not has_code or not builder.splitter.wants_example(draws):
             return self._copy(source.ids, row, room)
 
@@ -185,6 +185,13 @@ class RowFiller:
     def _lead(self, source: Tokenized, row: Row) -> Lead:
         opens_document = self.placed == 0 and "bos" in source.block.opens
         return self._builder.lead(with_bos=opens_document or row.used == 0)
+
+
+def _is_only_context(source: Tokenized, start: int, stop: int) -> bool:
+    """Whether these positions of joined files reach none that may hold a middle. They are then no fragment."""
+    if not source.block.sections:
+        return False
+    return source.offsets[min(stop, source.last)] <= source.block.code_start(source.offsets[start])
 
 
 def close_row(row: Row, builder: ExampleBuilder, packing: Packing, stats: Counter[str]) -> Row:

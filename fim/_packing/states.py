@@ -15,6 +15,7 @@ from fim._core.blocks import Block
 from fim._core.draws import Key, fingerprint
 from fim._core.editions import editions
 from fim._core.preset import Preset
+from fim._core.sections import Section, are_in_order
 from fim._core.transform import transform_identity
 from fim._packing.examples import ExampleBuilder
 from fim._packing.rules import Packing
@@ -32,6 +33,7 @@ class _StoredBlock(Struct, forbid_unknown_fields=True):
     language: str | None
     has_header: bool = False
     repository: str | None = None
+    sections: tuple[tuple[Count, Count, str | None], ...] = ()
 
 
 class StreamState(Struct):
@@ -115,12 +117,20 @@ def damaged_state(cause: str) -> FimError:
 
 
 def block_to_json(block: Block) -> dict[str, Any]:
-    return block._asdict() | {"seed": block.seed.hex(), "opens": list(block.opens)}
+    stored = block._asdict() | {"seed": block.seed.hex(), "opens": list(block.opens)}
+    if block.sections:
+        stored["sections"] = [list(section) for section in block.sections]
+    else:
+        del stored["sections"]  # so that an earlier release can load the state
+    return stored
 
 
 def block_from_json(stored: dict[str, Any]) -> Block:
     values: dict[str, Any] = stored | {"seed": bytes.fromhex(stored["seed"]), "opens": tuple(stored["opens"])}
+    values["sections"] = tuple(Section(*section) for section in stored.get("sections", ()))
     block = Block(**values)
+    if block.sections and (block.pinned or not are_in_order(block.sections, len(block.text))):
+        raise damaged_state("it holds files that do not fit their text")
     if block.pinned > len(block.text) or block.text != without_surrogates(block.text):
         raise damaged_state("it holds a text that no loader saves")
     return block

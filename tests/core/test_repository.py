@@ -1,3 +1,6 @@
+import dataclasses
+import pickle
+
 import pytest
 
 import fim
@@ -65,3 +68,30 @@ def test_refusals():
         fim.Repository("r", {"a\nb": "x"})
     with pytest.raises(fim.FimError, match="pair"):
         fim.Repository("r", ["a.py"])
+
+
+def test_input_order_is_the_order_given():
+    laid_out = fim.Transform("olmo", rate=0)(fim.Repository("r", {"b": "1", "c": "2", "a": "3"}, order="input"))
+    assert laid_out == "1<|file_sep|>2<|file_sep|>3"
+
+
+def test_under_last_only_the_last_file_with_text_is_transformed_and_at_the_rate():
+    repository = fim.Repository("r", FILES | {"c.py": ""}, order="path", fim_files="last")
+    texts = [fim.Transform("qwen", rate=0.3)(repository, key) for key in range(1000)]
+    assert all(text.startswith("<|repo_name|>r\n<|file_sep|>a.py\naaa\n<|file_sep|>b.py\n") for text in texts)
+    assert sum("<|fim_prefix|>" in text for text in texts) == pytest.approx(300, abs=50)
+
+
+def test_a_repository_that_was_pickled_without_fim_files_loads():
+    repository = fim.Repository("r", FILES)
+    del vars(repository)["fim_files"]
+    assert pickle.loads(pickle.dumps(repository)) == fim.Repository("r", FILES, fim_files="each")
+
+
+def test_any_preset_without_a_file_token_can_take_path_comments():
+    with pytest.raises(fim.FimError, match='path = "comment"'):
+        fim.Transform("codellama")(fim.Repository("r", FILES))
+    preset = dataclasses.replace(fim.PRESETS["codellama"], path="comment")
+    assert fim.Transform(preset, rate=0)(fim.Repository("r", FILES, order="path")) == "# a.py\naaa\n# b.py\nbbb\n"
+    with pytest.raises(fim.FimError, match="takes the place"):
+        dataclasses.replace(fim.PRESETS["qwen"], path="comment")
