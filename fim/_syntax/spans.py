@@ -71,8 +71,8 @@ def _best_tree(data: bytes, language: str) -> Tree | None:
 
 class Parsed:
     def __init__(self, tree: Tree, offsets: Offsets, skip: int) -> None:
-        self._tree = tree
-        self._offsets = offsets
+        self.tree = tree
+        self.offsets = offsets
         self._skip = skip
         self.has_error = tree.root.has_error
 
@@ -81,20 +81,20 @@ class Parsed:
 
         Raises TooDeep.
         """
-        offsets, skip = self._offsets, self._skip
+        offsets, skip = self.offsets, self._skip
         allowed = _Bytes(offsets.to_byte(start - skip), offsets.to_byte(stop - skip))
         choose = self._node if single else self._run
         stream = random.Random(seed)  # Python keeps `random()` the same for a seed across releases
         for _ in range(_TRIES):
             found = choose(allowed, stream.random(), stream.random())
-            if found and all(map(self._tree.may_cut_at, found)):
+            if found and all(map(self.tree.may_cut_at, found)):
                 return offsets.to_char(found.start) + skip, offsets.to_char(found.stop) + skip
         return None
 
     def _node(self, allowed: _Bytes, place_draw: float, depth_draw: float) -> _Bytes | None:
         """A random byte, then a random depth: each node's chance is in proportion to its size."""
         byte = allowed.start + int(place_draw * (allowed.stop - allowed.start))
-        nodes = [node for node in self._tree.choices_at(byte) if allowed.holds(node)]
+        nodes = [node for node in self.tree.choices_at(byte) if allowed.holds(node)]
         depth = int(depth_draw * max(_DEPTH, len(nodes)))
         if depth >= len(nodes):
             return None
@@ -115,8 +115,8 @@ class Parsed:
 
     def _children_around(self, span: _Bytes) -> list[Node]:
         """The named children of the smallest node that holds the span and has any."""
-        for node in reversed(self._tree.around(span.start, span.stop)):
-            children = self._tree.siblings(node, (span.start + span.stop) // 2)
+        for node in reversed(self.tree.around(span.start, span.stop)):
+            children = self.tree.siblings(node, (span.start + span.stop) // 2)
             if children:
                 return children
         return []
