@@ -6,6 +6,7 @@ from fim._core.comments import comment_line, with_last_newline
 from fim._core.documents import Document, Group
 from fim._core.draws import Key, draw, fingerprint, happens
 from fim._core.formatter import Formatter
+from fim._core.import_graph import import_order
 from fim._core.repository import File, Repository, file_rank
 from fim._core.sections import Section, Sections, first_within
 from fim._syntax.languages import language_named, language_of_path
@@ -97,7 +98,7 @@ def _in_order(repository: Repository, seed: int, key: Key) -> list[File]:
     """Empty files are left out."""
     files = [file for file in repository.files if file.text]
     files.sort(key=lambda file: file_rank(repository.order, seed, key, repository.name, file.path))
-    return files
+    return import_order(files) if repository.order == "imports" else files
 
 
 def _joined_block(files: list[File], has_paths: bool, fim_files: str, seed: int, key: Key) -> Block:

@@ -95,3 +95,11 @@ def test_any_preset_without_a_file_token_can_take_path_comments():
     assert fim.Transform(preset, rate=0)(fim.Repository("r", FILES, order="path")) == "# a.py\naaa\n# b.py\nbbb\n"
     with pytest.raises(fim.FimError, match="takes the place"):
         dataclasses.replace(fim.PRESETS["qwen"], path="comment")
+
+
+@pytest.mark.parametrize("name", ["qwen", "deepseek"])
+def test_import_order_puts_a_file_after_those_that_it_imports(name):
+    files = {"a.py": "import c\n", "b.py": "x = 1\n", "c.py": "import b\n"}
+    transform = fim.Transform(name, rate=1)
+    expected = fim.Repository("r", [(path, files[path]) for path in ("b.py", "c.py", "a.py")], order="input")
+    assert transform(fim.Repository("r", files, order="imports")) == transform(expected)
