@@ -7,6 +7,7 @@ from typing import Any
 from fim._base.errors import FimError, brief
 from fim._base.stored import identity_of
 from fim._base.values import choose, share, string, truth
+from fim._core.comments import prefix_with_files
 from fim._core.formatter import Formatter
 from fim._core.layout import LAYOUTS, ORDERS, PSM_LAYOUTS, SENTINELS, SPM_LAYOUTS
 from fim._core.repository import Files, files_from
@@ -17,7 +18,7 @@ _VERSION_1 = (
 )
 _TOKENS = ("prefix", "suffix", "middle", "end", "middle_end", "bos", "pad", "repo", "file")
 _LISTS = ("stop", "unconfirmed", "header")
-_CHOICES = {"psm": PSM_LAYOUTS, "spm": SPM_LAYOUTS, "path": ("inside", "outside"), "default_order": ORDERS}
+_CHOICES = {"psm": PSM_LAYOUTS, "spm": SPM_LAYOUTS, "path": ("inside", "outside", "comment"), "default_order": ORDERS}
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Preset:
         repo: The token before a repository's name.
         repo_newline: Whether a newline follows that name.
         file: The token between a repository's files.
-        path: Whether a file's path goes "inside" or "outside" the prefix. None writes no paths.
+        path: Whether a file's path goes "inside" or "outside" the prefix. None writes no paths. With
+            "comment", for a family with no `file` or `repo` token, a repository is one text in which each file
+            opens with its path as a comment.
         unconfirmed: Notes for `fim presets` on what the model's makers have not confirmed.
         default_order: The order of a prompt that names none. Without it, PSM where there is that layout.
         literal_marks: Whether a token that opens with U+2581 has that very character in text, and not a space.
@@ -88,6 +91,7 @@ class Preset:
         _check_types(self)
         vars(self).update(_standard_values(self))  # the class is frozen
         _check_layouts(self)
+        _check_comments(self)
 
     def prompt(
         self,
@@ -102,6 +106,7 @@ class Preset:
         """The text after which a model writes the middle. BOS is left to the tokenizer or server.
 
         With `path`, `repo` or `files`, it is a repository-level prompt. What the family does not write is left out.
+        Where it has no file token, the files go inside the prefix, each after a comment with its path.
 
         Args:
             prefix: The text before the cursor.
@@ -115,9 +120,12 @@ class Preset:
         string("suffix", suffix)
         context = files_from(files)
         formatter = Formatter(self)
-        target = formatter.example(prefix, "", suffix, formatter.order(order), formatter.path_line(path))
-        if context or path or repo:
-            target = formatter.in_repository(target, repo, context)
+        order = formatter.order(order)
+        if self.file and (context or path or repo):
+            example = formatter.example(prefix, "", suffix, order, formatter.path_line(path))
+            target = formatter.in_repository(example, repo, context)
+        else:
+            target = formatter.example(prefix_with_files(prefix, path, context), "", suffix, order)
         return formatter.without_opening_space(target)
 
     @property
@@ -202,3 +210,11 @@ def _check_layouts(preset: Preset) -> None:
     used = [token for token in (*formatter.sentinels.values(), preset.middle_end, preset.end, preset.file) if token]
     if len(set(used)) < len(used):
         raise FimError(f"Preset {preset.name!r} gives one token two roles in {used}; each needs its own.")
+
+
+def _check_comments(preset: Preset) -> None:
+    if preset.path == "comment" and (preset.file or preset.repo):
+        raise FimError(
+            f"Preset {preset.name!r} has path 'comment', which takes the place of the file and repo tokens. "
+            "Remove those, or set path to 'inside' or 'outside'."
+        )
