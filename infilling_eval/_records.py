@@ -1,9 +1,9 @@
 """Problems, results and reports, with their JSON forms. Stored pickles name this module, so they stay here."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from fim._base.stored import StoredFormat
 
@@ -11,26 +11,57 @@ SUMMARY_FORMAT = StoredFormat()
 
 Cluster = tuple[str, str]
 
+_TEST_FIELDS = ("entry_point", "test")
+_LATER_FIELDS = ("language", "repo", "path", "files", "kind")  # left out at their defaults, so that hashes stay
+
+
+class ContextFile(NamedTuple):
+    path: str
+    text: str
+
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
     """One task. The fields are in the order of the published files.
 
+    Those from `language` on are read only for a task without tests, such as `fim pairs` writes.
+
     Attributes:
         task_id: The name that samples give the task.
-        entry_point: The function that the tests are called on.
+        entry_point: The function that the tests are called on; empty without tests.
         prompt: The code before the middle.
         suffix: The code after the middle.
         canonical_solution: A right middle, if one is known.
-        test: Code that defines `check(candidate)`.
+        test: Code that defines `check(candidate)`; empty without tests.
+        language: The code's language.
+        repo: The repository's name, if it is known.
+        path: The file's path, if it is known.
+        files: Other files that the prompt shows first, each with a `path` and a `text`.
+        kind: The kind of middle, such as `line`.
     """
 
     task_id: str
-    entry_point: str
+    entry_point: str = ""
     prompt: str
     suffix: str = ""
     canonical_solution: str | None = None
-    test: str
+    test: str = ""
+    language: str = "python"
+    repo: str = ""
+    path: str = ""
+    files: tuple[ContextFile, ...] = ()
+    kind: str = ""
+
+    def __post_init__(self) -> None:
+        """Takes `files` as a record has them too, so that `Problem(**problem.to_dict())` is the same problem."""
+        given: Iterable[Any] = self.files
+        files = tuple(ContextFile(**file) if isinstance(file, Mapping) else ContextFile(*file) for file in given)
+        object.__setattr__(self, "files", files)  # the class is frozen
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, less the later ones that are at their defaults. The class supplies those."""
+        unset = [name for name in _LATER_FIELDS if getattr(self, name) == getattr(Problem, name)]
+        return {name: value for name, value in vars(self).items() if name not in unset}
 
     def program(self, completion: str) -> str:
         """What runs for a completion. It passes if it reaches its end.
@@ -45,7 +76,12 @@ class Problem:
 
     def to_dict(self) -> dict[str, Any]:
         """The problem as one record of a problems file."""
-        return dict(vars(self))
+        record = self.__getstate__()
+        if not self.test and not self.entry_point:
+            record = {name: value for name, value in record.items() if name not in _TEST_FIELDS}
+        if self.files:
+            record["files"] = [file._asdict() for file in self.files]
+        return record
 
 
 def cluster_of(problem: Problem) -> Cluster:

@@ -48,7 +48,9 @@ def read_problems(benchmark_name: str) -> dict[str, dict[str, Any]]:
     Returns:
         Each problem as a dict, by task id.
     """
-    return {task_id: problem.to_dict() for task_id, problem in find_benchmark(benchmark_name).problems.items()}
+    benchmark = find_benchmark(benchmark_name)
+    problems.require_tests(benchmark.problems.values(), benchmark.file)
+    return {task_id: problem.to_dict() for task_id, problem in benchmark.problems.items()}
 
 
 def stream_jsonl(filename: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
@@ -132,6 +134,7 @@ def check_correctness(
     if not isinstance(completion, str):
         raise FimError(f"The completion for {problem.get('task_id')} is {completion!r}; give a string.")
     [checked] = problems.read_problems([problem])
+    problems.require_tests([checked])
     limit = seconds(timeout)
     with _borrowed_pool(choose("isolation", isolation, ISOLATIONS)) as pool:
         verdict = pool.run(checked.program(completion), limit, worker=0).verdict

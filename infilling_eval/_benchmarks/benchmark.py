@@ -33,6 +33,10 @@ class Benchmark(NamedTuple):
     problems: dict[str, Problem]  # by task id
     language: str = "python"
     file: str | None = None  # where a user's own problems came from
+    with_unread_files: tuple[str, ...] = ()  # the tasks whose records have both tests and `files`
+
+    def has_tests(self) -> bool:
+        return all(problem.test for problem in self.problems.values())
 
     def sha256(self) -> str:
         return digest(self.problems.values())

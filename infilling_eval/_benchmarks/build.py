@@ -13,7 +13,7 @@ from fim._base.records import Record
 from fim._base.values import whole
 from infilling_eval._benchmarks import random_span_light
 from infilling_eval._benchmarks.benchmark import Draws, digest
-from infilling_eval._benchmarks.problems import Source, read_problems
+from infilling_eval._benchmarks.problems import Source, read_problems, require_tests
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name, load_benchmark
 from infilling_eval._records import Problem
 
@@ -44,8 +44,8 @@ def build(
         The tasks. A new set's ids start with `Custom-` and a hash of its settings.
 
     Raises:
-        FimError: A setting does not suit the benchmark, a problem is malformed or has no solution to cut, or
-            `output` would replace an input or a file that is not problems.
+        FimError: A setting does not suit the benchmark, a problem is malformed or has no tests or no solution
+            to cut, or `output` would replace an input or a file that is not problems.
     """
     if output is not None:
         _check_output(Path(output), source)
@@ -89,6 +89,7 @@ def _new_set(name: str, source: Source | None, draws: Draws) -> list[Problem]:
         with_a_rule = ", ".join(other for other in BENCHMARKS if BENCHMARKS[other].cut)
         raise FimError(f"{name} is not cut from other problems. With --from, choose from: {with_a_rule}.")
     problems = load_benchmark("humaneval") if source is None else read_problems(source)
+    require_tests(problems, source)
     for problem in problems:
         if not (problem.canonical_solution or "").strip():
             raise FimError(

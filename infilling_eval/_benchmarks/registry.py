@@ -8,7 +8,7 @@ from fim._base.errors import FimError
 from fim._base.values import choose
 from infilling_eval._benchmarks import example, humaneval, multi_line, random_span, random_span_light, single_line
 from infilling_eval._benchmarks.benchmark import Benchmark, Definition
-from infilling_eval._benchmarks.problems import Source, read_problems
+from infilling_eval._benchmarks.problems import Source, read_problem_set
 from infilling_eval._records import Problem
 
 BENCHMARKS: dict[str, Definition] = {
@@ -72,4 +72,5 @@ def benchmark_of(task_id: str) -> str | None:
 
 def _own_problems(source: Source) -> Benchmark:
     file = os.path.abspath(source) if isinstance(source, str | os.PathLike) else None
-    return Benchmark("custom", {problem.task_id: problem for problem in read_problems(source)}, file=file)
+    found = read_problem_set(source)
+    return Benchmark("custom", found.problems, file=file, with_unread_files=found.with_unread_files)

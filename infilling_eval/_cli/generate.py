@@ -87,12 +87,16 @@ def generate(
     if as_json:
         print_json(generation.to_dict())
         return
+    made = f"{output} has {generation.samples:,} samples, {generation.new:,} of them new."
+    if not generation.has_tests:
+        print(inert(f"{made} fim-eval cannot score them, since {problems} has tasks without tests."))
+        return
     scoring_command = ["fim-eval", str(output)]
     if problems:
         scoring_command += ["--problems", str(problems)]
     if generation.partial:
         scoring_command.append("--partial")
-    print(inert(f"{output} has {generation.samples:,} samples, {generation.new:,} of them new. Score them with:"))
+    print(inert(f"{made} Score them with:"))
     print(inert(f"  {shlex.join(scoring_command)}"))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from fim import Preset
-from infilling_eval._generate.literals import has_open_string, literal_at
+from infilling_eval._generate.literals import code_before, has_open_string, is_python, literal_at
 from infilling_eval._generate.reply import Reply
 from infilling_eval._records import Problem
 
@@ -64,10 +64,10 @@ class Ends:
         if reply.finish_reason != "stop" or self.cut(problem, reply).text != reply.text:
             return []
         tokens = [string for string in stop_strings if _TOKEN.fullmatch(self._tokens[string])]
-        head = problem.prompt + reply.text
+        head = code_before(problem) + reply.text
         breaks_line = _breaks_line(problem, head)
-        is_in_literal = literal_at(head, len(head)) is not None
-        if is_in_literal and (breaks_line or has_open_string(head + problem.suffix, len(head))):
+        is_in_literal = literal_at(problem, head, len(head)) is not None
+        if is_in_literal and (breaks_line or has_open_string(problem, head + problem.suffix, len(head))):
             return tokens
         if is_in_literal or breaks_line:
             return [string for string in tokens if self._is_ordinary(self._tokens[string])]
@@ -79,12 +79,13 @@ class Ends:
         closes_reply = not self._spelling.sub("", rest) and (token == self._preset.end or not is_ordinary)
         if closes_reply or not _TOKEN.fullmatch(token):
             return _Reading(is_end=True, is_sure=True)
-        head = problem.prompt + before
-        literal = literal_at(head + rest, len(head))
+        head = code_before(problem) + before
+        literal = literal_at(problem, head + rest, len(head))
         if literal is None:
-            could_be_code = is_ordinary and "</" not in token and _is_within_a_line(head)
+            is_never_code = "</" in token and is_python(problem)
+            could_be_code = is_ordinary and not is_never_code and _is_within_a_line(head)
             return _Reading(is_end=True, is_sure=not could_be_code)
-        if literal.is_closed and has_open_string(head + problem.suffix, len(head)):
+        if literal.is_closed and has_open_string(problem, head + problem.suffix, len(head)):
             return _Reading(is_end=False, is_sure=True)
         if _breaks_line(problem, head):
             return _Reading(is_end=False, is_sure=False)

@@ -8,6 +8,7 @@ import warnings
 import fim
 from fim._base.errors import FimError, brief
 from fim._base.values import a_path, choose, share, truth, whole
+from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._generate.backend import Transport
@@ -52,7 +53,7 @@ def generate(
         benchmark: A name, the path of a problems file, or an iterable of problems.
         backend: openai (any /v1/completions server), ollama, mistral, deepseek or transformers.
         output: The samples file to write or resume. Its settings are saved beside it.
-        problems: Your own problems in place of `benchmark`, as a path or an iterable.
+        problems: Your own problems in place of `benchmark`, as a path or an iterable. They need no tests.
         base_url: The server. For openai, the default is the variable OPENAI_BASE_URL.
         preset: The model's FIM format: a name, a TOML file or a `fim.Preset`. The default is a hosted
             service's own, else openai.
@@ -72,7 +73,7 @@ def generate(
         device: For transformers. The default is cuda if there is one, else cpu.
 
     Returns:
-        The samples, which `evaluate` takes, with their summary.
+        The samples, which `evaluate` takes if the problems have tests, with their summary.
 
     Raises:
         FimError: A setting is wrong, it or the model differs from the file's, or samples are still missing after
@@ -117,6 +118,13 @@ def generate(
     )
     if limit is not None:
         limit = whole("--limit", limit, 1)
+    if recipe.send_suffix:
+        _refuse_files(tasks, backend_name)
+    if tasks.with_unread_files:
+        _warn(
+            f"Task {tasks.with_unread_files[0]!r} has both tests and `files`, and the prompt of a task with tests "
+            "shows no other files. To show them, leave out `test` and `entry_point`."
+        )
     if not preset and not recipe.send_suffix:
         _warn("There is no --preset, so prompts use openai's sentinels. Check that those are the model's.")
     if model_format != named_format:
@@ -142,6 +150,21 @@ def _refuse_idle_flags(backend_name: str, given: list[str]) -> None:
     for flag in given:
         if flag not in usable:
             raise FimError(f"{flag} would have no effect with {setting}. Leave it out.")
+
+
+def _refuse_files(tasks: Benchmark, backend_name: str) -> None:
+    """A server that builds the prompt takes only a prefix and a suffix."""
+    setting = "--send-suffix"
+    remedy = "Give the model's --preset and leave out --send-suffix"
+    if BACKENDS[backend_name].own_preset:
+        setting = f"--backend {backend_name}"
+        remedy = "Use --backend openai, ollama or transformers"
+    for problem in tasks.problems.values():
+        if problem.files:
+            raise FimError(
+                f"Task {problem.task_id!r} has `files`, and with {setting} the server builds the prompt, which has no "
+                f"place for them. {remedy}, or give problems without `files`, as `fim pairs --context none` writes."
+            )
 
 
 def _check_sampling(temperature: object, top_p: object) -> None:

@@ -33,12 +33,12 @@ class Prompter:
 
     def text(self, problem: Problem) -> str:
         prefix, suffix = self.pieces(problem)
-        return self.recipe.preset.prompt(prefix, suffix, self.recipe.order)
+        return self.recipe.preset.prompt(prefix, suffix, self.recipe.order, **_repository_of(problem))
 
     def ids(self, problem: Problem) -> list[int]:
         assert self.encoder, "ids need a tokenizer"
         prefix, suffix = self.pieces(problem)
-        ids: list[int] = self.encoder.prompt(prefix, suffix, self.recipe.order).tolist()
+        ids: list[int] = self.encoder.prompt(prefix, suffix, self.recipe.order, **_repository_of(problem)).tolist()
         return ids
 
     def stops(self, problem: Problem, limit: int | None = None) -> list[str]:
@@ -65,6 +65,13 @@ class Prompter:
             with contextlib.suppress(FimError):  # it is raised again if the run comes to that task
                 digest.update(str(self.ids(problem)).encode())
         return digest.hexdigest()
+
+
+def _repository_of(problem: Problem) -> dict[str, Any]:
+    """A prompt's keywords. Without other files it is the plain prompt, as in `fim pairs`."""
+    if not problem.files:
+        return {}
+    return {"path": problem.path or None, "repo": problem.repo or None, "files": problem.files}
 
 
 def _encoder(preset: fim.Preset, tokenizer: Any) -> "fim.Encoder":

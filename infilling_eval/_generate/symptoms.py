@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import fim
 from fim._base.records import Record
 from fim._base.text import bare
-from infilling_eval._generate.literals import literal_at
+from infilling_eval._generate.literals import code_before, is_python, literal_at
 from infilling_eval._generate.recipe import Recipe
 from infilling_eval._records import Problem
 from infilling_eval._score.postprocess.chat import opens_with_prose
@@ -21,6 +21,7 @@ _SHORTEST_ECHO = 12  # characters; a right middle may well hold less of its cont
 _OTHER_MARKERS = r"<\|[\w:]+\|>|<end_of_turn>"
 _FENCE_OR_REASONING = re.compile(r"^[ \t]*```|</?think>", re.MULTILINE)
 _SENTENCE = re.compile(r"\s*(?!True|False|None)[A-Z][a-z'’]*(!|[,.:]? (?!(if|in|is not|and|or|for) )[\w'’]+[,!.]? \w)")
+_GREETING = re.compile(r"\s*(Sure|Certainly|Of course|Here is|Here['’]s)\b[,!]? ")
 
 
 def _any_familys_token() -> re.Pattern[str]:
@@ -32,9 +33,11 @@ _MARKER = _any_familys_token()
 
 
 class Symptoms:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, can_be_scored: bool) -> None:
         self._recipe = recipe
+        self._can_be_scored = can_be_scored
         self._total = 0
+        self._needing_text = 0  # all but those whose right middle is blank
         self._empty = 0
         self._chat = 0
         self._with_prefix = 0
@@ -53,9 +56,12 @@ class Symptoms:
             self._loops += 1
         if sample.get("doubtful_token"):
             self._doubtful_tokens[str(sample["doubtful_token"])] += 1
+        needs_text = problem.canonical_solution is None or problem.canonical_solution.strip() != ""
+        if needs_text:
+            self._needing_text += 1
         if text == problem.canonical_solution:
             return
-        if not text.strip():
+        if needs_text and not text.strip():
             self._empty += 1
         if _is_chat(problem, text):
             self._chat += 1
@@ -70,7 +76,7 @@ class Symptoms:
     def warnings(self) -> Iterator[str]:
         recipe = self._recipe
         wrong_preset = f"That usually means that the preset, {recipe.preset.name}, is not this model's."
-        if self._is_many(self._empty, _MANY_EMPTY):
+        if self._empty > self._needing_text * _MANY_EMPTY:
             yield (
                 f"{self._share(self._empty)} are empty. {wrong_preset} Check --preset and --order, that the model "
                 "was trained for FIM, and that the server does not echo the prompt."
@@ -113,7 +119,8 @@ class Symptoms:
         return f"{count} of {self._total} samples"
 
     def _chat_remedy(self) -> str:
-        chat_model = "With a chat model, give a base model as --model, or score with --postprocess strip-fences."
+        or_mend = ", or score with --postprocess strip-fences" if self._can_be_scored else ""
+        chat_model = f"With a chat model, give a base model as --model{or_mend}."
         if self._recipe.backend == "openai" and not self._recipe.send_suffix:
             return (
                 "The server may wrap the prompt in a chat template, as Ollama's /v1/completions does: for that, use "
@@ -123,6 +130,23 @@ class Symptoms:
 
 
 def _is_chat(problem: Problem, text: str) -> bool:
+    if problem.test:
+        return _is_no_python(problem, text)
+    # A problem that was cut from any file may itself be prose, or Markdown.
+    reference = problem.canonical_solution or ""
+    if is_python(problem):
+        return _is_no_python(problem, text) and not _is_no_python(problem, reference)
+    if _FENCE_OR_REASONING.search(f"{problem.prompt}{reference}{problem.suffix}") or _is_prose_file(problem):
+        return False
+    sign = _GREETING.match(text) or _FENCE_OR_REASONING.search(text)  # `String name` is no sentence in Java
+    return sign is not None and _is_in_code(problem, text, sign.start())
+
+
+def _is_prose_file(problem: Problem) -> bool:
+    return problem.language.lower() in ("markdown", "text", "tex")
+
+
+def _is_no_python(problem: Problem, text: str) -> bool:
     """Prose counts only outside strings and comments."""
     if opens_with_prose(text) and _is_in_code(problem, text, 0):
         return True
@@ -144,7 +168,8 @@ def _marker_in(problem: Problem, text: str) -> str | None:
 
 
 def _is_in_code(problem: Problem, text: str, position: int) -> bool:
-    return literal_at(problem.prompt + text, len(problem.prompt) + position) is None
+    head = code_before(problem)
+    return literal_at(problem, head + text, len(head) + position) is None
 
 
 def unseen_marker_caution(token: str, preset: fim.Preset) -> str:

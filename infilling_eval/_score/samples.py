@@ -12,7 +12,7 @@ from fim._base.errors import FimError, brief, suggestion
 from fim._base.jsonl import dump_record
 from fim._base.records import Record
 from infilling_eval._benchmarks.benchmark import Benchmark
-from infilling_eval._benchmarks.problems import Source, located, task_id_of
+from infilling_eval._benchmarks.problems import Source, located, require_tests, task_id_of
 from infilling_eval._benchmarks.registry import benchmark_of, find_benchmark
 from infilling_eval._judges.python import no_room
 from infilling_eval._records import Problem
@@ -61,6 +61,8 @@ class Samples:
     """
 
     def __init__(self, source: Source, benchmark: Benchmark | None, spool: IO[bytes], *, scored: bool = False) -> None:
+        if benchmark:
+            require_tests(benchmark.problems.values(), benchmark.file)
         self.name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The samples"
         self.counts: Counter[str] = Counter()  # by task id
         self._spool = spool
