@@ -11,8 +11,8 @@ from fim._audit.undo import Undo, sentinels_before
 from fim._base.values import a_path, whole
 from fim._core.layout import SENTINELS
 from fim._core.preset import Preset
-from fim._corpus.job import Job
 from fim._corpus.commands import settings_from_json
+from fim._corpus.job import Job
 from fim._outputs.folder import Folder, makes_pairs
 from fim._outputs.manifest import main_parts
 from fim._outputs.shard import read_shard

@@ -93,7 +93,9 @@ class PairCheck:
             about = {"path": row["path"], "repo": row["repo"], "files": files}
         prefix, suffix = row["prefix"], row["suffix"]
         orders = [
-            order for order in self._formatter.layouts if self._preset.prompt(prefix, suffix, order, **about) == row[PROMPT]
+            order
+            for order in self._formatter.layouts
+            if self._preset.prompt(prefix, suffix, order, **about) == row[PROMPT]
         ]
         if not orders:
             raise Broken("its prompt is not its prefix, suffix and files in the preset's layout")

@@ -7,11 +7,12 @@ import os
 import tempfile
 import uuid
 from collections import Counter
-from dataclasses import replace
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fim._audit.pair_check import PairCheck
 from fim._audit.shard_check import Inputs, Scope, ShardCheck
 from fim._audit.undo import Broken
 from fim._base.errors import FimError
@@ -21,19 +22,18 @@ from fim._base.runner import Runner
 from fim._base.values import a_path
 from fim._core.documents import TRAIN, VALIDATION
 from fim._corpus.commands import settings_from_json
+from fim._corpus.job import EngineWatch, Job
 from fim._corpus.pair_settings import PairSettings
 from fim._corpus.passes import output_tasks
-from fim._corpus.task import Task
-from fim._audit.pair_check import PairCheck
-from fim._outputs.problems import problem_lines
-from fim._corpus.job import EngineWatch, Job
 from fim._corpus.record import RunRecord, read_record
 from fim._corpus.settings import Settings
+from fim._corpus.task import Task
 from fim._inputs.filters import filters_for
 from fim._inputs.formats import INPUT_FORMATS
-from fim._inputs.sources import Source, Unit, as_it_is_now
+from fim._inputs.sources import Source, as_it_is_now
 from fim._outputs.blend import doubts_about_blend
 from fim._outputs.folder import PROBLEMS, SHARD_FOLDERS, Folder, makes_pairs, shard_files, split_of
+from fim._outputs.problems import problem_lines
 from fim._outputs.tokenizer_files import saved_checksums
 
 _REWRITE = "Delete the shard, and run the same command again to rewrite it."
@@ -147,10 +147,7 @@ def _check_listing(folder: Folder, manifest: dict[str, Any]) -> None:
     checksums = saved_checksums(folder)
     for name, expected in manifest["tokenizer_files"].items():
         if checksums.get(name) != expected:
-            raise FimError(
-                f"{folder.path / name} is missing or changed. Delete it, and run the same command "
-                "again."
-            )
+            raise FimError(f"{folder.path / name} is missing or changed. Delete it, and run the same command again.")
     for count in ("rows", "examples"):
         if sum(shard[count] for shard in manifest["shards"]) != manifest["stats"][count]:
             raise FimError(

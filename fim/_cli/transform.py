@@ -72,7 +72,9 @@ def transform(
     holdout: Annotated[float | None, flag(CHOICE, "SHARE", "For a validation split. Default: 0.")] = None,
     holdout_by: runs.HoldoutBy = None,
     repo_field: Annotated[Text, flag(_REPO, "NAME", "Group files by this field. For source trees, give repo.")] = None,
-    file_order: Annotated[Text, flag(_REPO, "random|path|input|imports", "Within a repository. Default: random.")] = None,
+    file_order: Annotated[
+        Text, flag(_REPO, "random|path|input|imports", "Within a repository. Default: random.")
+    ] = None,
     fim_files: Annotated[Text, flag(_REPO, "each|last", "Which files may be transformed. Default: each.")] = None,
     metadata_rate: Annotated[
         float | None, flag(_REPO, "P", "The share of repositories with name and paths. Default: 1.")

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fim._core.layout import adjoins
 from fim._inputs.filters import FILTERS
 from fim._inputs.reader import SKIPPED
-from fim._core.layout import adjoins
 from fim._outputs.folder import makes_pairs
 from fim._outputs.formats import OUTPUT_FORMATS
 

@@ -86,7 +86,9 @@ def read_groups(settings: Settings, unit: Unit, stats: Counter[str]) -> Iterator
     for entries in _by_repository(parquet_records(piece.source.path, piece.start, piece.stop, Entry._fields)):
         name = name_in(entries[0]["repo"])
         files = [File(entry["path"], read_text(area, entry), entry["language"]) for entry in entries]
-        repository = Repository(name, files, order=settings.file_order, metadata_rate=settings.metadata_rate)
+        repository = Repository(
+            name, files, order=settings.file_order, metadata_rate=settings.metadata_rate, fim_files=settings.fim_files
+        )
         stats["repositories"] += 1
         yield Group(repository, dict.fromkeys(settings.keep_columns, name), f"Repository {name!r}")
 

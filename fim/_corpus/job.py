@@ -24,7 +24,8 @@ from fim._outputs.lists import listing
 from fim._outputs.shard import write_shard
 from fim._outputs.statistics import with_split
 from fim._packing.examples import ExampleBuilder
-from fim._packing.makers import DOCUMENT_SIZE, Documents, OutputRow
+from fim._packing.makers import Documents, OutputRow
+from fim._packing.rows import DOCUMENT_SIZE
 from fim._vocab.engine import DIFFERED
 from fim._vocab.tokenizer import LossyText
 

@@ -7,7 +7,7 @@ from typing import Any
 from fim._base.errors import FimError, brief
 from fim._base.values import byte_size, choose, fold, share, truth, whole
 from fim._core.preset import preset_from
-from fim._core.repository import FILE_ORDERS
+from fim._core.repository import FILE_ORDERS, FIM_FILES
 from fim._core.transform import Transform
 from fim._corpus.holdout import HOLDOUT_BY
 from fim._inputs.filters import FILTER_NAMES
@@ -80,6 +80,7 @@ CHOICES: dict[str, Collection[str]] = {
     "packing": PACKINGS,
     "to": OUTPUT_FORMATS,
     "file_order": FILE_ORDERS,
+    "fim_files": FIM_FILES,
     "read_as": READ_AS,
     "holdout_by": HOLDOUT_BY,
 }

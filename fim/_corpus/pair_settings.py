@@ -62,7 +62,7 @@ class PairSettings(Settings, PairOptions):
         return PairRows(self.transform, self, builder, listener)
 
     def library_versions(self) -> dict[str, str]:
-        versions = {}
+        versions: dict[str, str] = {}
         if "syntax" in self.mix or self.context == "imports":
             versions |= syntax.versions()
         if self.has_context:
@@ -82,7 +82,9 @@ class PairSettings(Settings, PairOptions):
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> "PairSettings":
-        transform = transform_from({name: options[name] for name in _TRANSFORM_OPTIONS if name in options} | {"rate": 1})
+        transform = transform_from(
+            {name: options[name] for name in _TRANSFORM_OPTIONS if name in options} | {"rate": 1}
+        )
         values: dict[str, Any] = _DEFAULTS | {"middle": _default_mix()}
         values |= {name: _checked(name, value) for name, value in options.items() if name not in _TRANSFORM_OPTIONS}
         values.setdefault("max_middle_tokens", min(_MAX_MIDDLE_TOKENS, values["max_tokens"] // 2))

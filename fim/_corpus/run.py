@@ -20,14 +20,14 @@ from fim._inputs.filters.named import FILTERED
 from fim._inputs.finder import Finder
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.plan import plan
-from fim._inputs.sources import Source, Unit, as_it_is_now, describe_change
+from fim._inputs.sources import Source, as_it_is_now, describe_change
 from fim._outputs.blend import write_blend
 from fim._outputs.card import write_unfinished_card
 from fim._outputs.folder import Folder, outline_of
 from fim._outputs.lists import merge_lists
 from fim._outputs.manifest import write_manifest
 from fim._outputs.presence import Presence
-from fim._outputs.receipts import Receipt, Receipts
+from fim._outputs.receipts import Receipt
 from fim._outputs.tokenizer_files import save_tokenizer
 from fim._packing.examples import ExampleBuilder
 
@@ -186,7 +186,9 @@ class Run:
             reasons = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items() if count)
             is_filtered = any(counts[each.statistic] for each in self._filters if each.listing == FILTERED)
             remedy = "--include, --exclude and --filter" if is_filtered else "the path and --text-field"
-            raise FimError(f"{', '.join(self._inputs)} holds no documents ({reasons or 'it is empty'}). Check {remedy}.")
+            raise FimError(
+                f"{', '.join(self._inputs)} holds no documents ({reasons or 'it is empty'}). Check {remedy}."
+            )
         if not counts["rows"]:
             self._made_nothing = True
             raise FimError(

@@ -1,8 +1,7 @@
 """Everything that decides a run's output, checked before any data is read."""
 
 import dataclasses
-import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -11,12 +10,11 @@ import pyarrow as pa
 from fim._base.errors import FimError, brief
 from fim._base.shapes import misfit
 from fim._base.stored import identity_of
-from fim._base.values import byte_size, choose, fold, share, truth, whole
+from fim._base.values import choose
 from fim._core.cutters import syntax
 from fim._core.editions import editions
 from fim._core.formatter import Formatter
 from fim._core.preset import preset_from
-from fim._core.repository import FILE_ORDERS
 from fim._core.splitter import Splitter
 from fim._core.transform import Transform, set_algorithm, transform_identity
 from fim._corpus.options import CHOICES, checked_option, flag_of, transform_from
@@ -26,7 +24,7 @@ from fim._outputs.formats import OUTPUT_FORMATS
 from fim._outputs.formats.base import LOSS_MASK, OutputFormat
 from fim._packing.examples import ExampleBuilder
 from fim._packing.makers import IdRows, PackedRows, RowMaker, TextRows
-from fim._packing.rules import DEFAULT_OVERFLOW, LEVELS, OVERFLOWS, PACKINGS, Packing, overflow_at
+from fim._packing.rules import DEFAULT_OVERFLOW, Packing, overflow_at
 from fim._vocab.load import DEFAULT_TOKENIZER
 
 DEFAULT_LENGTH = 2048
@@ -59,6 +57,7 @@ class Settings(InputOptions):
     shard_size: int | None = None  # None to follow the corpus's size
     packing: str = "stream"
     loss_mask: bool = False
+    fim_files: str = "each"
 
     @property
     def column(self) -> str:
@@ -100,7 +99,9 @@ class Settings(InputOptions):
     def from_options(cls, options: Mapping[str, Any]) -> "Settings":
         """From the options that a user gave, by the names in `options`."""
         transform = transform_from({name: options[name] for name in _TRANSFORM_OPTIONS if name in options})
-        checked = {name: checked_option(name, value) for name, value in options.items() if name not in _TRANSFORM_OPTIONS}
+        checked = {
+            name: checked_option(name, value) for name, value in options.items() if name not in _TRANSFORM_OPTIONS
+        }
         checked.setdefault("overflow", DEFAULT_OVERFLOW)
         settings = _with_implied_values(cls(transform=transform, **checked))
         _refuse_conflicts(settings, checked)
@@ -196,7 +197,7 @@ def _refuse_conflicts(settings: Settings, given: Collection[str]) -> None:
     if settings.column in settings.keep_columns:
         raise FimError(f"--keep-columns names {settings.column!r}, which is the output column. Remove it.")
     if not settings.repo_field:
-        for name in ("file_order", "metadata_rate"):
+        for name in ("file_order", "metadata_rate", "fim_files"):
             if name in given:
                 raise FimError(f"{flag_of(name)} applies to repositories. Add --repo-field, or leave it out.")
         return

@@ -124,8 +124,11 @@ class Reader:
             if not isinstance(item, dict):
                 yield place, item
                 continue
-            for each in fields.flattened(item) or [LeftOut("empty_documents")]:
-                yield place, each
+            records = fields.flattened(item)
+            if not records:
+                yield place, LeftOut("empty_documents")
+            for record in records:
+                yield place, record
 
     def _counted(self, document: Document) -> Document:
         self.stats["documents"] += 1

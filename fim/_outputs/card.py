@@ -10,8 +10,8 @@ import pyarrow as pa
 from fim._base.files import publishing
 from fim._core.documents import TRAIN
 from fim._outputs.folder import SHARD_FOLDERS, Folder, makes_pairs, split_of
-from fim._pairs.columns import PROMPT, other_columns
 from fim._outputs.formats import OUTPUT_FORMATS
+from fim._pairs.columns import PROMPT, other_columns
 
 # `datasets` caches a local folder under its name and its card, whatever the files hold. With the shards'
 # hash in the card, a second folder called `out` is not served the first one's rows.

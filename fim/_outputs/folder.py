@@ -15,15 +15,15 @@ from fim._base.shapes import Count, misfit
 from fim._base.stored import StoredFormat
 from fim._core.documents import TRAIN, VALIDATION
 from fim._inputs.filters import FILTERS
-from fim._inputs.options import DUPLICATES, InputOptions
 from fim._inputs.filters.named import FILTERED
+from fim._inputs.options import DUPLICATES, InputOptions
 from fim._inputs.reader import SKIPPED
 from fim._inputs.trees import STATE_FOLDER
 from fim._outputs.formats import OUTPUT_FORMATS
 from fim._outputs.formats.base import OutputFormat
 from fim._outputs.receipts import Receipts, are_present
-from fim._pairs.columns import UNUSED
 from fim._outputs.shapes import Manifest, SelectionReceipt, ShardReceipt, StagedReceipt, other_counts
+from fim._pairs.columns import UNUSED
 
 MANIFEST = StoredFormat()
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")

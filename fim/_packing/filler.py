@@ -8,7 +8,7 @@ from fim._base.errors import FimError
 from fim._core.blocks import Block
 from fim._core.draws import Draws, draw
 from fim._packing.examples import Encoded, ExampleBuilder, Fitted, Lead
-from fim._packing.rows import Mark, Row
+from fim._packing.rows import DOCUMENT_SIZE, Mark, Row
 from fim._packing.rules import Packing
 from fim._packing.spread import spread
 from fim._packing.tokenized import Tokenized
@@ -47,6 +47,7 @@ class RowFiller:
             if self.block is None:
                 break
             size, place = self._open(self.block)
+            self._stats[DOCUMENT_SIZE] += size
             if self.placed >= size:
                 raise FimError(
                     f"The loaded state is damaged: it has placed {self.placed} of a document's {size} ids. "

@@ -15,15 +15,12 @@ from fim._core.splitter import Splitter
 from fim._packing.best_fit import BestFit
 from fim._packing.examples import ExampleBuilder
 from fim._packing.filler import RowFiller
-from fim._packing.rows import Mark, Piece, Row, prompt_mask
+from fim._packing.rows import DOCUMENT_SIZE, Mark, Piece, Row, prompt_mask
 from fim._packing.rules import Packing
 from fim._vocab.ids import Ids, join
 
 Content: TypeAlias = "str | Ids"
 Documents = Iterable[Document | Group]
-
-# By the time that a row maker asks for the next document, it has added the last one's tokens or characters to this.
-DOCUMENT_SIZE = "document_size"
 
 
 class OutputRow(NamedTuple):

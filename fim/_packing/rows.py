@@ -8,6 +8,9 @@ import numpy.typing as npt
 
 from fim._vocab.ids import Ids, join
 
+# A statistic. Before a row maker takes the next document, it has added the last one's tokens or characters to this.
+DOCUMENT_SIZE = "document_size"
+
 
 class Mark(NamedTuple):
     """Where an example lies in a row or a text, and what it is."""

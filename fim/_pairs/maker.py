@@ -13,8 +13,8 @@ from fim._core.repository import File
 from fim._core.splitter import Splitter
 from fim._core.transform import Transform
 from fim._packing.examples import ExampleBuilder
-from fim._packing.makers import DOCUMENT_SIZE, Documents, OutputRow
-from fim._packing.rows import Mark
+from fim._packing.makers import Documents, OutputRow
+from fim._packing.rows import DOCUMENT_SIZE, Mark
 from fim._pairs import window
 from fim._pairs.columns import UNUSED
 from fim._pairs.context import ContextFinder

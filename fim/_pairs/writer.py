@@ -24,7 +24,7 @@ class Pair(NamedTuple):
     prompt: str
     completion: str
     size: int  # in tokens
-    ids: Ids | None = None
+    ids: "Ids | None" = None
     prompt_size: int = 0  # among the ids
 
 

@@ -1,6 +1,6 @@
 """The filters, one file each."""
 
-from fim._inputs.filters import contamination, paths
+from fim._inputs.filters import contamination, generated, lockfiles, minified, paths, secrets, vendored
 from fim._inputs.filters.base import Filter
 from fim._inputs.filters.named import NamedFilter
 from fim._inputs.options import DUPLICATES, InputOptions
@@ -8,6 +8,11 @@ from fim._inputs.options import DUPLICATES, InputOptions
 # The first to object to a document drops it. All of them see its path before any sees its text.
 FILTERS: list[type[Filter]] = [
     paths.Paths,
+    lockfiles.Lockfiles,
+    generated.Generated,
+    vendored.Vendored,
+    minified.Minified,
+    secrets.Secrets,
     contamination.Contamination,
 ]
 
