@@ -66,7 +66,7 @@ class PairCheck:
             self._check_alone(row)
             if expected is not None:
                 again = next(expected, None)
-                if again is None or row != {PROMPT: again.content, **again.kept}:
+                if again is None or row != {PROMPT: again.content, **again.plain_columns()}:
                     raise Broken("it differs from what the inputs give")
                 if row["prefix"] + row["middle"] + row["suffix"] not in self._document.text:
                     raise Broken(f"its pieces are not adjacent in {self._document.origin}")

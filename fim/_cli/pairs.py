@@ -38,7 +38,7 @@ def pairs(
             "May be repeated. Default: cursor=35, line=20, block=15, syntax=15, char=5, empty=10.",
         ),
     ] = None,
-    per_file: Annotated[Count, flag(_PAIRS, "N", "At most. Default: one for each 16 lines of code, up to 32.")] = None,
+    per_file: Annotated[Count, flag(_PAIRS, "N", "At most. Default: one for each 10 lines of code, up to 50.")] = None,
     max_tokens: Annotated[Count, flag(_PAIRS, "N", "In prompt and completion together. Default: 2048.")] = None,
     max_middle_tokens: Annotated[Count, flag(_PAIRS, "N", "In a middle. Default: 128.")] = None,
     context: Annotated[

@@ -62,7 +62,7 @@ def make_pairs(
         seed: Another seed gives other cuts, and the same split. Default: 0.
         middle: Any of "cursor", "line", "block", "syntax", "char" and "empty", with weights as in "line=3,cursor=1"
             or {"line": 3, "cursor": 1}. Default: a mix of all six.
-        per_file: The most pairs from one file. Default: one for each 16 lines of code, up to 32.
+        per_file: The most pairs from one file. Default: one for each 10 lines of code, up to 50.
         max_tokens: The most in a prompt and its completion together. Default: 2048.
         max_middle_tokens: The most in a middle. Default: 128, or half of `max_tokens` if that is less.
         context: Which other files of the repository a prompt shows: "none" (the default), "imports" or "similar".

@@ -25,10 +25,14 @@ Documents = Iterable[Document | Group]
 
 class OutputRow(NamedTuple):
     content: Content
-    kept: Record
+    kept: Record  # every other column but the loss mask
     marks: list[Mark]
     padding: int = 0  # how many ids at its end are
     pieces: Sequence[Piece] = ()
+
+    def plain_columns(self) -> Record:
+        """`kept`, with lists in place of arrays."""
+        return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in self.kept.items()}
 
     def loss_mask(self) -> npt.NDArray[np.int8]:
         """0 on each example's prompt and on padding, and otherwise 1."""

@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from fim._base.records import Record
 from fim._core.cutters.base import Cut
 from fim._core.documents import UNKNOWN_LANGUAGE, Document
@@ -24,9 +26,10 @@ from fim._pairs.middles import cut_middle
 from fim._pairs.options import PairOptions
 from fim._pairs.writer import Pair, PairWriter, Pieces
 
-_LINES_A_PAIR = 16
-_MOST_PAIRS = 32  # of one file, so that no file sets the model's style
+_LINES_A_PAIR = 10
+_MOST_PAIRS = 50  # of one file, so that no file sets the model's style
 _TRIES = 8  # for each pair
+_SPARE_PAIRS = 3  # for a file that has given none, as a file of one line gives no block
 
 
 class PairRows:
@@ -72,21 +75,32 @@ class PairRows:
         seed = fingerprint(self._transform.seed, "pairs", document.text)
         count = self._pair_count(lines)
         taken: set[Cut] = set()
-        for number in range(count):
+        for number in range(count + _SPARE_PAIRS):
+            if number >= count and taken:
+                return
             own = draw(seed, number)
             kind = pick_kind(mix, own)
-            for attempt in range(_TRIES):
-                draws = draw(seed + b"%d:" % attempt, number)
-                line = _first_line(lines, number, count, attempt, draws)
-                cut = cut_middle(kind, lines, line, self._options.max_middle_tokens, draws)
-                pair = self._fitted(document, lines, cut, own) if cut and cut not in taken else None
-                if cut and pair and self._spells_a_token(pair.pieces, document):
+            for cut in self._cuts(lines, kind, seed, number, count):
+                pair = None if cut in taken else self._fitted(document, lines, cut, own)
+                if pair is None:
+                    continue
+                if self._spells_a_token(pair.pieces, document):
                     stats["spelled_pairs"] += 1
-                    break
-                if cut and pair:
+                else:
                     taken.add(cut)
                     yield kind, pair
-                    break
+                break
+
+    def _cuts(self, lines: Lines, kind: str, seed: bytes, number: int, count: int) -> Iterator[Cut]:
+        """Each pair starts in its own share of the file, so that together they cover it. Later tries go anywhere."""
+        for attempt in range(_TRIES):
+            draws = draw(seed + b"%d:" % attempt, number)
+            place = below(draws.apply, len(lines.worthwhile))
+            if attempt < _TRIES // 2 and number < count:
+                place = (number * len(lines.worthwhile) + place) // count
+            cut = cut_middle(kind, lines, lines.worthwhile[place], self._options.max_middle_tokens, draws)
+            if cut:
+                yield cut
 
     def _lines(self, document: Document) -> Lines:
         return Lines(document.text, document.language or self._transform.language, self._writer.measure)
@@ -149,7 +163,7 @@ class PairRows:
         spelled = self._writer.formatter.spelled_in(document.text)
         if spelled:
             return f"it spells the token {spelled}"
-        return "no middle of the drawn kind was found that fits --max-middle-tokens and --max-tokens"
+        return "no middle was found that fits --max-middle-tokens and --max-tokens"
 
     def _row(self, document: Document, kind: str, pair: Pair) -> OutputRow:
         prefix, middle, suffix, order, files = pair.pieces
@@ -165,8 +179,9 @@ class PairRows:
             "kind": kind,
         }
         if pair.ids is not None:
-            columns["input_ids"] = pair.ids.tolist()
-            columns["completion_mask"] = [0] * pair.prompt_size + [1] * (pair.size - pair.prompt_size)
+            columns["input_ids"] = np.asarray(pair.ids)
+            columns["completion_mask"] = np.ones(pair.size, np.int8)
+            columns["completion_mask"][: pair.prompt_size] = 0
         size = len(pair.prompt)
         mark = Mark(0, size, size, order, kind, (len(prefix), len(middle), len(suffix)))
         return OutputRow(pair.prompt, columns, [mark])
@@ -175,14 +190,6 @@ class PairRows:
 def _without_syntax(mix: Mix) -> Mix:
     others = {kind: share for kind, share in mix.items() if kind != "syntax"}
     return {kind: share / sum(others.values()) for kind, share in others.items()}
-
-
-def _first_line(lines: Lines, number: int, count: int, attempt: int, draws: Draws) -> int:
-    """Each pair has its own share of the file, so that together they cover it. Later tries look anywhere."""
-    place = below(draws.apply, len(lines.worthwhile))
-    if attempt < _TRIES // 2:
-        place = (number * len(lines.worthwhile) + place) // count
-    return lines.worthwhile[place]
 
 
 def _count(stats: Counter[str], pair: Pair) -> None:

@@ -1,18 +1,16 @@
-"""The kinds of middle. Each is given the lines that it may take, and starts in or near the first."""
+"""The kinds of middle. Each is given the lines that it may take, and starts in the first."""
 
 import re
 import unicodedata
 from collections.abc import Callable
 
-from fim._core.cutters import syntax
-from fim._core.cutters.base import Cut, Stretch
+from fim._core.cutters.base import Cut
 from fim._core.draws import Draws, below, happens
 from fim._pairs.lines import Lines
 
 _MOST_LINES = 8
 _MOST_CHAR_LINES = 3
 _WORD_OR_MARK = re.compile(r"\w+|\S")
-_SYNTAX_ALGORITHM = 2
 
 
 def cut_middle(kind: str, lines: Lines, first: int, most_tokens: int, draws: Draws) -> Cut | None:
@@ -58,9 +56,12 @@ def _block(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
 
 
 def _syntax(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
-    start, stop = lines.starts[allowed.start], lines.starts[allowed.stop]
-    cut = syntax.cut(Stretch(lines.text, start, stop, 0, lines.language, None, _SYNTAX_ALGORITHM), draws)
-    return cut if isinstance(cut, Cut) else None
+    from fim._pairs.nodes import node_around  # it needs the `syntax` extra
+
+    assert lines.language
+    place = _start_of_a_word(lines, allowed.start, draws.first)
+    bounds = Cut(lines.starts[allowed.start], lines.starts[allowed.stop])
+    return node_around(lines.text, lines.language, place, bounds, draws.node)
 
 
 def _characters(lines: Lines, allowed: range, draws: Draws) -> Cut:

@@ -32,7 +32,8 @@ class Collator:
     Args:
         encoder: The one that made the rows.
         loss: "all", or "middle" to train an example on its middle and its end alone. Plain text is still
-            trained in full. "middle" needs `PackedDataset`'s rows, or those of `fim transform --loss-mask`.
+            trained in full. "middle" needs `PackedDataset`'s rows, pairs, or the rows of
+            `fim transform --loss-mask`.
         position_ids: Add positions that restart at each document. This alone does not keep documents apart.
         isolate: Keep documents from attending to each other in a transformers model. In place of
             `attention_mask`, the batch has `position_ids`, `use_cache=False`, and the documents' bounds as
@@ -134,12 +135,13 @@ class Collator:
 def _outside_prompts(item: Mapping[str, Any], index: int) -> torch.Tensor:
     if "context_mask" in item:
         return ~_mask(item, "context_mask", index)
-    if "loss_mask" in item:
-        return _mask(item, "loss_mask", index)
+    for name in ("loss_mask", "completion_mask"):
+        if name in item:
+            return _mask(item, name, index)
     raise FimError(
         "loss='middle' needs a context_mask or a loss_mask, since ids alone do not show where an SPM middle starts, "
         f"and row {index} of the batch has only {', '.join(item)}. Give PackedDataset's rows, or write the files with "
-        "`fim transform --loss-mask`. With the transformers Trainer or TRL, set remove_unused_columns=False."
+        "`fim pairs --tokenizer` or `fim transform --loss-mask`. With the transformers Trainer or TRL, set remove_unused_columns=False."
     )
 
 

@@ -26,7 +26,7 @@ class JsonLines(OutputFormat):
                 record = {columns.content: content}
                 if columns.has_loss_mask:
                     record[LOSS_MASK] = row.loss_mask().tolist()
-                record |= row.kept
+                record |= row.plain_columns()
                 file.write(json.dumps(record, separators=(",", ":"), default=str).encode() + b"\n")
 
         yield write

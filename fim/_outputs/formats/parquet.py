@@ -38,7 +38,7 @@ class Parquet(OutputFormat):
             own = [pa.array(contents, pa.string()) if columns.content != "input_ids" else _lists(_IDS, contents)]
             if columns.has_loss_mask:
                 own.append(_lists(_MASKS, [row.loss_mask() for row in rows]))
-            kept = [pa.array([row.kept[field.name] for row in rows], field.type) for field in columns.kept]
+            kept = [_column([row.kept[field.name] for row in rows], field.type) for field in columns.kept]
             writer.write_batch(pa.RecordBatch.from_arrays([*own, *kept], schema=schema))
 
         try:
@@ -69,6 +69,12 @@ def _ids(cell: pa.ListScalar) -> Ids:
     if not isinstance(cell, pa.ListScalar) or not cell.is_valid:
         raise ValueError("a row is no list of ids")
     return checked_ids(np.from_dlpack(cell.values))
+
+
+def _column(values: list[Any], column_type: pa.DataType) -> pa.Array:
+    if isinstance(values[0], np.ndarray):
+        return _lists(column_type, values)
+    return pa.array(values, column_type)
 
 
 def _lists(list_type: pa.ListType, rows: list[Any]) -> pa.Array:
