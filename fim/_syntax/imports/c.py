@@ -3,6 +3,7 @@
 import posixpath
 import re
 
+from fim._syntax.imports import standard_names
 from fim._syntax.imports.paths import Paths, folders_above, join, normal
 from fim._syntax.imports.statements import ImportRules, Statement
 
@@ -28,10 +29,15 @@ def _quoted(name: str, path: str, paths: Paths) -> str | None:
 
 
 def _angled(name: str, path: str, paths: Paths) -> str | None:
-    """A lone `<time.h>` is the system's, unless the root or an `include` folder has it."""
+    """`<time.h>` is the system's, unless the root or an `include` folder has it. `<tuple>` may be in a folder above."""
     if "/" in name:
         return _under(folders_above(path), name, path, paths) or paths.by_suffix.find(name, near=path)
-    return _under([""], name, path, paths) or paths.by_suffix.find(f"include/{name}", near=path)
+    found = _under([""], name, path, paths) or paths.by_suffix.find(f"include/{name}", near=path)
+    if found or name in standard_names.C:
+        return found
+    if "." not in name:
+        return _under(folders_above(path)[::-1], name, path, paths)
+    return paths.by_suffix.find(name, near=path)
 
 
 def _under(folders: list[str], name: str, path: str, paths: Paths) -> str | None:

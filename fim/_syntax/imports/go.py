@@ -34,7 +34,8 @@ def _package(name: str, path: str, paths: Paths) -> list[str]:
     for ending in endings:
         for folder in folders:
             files = paths.in_folder(join(folder, ending), ".go")
-            if files and join(folder, ending) != folders[0]:
+            is_own_package = join(folder, ending) == folders[0] and not path.endswith("_test.go")
+            if files and not is_own_package:
                 return files
     return _root_package(parts, folders, paths)
 

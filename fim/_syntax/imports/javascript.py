@@ -16,6 +16,7 @@ _SOURCES_OF = {
     ".mjs": (".mts", ".d.mts"),
     ".cjs": (".cts", ".d.cts"),
 }
+_PACKAGE_INDEXES = ("index", "src/index", "lib/index")  # where the `main` of a package.json usually points
 _ROOT_ALIASES = ("@/", "~/")  # by custom, a project's `src` or its root
 
 
@@ -28,7 +29,9 @@ def resolve(statement: Statement, path: str, paths: Paths) -> list[str]:
     is_folder = posixpath.basename(name) in ("", ".", "..")
     for target in _targets(name, path):
         candidates = [] if is_folder else _as_file(target, is_typescript)
-        found = paths.first(candidates + _as_file(join(target, "index"), is_typescript)[1:])
+        for index in _PACKAGE_INDEXES if join(target, "package.json") in paths else ("index",):
+            candidates += _as_file(join(target, index), is_typescript)[1:]
+        found = paths.first(candidates)
         if found:
             return [found]
     return []

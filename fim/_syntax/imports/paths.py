@@ -39,9 +39,6 @@ class Nearest:
         for count in range(1, min(len(parts), _SUFFIX_LIMIT) + 1):
             self.add("/".join(parts[-count:]), path)
 
-    def count(self, key: str) -> int:
-        return len(self._paths.get(key, []))
-
     def find(self, key: str, near: str) -> str | None:
         paths = self._paths.get(key, [])
         place = bisect.bisect_left(paths, near)

@@ -23,7 +23,14 @@ _GO = """
     go hash html image index io iter log maps math mime net os path plugin reflect regexp runtime slices sort
     strconv strings structs sync syscall testing text time unicode unique unsafe weak
 """
+_C = """
+    alloca assert byteswap complex ctype dirent dlfcn elf endian err errno error fcntl features fenv float fnmatch
+    getopt glob grp iconv inttypes io langinfo libgen limits link locale malloc math memory netdb paths poll process
+    pthread pwd regex sched search semaphore setjmp signal spawn stdalign stdarg stdatomic stdbool stddef stdint
+    stdio stdlib string strings syslog termios threads time uchar unistd utime wchar wctype windows
+"""
 
+C = frozenset(f"{name}.h" for name in _C.split())
 PYTHON = frozenset(_PYTHON.split())
 GO = frozenset(_GO.split())
 CSHARP = frozenset(["System", "Microsoft", "Windows"])

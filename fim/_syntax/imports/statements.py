@@ -12,6 +12,7 @@ from fim._syntax.parsing import bounded_parse
 from fim._syntax.trees import BoundedTree, TooDeep, Tree
 
 _LINE_LIMIT = 400  # bytes on each side of a keyword, of a line that is parsed alone
+_LINES_PARSED_ALONE = 500  # in one file
 
 
 class Statement(NamedTuple):
@@ -49,24 +50,32 @@ class ImportRules(NamedTuple):
 
 
 def find_statements(tree: Tree, data: bytes, language: str, rules: ImportRules) -> Iterator[Statement]:
+    lines_left = _LINES_PARSED_ALONE
     for keyword in rules.keyword.finditer(data):
         start, stop = keyword.span()
         if not tree.may_cut_at(start + 1):  # in a string or a comment, which a broken tree may take for code
             continue
-        statement = _statement_at(tree, data, start, stop, rules)
-        if tree.root.has_error and (statement is None or statement.node.has_error):
+        nodes = _nodes_at(tree, start, stop)
+        statement = _statement_among(nodes, data, rules)
+        is_swallowed = tree.root.has_error and (statement is None or statement.node.has_error)
+        is_in_macro = bool(nodes) and nodes[-2].type == "token_tree"  # as in Rust's `cfg_if!`
+        if lines_left and (is_swallowed or is_in_macro):
+            lines_left -= 1
             statement = _statement_of_line(data, start, stop, language, rules) or statement
         if statement:
             yield statement
 
 
-def _statement_at(tree: Tree, data: bytes, start: int, stop: int, rules: ImportRules) -> Statement | None:
+def _nodes_at(tree: Tree, start: int, stop: int) -> list[Node]:
+    """From the root down to a keyword. There are none where it is only part of a token."""
     try:
         nodes = tree.around(start, stop)
     except TooDeep:
-        return None
-    if nodes[-1].end_byte != stop or nodes[-1].start_byte != start:  # only part of a token
-        return None
+        return []
+    return nodes if len(nodes) > 1 and nodes[-1].byte_range == (start, stop) else []
+
+
+def _statement_among(nodes: list[Node], data: bytes, rules: ImportRules) -> Statement | None:
     for depth in reversed(range(max(0, len(nodes) - 3), len(nodes) - 1)):
         if nodes[depth].type in rules.kinds:
             return Statement(nodes[depth], nodes[:depth], data, offset=0)
@@ -74,7 +83,7 @@ def _statement_at(tree: Tree, data: bytes, start: int, stop: int, rules: ImportR
 
 
 def _statement_of_line(data: bytes, start: int, stop: int, language: str, rules: ImportRules) -> Statement | None:
-    """An error nearby can swallow an import that parses well alone."""
+    """An error nearby, or a macro, can swallow an import that parses well alone."""
     earliest = max(0, start - _LINE_LIMIT)
     line_start = data.rfind(b"\n", earliest, start) + 1
     if line_start < earliest:
@@ -86,7 +95,8 @@ def _statement_of_line(data: bytes, start: int, stop: int, language: str, rules:
     root = bounded_parse(line, LANGUAGES[language].grammars[0])
     if root is None:
         return None
-    statement = _statement_at(BoundedTree(root), line, start - line_start, stop - line_start, rules)
+    nodes = _nodes_at(BoundedTree(root), start - line_start, stop - line_start)
+    statement = _statement_among(nodes, line, rules)
     if statement is None or statement.node.has_error:
         return None
     return statement._replace(offset=line_start)
