@@ -47,7 +47,7 @@ _OPENING_MARK = re.compile(
     r"(?:(?:warning|note|notice|attention)\W+)?"
     rf"(?:{_BY_MACHINE}(?: \w+)? (?:by|from|with|using|on|via|file|code|header)\b|{_BY_MACHINE}(?:$|[.:,!]| -)"
     r"|generated (?:automatically|by|from|with|using|via)\b|generated (?:file|code|source)\W*$"
-    r"|(?:an? )?(?:\w+ ){0,3}(?:code|codec|file|parser|scanner) generated (?:by|from)\b"
+    r"|(?:an? )?(?:\w+ ){0,3}(?:code|codec(?: \w+)?|file|parser|scanner) generated (?:by|from)\b"
     rf"|[\w./-]+\.\w+\W+(?:{_BY_MACHINE}|generated) (?:by|from)\b)"
 )
 _HANDS_OFF = re.compile(
