@@ -53,6 +53,7 @@ CASES = [  # the repository, the importing file, its text, and what it imports
     (HEADERS, "src/m.c", "#include <c.h>\n", "other/deep/c.h"),
     ("std/tuple bin/map", "std/bits/m.hpp", "#include <tuple>\n#include <map>\n", "std/tuple"),
     ("package.json lib/index.js", "bin/m.js", "require('../')", "lib/index.js"),
+    (HEADERS, "src/m.c", 'struct s {\n# include "a.h"\n};\n#include_next <a.h>\n', "src/a.h a.h"),
     (JAVA, "M.java", "import a.b.C.Inner; import java.util.List;", "src/main/java/a/b/C.java"),
     (JAVA, "M.java", "import static a.b.D.*;", "src/main/java/a/b/D.java"),
     (JAVA, "M.java", "import a.b.*;", "src/main/java/a/b/C.java src/main/java/a/b/D.java"),

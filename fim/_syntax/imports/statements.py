@@ -72,6 +72,8 @@ def _nodes_at(tree: Tree, start: int, stop: int) -> list[Node]:
         nodes = tree.around(start, stop)
     except TooDeep:
         return []
+    if nodes[-1].type == "preproc_call":  # the tree stops above its directive, such as `#include_next`
+        nodes.append(nodes[-1].children[0])
     return nodes if len(nodes) > 1 and nodes[-1].byte_range == (start, stop) else []
 
 
