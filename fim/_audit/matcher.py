@@ -22,11 +22,14 @@ class Matcher:
         self._text = b""
         self._matched = {0}  # how many of its bytes are; several only while a fragment has several readings
         self._follows_an_end = True
+        self._spaces_in_doubt = 0  # at the end of the last block; by another reading, they are still to come
 
     def take(self, fragment: Fragment) -> None:
         if self._is_filler(fragment):
             return
         self._follows_an_end = fragment.closes == "end"
+        if self._settles_spaces(fragment):
+            return
         block = self._block or self._open_next_block()
         if self._follows_a_repeat and not fragment.is_example:
             raise Broken(f"it repeats the repository's opening within {_named(block)}, and no example follows")
@@ -42,6 +45,7 @@ class Matcher:
         is_carried_on = self._may_carry and fragment.is_example and fragment.closes == "end"
         if fragment.closes == block.closes and len(self._text) in self._matched:
             self._block = None
+            self._spaces_in_doubt = len(self._text) - min(self._matched) if is_carried_on else 0
         elif fragment.closes and not is_carried_on:
             raise Broken(f"it ends {_named(block)} wrongly")
 
@@ -49,6 +53,16 @@ class Matcher:
         block = self._block or next(self._blocks, None)
         if block:
             raise Broken(f"{_named(block)} is missing or unfinished after it")
+
+    def _settles_spaces(self, fragment: Fragment) -> bool:
+        """Whether it is the rest of a run of spaces that seemed finished, with each implicit space taken for text."""
+        text = fragment.lead + fragment.rest
+        own = max(len(text) - 1, 1) if fragment.is_example else len(text)
+        if text.strip(b" ") or not 0 < own <= self._spaces_in_doubt:
+            self._spaces_in_doubt = 0
+            return False
+        self._spaces_in_doubt -= own
+        return True
 
     def _readings(self, fragment: Fragment, block: Block) -> list[bytes]:
         """What the fragment may stand for in the block's text."""

@@ -1,6 +1,7 @@
 """A model family's FIM format, as data."""
 
 import dataclasses
+import functools
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -119,7 +120,7 @@ class Preset:
         string("prefix", prefix)
         string("suffix", suffix)
         context = files_from(files)
-        formatter = Formatter(self)
+        formatter = _formatter_of(self)
         order = formatter.order(order)
         if self.file and (context or path or repo):
             example = formatter.example(prefix, "", suffix, order, formatter.path_line(path))
@@ -153,6 +154,11 @@ class Preset:
         from fim._core.families import earlier_presets  # that module is made of this class
 
         return [preset.to_dict() for preset in earlier_presets(self)]
+
+
+@functools.lru_cache(maxsize=8)
+def _formatter_of(preset: Preset) -> Formatter:
+    return Formatter(preset)
 
 
 def preset_from(table: dict[str, Any], where: str) -> Preset:

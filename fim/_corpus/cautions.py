@@ -19,7 +19,8 @@ _MOST_AT_EDGE = 0.8  # of the examples
 _MUCH_PADDING = 0.1  # of the tokens
 _FEWEST_PADDED_ROWS = 20  # a shard; its last row is padded in any case
 _FEWEST_AT_EDGE = 10  # fewer may all be there by chance
-_MANY_MACHINE_CHARACTERS = 0.1
+_MUCH_MACHINE_TEXT = 0.1  # of the characters
+_FEW_CHARACTERS = 1000
 _MANY_LONG_ROWS = 1 / 3
 _HOLDOUT_SLACK = 0.15  # of the rows, above the share that was asked for
 _FEW_WITH_CONTEXT = 0.1  # of the pairs
@@ -84,7 +85,7 @@ def _about_holdout(stats: dict[str, Any], settings: dict[str, Any]) -> Iterator[
 
 
 def _about_machine_files(stats: dict[str, Any]) -> Iterator[str]:
-    if stats["machine_characters"] > _MANY_MACHINE_CHARACTERS * stats["characters"]:
+    if stats["machine_characters"] > max(_MUCH_MACHINE_TEXT * stats["characters"], _FEW_CHARACTERS):
         yield (
             f"Lock files and generated files make {stats['machine_characters'] / max(stats['characters'], 1):.0%} of "
             "the text. To leave them out, add --filter lockfiles --filter generated, in a new folder."
@@ -136,7 +137,8 @@ def _about_headers(
 def _about_examples(stats: dict[str, Any], settings: dict[str, Any]) -> Iterator[str]:
     rate = settings["rate"]
     candidates = stats["fragments"] - stats["spelled_documents"]
-    if candidates > 0:
+    is_uncertain = stats["spelled_documents"] and settings.get("fim_files") == "last"  # those may be no fragments
+    if candidates > 0 and not is_uncertain:
         by_chance = _RATE_DEVIATIONS * math.sqrt(rate * (1 - rate) / candidates)
         transformed = stats["examples"] - stats["further_examples"]
         if abs(transformed / candidates - rate) > _RATE_SLACK * rate + by_chance:

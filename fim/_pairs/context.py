@@ -18,7 +18,7 @@ from fim._pairs.search import Hit, index_of, names_in, stretches
 _LINES_ABOVE, _LINES_BELOW = 20, 5  # that make the query
 _MOST_QUERY_CHARACTERS = 2000  # on each side
 _USUAL_EXCERPT = 160  # tokens
-_SHORTEST_EXCERPT = 16
+_SHORTEST_EXCERPT = 64  # that is worth adding to others
 _MOST_CHARACTERS_A_TOKEN = 8  # that are looked at in filling some room
 _PATH_FRAME = 4  # tokens, for a file token or a comment's marks, and line ends
 
@@ -55,7 +55,7 @@ class ContextFinder:
         room -= self._measure.count(f"{document.repo}\n{document.path}") + 2 * _PATH_FRAME
         files: dict[str, File] = {}
         for index, hit in enumerate(hits):
-            if room < _SHORTEST_EXCERPT:
+            if files and room < _SHORTEST_EXCERPT:
                 break
             path = self.repository.paths[hit.file]
             text_room = room - self._measure.count(path) - _PATH_FRAME

@@ -40,7 +40,12 @@ def test_scattered_files_give_what_python_gives_for_whole_repositories(scattered
 @pytest.mark.parametrize("preset", [name for name, preset in fim.PRESETS.items() if preset.file])
 @pytest.mark.parametrize("level", ["text", "document", "context"])
 def test_every_separator_survives_and_the_output_verifies(scattered, out, preset, level):
-    ids = () if level == "text" else ("--tokenizer", "bytes", "--context-length", 48, "--level", level)
+    """Under `carry`, since `spread` repeats separators along with the paths."""
+    ids = (
+        ()
+        if level == "text"
+        else ("--tokenizer", "bytes", "--context-length", 48, "--level", level, "--overflow", "carry")
+    )
     fim_cli("transform", scattered[0], "-o", out, *GROUPED, "--preset", preset, "--rate", 0.9, "--span", "syntax", *ids)
     assert fim_cli("verify", out, "--json").json["inputs_compared"]
     assert manifest(out)["stats"]["spans"]["syntax"] > 50

@@ -17,7 +17,7 @@ import fim
 from fim._base import jsonl
 from fim._corpus.record import read_record
 from fim._corpus.request import read_request
-from fim._corpus.settings import OPTIONS
+from fim._corpus.settings import Settings
 from fim._outputs.folder import Folder
 
 RECORDS = [{"text": "a = 'é'\n", "path": "a.py", "n": 1}, {"text": '漢\\"', "path": "b.py", "n": [{"m": None}]}]
@@ -91,7 +91,7 @@ def test_a_folder_with_an_odd_record(tmp_path, out, data, name, on_error):
 @given(
     damaged(CONFIG)
     | st.dictionaries(
-        st.sampled_from([*OPTIONS, "output", "workers", "part", "scheduler"]), json_values, max_size=2
+        st.sampled_from([*Settings.options, "output", "workers", "part", "scheduler"]), json_values, max_size=2
     ).map(toml)
 )
 def test_a_config(tmp_path, data):

@@ -62,6 +62,9 @@ def test_what_was_released_is_kept_and_has_gained_only_optional_arguments():
     today = [*python_names(), *flags()]
     for released in (ROOT / "tests/release/surface.txt").read_text().splitlines():
         released = released.replace("overflow='carry'", "overflow=None")  # a stored state's rule, or else spread
+        released = released.replace("task_id, entry_point,", "task_id, entry_point='',").replace(
+            ", test)", ", test='')"
+        )
         with_more = re.escape(released.removesuffix(")")) + r"(, \*|, \w+=[^=]+)+\)"
         assert released in today or any(re.fullmatch(with_more, line) for line in today), released
 
@@ -72,7 +75,7 @@ def test_every_other_module_is_private():
 
 
 @pytest.mark.parametrize(
-    ("cli", "commands"), [(fim_cli, ["transform", "inspect", "verify", "presets"]), (eval_cli, COMMANDS[1:])]
+    ("cli", "commands"), [(fim_cli, ["transform", "pairs", "inspect", "verify", "presets"]), (eval_cli, COMMANDS[1:])]
 )
 def test_version_and_help_with_an_example(cli, commands):
     assert cli("--version").out == f"fim-toolkit {fim.__version__}\n"

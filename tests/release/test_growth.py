@@ -48,7 +48,7 @@ def with_options(copy):
     copy.insert("fim/_core/transform.py", "        language: str | None = None,\n", "        depth: int = 0,\n")
     copy.insert("fim/_core/transform.py", "            language=language,\n", "            depth=depth,\n")
     copy.insert("fim/_corpus/settings.py", "    transform: Transform\n", "    colour: str = 'none'\n")
-    copy.insert("fim/_packing/rules.py", "    overflow: str\n", "    tightness: int = 1\n")
+    copy.insert("fim/_packing/rules.py", '    packing: str = "stream"\n', "    tightness: int = 1\n")
     copy.insert("infilling_eval/_generate/recipe.py", "    seed: int\n", "    heal: bool = False\n")
     return copy
 
