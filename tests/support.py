@@ -142,8 +142,28 @@ def column(folder, name):
     return [value for path in sorted(Path(folder, "data").iterdir()) for value in pq.read_table(path)[name].to_pylist()]
 
 
+def rows_of(folder, *splits):
+    """The rows of these folders of shards, or of both."""
+    paths = [path for split in splits or ("data", "validation") for path in sorted(Path(folder, split).glob("*"))]
+    tables = (read_lines(path) if path.suffix == ".jsonl" else pq.read_table(path).to_pylist() for path in paths)
+    return [row for table in tables for row in table]
+
+
+def write_tree(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(text.encode())
+    return root
+
+
 def shard_bytes(folder):
     return {path.name: path.read_bytes() for path in Path(folder, "data").iterdir()}
+
+
+def written_bytes(folder):
+    """Every file that a user is given."""
+    paths = (path for path in Path(folder).rglob("*") if path.is_file() and ".fim" not in path.parts)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
 
 def manifest(folder):

@@ -22,7 +22,7 @@ _FEWEST_AT_EDGE = 10  # fewer may all be there by chance
 _MUCH_MACHINE_TEXT = 0.1  # of the characters
 _FEW_CHARACTERS = 1000
 _MANY_LONG_ROWS = 1 / 3
-_HOLDOUT_SLACK = 0.15  # of the rows, above the share that was asked for
+_HOLDOUT_SLACK = 0.1  # of the rows, above twice the share that was asked for
 _FEW_WITH_CONTEXT = 0.1  # of the pairs
 
 
@@ -77,7 +77,7 @@ def _about_holdout(stats: dict[str, Any], settings: dict[str, Any]) -> Iterator[
         )
     elif share == 1:
         yield f"At --holdout {asked:g}, every row fell in the validation split. Give --holdout 0, in a new folder."
-    elif share > asked + _HOLDOUT_SLACK:
+    elif share > 2 * asked + _HOLDOUT_SLACK:
         yield (
             f"The validation split has {share:.0%} of the rows, at --holdout {asked:g}, since what is held out is held "
             "out whole. For a smaller one, lower --holdout or give --holdout-by file, in a new folder."

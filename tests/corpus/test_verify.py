@@ -3,7 +3,7 @@ import json
 import os
 
 import pytest
-from support import BIN, fim_cli, manifest, read_lines, run, slow_except, write_corpus, write_lines
+from support import BIN, ROOT, fim_cli, manifest, read_lines, run, slow_except, write_corpus, write_lines
 
 import fim
 
@@ -134,3 +134,12 @@ def test_a_damaged_tokenizer_is_caught_and_an_edited_input_gets_the_blame(corpus
     assert fim_cli("verify", out).code == 0
     corpus.write_bytes(corpus.read_bytes().replace(b"import", b"IMPORT"))
     assert fim_cli("verify", out).refused("corpus.jsonl was modified")
+
+
+@pytest.mark.slow
+def test_a_run_of_spaces_that_ends_a_document_is_not_taken_for_implicit_ones(tmp_path, out):
+    corpus = write_corpus(tmp_path / "c.jsonl", ["x" + " " * count for count in range(200, 230)])
+    tokenizer = ROOT / "tests/release/inputs/sentencepiece.json"
+    options = {"preset": "codellama", "rate": 1, "level": "context", "context_length": 20, "add_sentinels": True}
+    fim.transform_corpus(corpus, out, tokenizer=tokenizer, workers=1, **options)
+    assert fim.verify(out, workers=1)["inputs_compared"]

@@ -1,0 +1,101 @@
+"""Which other files a pair shows."""
+
+import random
+
+import pytest
+from support import fim_cli, rows_of, write_corpus
+
+import fim
+
+
+def filler(name, lines=12):
+    return "".join(f"{name}_value_{n} = {name}_source_{n} + 1\n" for n in range(lines))
+
+
+TAX = "def compute_levy(gross_amount):\n    return gross_amount * LEVY_RATE\n"
+OTHERS = {f"other_{n}.py": filler(f"other{n}") for n in range(6)}
+
+
+def shown(row):
+    return [file["path"] for file in row["files"]]
+
+
+def test_similar_finds_the_stretch_that_has_the_names_near_the_cursor(pairs_of):
+    tax = f"{filler('first', 90)}\n{TAX}\n{filler('last', 90)}"
+    bill = "".join(f"line_{n} = compute_levy(gross_amount)\n" for n in range(8))
+    rows = pairs_of(OTHERS | {"tax.py": tax, "bill.py": bill}, context="similar", per_file=8, middle="line")
+    own = [row for row in rows if row["path"] == "bill.py"]
+    assert len(own) > 4
+    for row in own:
+        assert shown(row) == ["tax.py"]
+        assert TAX in row["files"][0]["text"]
+        assert row["prompt"].startswith(
+            f"<|repo_name|>shop\n<|file_sep|>tax.py\n{row['files'][0]['text']}<|file_sep|>bill.py\n"
+        )
+
+
+@pytest.mark.parametrize("context", ["similar", "imports"])
+def test_nothing_that_only_the_middle_holds_chooses_the_context(pairs_of, context):
+    line = "from tax import compute_levy\n"
+    rows = pairs_of({"tax.py": TAX, "bill.py": f"a = 1\n{line}b = 2\n"}, context=context, per_file=9, middle="line")
+    by_middle = {row["middle"]: shown(row) for row in rows if row["path"] == "bill.py"}
+    assert by_middle == {"a = 1\n": ["tax.py"], line: [], "b = 2\n": ["tax.py"]}
+
+
+def test_imports_shows_only_what_is_imported(pairs_of):
+    files = {"lib/tax.js": "export const rate = 1;\n", "lookalike.js": "const sum = price(items);\n// other\n"}
+    files["bill.js"] = "import { rate } from './lib/tax';\n" + "const sum = price(items);\n" * 5
+    rows = pairs_of(files, context="imports", per_file=9, middle="cursor", preset="deepseek")
+    own = [row for row in rows if row["path"] == "bill.js" and "\n" in row["prefix"]]
+    assert len(own) > 3
+    for row in own:
+        comments = "// lib/tax.js\nexport const rate = 1;\n// bill.js\n"
+        assert row["prompt"] == f"<｜fim▁begin｜>{comments}{row['prefix']}<｜fim▁hole｜>{row['suffix']}<｜fim▁end｜>"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("context", ["similar", "imports"])
+def test_context_is_never_the_file_a_copy_of_it_or_a_held_out_file(pairs_of, sources, out, context):
+    files = sources | {f"copy/{path}": text.replace("\n", "\r\n") for path, text in list(sources.items())[::2]}
+    pairs_of(files, context=context, holdout=0.3, filter="none", tokenizer="bytes", per_file=8, shard_size="20K")
+    train, validation = rows_of(out, "data"), rows_of(out, "validation")
+
+    def content(path):
+        return files[path].replace("\r", "")
+
+    held_out = {content(row["path"]) for row in validation}
+    assert held_out.isdisjoint(content(path) for row in train for path in [row["path"], *shown(row)])
+    assert any(content(path) not in held_out for row in validation for path in shown(row))
+    for row in train + validation:
+        assert content(row["path"]) not in map(content, shown(row))
+        assert all("\n" + file["text"] in "\n" + files[file["path"]] for file in row["files"])
+        context_size = len(row["input_ids"]) - len((row["prefix"] + row["middle"] + row["suffix"]).encode()) - 4
+        assert context_size <= 512
+        assert len(row["input_ids"]) <= 2048
+    assert sum(bool(row["files"]) for row in train) > 20
+    assert fim.verify(out, workers=1)["inputs_compared"]
+
+
+@pytest.mark.slow
+def test_dividing_a_repository_among_shards_changes_no_pair(repository, tmp_path):
+    for name, size in [("whole", "1G"), ("divided", "10K")]:
+        fim.make_pairs(repository, tmp_path / name, context="similar", per_file=4, shard_size=size, workers=1)
+    assert len(list((tmp_path / "divided/data").iterdir())) > 5
+    assert rows_of(tmp_path / "whole") == rows_of(tmp_path / "divided")
+
+
+def test_context_stays_within_its_repository_and_leaves_secrets_out(tmp_path, out):
+    token = "ghp_" + "".join(random.Random(0).choices("abcdefgHIJKLMN0123456789", k=36))
+    (tmp_path / "c.jsonl").write_text(
+        "\n".join(
+            f'{{"repo_name": "{repo}", "path": "{path}", "content": "compute_levy({text})\\ncompute_levy(2)\\n"}}'
+            for repo, path, text in [("a", "x.py", 1), ("b", "y.py", 3), ("a", "z.py", 4), ("a", "key.py", repr(token))]
+        )
+    )
+    fim.make_pairs(tmp_path / "c.jsonl", out, context="similar", holdout=0, workers=1)
+    assert {row["path"]: shown(row) for row in rows_of(out)} == {"x.py": ["z.py"], "z.py": ["x.py"], "y.py": []}
+
+
+def test_records_without_a_repository_are_refused_context(tmp_path, out):
+    corpus = write_corpus(tmp_path / "c.jsonl", ["x = 1\n"])
+    assert fim_cli("pairs", corpus, "-o", out, "--context", "similar").refused("no field 'repo'", "--repo-field")

@@ -1,0 +1,202 @@
+"""A folder of pairs: its columns, its problems, and running, inspecting and verifying it."""
+
+import gzip
+import hashlib
+import json
+import os
+import random
+import shutil
+import subprocess
+
+import datasets
+import pytest
+from mock_server import serving
+from support import BIN, eval_cli, fim_cli, manifest, read_lines, rows_of, shared, slow_except, wait_for, write_tree
+from support import written_bytes as written
+
+import fim
+
+COLUMNS = "prompt completion prefix middle suffix files repo path language kind".split()
+SMALL = {f"m{n}.py": f"import m{n + 1}\nshared_name = 'é{n}'\nprint(shared_name, m{n + 1})\n" for n in range(6)}
+LAYOUTS = [
+    f"{name} {order}" for name, preset in fim.PRESETS.items() for order in ("psm", "spm") if getattr(preset, order)
+]
+
+
+def prompts_sent(out, samples, *options):
+    with serving("test", says=lambda body: "x") as server:
+        model = "--backend", "openai", "--model", "m", "--base-url", server.url, "--concurrency", 1
+        ran = eval_cli("generate", "--problems", out / "problems.jsonl", "-o", samples, *model, *options)
+    assert ran.code == 0, ran.err
+    requests = {(body["seed"], str(body["prompt"])): body["prompt"] for _time, _path, body, _key in server.requests}
+    return list(requests.values())  # a reply that a stop string may have cut is asked for again
+
+
+@pytest.mark.parametrize("layout", slow_except(LAYOUTS, "qwen psm", "codellama spm"))
+def test_a_pairs_prompt_is_what_generate_sends(pairs_of, tmp_path, out, layout):
+    preset, order = layout.split()
+    spm_rate = 1 if order == "spm" else 0
+    options = {"preset": preset, "spm_rate": spm_rate, "tokenizer": "bytes", "context": "similar", "holdout": 0.6}
+    pairs_of(SMALL | {f"alone{n}.txt": f"word{n}\n" for n in range(6)}, per_file=2, **options)
+    rows = rows_of(out, "validation")
+    assert {bool(row["files"]) for row in rows} == {True, False}
+    flags = "--preset", preset, "--order", order
+    assert prompts_sent(out, tmp_path / "texts.jsonl", *flags) == [row["prompt"] for row in rows]
+    ids = [row["input_ids"][: row["completion_mask"].index(1)] for row in rows]
+    assert prompts_sent(out, tmp_path / "ids.jsonl", *flags, "--tokenizer", "bytes") == ids
+
+    special = manifest(out)["special_ids"]
+    for row, prompt in zip(rows, ids, strict=True):
+        completion = [*row["middle"].encode(), special.get("middle_end", special["end"])]
+        assert row["input_ids"] == prompt + completion
+        assert row["completion_mask"] == [0] * len(prompt) + [1] * len(completion)
+    assert fim.verify(out, workers=1)["inputs_compared"]
+    assert "[middle:]" in fim_cli("inspect", out).out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("preset", "file"), [("qwen", "qwen3/tokenizer.json.gz"), ("deepseek", "deepseek-v3/tokenizer.json")]
+)
+def test_the_ids_are_those_that_the_real_tokenizer_gives_the_text(pairs_of, sources, tmp_path, out, preset, file):
+    from tokenizers import Tokenizer
+
+    content = shared(f"tokenizers/{file}").read_bytes()
+    (tmp_path / "tokenizer.json").write_bytes(gzip.decompress(content) if file.endswith(".gz") else content)
+    reference = Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    files = sources | {"accents.py": "".join(f"cafe\u0301_{n} = '漢字'\n" for n in range(40))}
+    rows = pairs_of(
+        files, preset=preset, tokenizer=tmp_path / "tokenizer.json", context="similar", per_file=6, holdout=0.3
+    )
+    for row in rows:
+        text = (fim.PRESETS[preset].bos or "") + row["prompt"] + row["completion"]
+        assert row["input_ids"] == reference.encode(text, add_special_tokens=False).ids
+    sent = prompts_sent(out, tmp_path / "ids.jsonl", "--preset", preset, "--tokenizer", tmp_path / "tokenizer.json")
+    assert sent == [row["input_ids"][: row["completion_mask"].index(1)] for row in rows_of(out, "validation")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("to", ["parquet", "jsonl"])
+@pytest.mark.parametrize("options", [{}, {"tokenizer": "bytes", "context": "imports"}], ids=["text", "ids"])
+def test_datasets_loads_both_splits(pairs_of, out, to, options):
+    pairs_of({"a.txt": "2020-01-01\n"} | SMALL, to=to, holdout=0.5, shard_size=1, **options)
+    loaded = datasets.load_dataset(str(out))
+    assert list(loaded) == ["train", "validation"]
+    assert loaded["train"].column_names == COLUMNS + (["input_ids", "completion_mask"] if options else [])
+    assert loaded["train"].to_list() == rows_of(out, "data")
+    problems = read_lines(out / "problems.jsonl")
+    assert len({problem["task_id"] for problem in problems}) == len(problems)
+    for problem, row in zip(problems, loaded["validation"], strict=True):
+        assert [problem[name] for name in ("prompt", "canonical_solution")] == [row["prefix"], row["middle"]]
+        assert all(problem[name] == row[name] for name in ("suffix", "files", "repo", "path", "language", "kind"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("context", ["none", "similar"])
+def test_workers_parts_a_cluster_and_a_kill_give_the_same_bytes(repository, tmp_path, context):
+    from distributed import LocalCluster
+
+    command = [
+        "pairs",
+        repository,
+        "--context",
+        context,
+        "--holdout",
+        "0.3",
+        "--shard-size",
+        "8K",
+        "--tokenizer",
+        "bytes",
+    ]
+    assert fim_cli(*command, "-o", tmp_path / "one", "--workers", 1).code == 0
+    fim_cli(*command, "-o", tmp_path / "two", "--workers", 2)
+    for part in ("1/2", "2/2"):
+        fim_cli(*command, "-o", tmp_path / "parts", "--workers", 1, "--part", part)
+    places = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, scheduler_port=0, **places) as cluster:
+        fim_cli(*command, "-o", tmp_path / "cluster", "--scheduler", cluster.scheduler_address)
+    with subprocess.Popen([BIN / "fim", *command, "-o", tmp_path / "killed", "--workers", "1"]) as process:
+        wait_for((tmp_path / "killed/.fim/receipts/0.json").exists)
+        process.kill()
+    assert fim_cli(*command, "-o", tmp_path / "killed", "--workers", 1, "--json").json["resumed"]
+    shutil.copytree(tmp_path / "one", tmp_path / "mended")
+    for lost in (tmp_path / "mended/problems.jsonl", next((tmp_path / "mended/validation").iterdir())):
+        lost.unlink()
+        fim_cli(*command, "-o", tmp_path / "mended", "--workers", 1)
+    for name in ("two", "parts", "cluster", "killed", "mended"):
+        assert written(tmp_path / name) == written(tmp_path / "one"), name
+
+
+def test_a_folder_is_refused_to_other_settings_and_to_the_other_command(tmp_path, out):
+    tree = write_tree(tmp_path / "shop", SMALL)
+    (tmp_path / "c.toml").write_text('max-tokens = 512\nmiddle = {line = 3, cursor = 1}\nfilter = ["secrets"]\n')
+    settings = fim_cli("pairs", tree, "-o", out, "--config", tmp_path / "c.toml", "--json").json["settings"]
+    assert (settings["middle"], settings["filter"]) == ("cursor=0.25,line=0.75", ["secrets"])
+    assert fim_cli("pairs", tree, "-o", out, "--config", tmp_path / "c.toml", "--max-tokens", 600).refused(
+        "--max-tokens 512"
+    )
+    assert fim_cli("transform", tree, "-o", out).refused("a run of `fim pairs`")
+
+
+def rewrite(out, rows):
+    """The one training shard, with the manifest's checksum made to fit."""
+    content = "".join(json.dumps(row) + "\n" for row in rows).encode()
+    (out / "data/part-00000.jsonl").write_bytes(content)
+    stored = manifest(out)
+    stored["shards"][0] |= {"sha256": hashlib.sha256(content).hexdigest(), "bytes": len(content)}
+    (out / "manifest.json").write_text(json.dumps(stored))
+
+
+def changed(value):
+    if isinstance(value, str):
+        return value + " "
+    return [*value[:-1], value[-1] ^ 1] if value and isinstance(value[0], int) else [*value, {"path": "p", "text": "t"}]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_inputs", [True, False])
+def test_verify_finds_any_changed_cell_or_row(pairs_of, tmp_path, out, has_inputs):
+    pairs_of(SMALL, to="jsonl", tokenizer="bytes", context="similar", per_file=2, holdout=0.3)
+    rows = rows_of(out, "data")
+    if not has_inputs:
+        shutil.rmtree(tmp_path / "shop")
+    rewrite(out, rows)
+    assert fim.verify(out, workers=1)["inputs_compared"] == has_inputs
+    damaged = [rows[:-1], [*rows, rows[0]], [rows[0] | {"files": None}, *rows[1:]]]
+    for name in rows[0].keys() - (set() if has_inputs else {"repo", "path", "language", "kind"}):
+        at = random.Random(name).randrange(len(rows))
+        damaged.append([*rows[:at], rows[at] | {name: changed(rows[at][name])}, *rows[at + 1 :]])
+    if has_inputs:
+        damaged.append(rows[::-1])
+    for each in damaged:
+        rewrite(out, each)
+        with pytest.raises(fim.FimError, match=r"part-00000\.jsonl, row"):
+            fim.verify(out, workers=1)
+
+
+def test_verify_holds_the_problems_to_the_validation_split(pairs_of, out):
+    pairs_of(SMALL, holdout=0.5)
+    (out / "problems.jsonl").write_text((out / "problems.jsonl").read_text().replace("shared", "sharer"))
+    assert fim_cli("verify", out, "--workers", 1).refused("problems.jsonl", "not the validation split")
+
+
+def test_the_summary_says_how_length_is_estimated_and_what_a_trainer_needs(tmp_path, out):
+    ran = fim_cli("pairs", write_tree(tmp_path / "shop", SMALL), "-o", out, "--preset", "qwen", "--holdout", 0.5)
+    assert ran.err == ""
+    for words in ("estimated", "max_length=None", "median 1 line", "by whole files", "python", "shop/m5.py"):
+        assert words in ran.out
+
+
+def test_text_whose_middle_adjoins_its_prefix_draws_a_warning(tmp_path, out):
+    ran = fim_cli("pairs", write_tree(tmp_path / "shop", SMALL), "-o", out, "--spm-rate", 1)
+    assert "may merge tokens across the cursor" in ran.err
+
+
+def test_without_the_syntax_extra_the_default_mix_goes_without(tmp_path, out, monkeypatch):
+    def missing():
+        raise ImportError
+
+    monkeypatch.setattr("fim._corpus.pair_settings.grammar_versions", missing)
+    summary = fim.make_pairs(write_tree(tmp_path / "shop", SMALL), os.fspath(out), per_file=9, workers=1)
+    assert "syntax" not in summary["stats"]["spans"]
+    assert "'syntax' extra is not installed" in summary["warnings"][0]

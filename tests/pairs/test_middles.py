@@ -1,0 +1,159 @@
+"""What a pair's middle is, and how much of the file stands round it."""
+
+import ast
+import gzip
+import re
+import statistics
+import unicodedata
+from collections import Counter
+
+import pytest
+from support import AWKWARD, STDLIB, fim_cli, manifest, read_lines, shared, write_tree
+
+import fim
+
+CODE = "".join(f"def step_{n}(value):\n    total = value + {n}\n    return total * total\n\n\n" for n in range(40))
+NOTICE = ["Copyright 2020 The Authors", "", "Licensed under the Apache License, Version 2.0.", "Keep this notice."]
+
+
+def whole(row):
+    return row["prefix"] + row["middle"] + row["suffix"]
+
+
+@pytest.mark.slow
+def test_the_default_mix_is_the_stated_one_with_a_median_of_one_line(pairs_of, repository, out):
+    rows = pairs_of(repository, per_file=150)
+    kinds = Counter(row["kind"] for row in rows)
+    stated = {"cursor": 0.35, "line": 0.2, "block": 0.15, "syntax": 0.15, "char": 0.05, "empty": 0.1}
+    assert {kind: count / len(rows) for kind, count in kinds.items()} == pytest.approx(stated, abs=0.04)
+    lines = [len(row["middle"].splitlines()) for row in rows]
+    assert statistics.median(lines) == 1
+    assert manifest(out)["stats"]["middle_lines"] == [lines.count(count) for count in range(max(lines) + 1)]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_each_kind_has_its_shape(pairs_of, newline):
+    text = CODE.replace("\n", newline)
+    rows = pairs_of({"a.py": text}, per_file=200, middle="cursor,line,block,char,empty")
+    assert len({(row["prefix"][-200:], row["middle"]) for row in rows}) == len(rows) > 190
+    for row in rows:
+        prefix, middle, suffix, kind = (row[name] for name in ("prefix", "middle", "suffix", "kind"))
+        assert whole(row) in text
+        assert (middle == "") if kind == "empty" else middle.strip()
+        assert not any(
+            a.endswith("\r") and b.startswith("\n") for a, b in [(prefix, middle + suffix), (middle, suffix)]
+        )
+        if kind == "cursor":
+            assert newline not in middle
+            assert suffix.startswith(newline)
+        if kind in ("line", "block"):
+            assert prefix == "" or prefix.endswith(newline)
+            assert middle.endswith(newline)
+            assert middle.count(newline) in ([1] if kind == "line" else range(2, 9))
+        if kind == "block" and middle.startswith(" "):
+            assert "def " not in middle
+
+
+def test_a_syntax_middle_is_a_node_that_pythons_own_parser_knows(pairs_of):
+    nodes = {ast.get_source_segment(CODE, node) for node in ast.walk(ast.parse(CODE))}
+    middles = {row["middle"] for row in pairs_of({"a.py": CODE}, middle="syntax", per_file=80)}
+    unknown_to_ast = {middle for middle in middles if middle == "(value)" or re.match("total = .*\n", middle)}
+    assert middles - unknown_to_ast <= nodes  # it has no node for parameters or for a body
+    assert any("\n" in middle for middle in middles)
+
+
+def test_a_language_without_a_grammar_gets_the_other_kinds(pairs_of):
+    rows = pairs_of({"a.rb": CODE}, middle={"syntax": 9, "line": 1}, per_file=20)
+    assert [(row["kind"], row["language"]) for row in rows] == [("line", "ruby")] * 20
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "#!/usr/bin/env python\n" + "".join(f"# {line}".rstrip() + "\n" for line in NOTICE),
+        "".join(f"// {line}\r\n" for line in NOTICE),
+        "".join(f"-- {line}\n" for line in NOTICE),
+        "\ufeff/*\n" + "".join(f" * {line}\n" for line in NOTICE) + " */\n",
+        '"""\n' + "\n".join(NOTICE) + '\n"""\n',
+        "<!--\n" + "\n".join(NOTICE) + "\n-->\n",
+    ],
+)
+def test_no_middle_takes_from_a_licence(pairs_of, out, header):
+    rows = pairs_of(
+        {"a.py": f"{header}\nx = 1\ny = 2\n\n\n\n", "LICENSE": "\n".join(NOTICE), "b.py": header}, per_file=30
+    )
+    assert len(rows) > 5
+    assert all(row["prefix"].startswith(header.removeprefix("\ufeff")) for row in rows)
+    assert [entry["path"] for entry in read_lines(out / "unused.jsonl")] == ["LICENSE", "b.py"]
+
+
+@pytest.mark.parametrize("limit", [100, 700])
+def test_every_pair_fits_and_is_trimmed_at_lines_from_the_far_ends(pairs_of, repository, sources, limit):
+    rows = pairs_of(repository, tokenizer="bytes", max_tokens=limit, max_middle_tokens=40, per_file=12)
+    for row in rows:
+        assert len(row["input_ids"]) == len(whole(row).encode()) + 4 <= limit
+        assert len(row["middle"].encode()) <= 40
+        assert "\n" + whole(row) in "\n" + sources[row["path"]]
+        assert whole(row).endswith("\n")
+    assert len(rows) > 100
+
+
+def test_lengths_vary_and_most_of_the_room_is_the_prefixes(pairs_of):
+    text = "".join(f"value_{n} = {n}\n" for n in range(3000))
+    rows = pairs_of({"a.py": text}, tokenizer="bytes", per_file=200)
+    sizes = [len(row["input_ids"]) for row in rows]
+    assert 0.4 < sum(size > 2000 for size in sizes) / len(sizes) < 0.65
+    assert 0.1 < sum(size < 1024 for size in sizes) / len(sizes) < 0.35
+    assert 0.7 < statistics.median(len(row["prefix"]) / len(whole(row)) for row in rows) < 0.8
+
+
+@pytest.mark.slow
+def test_the_estimate_is_no_less_than_a_real_vocabularys_count(pairs_of, repository):
+    from tokenizers import Tokenizer
+
+    qwen = Tokenizer.from_str(gzip.decompress(shared("tokenizers/qwen3/tokenizer.json.gz").read_bytes()).decode())
+    sizes = [len(qwen.encode(row["prompt"] + row["completion"]).ids) for row in pairs_of(repository, max_tokens=512)]
+    assert 400 < max(sizes) <= 512
+
+
+def test_awkward_text_is_cut_between_whole_characters(pairs_of, out):
+    files = {f"{n}.txt": "".join(f"{text[:30]} {line}\n" for line in range(9)) for n, text in enumerate(AWKWARD)}
+    rows = pairs_of(files | {"accents.py": "e\u0301a\u0308" * 8}, tokenizer="bytes", per_file=40, filter="none")
+    for row in rows:
+        assert not unicodedata.combining((row["middle"] + row["suffix"] + " ")[0])
+        assert (row["prompt"] + row["completion"]).count("<|endoftext|>") == 1
+    assert read_lines(out / "unused.jsonl")[0]["reason"] == "it spells the token <|endoftext|>"
+    assert fim.verify(out, workers=1)["inputs_compared"]
+
+
+def test_the_number_of_pairs_follows_a_files_size_up_to_a_cap(pairs_of):
+    files = {f"{size}.py": "".join(f"x{n} = {size}\n" for n in range(size)) for size in (1, 100, 2000)}
+    counts = Counter(row["path"] for row in pairs_of(files, middle="line"))
+    assert counts == {"1.py": 1, "100.py": 10, "2000.py": 50}
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--middle lines", ["'lines'", "Did you mean 'line'"]),
+        ("--middle line=x", ["line", "'x'"]),
+        ("--middle line=0", ["above 0"]),
+        ("--middle line --middle line=2", ["twice"]),
+        ("--max-tokens 8", ["--max-tokens is 8", "32"]),
+        ("--max-tokens 100 --max-middle-tokens 100", ["--max-middle-tokens is 100"]),
+        ("--context-tokens 50", ["Add --context"]),
+        ("--context similar --context-tokens 5000", ["--context-tokens is 5000"]),
+        ("--to megatron", ["parquet, jsonl"]),
+        ("--per-file 0", ["--per-file is 0"]),
+        ("--preset codestral --spm-rate 0", ["no PSM layout"]),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_written(out, flags, words):
+    assert fim_cli("pairs", STDLIB / "bisect.py", "-o", out, *flags.split()).refused(*words)
+    assert not out.exists()
+
+
+def test_a_run_that_gives_no_pair_says_so_and_leaves_the_folder_free(tmp_path, out):
+    tree = write_tree(tmp_path / "shop", {"a.rb": CODE})
+    assert fim_cli("pairs", tree, "-o", out, "--middle", "syntax").refused("None of the 1 documents", "--middle")
+    assert fim_cli("pairs", tree, "-o", out).code == 0
