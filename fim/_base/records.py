@@ -17,6 +17,12 @@ Record = dict[str, Any]
 class BadRecord(Exception):
     """Why one record cannot be used, and the remedy. Whoever knows the file and line adds them."""
 
+    def without_excerpt(self) -> str:
+        """The reason, unless it quotes the record."""
+        if "'" in str(self) or '"' in str(self):
+            return "the record is malformed, and is not quoted since it may hold a secret. Repair or remove it."
+        return str(self)
+
 
 def as_record(value: object) -> Record | BadRecord:
     """A parsed JSON value, if it is an object within the depth limit."""

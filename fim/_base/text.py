@@ -5,6 +5,7 @@ import re
 
 SPACE_MARK = "▁"  # how SentencePiece vocabularies write a space
 
+_LONE_CR = re.compile("\r(?!\n)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -18,6 +19,11 @@ def as_text(token: str) -> str:
 def bare(token: str) -> str:
     """What to look for in text to find a token, with or without the space that it opens with."""
     return token.removeprefix(SPACE_MARK)
+
+
+def with_newlines(text: str) -> str:
+    """With LF for each CR that ends a line alone. No character moves."""
+    return _LONE_CR.sub("\n", text) if "\r" in text else text
 
 
 def marked_encoding(head: bytes) -> str | None:

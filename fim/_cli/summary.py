@@ -56,11 +56,14 @@ def makes_pairs(run: dict[str, Any]) -> bool:
 def _about_pairs(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
     settings, stats = run["settings"], run["stats"]
     limit = f"{stats['rows']:,}, each of at most {settings.get('max_tokens')} tokens"
+    if not settings["tokenizer"]:
+        limit += " by an estimate"
     yield "Pairs", f"{limit}; let the trainer cut none (in TRL, max_length=None)"
     if settings["tokenizer"]:
         yield "Tokens", f"{stats['tokens']:,} ({settings['tokenizer']})"
     else:
-        yield "Tokens", f"{stats['tokens']:,}, estimated high at about 3 characters a token; --tokenizer counts them"
+        method = "estimated from the kinds of character; a few pairs may be longer, and --tokenizer counts exactly"
+        yield "Tokens", f"{stats['tokens']:,}, {method}"
     yield "Order", _order(run)
     kinds = sorted(stats["spans"].items(), key=lambda kind: -kind[1])
     yield "Kinds", ", ".join(f"{count / max(stats['examples'], 1):.0%} {kind}" for kind, count in kinds)

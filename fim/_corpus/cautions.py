@@ -29,7 +29,7 @@ _FEW_WITH_CONTEXT = 0.1  # of the pairs
 def warnings_for(manifest: dict[str, Any], folder: Path) -> Iterator[str]:
     stats = defaultdict(int, manifest["stats"])  # a folder may be older than a count
     yield from _about_documents(stats, folder)
-    yield from _about_holdout(stats, manifest["settings"])
+    yield from _about_holdout(stats, manifest["settings"], manifest.get("holdout", {}))
     yield from _about_machine_files(stats)
     if makes_pairs(manifest):
         yield from _about_pairs(stats, manifest["settings"])
@@ -65,15 +65,21 @@ def _about_documents(stats: dict[str, Any], folder: Path) -> Iterator[str]:
             yield f"{dropped:,} document(s) {kind.warning}. {folder / kind.listing}.jsonl lists them."
 
 
-def _about_holdout(stats: dict[str, Any], settings: dict[str, Any]) -> Iterator[str]:
+def _about_holdout(stats: dict[str, Any], settings: dict[str, Any], holdout: dict[str, Any]) -> Iterator[str]:
     asked = settings.get("holdout")
     if not asked or not stats["rows"]:
         return
     share = stats["validation_rows"] / stats["rows"]
     if share == 0:
         yield (
-            f"At --holdout {asked:g}, none of the {stats['documents']:,} documents fell in the validation split, so "
+            f"At --holdout {asked:g}, no row of the {stats['documents']:,} documents fell in the validation split, so "
             "there is none. Raise --holdout, in a new folder."
+        )
+    elif holdout.get("stretched_to"):
+        yield (
+            f"At --holdout {asked:g}, no {holdout['by']} was drawn, so the nearest one is held out. It may pass into "
+            f"training when the corpus grows. With --holdout {math.ceil(holdout['stretched_to'] * 1000) / 1000:g} it "
+            "stays held out."
         )
     elif share == 1:
         yield f"At --holdout {asked:g}, every row fell in the validation split. Give --holdout 0, in a new folder."

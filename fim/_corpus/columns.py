@@ -75,7 +75,8 @@ def _first_records(source: Source, fields: Fields, count: int) -> list[_Sampled]
     """Their strings are emptied, since only names and types matter."""
     piece = Piece(source)
     sample = []
-    found = INPUT_FORMATS[source.kind].read(piece, fields.wanted)
+    input_format = INPUT_FORMATS[source.kind]
+    found = input_format.read(piece, fields.wanted(input_format.schema(source)))
     for number, record in itertools.islice(found, _MOST_LINES):
         if isinstance(record, BadRecord) and str(record) == TOO_LONG:
             break  # to find the next record would be to read all of this one

@@ -124,7 +124,7 @@ class Job:
         """The first pass of a run that looks for copies."""
         with listing(self.work, index) as listener:
             reader = self.reader(listener)
-            files = selection.sift(self.settings, reader.sifted(unit), self.work.sifted.folder, index)
+            files = selection.sift(reader.sifted(unit), self.work.sifted.folder, index)
         self.work.sifted.write(index, files, stats=reader.stats, lines=reader.lines)
 
     def stage(self, index: int, task: Task) -> None:

@@ -24,12 +24,13 @@ from fim._inputs.sources import Source, as_it_is_now, describe_change
 from fim._outputs.blend import write_blend
 from fim._outputs.card import write_unfinished_card
 from fim._outputs.folder import Folder, outline_of
-from fim._outputs.lists import merge_lists
+from fim._outputs.lists import first_entry, merge_lists
 from fim._outputs.manifest import write_manifest
 from fim._outputs.presence import Presence
 from fim._outputs.receipts import Receipt
 from fim._outputs.tokenizer_files import save_tokenizer
 from fim._packing.examples import ExampleBuilder
+from fim._pairs.columns import UNUSED
 
 
 @dataclasses.dataclass
@@ -191,9 +192,10 @@ class Run:
             )
         if not counts["rows"]:
             self._made_nothing = True
+            unused = first_entry(self.folder, UNUSED)
             raise FimError(
-                f"None of the {counts['documents']:,} documents gave a pair: they are blank or licences, or no middle "
-                "fits. Check --middle and --language, or raise --max-tokens and --max-middle-tokens."
+                f"None of the {counts['documents']:,} documents gave a pair. For {unused['path'] or 'the first'}, "
+                f"{unused['reason']}. Check the inputs, --preset, --middle and the limits."
             )
 
 

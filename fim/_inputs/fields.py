@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+import pyarrow as pa
+
 from fim._base.errors import FimError, brief, suggestion
 from fim._base.records import Record
 from fim._base.text import without_surrogates
@@ -20,7 +22,7 @@ from fim._inputs.nested import ABSENT, look_up, one_for_each_file
 from fim._inputs.options import InputOptions
 from fim._syntax.file_types import any_language_of_path
 
-_REPO_FIELDS = ("repo", "repo_name")
+_REPO_FIELDS = ("repo", "repo_name", "max_stars_repo_name")
 _LIST_OF_FILES = "files"  # where a record that has no text of its own may hold a repository's files
 _LONGEST_LABEL = 40
 
@@ -36,10 +38,15 @@ class Fields:
         text_fields = (options.text_field,) if options.text_field else TEXT_FIELDS
         self._given = [*filter(None, [options.text_field]), *self._named, *options.keep_columns]
         self._dotted = [name for name in self._given if "." in name]
-        self.wanted = {*text_fields, *self._given, *self._language_fields, self._path_field, *_REPO_FIELDS}
-        self.wanted.update(name.partition(".")[0] for name in self._dotted)
-        if not options.text_field:
-            self.wanted.add(_LIST_OF_FILES)
+        self._needed = {*text_fields, *self._given, *self._language_fields, self._path_field}
+        self._needed.update(name.partition(".")[0] for name in self._dotted)
+
+    def wanted(self, schema: pa.Schema | None) -> set[str]:
+        """The fields to read. Where their types are declared, none is decoded in vain."""
+        if schema is None:
+            return {*self._needed, *_REPO_FIELDS, _LIST_OF_FILES}
+        repo_fields = [field.name for field in schema if field.name in _REPO_FIELDS and _may_be_a_name(field.type)]
+        return {*self._needed, *repo_fields, self._holder(schema.names).partition(".")[0]}
 
     def is_nested(self, names: Collection[str]) -> bool:
         """Whether a record with these fields must be flattened."""
@@ -56,6 +63,8 @@ class Fields:
         records = []
         for each in one_for_each_file(record, holder.split(".") if holder else []):
             beside = look_up(each, holder)
+            if holder and beside is None:
+                continue
             flat = each | beside if holder and isinstance(beside, dict) else dict(each)
             for name in self._given:
                 value = each[name] if name in each else look_up(each, name)
@@ -91,7 +100,8 @@ class Fields:
             except UnicodeDecodeError:
                 raise FimError(f"{field!r} holds bytes that are not valid UTF-8. Repair or remove it.") from None
         if not isinstance(text, str):
-            raise FimError(f"{field!r} is {brief(text, 40)}, not a string. Repair it, or check --text-field.")
+            shown = f"of type {type(text).__name__}" if self._options.hides_secrets else brief(text, 40)
+            raise FimError(f"{field!r} is {shown}, not a string. Repair it, or check --text-field.")
         if len(text) > DOCUMENT_LIMIT:
             raise FimError(DOCUMENT_TOO_LONG)
         return text
@@ -127,7 +137,9 @@ class Fields:
     def _repo_field(self, record: Record) -> str:
         if self._options.repo_field:
             return self._options.repo_field
-        return next((name for name in _REPO_FIELDS if name in record), _REPO_FIELDS[0])
+        present = [name for name in _REPO_FIELDS if name in record]
+        filled = [name for name in present if record[name] is not None]
+        return (filled or present or _REPO_FIELDS)[0]
 
     def _label(self, record: Record) -> str:
         for name in self._language_fields:
@@ -149,6 +161,10 @@ def _require(record: Record, field: str, option: str) -> Any:
             f"there is no field {field!r} among {brief(list(record), 200)}.{suggestion(field, record)} Check {option}."
         )
     return record[field]
+
+
+def _may_be_a_name(column_type: pa.DataType) -> bool:
+    return not (pa.types.is_nested(column_type) or pa.types.is_temporal(column_type))
 
 
 def _name_if_any(value: object) -> str:

@@ -40,6 +40,11 @@ class InputOptions:
         return bool(self.holdout) or DUPLICATES in self.filter
 
     @property
+    def hides_secrets(self) -> bool:
+        """If so, no message quotes a record."""
+        return "secrets" in self.filter
+
+    @property
     def is_grouped(self) -> bool:
         """Whether each repository's files are brought together. Every document then needs a repository and a path."""
         return bool(self.repo_field)

@@ -24,13 +24,16 @@ SKIPPED = "skipped"  # the list of records that could not be read
 class Place(NamedTuple):
     piece: Piece
     number: int  # the line or row, counted from the start of the piece
+    path: str = ""  # of the file within a nested record
 
     def __str__(self) -> str:
-        return INPUT_FORMATS[self.piece.source.kind].describe(self.piece, self.number)
+        record = INPUT_FORMATS[self.piece.source.kind].describe(self.piece, self.number)
+        return f"{record}, file {self.path!r}" if self.path else record
 
     def to_json(self) -> Record:
         source = self.piece.source
-        return {"file": source.path, **INPUT_FORMATS[source.kind].position(self.piece, self.number)}
+        record = {"file": source.path, **INPUT_FORMATS[source.kind].position(self.piece, self.number)}
+        return record | {"path": self.path} if self.path else record
 
 
 class Key(NamedTuple):
@@ -65,6 +68,7 @@ class Reader:
         vet: Callable[[str], None] | None = None,
     ) -> None:
         self._skip = skip
+        self._hides_secrets = options.hides_secrets
         self._listener = listener
         self._vet = vet
         self._filters = filters_for(options)
@@ -119,16 +123,17 @@ class Reader:
     def _items(self, piece: Piece) -> Iterator[tuple[Place, _Item]]:
         """A record that holds several files gives an item for each."""
         fields = self._fields(piece)
-        for number, item in self._formats[piece.source.kind].read(piece, fields.wanted):
+        input_format = self._formats[piece.source.kind]
+        for number, item in input_format.read(piece, fields.wanted(input_format.schema(piece.source))):
             place = Place(piece, number)
-            if not isinstance(item, dict):
+            if not isinstance(item, dict) or not fields.is_nested(item):
                 yield place, item
                 continue
             records = fields.flattened(item)
             if not records:
                 yield place, LeftOut("empty_documents")
             for record in records:
-                yield place, record
+                yield Place(piece, number, fields.path(record)), record
 
     def _counted(self, document: Document) -> Document:
         self.stats["documents"] += 1
@@ -142,7 +147,7 @@ class Reader:
             except FimError as error:
                 self._reject(place, str(error))
         elif isinstance(found, BadRecord):
-            self._reject(place, str(found))
+            self._reject(place, found.without_excerpt() if self._hides_secrets else str(found))
         elif isinstance(found, LeftOut):
             self.stats[found.statistic] += 1
             if found.reason:

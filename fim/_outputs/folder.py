@@ -151,6 +151,8 @@ class Folder:
         if not self.manifest_path.exists():
             return False
         manifest = self.manifest()
+        if not all((self.path / name).exists() for name in manifest.get("lists", [])):
+            return False
         problems = [manifest["problems"]] if "problems" in manifest else []
         return are_present(self.path, [*shard_files(manifest["shards"]), *problems])
 

@@ -41,6 +41,13 @@ def merge_lists(folder: Folder, units: Sequence[Unit], receipts: Sequence[Receip
                 merged.writelines(_renumbered(_unit_list(folder, name, index), earlier_lines.get(index, 0)))
 
 
+def first_entry(folder: Folder, name: str) -> Record:
+    """Of one unit's list. There must be one."""
+    with min((folder.state / name).glob("[0-9]*.jsonl")).open("rb") as file:
+        entry: Record = json.loads(file.readline())
+    return entry
+
+
 def _earlier_lines(units: Sequence[Unit], receipts: Sequence[Receipt]) -> Iterator[int]:
     """For each unit, how many lines of its file the units before it read. It counts lines from its own start."""
     count = 0

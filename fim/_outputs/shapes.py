@@ -33,6 +33,7 @@ class _Holdout(Struct):
     by: str
     repositories: Count
     held_out_repositories: Count
+    stretched_to: _Share = 0
 
 
 class SelectionReceipt(Struct):
@@ -128,7 +129,7 @@ class Manifest(Struct):
     filters: _Filters | UnsetType = UNSET
     makeup: _Makeup | UnsetType = UNSET
     holdout: _Holdout | UnsetType = UNSET
-    lists: list[str] = []
+    lists: list[Annotated[str, Meta(pattern=r"\A[\w.-]{1,200}\Z")]] = []
     problems: _File | UnsetType = UNSET
 
 

@@ -2,7 +2,7 @@
 
 import bisect
 import functools
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from fim._core.cutters.base import Cut
 from fim._core.cutters.lines import line_starts
@@ -10,17 +10,28 @@ from fim._core.documents import Document, Siblings, content_hash
 from fim._core.formatter import Formatter
 from fim._core.import_graph import ImportGraph, Link
 from fim._core.repository import File
-from fim._pairs.lines import Lines
+from fim._pairs.lines import Lines, metadata_size
 from fim._pairs.measure import Measure
 from fim._pairs.options import PairOptions
 from fim._pairs.search import Hit, index_of, names_in, stretches
 
 _LINES_ABOVE, _LINES_BELOW = 20, 5  # that make the query
-_MOST_QUERY_CHARACTERS = 2000  # on each side
+_MOST_QUERY_CHARACTERS = 1000  # on each side
+_NEAREST_BELOW = 5  # names; with three times as many from above, they come before the rest
 _USUAL_EXCERPT = 160  # tokens
 _SHORTEST_EXCERPT = 64  # that is worth adding to others
 _MOST_CHARACTERS_A_TOKEN = 8  # that are looked at in filling some room
-_PATH_FRAME = 4  # tokens, for a file token or a comment's marks, and line ends
+_PATH_FRAME = 6  # tokens, for a file token or a comment's marks, and line ends
+
+
+class Context(NamedTuple):
+    files: tuple[File, ...] = ()
+    size: int = 0  # in tokens, as each piece counts alone
+
+
+class _Excerpt(NamedTuple):
+    text: str
+    size: int
 
 
 class ContextFinder:
@@ -33,6 +44,7 @@ class ContextFinder:
         self._formatter = formatter
         self._index = index_of(repository)
         self._text = functools.lru_cache(maxsize=32)(repository.text)
+        self._path_size = functools.cache(lambda path: measure.count(path) + _PATH_FRAME)
         self._numbers = {path: number for number, path in enumerate(repository.paths)}
         self._graph = ImportGraph(repository.paths) if options.context == "imports" else None
         self._document = Document("")
@@ -46,25 +58,25 @@ class ContextFinder:
         if self._graph:
             self._links = self._graph.links(document.path, document.text, document.language)
 
-    def files(self, lines: Lines, cut: Cut, room: int) -> tuple[File, ...]:
-        """They take at most `room` tokens, as each piece counts alone. The best comes last, nearest to the cursor."""
+    def context(self, lines: Lines, cut: Cut, room: int) -> Context:
+        """It takes at most `room` tokens. The best file comes last, nearest to the cursor."""
         document = self._document
         names = _names_near(lines, cut)
         hits = self._imported(names, cut) if self._graph else self._index.search(names, self._content)
         hits = [hit for hit in hits if self.repository.paths[hit.file] != document.path]
-        room -= self._measure.count(f"{document.repo}\n{document.path}") + 2 * _PATH_FRAME
+        left = room - self._path_size(document.repo) - self._path_size(document.path)
         files: dict[str, File] = {}
         for index, hit in enumerate(hits):
-            if files and room < _SHORTEST_EXCERPT:
+            if files and left < _SHORTEST_EXCERPT:
                 break
             path = self.repository.paths[hit.file]
-            text_room = room - self._measure.count(path) - _PATH_FRAME
-            sharers = max(1, min(len(hits) - index, room // _USUAL_EXCERPT))
-            text = self._excerpt(hit, text_room // sharers, text_room)
+            text_room = left - self._path_size(path)
+            sharers = max(1, min(len(hits) - index, left // _USUAL_EXCERPT))
+            text, size = self._excerpt(hit, text_room // sharers, text_room, may_be_cut=not files)
             if text.strip() and path not in files and not self._formatter.spelled_in(path + text):
                 files[path] = File(path, text)
-                room = text_room - self._measure.count(text)
-        return tuple(reversed(files.values()))
+                left = text_room - size
+        return Context(tuple(reversed(files.values())), room - left if files else 0)
 
     def _imported(self, names: list[str], cut: Cut) -> list[Hit]:
         """An import that the middle touches is not yet written. Files that match no name show their tops."""
@@ -83,34 +95,43 @@ class ContextFinder:
                 hits.append(Hit(file, *top))
         return hits
 
-    def _excerpt(self, hit: Hit, share: int, room: int) -> str:
-        """The whole file if it fits its share. Otherwise the hit, and what follows it within that share."""
-        if room <= 0:
-            return ""
+    def _excerpt(self, hit: Hit, share: int, room: int, may_be_cut: bool) -> _Excerpt:
+        """The whole file if it fits its share, and otherwise the hit. A generous share adds what follows the hit."""
         text = self._text(hit.file)
-        if len(text) <= share * _MOST_CHARACTERS_A_TOKEN and self._measure.count(text) <= share:
-            return text
-        rest = text[hit.start : max(hit.stop, hit.start + share * _MOST_CHARACTERS_A_TOKEN)]
+        if len(text) <= share * _MOST_CHARACTERS_A_TOKEN:
+            whole = self._counted(text[metadata_size(text) :])
+            if whole.size <= share:
+                return whole
+        own = self._counted(text[hit.start : hit.stop])
+        if own.size > room:
+            return self._lines_from(text, hit.start, room) if may_be_cut else _Excerpt("", 0)
+        if share > 2 * _USUAL_EXCERPT and share > own.size:
+            return max(own, self._lines_from(text, hit.start, share), key=lambda excerpt: excerpt.size)
+        return own
+
+    def _lines_from(self, text: str, start: int, room: int) -> _Excerpt:
+        if room <= 0:
+            return _Excerpt("", 0)
+        rest = text[start : start + room * _MOST_CHARACTERS_A_TOKEN]
         starts = line_starts(rest, 0, len(rest))
-        if hit.start + len(rest) < len(text) and not rest.endswith("\n"):
+        if start + len(rest) < len(text) and not rest.endswith("\n"):
             starts.pop()  # that is no line's end
         tokens = self._measure.before(rest, starts)
-        whole_hit = min(bisect.bisect_left(starts, hit.stop - hit.start), len(starts) - 1)
-        limit = min(max(share, tokens[whole_hit]), room)
-        return rest[: starts[bisect.bisect_right(tokens, limit) - 1]]
+        return self._counted(rest[: starts[bisect.bisect_left(tokens, room) - 1]])
+
+    def _counted(self, text: str) -> _Excerpt:
+        return _Excerpt(text, self._measure.count(text))
 
 
 def _names_near(lines: Lines, cut: Cut) -> list[str]:
     """Only what an editor has: the text on either side of the middle. The nearest come first."""
     top = lines.starts[max(lines.line_at(cut.start) - _LINES_ABOVE, 0)]
     bottom = lines.starts[min(lines.line_at(cut.stop) + _LINES_BELOW + 1, lines.count)]
-    above = names_in(lines.text[max(top, cut.start - _MOST_QUERY_CHARACTERS) : cut.start])
+    above = names_in(lines.text[max(top, cut.start - _MOST_QUERY_CHARACTERS) : cut.start])[::-1]
     below = names_in(lines.text[cut.stop : min(bottom, cut.stop + _MOST_QUERY_CHARACTERS)])
-    return list(_interleaved(above[::-1], below))
-
-
-def _interleaved(above: list[str], below: list[str]) -> Iterator[str]:
-    """Three from above for each from below."""
-    for index in range(max(len(above), len(below))):
-        yield from above[3 * index : 3 * index + 3]
-        yield from below[index : index + 1]
+    return [
+        *above[: 3 * _NEAREST_BELOW],
+        *below[:_NEAREST_BELOW],
+        *above[3 * _NEAREST_BELOW :],
+        *below[_NEAREST_BELOW:],
+    ]

@@ -1,33 +1,44 @@
 """A file as lines, each with its place in characters and in tokens."""
 
 import bisect
-import itertools
 import re
 
 from fim._core.cutters.lines import line_starts
+from fim._core.families import PRESETS
+from fim._core.formatter import Formatter
 from fim._pairs.licences import notices
 from fim._pairs.measure import Measure
 
 _WORD = re.compile(r"\w")
+_STARCODER = Formatter(PRESETS["starcoder"])
+
+
+def metadata_size(text: str) -> int:
+    """Of the line that opens a file of starcoderdata. No editor sends it."""
+    return _STARCODER.header_size(text)
 
 
 class Lines:
     """A *boundary* is the start of a line, or the end of the text. Line n lies between boundaries n and n + 1."""
 
-    def __init__(self, text: str, language: str | None, measure: Measure) -> None:
+    def __init__(self, text: str, language: str | None, measure: Measure, most_tokens: int) -> None:
+        """No middle starts in a line of over `most_tokens`."""
         self.text = text
         self.language = language
         self.starts = line_starts(text, 0, len(text))  # by boundary
         self.tokens = measure.before(text, self.starts)  # by boundary
         self.count = len(self.starts) - 1
+        self.top = 1 if metadata_size(text) else 0  # no pair reaches above this boundary
         self.licence: set[int] = set()
         for start, stop in notices(text):
             self.licence.update(range(self.line_at(start), self.line_at(stop - 1) + 1))
         # Those at which a middle may start.
         self.worthwhile = [
             line
-            for line, (start, stop) in enumerate(itertools.pairwise(self.starts))
-            if _WORD.search(text, start, stop) and line not in self.licence
+            for line in range(self.top, self.count)
+            if _WORD.search(text, self.starts[line], self.starts[line + 1])
+            and line not in self.licence
+            and self.tokens[line + 1] - self.tokens[line] <= most_tokens
         ]
 
     def line_at(self, offset: int) -> int:
@@ -58,4 +69,4 @@ class Lines:
         return max(boundary, bisect.bisect_right(self.tokens, self.tokens[boundary] + tokens) - 1)
 
     def furthest_before(self, boundary: int, tokens: int) -> int:
-        return min(boundary, bisect.bisect_left(self.tokens, self.tokens[boundary] - tokens))
+        return min(boundary, bisect.bisect_left(self.tokens, self.tokens[boundary] - tokens, lo=self.top))

@@ -11,7 +11,6 @@ from fim._core.cutters.base import Cut
 from fim._core.documents import UNKNOWN_LANGUAGE, Document
 from fim._core.draws import Draws, below, draw, fingerprint
 from fim._core.mix import Mix, pick_kind
-from fim._core.repository import File
 from fim._core.splitter import Splitter
 from fim._core.transform import Transform
 from fim._packing.examples import ExampleBuilder
@@ -19,7 +18,7 @@ from fim._packing.makers import Documents, OutputRow
 from fim._packing.rows import DOCUMENT_SIZE, Mark
 from fim._pairs import window
 from fim._pairs.columns import UNUSED
-from fim._pairs.context import ContextFinder
+from fim._pairs.context import Context, ContextFinder
 from fim._pairs.licences import is_licence_file
 from fim._pairs.lines import Lines
 from fim._pairs.middles import cut_middle
@@ -29,7 +28,8 @@ from fim._pairs.writer import Pair, PairWriter, Pieces
 _LINES_A_PAIR = 10
 _MOST_PAIRS = 50  # of one file, so that no file sets the model's style
 _TRIES = 8  # for each pair
-_SPARE_PAIRS = 3  # for a file that has given none, as a file of one line gives no block
+_SPARE_PAIRS = 3  # beyond twice the count; a drawn kind may not be there, as a file of one line has no block
+_MOST_FOR_CONTEXT = 0.75  # of the room, so that a prefix is left
 
 
 class PairRows:
@@ -75,8 +75,8 @@ class PairRows:
         seed = fingerprint(self._transform.seed, "pairs", document.text)
         count = self._pair_count(lines)
         taken: set[Cut] = set()
-        for number in range(count + _SPARE_PAIRS):
-            if number >= count and taken:
+        for number in range(2 * count + _SPARE_PAIRS):
+            if len(taken) == count:
                 return
             own = draw(seed, number)
             kind = pick_kind(mix, own)
@@ -103,7 +103,8 @@ class PairRows:
                 yield cut
 
     def _lines(self, document: Document) -> Lines:
-        return Lines(document.text, document.language or self._transform.language, self._writer.measure)
+        language = document.language or self._transform.language
+        return Lines(document.text, language, self._writer.measure, self._options.max_tokens)
 
     def _pair_count(self, lines: Lines) -> int:
         if self._options.per_file:
@@ -126,18 +127,15 @@ class PairRows:
         room = options.max_tokens - self._frame_size - (lines.tokens[least.stop] - lines.tokens[least.start])
         if room < 0 or self._writer.measure.count(middle) > options.max_middle_tokens:
             return None
-        files: tuple[File, ...] = ()
+        context = Context()
         if self._finder:
-            context_room = min(options.context_tokens, room)
-            files = self._finder.files(lines, cut, context_room)
-            if files:
-                room -= context_room
-        room = window.drawn_room(room, draws)
+            context = self._finder.context(lines, cut, min(options.context_tokens, int(room * _MOST_FOR_CONTEXT)))
+        room = window.drawn_room(max(room - context.size, 0), draws)
         order = self._splitter.order(draws)
         while True:  # pieces alone may take more tokens than they did within the file
             start, stop = window.widened(lines, least, room, draws)
             prefix, suffix = text[lines.starts[start] : cut.start], text[cut.stop : lines.starts[stop]]
-            pair = self._writer.write(Pieces(prefix, middle, suffix, order, files), document)
+            pair = self._writer.write(Pieces(prefix, middle, suffix, order, context.files), document)
             if pair.size <= options.max_tokens:
                 return pair
             if (start, stop) == least:
@@ -157,10 +155,10 @@ class PairRows:
     def _why_unused(self, document: Document) -> str:
         lines = self._lines(document)
         if not lines.worthwhile or is_licence_file(document.path, document.label):
-            return "it is blank, or only a licence"
+            return "it has only blank lines, a licence, or lines over --max-tokens"
         if not lines.language and not self._mix_without_syntax:
             return "its language has no grammar, which syntax middles need"
-        spelled = self._writer.formatter.spelled_in(document.text)
+        spelled = self._writer.formatter.spelled_in(document.text[lines.starts[lines.top] :])
         if spelled:
             return f"it spells the token {spelled}"
         return "no middle was found that fits --max-middle-tokens and --max-tokens"

@@ -1,6 +1,7 @@
 """BM25 search among the stretches of one repository's files, by tantivy."""
 
 import functools
+import itertools
 import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,17 +9,19 @@ from typing import Any, NamedTuple
 
 import tantivy
 
+from fim._base.text import with_newlines
 from fim._core.documents import Siblings, content_hash
 from fim._pairs.licences import is_licence_file, notices
+from fim._pairs.lines import metadata_size
 from fim._syntax.file_types import any_language_of_path
 
 _NAME = re.compile(r"[^\W\d]\w{2,63}")
 _BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
 _SHORTEST, _LONGEST = 300, 700  # characters in a stretch; it ends at a blank line if there is one between these
-_HITS = 12
-_MOST_NAMES = 24  # in a query
+_HITS = 10
+_MOST_NAMES = 16  # in a query
 # A name that is in more stretches tells little. Leaving it out bounds the cost of a query, in any repository.
-_MOST_STRETCHES = 500
+_MOST_STRETCHES = 300
 _WRITER_BYTES = 2**29  # up to here an index is one segment; the memory is taken only as it is needed
 
 
@@ -56,7 +59,7 @@ class Index:
 
     def search(self, names: Iterable[str], but_content: str, among: Sequence[int] | None = None) -> list[Hit]:
         """The best stretch of each of a few files, the best first. The first `names` count most."""
-        telling = [name for name in dict.fromkeys(names) if self._is_telling(name)][:_MOST_NAMES]
+        telling = list(itertools.islice(filter(self._is_telling, dict.fromkeys(names)), _MOST_NAMES))
         if not telling:
             return []
         clauses = [(tantivy.Occur.Must, self._any_of(telling)), (tantivy.Occur.MustNot, self._content(but_content))]
@@ -100,9 +103,10 @@ class Index:
 
 def stretches(text: str) -> Iterator[tuple[int, int]]:
     """Runs of whole lines, apart from licence notices and any line that is too long."""
-    start = 0
+    text = with_newlines(text)
+    start = metadata_size(text)
     for notice_start, notice_stop in sorted(notices(text)):
-        yield from _stretches_between(text, start, notice_start)
+        yield from _stretches_between(text, start, text.rfind("\n", 0, notice_start) + 1)
         start = max(start, _next_line(text, notice_stop - 1))
     yield from _stretches_between(text, start, len(text))
 

@@ -54,6 +54,23 @@ def test_pairs_leave_out_every_kind_and_no_secret_is_printed_or_stored(tree, out
     assert KEY_BODY[:12] not in ran.out + ran.err + stored + fim_cli("inspect", out).out
 
 
+@pytest.mark.parametrize("line", ['{"text": "k = %s', '{"text": ["%s"]}', '"%s"', "%s", '[{"a": "%s"}]'])
+def test_a_bad_record_is_not_quoted_where_it_may_hold_a_secret(tmp_path, out, line):
+    (tmp_path / "c.jsonl").write_text('{"text": "x = 1"}\n' + line % KEY_BODY[:20] + "\n")
+    refused = fim_cli("pairs", tmp_path / "c.jsonl", "-o", out)
+    assert refused.refused("line 2")
+    assert fim_cli("pairs", tmp_path / "c.jsonl", "-o", out, "--on-error", "skip").code == 0
+    assert KEY_BODY[2:10] not in refused.err + (out / "skipped.jsonl").read_text()
+
+
+def test_a_list_that_was_deleted_is_written_again(tree, out):
+    fim_cli("pairs", tree, "-o", out)
+    before = listed(out)
+    (out / "filtered.jsonl").unlink()
+    fim_cli("pairs", tree, "-o", out)
+    assert listed(out) == before
+
+
 @pytest.mark.parametrize("name", UNWANTED)
 def test_a_filter_that_is_named_is_the_only_one(tree, out, name):
     fim_cli("transform", tree, "-o", out, "--filter", name.upper(), "--keep-columns", "path")

@@ -139,9 +139,22 @@ def test_source_folders_are_repositories_and_a_folder_of_them_draws_a_warning(tm
     assert "holds 12 git repositories, and is read as one" in together["warnings"][0]
 
 
+def test_where_nothing_is_drawn_the_nearest_is_held_out_and_a_stable_share_is_named(split):
+    _, validation = split(records(6, 2), holdout=0.0001, holdout_by="repository")
+    assert len(repositories_in(validation)) == 1
+    share = float(split.summary["warnings"][0].split("With --holdout ")[1].split()[0])
+    assert validation <= split(records(60, 2), "grown", holdout=share, holdout_by="repository")[1]
+
+
+def test_holding_out_by_repository_needs_their_names(tmp_path, out):
+    corpus = write_lines(tmp_path / "c.jsonl", ({"text": f"x{n}", "repo": None, "project": "a"} for n in range(9)))
+    assert fim_cli("pairs", corpus, "-o", out, "--holdout-by", "repository").refused("--repo-field")
+    assert fim_cli("pairs", corpus, "-o", out, "--holdout-by", "repository", "--repo-field", "project").code == 0
+
+
 def test_an_empty_validation_split_draws_a_warning(split):
     assert split(records(1, 2), holdout=0.001)[1] == set()
-    assert "none of the 2 documents fell in the validation split" in split.summary["warnings"][0]
+    assert "no row of the 2 documents fell in the validation split" in split.summary["warnings"][0]
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,19 @@ def test_pairs_read_such_rows_with_no_flag_and_find_their_copies(write, out):
     assert (copy.get("line") or copy["row"], copy["reason"]) == (3, "it is a duplicate of one/c.py")
 
 
+def test_null_files_are_empty_and_a_bad_one_is_listed_by_its_path(tmp_path, out):
+    records = [{"files": [*FILES, None, {"path": "bad.py", "content": 7}]}, {"files": None}]
+    stats = fim.transform_corpus(write_lines(tmp_path / "c.jsonl", records), out, on_error="skip")["stats"]
+    assert (stats["documents"], stats["empty_documents"]) == (3, 1)
+    assert [(entry["line"], entry["path"]) for entry in read_lines(out / "skipped.jsonl")] == [(1, "bad.py")]
+
+
+def test_columns_that_the_run_has_no_use_for_are_not_decoded(tmp_path, out):
+    undecodable = pa.array([2**62], pa.timestamp("ms"))
+    pq.write_table(pa.table({"text": ["x"], "files": undecodable, "repo": undecodable}), tmp_path / "c.parquet")
+    assert fim.transform_corpus(tmp_path / "c.parquet", out)["stats"]["documents"] == 1
+
+
 def test_a_wrong_name_and_files_without_contents_are_refused(write, out):
     corpus = write([{"repo_name": "r", "files": [{"path": "a.py", "blob_id": "0a"}]}])
     assert fim_cli("pairs", corpus, "-o", out).refused("'blob_id'", "--text-field")

@@ -96,6 +96,15 @@ def test_context_stays_within_its_repository_and_leaves_secrets_out(tmp_path, ou
     assert {row["path"]: shown(row) for row in rows_of(out)} == {"x.py": ["z.py"], "z.py": ["x.py"], "y.py": []}
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r"])
+def test_room_that_context_leaves_goes_to_the_prefix(pairs_of, newline):
+    files = {"a.py": filler("own", 20) + "compute_levy(1)\n" * 1500, "tax.py": "\n" * 900 + TAX}
+    files = {path: text.replace("\n", newline) for path, text in files.items()}
+    rows = pairs_of(files, context="similar", context_tokens=2047, tokenizer="bytes")
+    assert max(len(row["input_ids"]) for row in rows if row["files"]) > 2000
+    assert max(len(row["prefix"]) for row in rows if row["files"]) > 700
+
+
 def test_records_without_a_repository_are_refused_context(tmp_path, out):
     corpus = write_corpus(tmp_path / "c.jsonl", ["x = 1\n"])
     assert fim_cli("pairs", corpus, "-o", out, "--context", "similar").refused("no field 'repo'", "--repo-field")

@@ -14,6 +14,16 @@ import fim
 
 CODE = "".join(f"def step_{n}(value):\n    total = value + {n}\n    return total * total\n\n\n" for n in range(40))
 NOTICE = ["Copyright 2020 The Authors", "", "Licensed under the Apache License, Version 2.0.", "Keep this notice."]
+APACHE = [
+    *NOTICE[:3],
+    "you may not use this file except in compliance with the License.",
+    "",
+    "    http://www.apache.org/licenses/LICENSE-2.0",
+    "",
+    "Unless required by applicable law or agreed to in writing, software",
+    'distributed under the License is distributed on an "AS IS" BASIS,',
+    "limitations under the License.",
+]
 
 
 def whole(row):
@@ -76,15 +86,21 @@ def test_a_language_without_a_grammar_gets_the_other_kinds(pairs_of):
         "\ufeff/*\n" + "".join(f" * {line}\n" for line in NOTICE) + " */\n",
         '"""\n' + "\n".join(NOTICE) + '\n"""\n',
         "<!--\n" + "\n".join(NOTICE) + "\n-->\n",
+        "".join(f"# {line}\r" for line in NOTICE),
+        *(
+            "".join(f"{marker}{line}\n" if line else "\n" for line in APACHE)
+            for marker in ("#", "// ", "@rem ", "' ", "")
+        ),
+        "".join(f"/* {line} */\n" for line in APACHE),
     ],
 )
 def test_no_middle_takes_from_a_licence(pairs_of, out, header):
     rows = pairs_of(
-        {"a.py": f"{header}\nx = 1\ny = 2\n\n\n\n", "LICENSE": "\n".join(NOTICE), "b.py": header}, per_file=30
+        {"a.py": f"{header}\nx = 1\ny = 2\n\n\n\n", "MIT-LICENSE": "\n".join(NOTICE), "b.py": header}, per_file=30
     )
     assert len(rows) > 5
     assert all(row["prefix"].startswith(header.removeprefix("\ufeff")) for row in rows)
-    assert [entry["path"] for entry in read_lines(out / "unused.jsonl")] == ["LICENSE", "b.py"]
+    assert [entry["path"] for entry in read_lines(out / "unused.jsonl")] == ["MIT-LICENSE", "b.py"]
 
 
 @pytest.mark.parametrize("limit", [100, 700])
@@ -126,6 +142,15 @@ def test_awkward_text_is_cut_between_whole_characters(pairs_of, out):
     assert fim.verify(out, workers=1)["inputs_compared"]
 
 
+def test_starcoders_header_is_in_no_pair(pairs_of):
+    rows = pairs_of({"a.py": "<reponame>a/b<filename>a.py\nx = 1\ny = 2\n"}, preset="starcoder", per_file=5)
+    assert [whole(row) for row in rows] == ["x = 1\ny = 2\n"] * 5
+
+
+def test_a_kind_that_a_file_lacks_gives_way_to_others(pairs_of):
+    assert len(pairs_of({"a.py": "T = [\n" + "    i,\n" * 1000 + "]\n"}, per_file=50)) == 50
+
+
 def test_the_number_of_pairs_follows_a_files_size_up_to_a_cap(pairs_of):
     files = {f"{size}.py": "".join(f"x{n} = {size}\n" for n in range(size)) for size in (1, 100, 2000)}
     counts = Counter(row["path"] for row in pairs_of(files, middle="line"))
@@ -155,5 +180,5 @@ def test_bad_settings_are_refused_before_anything_is_written(out, flags, words):
 
 def test_a_run_that_gives_no_pair_says_so_and_leaves_the_folder_free(tmp_path, out):
     tree = write_tree(tmp_path / "shop", {"a.rb": CODE})
-    assert fim_cli("pairs", tree, "-o", out, "--middle", "syntax").refused("None of the 1 documents", "--middle")
+    assert fim_cli("pairs", tree, "-o", out, "--middle", "syntax").refused("None of the 1 documents", "no grammar")
     assert fim_cli("pairs", tree, "-o", out).code == 0
