@@ -1,4 +1,4 @@
-"""Times `fim pairs` as a whole command on one worker, without context and with `--context similar`.
+"""Times `fim pairs` as a whole command, without context and with `--context similar`.
 
 The peer is the tokenizers library, which only encodes the finished pairs, as a trainer does with text.
 """
@@ -22,7 +22,7 @@ def run(texts: list[str], folder: Path, *flags: object) -> tuple[Usage, int]:
         {"repo": "all", "path": f"{number // 50}/{number}.py", "text": text} for number, text in enumerate(texts)
     )
     corpus = write_lines(folder / "corpus.jsonl", records)
-    usage = command(BIN / "fim", "pairs", corpus, "-o", folder / "out", "--preset", "qwen", "--workers", 1, *flags)
+    usage = command(BIN / "fim", "pairs", corpus, "-o", folder / "out", "--preset", "qwen", *flags)
     return usage, json.loads((folder / "out/manifest.json").read_text())["stats"]["rows"]
 
 
@@ -45,17 +45,18 @@ def main() -> None:
     texts = real_code()
     random.Random(0).shuffle(texts)
 
-    row("Context", "Files", "MB", "Pairs", "Seconds", "Pairs/s", "Times the peer", "Peak MB")
-    row(*["---"] * 8)
-    for context, count in [("none", options.files), ("similar", options.files // 10), ("similar", options.files)]:
+    row("Context", "Workers", "Files", "MB", "Pairs", "Seconds", "Pairs/s", "Times the peer", "Peak MB in all")
+    row(*["---"] * 9)
+    many, few = options.files, options.files // 10
+    for context, workers, count in [("none", 1, many), ("similar", 1, few), ("similar", 1, many), ("similar", 2, many)]:
         with tempfile.TemporaryDirectory() as scratch:
-            flags = "--context", context, "--tokenizer", options.tokenizer, "--add-sentinels"
+            flags = "--context", context, "--workers", workers, "--tokenizer", options.tokenizer, "--add-sentinels"
             usage, pairs = run(texts[:count], Path(scratch), *flags)
             speed = pairs / usage.seconds
             ratio = speed / peer_speed(Path(scratch, "out"))
         size = megabytes(texts[:count])
-        figures = f"{usage.seconds:.0f}", f"{speed:,.0f}", f"{ratio:.1f}", f"{usage.largest:.0f}"
-        row(f"`{context}`", f"{len(texts[:count]):,}", f"{size:.0f}", f"{pairs:,}", *figures)
+        figures = f"{usage.seconds:.0f}", f"{speed:,.0f}", f"{ratio:.1f}", f"{usage.total:.0f}"
+        row(f"`{context}`", workers, f"{len(texts[:count]):,}", f"{size:.0f}", f"{pairs:,}", *figures)
 
 
 if __name__ == "__main__":
