@@ -63,8 +63,10 @@ class PairSettings(Settings, PairOptions):
 
     def library_versions(self) -> dict[str, str]:
         versions: dict[str, str] = {}
-        if "syntax" in self.mix or self.context == "imports":
-            versions |= syntax.versions()
+        if "syntax" in self.mix:
+            versions |= syntax.versions("--middle syntax")
+        if self.context == "imports":
+            versions |= syntax.versions("--context imports")
         if self.has_context:
             versions["tantivy"] = metadata.version("tantivy")
         return versions

@@ -82,7 +82,9 @@ class Settings(InputOptions):
 
     def library_versions(self) -> dict[str, str]:
         """Of the libraries that decide the rows. Asking refuses one that is not installed."""
-        return syntax.versions() if self.file_order == "imports" else Splitter(self.transform).versions
+        if self.file_order == "imports":
+            return syntax.versions("--file-order imports")
+        return Splitter(self.transform).versions
 
     def notes(self) -> list[str]:
         """What a user should know of them, whatever the inputs are."""

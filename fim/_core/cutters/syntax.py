@@ -24,11 +24,11 @@ def cut(stretch: Stretch, draws: Draws) -> Cut | NoCut:
     return NoCut("no_parse" if parsed.has_error else "no_fit")
 
 
-def versions() -> dict[str, str]:
+def versions(feature: str = "A syntax span") -> dict[str, str]:
     try:
         return grammar_versions()
     except ImportError:
-        raise missing_extra("A syntax span", "syntax") from None
+        raise missing_extra(feature, "syntax") from None
 
 
 # Without some character spans, models fail at random-span infilling.
