@@ -31,8 +31,8 @@ def whole(row):
 
 
 @pytest.mark.slow
-def test_the_default_mix_is_the_stated_one_with_a_median_of_one_line(pairs_of, repository, out):
-    rows = pairs_of(repository, per_file=150)
+def test_the_default_mix_is_the_stated_one_with_a_median_of_one_line(pairs_of, out):
+    rows = pairs_of({path.name: path.read_text("utf-8") for path in sorted(STDLIB.glob("[a-e]*.py"))})
     kinds = Counter(row["kind"] for row in rows)
     stated = {"cursor": 0.35, "line": 0.2, "block": 0.15, "syntax": 0.15, "char": 0.05, "empty": 0.1}
     assert {kind: count / len(rows) for kind, count in kinds.items()} == pytest.approx(stated, abs=0.04)

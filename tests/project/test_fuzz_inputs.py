@@ -98,7 +98,7 @@ def test_a_config(tmp_path, data):
     (tmp_path / "c.toml").write_bytes(b"" if b"output" in data else b'output = "out"\n')
     with (tmp_path / "c.toml").open("ab") as file:
         file.write(data)
-    request = result_or_refusal(read_request, {}, tmp_path / "c.toml")
+    request = result_or_refusal(read_request, Settings, {}, tmp_path / "c.toml")
     assert request is None or json.dumps(request.settings.to_json(), allow_nan=False)
 
 
