@@ -13,7 +13,8 @@ from fim._core.layout import SENTINELS
 from fim._core.preset import Preset
 from fim._corpus.commands import settings_from_json
 from fim._corpus.job import Job
-from fim._outputs.folder import Folder, makes_pairs
+from fim._outputs.command import makes_pairs
+from fim._outputs.folder import Folder
 from fim._outputs.manifest import main_parts
 from fim._outputs.shard import read_shard
 from fim._packing.makers import Content

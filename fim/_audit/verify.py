@@ -32,7 +32,8 @@ from fim._inputs.filters import filters_for
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.sources import Source, as_it_is_now
 from fim._outputs.blend import doubts_about_blend
-from fim._outputs.folder import PROBLEMS, SHARD_FOLDERS, Folder, makes_pairs, shard_files, split_of
+from fim._outputs.command import makes_pairs
+from fim._outputs.folder import PROBLEMS, SHARD_FOLDERS, Folder, shard_files, split_of
 from fim._outputs.problems import problem_lines
 from fim._outputs.tokenizer_files import saved_checksums
 

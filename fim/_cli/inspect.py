@@ -8,8 +8,9 @@ import typer
 
 import fim
 from fim._cli.app import Json, flag
-from fim._cli.summary import makes_pairs, summary_rows
+from fim._cli.summary import summary_rows
 from fim._cli.terminal import inert, print_json, print_table
+from fim._outputs.command import makes_pairs
 
 _STYLES = {
     "prefix": "cyan",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fim._cli.terminal import one_cell
+from fim._core.documents import UNKNOWN_LANGUAGE
 
 
 def makeup_rows(run: dict[str, Any], most: int) -> Iterator[tuple[str, str]]:
@@ -15,7 +16,7 @@ def makeup_rows(run: dict[str, Any], most: int) -> Iterator[tuple[str, str]]:
         return
     unit = "tokens" if run["settings"]["tokenizer"] or run["stats"]["tokens"] else "characters"
     for title, sizes in [("Languages", makeup["languages"]), ("Repositories", makeup["repositories"])]:
-        if sizes.keys() - {"unknown"}:
+        if sizes.keys() - {UNKNOWN_LANGUAGE}:
             largest = itertools.islice(sizes.items(), most)
             yield from _titled(title, [f"{_part(size, makeup, unit)}  {one_cell(name)}" for name, size in largest])
     files = []

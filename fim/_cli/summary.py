@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fim._cli.makeup import held_out, makeup_rows, middle_lengths
+from fim._outputs.command import makes_pairs
 
 _LEFT_OUT = {
     "dropped_tokens": "tokens trimmed",
@@ -47,10 +48,6 @@ def summary_rows(run: dict[str, Any], most: int = 3) -> Iterator[tuple[str, str]
     yield "Dropped", _dropped(stats)
     if run.get("lists"):
         yield "Reasons", f"in {', '.join(run['lists'])}"
-
-
-def makes_pairs(run: dict[str, Any]) -> bool:
-    return bool(run["settings"].get("command") == "pairs")
 
 
 def _about_pairs(run: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -7,9 +7,8 @@ from fim._core.documents import Document, Group
 from fim._core.draws import Key, draw, fingerprint, happens
 from fim._core.formatter import Formatter
 from fim._core.import_graph import import_order
-from fim._core.repository import File, Repository, file_rank
+from fim._core.repository import File, Repository, file_rank, language_of_file
 from fim._core.sections import Section, Sections, first_within
-from fim._syntax.languages import language_named, language_of_path
 
 
 class Block(NamedTuple):
@@ -87,7 +86,7 @@ def _repository_blocks(repository: Repository, formatter: Formatter, seed: int, 
             closes="end" if number == len(files) else "file",
             pinned=len(path_line),
             fixed=repository.fim_files == "last" and number < len(files),
-            language=_language_of(file),
+            language=language_of_file(file),
             repository=name,
         )
         blocks.append(block)
@@ -113,10 +112,6 @@ def _joined_block(files: list[File], has_paths: bool, fim_files: str, seed: int,
         size = start + len(own)
         parts += [comment, own]
         if fim_files == "each" or number == len(files):
-            sections.append(Section(start, size, _language_of(file)))
+            sections.append(Section(start, size, language_of_file(file)))
     text = "".join(parts)
     return Block(text, fingerprint(seed, key, text), sections=tuple(sections))
-
-
-def _language_of(file: File) -> str | None:
-    return language_named(file.language) or language_of_path(file.path)

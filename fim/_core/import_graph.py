@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fim._base.errors import missing_extra
-from fim._core.repository import File
+from fim._core.repository import File, language_of_file
 from fim._syntax.imports.order import needed_first
 from fim._syntax.imports.paths import Paths, normal
-from fim._syntax.languages import language_named, language_of_path
+from fim._syntax.languages import language_named
 
 
 class Link(NamedTuple):
@@ -53,6 +53,6 @@ def import_order(files: Sequence[File]) -> list[File]:
     graph = ImportGraph(paths)
     needs: dict[int, set[int]] = {number: set() for number in rank.values()}
     for file in files:
-        language = language_named(file.language) or language_of_path(file.path)
+        language = language_of_file(file)
         needs[rank[file.path]].update(rank[link.path] for link in graph.links(file.path, file.text, language))
     return [file for number in needed_first(needs) for file in files_at[paths[number]]]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fim._base.errors import FimError, brief
 from fim._base.values import choose, one_line, share
 from fim._core.draws import Key, fingerprint
+from fim._syntax.languages import language_named, language_of_path
 
 FILE_ORDERS = ("random", "path", "input", "imports")
 FIM_FILES = ("each", "last")
@@ -68,6 +69,11 @@ def _file_from(entry: object) -> File:
             one_line("A file's path", file.path)
             return file
     raise FimError(f"A file is {brief(entry)}; give a (path, text) pair, or map paths to texts.")
+
+
+def language_of_file(file: File) -> str | None:
+    """Only one that has a grammar."""
+    return language_named(file.language) or language_of_path(file.path)
 
 
 def file_rank(order: str, seed: int, key: Key, repository: str, path: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from fim._core.layout import adjoins
 from fim._inputs.filters import FILTERS
 from fim._inputs.reader import SKIPPED
-from fim._outputs.folder import makes_pairs
+from fim._outputs.command import makes_pairs
 from fim._outputs.formats import OUTPUT_FORMATS
 
 _MANY_WITH_SENTINELS = 0.01  # of the documents; code that deals with FIM spells them too

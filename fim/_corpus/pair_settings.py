@@ -11,7 +11,7 @@ import pyarrow as pa
 from fim._base.errors import FimError
 from fim._base.values import choose, whole
 from fim._core.cutters import syntax
-from fim._corpus.options import checked_option, transform_from
+from fim._corpus.options import checked_option, flag_of, transform_from
 from fim._corpus.settings import INPUT_OPTIONS, Settings, refuse_idle_holdout
 from fim._inputs.filters import FILTER_NAMES
 from fim._inputs.reader import Listener
@@ -117,7 +117,7 @@ def _checked(name: str, value: object) -> Any:
     if name == "max_tokens":
         return whole("--max-tokens", value, _FEWEST_TOKENS)
     if name in _PAIR_OPTIONS:
-        return whole(f"--{name.replace('_', '-')}", value, 1)
+        return whole(flag_of(name), value, 1)
     return checked_option(name, value)
 
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from fim._base.files import publishing
 from fim._core.documents import TRAIN
-from fim._outputs.folder import SHARD_FOLDERS, Folder, makes_pairs, split_of
+from fim._outputs.command import makes_pairs
+from fim._outputs.folder import SHARD_FOLDERS, Folder, split_of
 from fim._outputs.formats import OUTPUT_FORMATS
 from fim._pairs.columns import PROMPT, other_columns
 

@@ -157,10 +157,6 @@ class Folder:
         return are_present(self.path, [*shard_files(manifest["shards"]), *problems])
 
 
-def makes_pairs(manifest: dict[str, Any]) -> bool:
-    return bool(manifest["settings"].get("command") == "pairs")
-
-
 def split_of(shard: dict[str, Any]) -> str:
     """Of a shard in the manifest."""
     return VALIDATION if shard["file"].startswith(f"{SHARD_FOLDERS[VALIDATION]}/") else TRAIN

@@ -8,7 +8,8 @@ from fim._base.files import write_json
 from fim._core import makeup
 from fim._outputs.blend import write_blend
 from fim._outputs.card import write_card
-from fim._outputs.folder import MANIFEST, Folder, list_names, makes_pairs
+from fim._outputs.command import makes_pairs
+from fim._outputs.folder import MANIFEST, Folder, list_names
 from fim._outputs.problems import write_problems
 from fim._outputs.receipts import Receipt
 from fim._outputs.shard import EXAMPLES_KEPT

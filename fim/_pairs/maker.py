@@ -55,19 +55,19 @@ class PairRows:
     def rows(self, documents: Documents, stats: Counter[str]) -> Iterator[OutputRow]:
         for document in documents:
             assert isinstance(document, Document)
+            lines = self._lines(document)
             made = 0
-            for kind, pair in self._pairs(document, stats):
+            for kind, pair in self._pairs(document, lines, stats):
                 made += 1
                 _count(stats, pair)
                 yield self._row(document, kind, pair)
             if not made:
                 stats["unused_files"] += 1
                 if self._listener:
-                    entry = {"repo": document.repo, "path": document.path, "reason": self._why_unused(document)}
-                    self._listener(UNUSED, entry)
+                    reason = self._why_unused(document, lines)
+                    self._listener(UNUSED, {"repo": document.repo, "path": document.path, "reason": reason})
 
-    def _pairs(self, document: Document, stats: Counter[str]) -> Iterator[tuple[str, Pair]]:
-        lines = self._lines(document)
+    def _pairs(self, document: Document, lines: Lines, stats: Counter[str]) -> Iterator[tuple[str, Pair]]:
         mix = self._mix if lines.language else self._mix_without_syntax
         if not lines.worthwhile or not mix or is_licence_file(document.path, document.label):
             return
@@ -138,8 +138,6 @@ class PairRows:
             pair = self._writer.write(Pieces(prefix, middle, suffix, order, context.files), document)
             if pair.size <= options.max_tokens:
                 return pair
-            if (start, stop) == least:
-                return None
             used = lines.tokens[stop] - lines.tokens[least.stop] + lines.tokens[least.start] - lines.tokens[start]
             if used == 0:
                 return None
@@ -152,8 +150,7 @@ class PairRows:
             text = f"{document.repo}\n{document.path}\n{text}"
         return self._writer.formatter.spelled_in(text) is not None
 
-    def _why_unused(self, document: Document) -> str:
-        lines = self._lines(document)
+    def _why_unused(self, document: Document, lines: Lines) -> str:
         if not lines.worthwhile or is_licence_file(document.path, document.label):
             return "it has only blank lines, a licence, or lines over --max-tokens"
         if not lines.language and not self._mix_without_syntax:
