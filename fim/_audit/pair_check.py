@@ -18,6 +18,7 @@ from fim._corpus.pair_settings import PairSettings
 from fim._outputs.shard import read_shard
 from fim._pairs.columns import PROMPT
 from fim._pairs.measure import Estimated
+from fim._vocab.ids import Ids
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -103,17 +104,21 @@ class PairCheck:
         if row["completion"] != row["middle"] + self._formatter.as_text(getattr(self._preset, end_role)):
             raise Broken("its completion is not its middle and the end token")
         if self._builder:
-            prompts = [self._builder.prompt(prefix, suffix, order, **about).tolist() for order in orders]
-            self._check_ids(row, prompts, self._builder.special[end_role])
+            pairs = [self._builder.pair(prefix, row["middle"], suffix, order, **about) for order in orders]
+            _check_ids(row, pairs, self._builder.special[end_role])
         size = len(row["input_ids"]) if self._builder else self._estimate.count(row[PROMPT] + row["completion"])
         if size > self._settings.max_tokens:
             raise Broken(f"it has {size} tokens, and --max-tokens was {self._settings.max_tokens}")
 
-    def _check_ids(self, row: Record, prompts: list[list[int]], end: int) -> None:
-        assert self._builder
-        middle = self._builder.tokenizer.encode(self._builder.vocabulary.normalise(row["middle"]))
-        completion = [*middle, end]
-        if not any(row["input_ids"] == prompt + completion for prompt in prompts):
-            raise Broken("its input_ids are not those of its prompt, its middle and the end token")
-        if row["completion_mask"] != [0] * (len(row["input_ids"]) - len(completion)) + [1] * len(completion):
-            raise Broken("its completion_mask does not mark exactly the middle and the end token")
+
+def _check_ids(row: Record, pairs: list[tuple[Ids, Ids]], end: int) -> None:
+    """`pairs` has the ids of the prompt and of the middle, in each order that the row may be in."""
+    masks = [
+        [0] * len(prompt) + [1] * (len(middle) + 1)
+        for prompt, middle in pairs
+        if row["input_ids"] == [*prompt, *middle, end]
+    ]
+    if not masks:
+        raise Broken("its input_ids are not those of its prompt, its middle and the end token")
+    if row["completion_mask"] not in masks:
+        raise Broken("its completion_mask does not mark exactly the middle and the end token")

@@ -236,6 +236,15 @@ class ExampleBuilder:
         parts = arrange(layout, self._sentinels, prefix_ids, NO_IDS, encode(normalise(suffix)))
         return join([lead, *parts])
 
+    def pair(self, prefix: str, middle: str, suffix: str, order: str, **about: Any) -> tuple[Ids, Ids]:
+        """The ids of a prompt and of its middle. `about` is the rest of what `prompt` takes."""
+        normalised = self.vocabulary.normalise(middle)
+        if order not in self._joint_orders or not prefix or not middle:
+            return self.prompt(prefix, suffix, order, **about), self.tokenizer.encode(normalised)
+        both = self.prompt(prefix + middle, suffix, order, **about)
+        middle_size = self.tokenizer.tokens_ending(both, len(normalised))  # a token across the cut is the middle's
+        return both[:-middle_size], both[-middle_size:]
+
     def _before_last_file(self, repo: str, files: tuple[File, ...]) -> Ids:
         """BOS, the repository's opening and `files`, each with the file token after it."""
         self.require_files()

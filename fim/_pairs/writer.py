@@ -50,8 +50,7 @@ class PairWriter:
         builder = self._builder
         if builder is None:
             return Pair(pieces, prompt, completion, self.measure.count(prompt + completion))
-        prompt_ids = builder.prompt(prefix, suffix, order, **about)
-        middle_ids = builder.tokenizer.encode(builder.vocabulary.normalise(middle))
+        prompt_ids, middle_ids = builder.pair(prefix, middle, suffix, order, **about)
         ids = join([prompt_ids, middle_ids, builder.token(self._end_role)])
         return Pair(pieces, prompt, completion, len(ids), ids, len(prompt_ids))
 

@@ -82,6 +82,11 @@ class Tokenizer:
         begun = self.widths.take(np.asarray(ids)).cumsum()
         return int(begun.searchsorted(characters, "right"))
 
+    def tokens_ending(self, ids: Ids, characters: int) -> int:
+        """How many of the last tokens it takes to hold the last `characters`, of which there is at least one."""
+        begun = self.widths.take(np.asarray(ids)[::-1]).cumsum()
+        return int(begun.searchsorted(characters)) + 1
+
     def controls(self, ids: Ids) -> list[int]:
         """The positions of the tokens that are not text."""
         (positions,) = self._is_control.take(np.asarray(ids)).nonzero()

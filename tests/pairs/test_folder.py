@@ -1,5 +1,6 @@
 """A folder of pairs: its columns, its problems, and running, inspecting and verifying it."""
 
+import dataclasses
 import gzip
 import hashlib
 import json
@@ -73,6 +74,26 @@ def test_the_ids_are_those_that_the_real_tokenizer_gives_the_text(pairs_of, sour
         assert row["input_ids"] == reference.encode(text, add_special_tokens=False).ids
     sent = prompts_sent(out, tmp_path / "ids.jsonl", "--preset", preset, "--tokenizer", tmp_path / "tokenizer.json")
     assert sent == [row["input_ids"][: row["completion_mask"].index(1)] for row in rows_of(out, "validation")]
+
+
+@pytest.mark.slow
+def test_a_joint_preset_encodes_prefix_and_middle_together_in_spm(pairs_of, sources, tmp_path, out):
+    from tokenizers import Tokenizer
+
+    path = shared("tokenizers/deepseek-v3/tokenizer.json")
+    reference = Tokenizer.from_file(str(path))
+    preset = dataclasses.replace(fim.PRESETS["deepseek"], name="joined", spm="spm-v2", joint=True)
+    files = sources | {"wide.py": "".join(f"name_{n} = '漢字𠀀{n}'\n" for n in range(40))}
+    rows = pairs_of(files, preset=preset, spm_rate=1, tokenizer=path, per_file=20, holdout=0)
+    spanning = 0
+    for row in rows:
+        encoded = reference.encode(preset.bos + row["prompt"] + row["completion"], add_special_tokens=False)
+        cursor = len(preset.bos + row["prompt"])
+        assert row["input_ids"] == encoded.ids
+        assert row["completion_mask"] == [int(stop > cursor) for _start, stop in encoded.offsets]
+        spanning += any(start < cursor < stop for start, stop in encoded.offsets)
+    assert spanning > 10
+    assert fim.verify(out, workers=1)["inputs_compared"]
 
 
 @pytest.mark.slow
