@@ -115,9 +115,14 @@ def _read_run(path: Path, benchmark: Benchmark | None) -> Run:
     variants: dict[str, Counter[Variant]] = defaultdict(Counter)
     prompted_as = set()
     with new_spool() as spool:
-        samples = Samples(path, benchmark or _benchmark_in(summary), spool, scored=True)
-        if summary and summary["benchmark_sha256"] != samples.benchmark.sha256():
-            raise FimError(f"{path} was scored on other problems than these. Give the same file with --problems.")
+        try:
+            samples = Samples(path, benchmark or _benchmark_in(summary), spool, scored=True)
+            if summary and summary["benchmark_sha256"] != samples.benchmark.sha256():
+                raise FimError(f"{path} was scored on other problems than these. Give the same file with --problems.")
+        except FimError:
+            if benchmark is None:
+                _require_problems_file(path, summary)
+            raise
         tally = Tally(samples.benchmark.problems, _protocol_of(samples, summary))
         for record, problem in samples:
             variants[problem.task_id][_count(record, problem, tally)] += 1
@@ -145,6 +150,14 @@ def _benchmark_in(summary: dict[str, Any]) -> Benchmark | None:
     if str(summary.get("benchmark")) in BENCHMARKS:
         return find_benchmark(summary["benchmark"])
     return None
+
+
+def _require_problems_file(path: Path, summary: dict[str, Any]) -> None:
+    problems_file = summary.get("settings", {}).get("problems")
+    if problems_file and not os.path.exists(problems_file):
+        raise FimError(
+            f"{path} was scored on {problems_file}, which is no longer there. Give its new place with --problems."
+        ) from None
 
 
 def _protocol_of(samples: Samples, summary: dict[str, Any]) -> Protocol:

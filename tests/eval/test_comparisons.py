@@ -173,3 +173,11 @@ def test_own_problems_are_titled_after_their_files():
     runs = report(["0.jsonl", "1.jsonl", "2.jsonl"], "r.csv").runs
     assert [run["title"] for run in runs] == ["java", "web", "core"]
     assert {run["benchmark"] for run in runs} == {"custom"}
+
+
+def test_a_problems_file_that_has_moved_is_named():
+    problems = write_lines(Path("own.jsonl"), [{"task_id": "a", "prompt": "x = ", "canonical_solution": "1"}])
+    evaluate([{"task_id": "a", "completion": "1"}], problems=problems, output="results.jsonl")
+    problems.rename("moved.jsonl")
+    assert eval_cli("report", "results.jsonl", "-o", "r.csv").refused("own.jsonl, which is no longer there")
+    assert eval_cli("report", "results.jsonl", "-o", "r.csv", "--problems", "moved.jsonl").code == 0
