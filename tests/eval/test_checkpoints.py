@@ -3,10 +3,12 @@
 import dataclasses
 import itertools
 import json
+import os
 import shutil
 
 import pytest
 from scripted_model import PROBLEM, preset, write_checkpoint, write_tokenizer
+from support import BIN, run, write_lines
 
 import fim
 from infilling_eval import generate
@@ -132,6 +134,33 @@ def test_a_missing_tokenizer_is_named(ask, tmp_path, model_type, leftover):
 def test_a_tokenizer_from_elsewhere_mends_that(ask, tmp_path):
     generation = ask(write_checkpoint(tmp_path / "model"), tokenizer=write_tokenizer(tmp_path / "tokenizer"))
     assert (list(texts(generation).values()), generation.warnings) == (["    return 1\n"], ())
+
+
+OWN_CODE = """
+import transformers
+
+class OwnConfig(transformers.LlamaConfig):
+    model_type = "own"
+
+class OwnModel(transformers.LlamaForCausalLM):
+    config_class = OwnConfig
+"""
+
+
+def test_a_models_own_code_runs_only_if_it_is_trusted(model, tmp_path):
+    mark = tmp_path / "ran"
+    (model / "own.py").write_text(f"{OWN_CODE}\nopen({str(mark)!r}, 'w').close()\n")
+    classes = {"AutoConfig": "own.OwnConfig", "AutoModelForCausalLM": "own.OwnModel"}
+    config = json.loads((model / "config.json").read_text()) | {"model_type": "own", "auto_map": classes}
+    (model / "config.json").write_text(json.dumps(config))
+    problems = write_lines(tmp_path / "own.jsonl", [PROBLEM.to_dict()])
+    command = [BIN / "fim-eval", "run", "--backend", "transformers", "--model", model, "--problems", problems]
+    command += ["--preset", "starcoder2", "--max-tokens", "8", "-o", tmp_path / "out", "--json"]
+    environment = os.environ | {"HF_MODULES_CACHE": str(tmp_path / "modules")}
+    assert run(*command, env=environment).refused("needs code of its own", "--trust-remote-code")
+    assert not mark.exists()
+    assert run(*command, "--trust-remote-code", env=environment).json["benchmarks"]["own"]["pass@1"] == 1
+    assert mark.exists()
 
 
 def test_a_loaded_model_resumes_only_its_own_samples(model, tmp_path):
