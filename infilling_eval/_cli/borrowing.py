@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from fim._cli.terminal import warn
-from infilling_eval._generate.generate import SettingsWarning
+from infilling_eval._generate.doubts import SettingsWarning
 
 Command = Callable[..., None]
 

@@ -14,7 +14,7 @@ from fim._cli.terminal import inert, print_json, progress_bars, warn
 from infilling_eval._benchmarks.registry import benchmark_of
 from infilling_eval._cli.common import OUTPUT, TASKS, BenchmarkName, ProblemsFile, counted, name_only
 from infilling_eval._generate.checks import CHAT
-from infilling_eval._generate.generate import SettingsWarning
+from infilling_eval._generate.doubts import SettingsWarning
 from infilling_eval._generate.prompting import PROMPTING
 from infilling_eval._generate.registry import BACKENDS
 from infilling_eval._generate.run import Generation

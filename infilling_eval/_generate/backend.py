@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job, Recipe
 from infilling_eval._generate.reply import Reply
+from infilling_eval._records import Problem
 
 
 class Transport(NamedTuple):
@@ -43,6 +44,14 @@ class Identified(Protocol):
 
     def checkpoint(self) -> dict[str, str]:
         """Facts that change when the model does, each under its name. It is empty where none can be had."""
+
+
+@runtime_checkable
+class Bounded(Protocol):
+    """A model whose context length is known beforehand."""
+
+    def require_room(self, problems: Iterable[Problem]) -> None:
+        """Raises FimError unless it holds each prompt with its longest completion."""
 
 
 class Backend(NamedTuple):

@@ -11,6 +11,10 @@ from infilling_eval._generate.registry import BACKENDS
 from infilling_eval._records import Problem
 
 
+class SettingsWarning(UserWarning):
+    """Settings that work, and are probably not what was meant. It comes before any request is made."""
+
+
 def about_tasks(tasks: Benchmark) -> Iterator[str]:
     yield from tasks.warnings
     if tasks.file_faults:

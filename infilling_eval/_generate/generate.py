@@ -1,33 +1,13 @@
 """Getting samples from a model: the function behind `fim-eval generate`."""
 
 import os
-import warnings
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import fim
-from fim._base.errors import FimError
-from fim._base.values import a_path, choose, one_line, truth, whole
 from infilling_eval._benchmarks.problems import Source
-from infilling_eval._benchmarks.registry import chosen_benchmark
-from infilling_eval._generate import checks, doubts, formats
-from infilling_eval._generate.backend import Transport
-from infilling_eval._generate.chat_prompt import ChatPrompter, check_template
-from infilling_eval._generate.healing_doubts import about_healing
-from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT, NO_PRESET
-from infilling_eval._generate.prompter import Prompter
-from infilling_eval._generate.prompting import PROMPTING
-from infilling_eval._generate.recipe import Recipe
+from infilling_eval._generate.plan import Arguments, planned
 from infilling_eval._generate.run import Generation, fill
-from infilling_eval._generate.shown import shown_tasks
-from infilling_eval._generate.subject import is_loaded_tokenizer, subject_of, tokenizer_name
-from infilling_eval._generate.subset import wanted_problems
-from infilling_eval._protocols.registry import chosen_protocol
-
-
-class SettingsWarning(UserWarning):
-    """Settings that work, and are probably not what was meant. It comes before any request is made."""
 
 
 def generate(
@@ -108,87 +88,4 @@ def generate(
         FimError: A setting is wrong, it or the model differs from the file's, or samples are still missing after
             the retries.
     """
-    tasks = chosen_benchmark(benchmark, problems)
-    if tasks is None:
-        raise FimError("There are no tasks to complete. Add --benchmark NAME or --problems FILE.")
-    subject = subject_of(model, backend, base_url, tokenizer)
-    checks.check_sampling(temperature, top_p)
-    flags = {
-        "--order": order,
-        "--send-suffix": truth("--send-suffix", send_suffix),
-        "--base-url": base_url,
-        "--device": device,
-        "--preset": preset,
-        "--heal": truth("--heal", heal),
-        "--revision": revision,
-        "--dtype": dtype,
-        "--trust-remote-code": truth("--trust-remote-code", trust_remote_code),
-        "--chat-prompt": chat_prompt,
-        "--temperature": temperature != 0,
-        "--top-p": top_p != 1,
-        "--max-tokens": max_tokens,
-    }
-    checks.refuse_idle_flags(subject, flags)
-    samples_path = None if output is None else a_path("The output", output)
-    protocol_name = chosen_protocol(protocol, tasks.problems.values()).name
-    prompting = PROMPTING[protocol_name]
-    is_chat = subject.backend_name == checks.CHAT
-    recipe = Recipe(
-        backend=subject.backend_name,
-        model=subject.name,
-        preset=NO_PRESET,  # this and the order are chosen below, once there is a tokenizer
-        order=LEFT_TO_RIGHT,
-        send_suffix=send_suffix or subject.backend.own_preset is not None,
-        tokenizer=tokenizer_name(tokenizer),
-        samples_per_task=whole("--samples-per-task", samples_per_task, 1),
-        temperature=float(temperature),
-        top_p=float(top_p),
-        max_tokens=prompting.usual_limit() if max_tokens is None else whole("--max-tokens", max_tokens, 1),
-        seed=whole("--seed", seed),
-        protocol=protocol_name,
-        max_prompt_tokens=None if max_prompt_tokens is None else whole("--max-prompt-tokens", max_prompt_tokens, 1),
-        function_max_tokens=prompting.function_max_tokens if max_tokens is None else None,
-        stop=checks.stop_texts(stop),
-        heal=heal,
-        revision=None if revision is None else one_line("--revision", revision),
-        dtype=None if dtype is None else choose("--dtype", dtype, checks.DTYPES),
-        chat_prompt=checks.chat_template(chat_prompt) if is_chat else None,
-        loaded_model=subject.loaded is not None,
-    )
-    transport = Transport(
-        base_url=base_url,
-        api_key_env=api_key_env,
-        concurrency=whole("--concurrency", concurrency, 1),
-        retries=whole("--retries", retries, 0),
-        device=device,
-        trust_remote_code=trust_remote_code,
-        loaded=subject.loaded,
-    )
-    if recipe.send_suffix and prompting.layout.leaves_files:
-        checks.refuse_files(tasks, recipe.backend)
-    shown = shown_tasks(tasks, recipe, samples_path)
-    wanted = wanted_problems(shown.tasks, limit, sample, recipe.seed)
-
-    if not is_loaded_tokenizer(tokenizer):
-        tokenizer = subject.backend.tokenizer(recipe, transport)
-    if is_chat:
-        chosen = formats.chat_format(prompting)
-    elif recipe.send_suffix:
-        chosen = formats.server_format(preset or subject.backend.own_preset, samples_path)
-    else:
-        chosen = formats.own_format(preset, order, prompting, tokenizer, samples_path)
-    recipe = replace(recipe, preset=chosen.preset, order=chosen.order)
-    _warn(*doubts.about_tasks(tasks), *shown.doubts, *doubts.about_protocol(recipe, wanted), *chosen.doubts)
-    if recipe.samples_per_task > 1 and recipe.temperature == 0 and not subject.is_function:
-        _warn("At --temperature 0, a task's samples will all be alike.")
-
-    prompter = (ChatPrompter if is_chat else Prompter)(recipe, tokenizer)
-    if is_chat:
-        check_template(prompter, wanted)
-    _warn(*doubts.about_lengths(prompter, wanted), *about_healing(prompter, wanted))
-    return fill(samples_path, shown, wanted, prompter, subject.backend.connect(prompter, transport))
-
-
-def _warn(*messages: str) -> None:
-    for message in messages:
-        warnings.warn(message, SettingsWarning, stacklevel=3)  # points at the caller of `generate`
+    return fill(planned(Arguments(**locals())))

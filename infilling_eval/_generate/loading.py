@@ -33,6 +33,14 @@ def load_model(
     return model
 
 
+def load_config(name: str, revision: str | None, trust_remote_code: bool) -> Any:
+    """None where there is none to be had, as in an adapter's folder. Loading the model reports any fault."""
+    try:
+        return _from_pretrained(_transformers().AutoConfig, name, revision, trust_remote_code)
+    except FimError:
+        return None
+
+
 def load_tokenizer(name: str, *, revision: str | None = None, trust_remote_code: bool = False) -> Any:
     auto_class = _transformers().AutoTokenizer
     missing = FimError(

@@ -9,11 +9,10 @@ from typing import Any
 from fim._base.errors import FimError
 from fim._base.jsonl import read_records
 from fim._base.progress import start_stage
-from infilling_eval._benchmarks.benchmark import Benchmark
-from infilling_eval._generate.backend import Failure, Identified, Model
+from infilling_eval._generate.backend import Bounded, Failure, Identified, Model
+from infilling_eval._generate.plan import Plan
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job
-from infilling_eval._generate.shown import Shown
 from infilling_eval._generate.store import Store, sole_writer
 from infilling_eval._generate.symptoms import Symptoms
 from infilling_eval._generate.usage import Usage
@@ -73,26 +72,33 @@ class Generation:
         return {name: value for name, value in vars(self).items() if name != "_rows"} | as_json
 
 
-def fill(output: Path | None, shown: Shown, wanted: Sequence[Problem], prompter: Prompter, model: Model) -> Generation:
-    if output is not None:
-        return _fill(output, shown, wanted, prompter, model, is_kept=True)
+def rehearse(plan: Plan) -> None:
+    """Raises what `fill` would of the file to resume and of the model's context, and asks for no sample."""
+    if plan.output is not None:
+        with sole_writer(plan.output):
+            _store(plan, plan.output)
+    if isinstance(plan.model, Bounded):
+        plan.model.require_room(plan.wanted)
+
+
+def fill(plan: Plan) -> Generation:
+    if plan.output is not None:
+        return _fill(plan, plan.output)
     with tempfile.TemporaryDirectory() as folder:
-        made = _fill(Path(folder, "samples.jsonl"), shown, wanted, prompter, model, is_kept=False)
+        made = _fill(plan, Path(folder, "samples.jsonl"))
         in_memory = replace(made, output=None, settings=None)
         object.__setattr__(in_memory, "_rows", tuple(made))  # it is frozen, and they are no argument
         return in_memory
 
 
-def _fill(
-    output: Path, shown: Shown, wanted: Sequence[Problem], prompter: Prompter, model: Model, *, is_kept: bool
-) -> Generation:
+def _fill(plan: Plan, output: Path) -> Generation:
+    prompter = plan.prompter
     recipe = prompter.recipe
-    benchmark = shown.tasks
+    benchmark = plan.shown.tasks
     with sole_writer(output):
-        checkpoint = _checkpoint(benchmark, prompter, model) if is_kept else {}  # hashing weights takes time
-        store = Store(output, recipe, shown.identity | recipe.identity(), checkpoint, model.address)
-        jobs = [job for job in _all_jobs(wanted, recipe.samples_per_task) if not store.has(job)]
-        last_failure = _complete(jobs, prompter, model, store)
+        store = _store(plan, output)
+        jobs = [job for job in _all_jobs(plan.wanted, recipe.samples_per_task) if not store.has(job)]
+        last_failure = _complete(jobs, prompter, plan.model, store)
         if last_failure and (missing := sum(not store.has(job) for job in jobs)):
             raise FimError(
                 f"{missing} of {len(jobs)} samples are still missing; no failed request was written. The last failure "
@@ -123,10 +129,16 @@ def _fill(
     )
 
 
-def _checkpoint(benchmark: Benchmark, prompter: Prompter, model: Model) -> dict[str, str]:
-    checkpoint = model.checkpoint() if isinstance(model, Identified) else {}
-    if prompter.tokens:
-        checkpoint["tokenizer's hash"] = prompter.tokenizer_digest(benchmark.problems.values())
+def _store(plan: Plan, output: Path) -> Store:
+    recipe = plan.prompter.recipe
+    checkpoint = {} if plan.output is None else _checkpoint(plan)  # hashing weights takes time
+    return Store(output, recipe, plan.shown.identity | recipe.identity(), checkpoint, plan.model.address)
+
+
+def _checkpoint(plan: Plan) -> dict[str, str]:
+    checkpoint = plan.model.checkpoint() if isinstance(plan.model, Identified) else {}
+    if plan.prompter.tokens:
+        checkpoint["tokenizer's hash"] = plan.prompter.tokenizer_digest(plan.shown.tasks.problems.values())
     return checkpoint
 
 

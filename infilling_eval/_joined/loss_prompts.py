@@ -9,7 +9,7 @@ from fim._base.errors import FimError
 from fim._base.values import whole
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._generate import doubts, formats
-from infilling_eval._generate.generate import SettingsWarning
+from infilling_eval._generate.doubts import SettingsWarning
 from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT, NO_PRESET
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.prompting import PROMPTING

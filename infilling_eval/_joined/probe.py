@@ -13,16 +13,18 @@ from fim._base.values import choose, whole
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._generate import checks
-from infilling_eval._generate.borrowing import unwrapped
-from infilling_eval._generate.generate import SettingsWarning, generate
+from infilling_eval._generate.doubts import SettingsWarning
+from infilling_eval._generate.generate import generate
+from infilling_eval._generate.plan import Arguments, planned
 from infilling_eval._generate.prompting import ORDERS
+from infilling_eval._generate.run import rehearse
 from infilling_eval._generate.subset import wanted_problems
-from infilling_eval._joined import keywords, room
+from infilling_eval._joined import keywords
 from infilling_eval._joined.keywords import GENERATING, SCORING
 from infilling_eval._joined.loss import loss
 from infilling_eval._joined.loss_prompts import prompter_for, require_middles
 from infilling_eval._joined.parts import name_of
-from infilling_eval._joined.readiness import require_generable, require_scorable
+from infilling_eval._joined.readiness import require_scorable
 from infilling_eval._joined.undisturbed import undisturbed
 from infilling_eval._records import by_label
 from infilling_eval._score.scoring import score
@@ -73,7 +75,6 @@ class Probe:
             self._generating["preset"] = fim.Transform(options["preset"]).preset
         self._settings = GENERATING | self._generating
         wanted = wanted_problems(tasks, self._settings["limit"], self._settings["sample"], self._settings["seed"])
-        self._wanted = wanted
         _check_values(self._settings)
         if with_loss:
             require_middles(wanted)
@@ -86,8 +87,8 @@ class Probe:
         if model is None or not self._with_scores:
             prompter_for(self._tasks, tokenizer, *prompting)
         else:
-            require_generable(model, self._problems, tokenizer=tokenizer, **self._generating)
-            room.require_room(unwrapped(model).config, tokenizer, self._tasks, self._wanted, self._settings)
+            settings = self._settings | {"tokenizer": tokenizer}
+            rehearse(planned(Arguments(model, self._problems, output=None, problems=None, **settings)))
 
     def figures(self, model: Any, tokenizer: Any) -> dict[str, float]:
         figures: dict[str, float | None] = {}

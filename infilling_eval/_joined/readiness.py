@@ -1,13 +1,9 @@
-"""Finding out, before the first token, whether samples can be generated and scored here."""
+"""Finding out, before the first token, whether samples can be scored here."""
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
 
-from fim._base.progress import Step, displayed_on
 from infilling_eval._benchmarks.benchmark import Benchmark
-from infilling_eval._benchmarks.problems import Source
-from infilling_eval._generate.generate import generate
 from infilling_eval._plus.suite import Suite
 from infilling_eval._protocols.registry import chosen_protocol
 from infilling_eval._records import Problem
@@ -35,22 +31,3 @@ def require_scorable(benchmark: Benchmark, wanted: Sequence[Problem], options: O
 
 def _reference(problem: Problem) -> dict[str, str]:
     return {"task_id": problem.task_id, "completion": problem.canonical_solution or ""}
-
-
-class _Ready(Exception):
-    """Generation has made its checks, and is about to ask for samples."""
-
-
-def require_generable(model: Any, benchmark: Source, **keywords: Any) -> None:
-    """Raises and warns as `generate` would before its first request, and makes none.
-
-    `generate` announces its stage of samples once it has checked the settings, the tokenizer and the file to resume.
-    """
-
-    def stop_at_samples(stage: str, total: int) -> Step:
-        if stage == "samples":
-            raise _Ready
-        return lambda: None
-
-    with contextlib.suppress(_Ready), displayed_on(stop_at_samples):
-        generate(model, benchmark, **keywords)

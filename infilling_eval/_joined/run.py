@@ -10,13 +10,13 @@ from typing import Any
 from fim._base.errors import FimError, brief
 from fim._base.values import a_path, fold
 from infilling_eval._generate.checks import CHAT
-from infilling_eval._generate.generate import SettingsWarning, generate
-from infilling_eval._generate.run import Generation
-from infilling_eval._generate.subset import wanted_problems
-from infilling_eval._joined import folder, keywords, room
+from infilling_eval._generate.doubts import SettingsWarning
+from infilling_eval._generate.plan import Arguments, planned
+from infilling_eval._generate.run import Generation, fill, rehearse
+from infilling_eval._joined import folder, keywords
 from infilling_eval._joined.keywords import GENERATING, SCORING
 from infilling_eval._joined.parts import parts_of
-from infilling_eval._joined.readiness import require_generable, require_scorable
+from infilling_eval._joined.readiness import require_scorable
 from infilling_eval._records import Report
 from infilling_eval._results.report import report
 from infilling_eval._score.evaluate import evaluate
@@ -97,25 +97,21 @@ def run(
     scoring: dict[str, Any] = keywords.among(options, SCORING) | {"k": checked.k, "postprocess": checked.postprocess}
     parts = parts_of(benchmark, problems)
     folder.check(root, parts, os.fspath(model), generating)
-    wanted = {}
-    for part in parts:
-        wanted[part.name] = wanted_problems(part.tasks, generating["limit"], generating["sample"], generating["seed"])
-        require_generable(model, part.source, output=root / part.name / folder.SAMPLES, **generating)
-    backend = fold(generating["backend"] or "transformers")
-    if len(parts) > 1 and backend == "transformers":
-        config, tokenizer = room.config_and_tokenizer(os.fspath(model), generating)
-        for part in parts[1:]:  # generating checks the first
-            room.require_room(config, tokenizer, part.tasks, wanted[part.name], generating)
+    plans, wanted = {}, {}
+    for name, source, tasks in parts:
+        samples = root / name / folder.SAMPLES
+        plans[name] = planned(Arguments(model, source, output=samples, problems=None, **generating))
+        rehearse(plans[name])
+        wanted[name] = [tasks.problems[problem.task_id] for problem in plans[name].wanted]
     for part in parts:
         require_scorable(part.tasks, wanted[part.name], checked)
-    if backend == CHAT and not checked.postprocess:
+    if fold(generating["backend"] or "") == CHAT and not checked.postprocess:
         warnings.warn(_RAW_CHAT, SettingsWarning, stacklevel=2)
 
     generations, scores = {}, {}
     advice = []
     for name, source, tasks in parts:
-        with warnings.catch_warnings(action="ignore", category=SettingsWarning):  # they came with the checks
-            generation = generate(model, source, output=root / name / folder.SAMPLES, **generating)
+        generation = fill(plans[name])
         generations[name] = generation
         scores[name] = evaluate(
             root / name / folder.SAMPLES,

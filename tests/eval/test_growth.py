@@ -90,7 +90,7 @@ def test_a_new_setting_resumes_at_its_default_and_is_refused_otherwise(look_up, 
             return look_up(name, with_a_new_field(fim.Preset)(**fields, later=heal))
         with monkeypatch.context() as patch:
             recipe = with_a_new_field(Recipe)
-            patch.setattr("infilling_eval._generate.generate.Recipe", lambda **fields: recipe(**fields, later=heal))
+            patch.setattr("infilling_eval._generate.plan.Recipe", lambda **fields: recipe(**fields, later=heal))
             return look_up(name)
 
     look_up("old.jsonl")

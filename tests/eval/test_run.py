@@ -14,7 +14,7 @@ from support import eval_cli, read_lines, write_lines
 import infilling_eval
 from fim import FimError
 from infilling_eval._cli.main import app_for
-from infilling_eval._generate.generate import SettingsWarning
+from infilling_eval._generate.doubts import SettingsWarning
 from infilling_eval._joined.parts import parts_of
 from infilling_eval._score.postprocess import CHAT_STEPS
 

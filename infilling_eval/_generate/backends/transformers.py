@@ -13,13 +13,15 @@ from infilling_eval._generate.borrowing import borrowed, unwrapped, weights_dige
 from infilling_eval._generate.checkpoint_files import checkpoint_digests
 from infilling_eval._generate.healing import Healer, Path
 from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT
-from infilling_eval._generate.loading import load_model, load_tokenizer
+from infilling_eval._generate.loading import load_config, load_model, load_tokenizer
+from infilling_eval._generate.prefill import Prefill, can_prefill
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job, Recipe
 from infilling_eval._generate.reply import Reply
 from infilling_eval._generate.rows import Batch, Row
 from infilling_eval._generate.sampler import Sampler
 from infilling_eval._generate.symptoms import unseen_marker_caution
+from infilling_eval._records import Problem
 
 
 class _Prompt(NamedTuple):
@@ -54,34 +56,53 @@ class LocalModel:
             return {"loaded weights' hash": weights_digest(self._loaded)}
         return checkpoint_digests(self._recipe.model, self._recipe.revision)
 
+    def require_room(self, problems: Iterable[Problem]) -> None:
+        """Without loading the weights."""
+        if self._loaded is None:
+            config = load_config(self._recipe.model, self._recipe.revision, self._transport.trust_remote_code)
+        else:
+            config = self._loaded.config
+        _require_room(_context_length(config), [self._prompt(Job(problem, 0)) for problem in problems])
+
     def complete(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Reply | Failure]]:
-        prompts = [
-            _Prompt(job, self._prompter.ids(job.problem), self._recipe.max_tokens_for(job.problem)) for job in jobs
-        ]
+        prompts = [self._prompt(job) for job in jobs]
         if not prompts:
             return
         model = self._load() if self._loaded is None else self._loaded
-        self._require_room(model, prompts)
+        _require_room(_context_length(model.config), prompts)
         stop_ids = self._stop_ids(model)
         healer = Healer(self._tokens, stop_ids) if self._prompter.heals else None
         if healer:
             prompts = [_healed(prompt, healer) for prompt in prompts]
-        for batch in self._batches(prompts, _context_length(model)):
+        # A caller's own model may have hooks or adapters of any kind, so it only ever gets `generate`.
+        prefills = self._loaded is None and can_prefill(model) and all(len(prompt.ids) > 1 for prompt in prompts)
+        prefill = Prefill(model) if prefills else None
+        for batch in self._batches(prompts, _context_length(model.config), alike_together=prefills):
             started = time.perf_counter()
-            rows = self._generate(model, batch, stop_ids, healer)
+            rows = self._generate(model, batch, stop_ids, healer, prefill)
             seconds = time.perf_counter() - started
             for prompt, row in zip(batch, rows, strict=True):
                 yield prompt.job, self._reply(row)._replace(prompt_tokens=len(prompt.ids), seconds=seconds)
 
-    def _batches(self, prompts: list[_Prompt], context_length: int) -> Iterator[list[_Prompt]]:
-        """The longest first: batches need little padding, and too little memory shows at once."""
+    def _prompt(self, job: Job) -> _Prompt:
+        return _Prompt(job, self._prompter.ids(job.problem), self._recipe.max_tokens_for(job.problem))
+
+    def _batches(self, prompts: list[_Prompt], context_length: int, *, alike_together: bool) -> Iterator[list[_Prompt]]:
+        """The longest first: batches need little padding, and too little memory shows at once. Or else by their ids."""
         prompts = sorted(prompts, key=lambda prompt: (prompt.max_tokens, len(prompt.ids)), reverse=True)
         most_restoring = max(prompt.restoring for prompt in prompts)
-        for max_tokens, alike in itertools.groupby(prompts, key=lambda prompt: prompt.max_tokens):
-            for first in alike:
+        for max_tokens, group in itertools.groupby(prompts, key=lambda prompt: prompt.max_tokens):
+            roomy = []
+            for prompt in group:
                 # A row goes on until its batch ends, and one that fills the context cannot wait for others to heal.
-                is_tight = len(first.ids) + most_restoring + max_tokens > context_length
-                yield [first, *itertools.islice(alike, 0 if is_tight else self._batch_size - 1)]  # noqa: B031
+                if len(prompt.ids) + most_restoring + max_tokens > context_length:
+                    yield [prompt]
+                else:
+                    roomy.append(prompt)
+            if alike_together:
+                roomy.sort(key=lambda prompt: prompt.ids, reverse=True)  # a prompt comes before its own beginnings
+            for start in range(0, len(roomy), self._batch_size):
+                yield roomy[start : start + self._batch_size]
 
     def _load(self) -> Any:
         return load_model(
@@ -90,22 +111,6 @@ class LocalModel:
             dtype=self._recipe.dtype,
             device=self._transport.device,
             trust_remote_code=self._transport.trust_remote_code,
-        )
-
-    def _require_room(self, model: Any, prompts: list[_Prompt]) -> None:
-        context_length = _context_length(model)
-        longest = max(prompts, key=lambda prompt: len(prompt.ids) + prompt.max_tokens)
-        if len(longest.ids) + longest.max_tokens <= context_length:
-            return
-        rooms = {
-            "--max-prompt-tokens": context_length - max(prompt.max_tokens for prompt in prompts),
-            "--max-tokens": context_length - max(len(prompt.ids) for prompt in prompts),
-        }
-        remedies = [f"{flag} {room} or less" for flag, room in rooms.items() if room > 0]
-        both = f"--max-prompt-tokens and --max-tokens that add up to {context_length} or less"
-        raise FimError(
-            f"The prompt of {longest.job.problem.task_id} has {len(longest.ids)} tokens, its completion may have "
-            f"{longest.max_tokens}, and the model holds {context_length}. Give {', or '.join(remedies) or both}."
         )
 
     def _stop_ids(self, model: Any) -> list[int]:
@@ -132,7 +137,9 @@ class LocalModel:
             use_cache=True,
         )
 
-    def _generate(self, model: Any, prompts: list[_Prompt], stop_ids: list[int], healer: Healer | None) -> list[Row]:
+    def _generate(
+        self, model: Any, prompts: list[_Prompt], stop_ids: list[int], healer: Healer | None, prefill: Prefill | None
+    ) -> list[Row]:
         """Prompts are padded on the left."""
         import torch
 
@@ -148,13 +155,16 @@ class LocalModel:
         processors: list[Any] = [batch.constrain]  # first, so that top-p chooses among what is allowed
         if self._recipe.temperature > 0:
             processors.append(Sampler(self._recipe, [prompt.job for prompt in prompts], model.device))
-        steps = min(max(prompt.restoring + prompt.max_tokens for prompt in prompts), _context_length(model) - width)
+        most_needed = max(prompt.restoring + prompt.max_tokens for prompt in prompts)
+        steps = min(most_needed, _context_length(model.config) - width)
         with borrowed(model, self._generation_config(stop_ids, steps)):
+            cached = {"cache": prefill.cache_for([prompt.ids for prompt in prompts])} if prefill else {}
             outputs = model.generate(
                 input_ids=torch.tensor(padded, device=model.device),
                 attention_mask=torch.tensor(masks, device=model.device),
                 logits_processor=processors,
                 stopping_criteria=[batch.have_ended],
+                **cached,
             )
         batch.read(outputs)
         return rows
@@ -173,8 +183,24 @@ class LocalModel:
         )
 
 
-def _context_length(model: Any) -> int:
-    return getattr(model.config, "max_position_embeddings", None) or sys.maxsize
+def _context_length(config: Any) -> int:
+    return getattr(config, "max_position_embeddings", None) or sys.maxsize
+
+
+def _require_room(context_length: int, prompts: list[_Prompt]) -> None:
+    longest = max(prompts, key=lambda prompt: len(prompt.ids) + prompt.max_tokens)
+    if len(longest.ids) + longest.max_tokens <= context_length:
+        return
+    rooms = {
+        "--max-prompt-tokens": context_length - max(prompt.max_tokens for prompt in prompts),
+        "--max-tokens": context_length - max(len(prompt.ids) for prompt in prompts),
+    }
+    remedies = [f"{flag} {room} or less" for flag, room in rooms.items() if room > 0]
+    both = f"--max-prompt-tokens and --max-tokens that add up to {context_length} or less"
+    raise FimError(
+        f"The prompt of {longest.job.problem.task_id} has {len(longest.ids)} tokens, its completion may have "
+        f"{longest.max_tokens}, and the model holds {context_length}. Give {', or '.join(remedies) or both}."
+    )
 
 
 def _healed(prompt: _Prompt, healer: Healer) -> _Prompt:
