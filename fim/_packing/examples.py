@@ -239,7 +239,9 @@ class ExampleBuilder:
     def pair(self, prefix: str, middle: str, suffix: str, order: str, **about: Any) -> tuple[Ids, Ids]:
         """The ids of a prompt and of its middle. `about` is the rest of what `prompt` takes."""
         normalised = self.vocabulary.normalise(middle)
-        if order not in self._joint_orders or not prefix or not middle:
+        preset = self.transform.preset
+        context_is_in_prefix = bool(about) and (not preset.file or preset.path == "inside")
+        if order not in self._joint_orders or not middle or not (prefix or context_is_in_prefix):
             return self.prompt(prefix, suffix, order, **about), self.tokenizer.encode(normalised)
         both = self.prompt(prefix + middle, suffix, order, **about)
         middle_size = self.tokenizer.tokens_ending(both, len(normalised))  # a token across the cut is the middle's

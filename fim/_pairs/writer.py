@@ -1,4 +1,4 @@
-"""Laying a pair out. Its prompt is the one that `fim-eval generate` sends for the same pieces."""
+"""Laying a pair out. Its prompt's text is the one that `fim-eval generate` sends for the same pieces."""
 
 from typing import Any, NamedTuple
 

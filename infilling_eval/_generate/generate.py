@@ -88,4 +88,4 @@ def generate(
         FimError: A setting is wrong, it or the model differs from the file's, or samples are still missing after
             the retries.
     """
-    return fill(planned(Arguments(**locals())))
+    return fill(planned(Arguments(**locals())))  # so the arguments must stay the only locals

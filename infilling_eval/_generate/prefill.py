@@ -14,7 +14,9 @@ _FIXED_ROTATIONS = ("default", "linear", "llama3")
 
 def can_prefill(model: Any) -> bool:
     """Earlier releases of transformers have another cache, and read every prompt whole."""
-    if model.device.type != "cpu" or model.config.model_type not in _MODEL_TYPES:
+    if model.device.type != "cpu" or model.dtype.itemsize < 4:  # in 16 bits, rounding would often change a token
+        return False
+    if model.config.model_type not in _MODEL_TYPES or not type(model).__module__.startswith("transformers.models."):
         return False
     rotation = getattr(model.config, "rope_parameters", None) or {"rope_type": "default"}
     layer_types = getattr(model.config, "layer_types", None) or []

@@ -102,6 +102,7 @@ def run(
         samples = root / name / folder.SAMPLES
         plans[name] = planned(Arguments(model, source, output=samples, problems=None, **generating))
         rehearse(plans[name])
+        # As they are scored, which is without the files that only a model is shown.
         wanted[name] = [tasks.problems[problem.task_id] for problem in plans[name].wanted]
     for part in parts:
         require_scorable(part.tasks, wanted[part.name], checked)

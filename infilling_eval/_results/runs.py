@@ -119,9 +119,10 @@ def _read_run(path: Path, benchmark: Benchmark | None) -> Run:
             samples = Samples(path, benchmark or _benchmark_in(summary), spool, scored=True)
             if summary and summary["benchmark_sha256"] != samples.benchmark.sha256():
                 raise FimError(f"{path} was scored on other problems than these. Give the same file with --problems.")
-        except FimError:
-            if benchmark is None:
-                _require_problems_file(path, summary)
+        except FimError as error:
+            problems_file = summary.get("settings", {}).get("problems")
+            if benchmark is None and problems_file and not os.path.exists(problems_file):
+                raise FimError(f"{error} It was scored on {problems_file}, which is no longer there.") from None
             raise
         tally = Tally(samples.benchmark.problems, _protocol_of(samples, summary))
         for record, problem in samples:
@@ -150,14 +151,6 @@ def _benchmark_in(summary: dict[str, Any]) -> Benchmark | None:
     if str(summary.get("benchmark")) in BENCHMARKS:
         return find_benchmark(summary["benchmark"])
     return None
-
-
-def _require_problems_file(path: Path, summary: dict[str, Any]) -> None:
-    problems_file = summary.get("settings", {}).get("problems")
-    if problems_file and not os.path.exists(problems_file):
-        raise FimError(
-            f"{path} was scored on {problems_file}, which is no longer there. Give its new place with --problems."
-        ) from None
 
 
 def _protocol_of(samples: Samples, summary: dict[str, Any]) -> Protocol:

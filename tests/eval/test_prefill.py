@@ -54,3 +54,13 @@ def test_models_whose_cache_depends_on_the_length_are_left_alone():
     assert not can_prefill(model_of("llama", rope_parameters={"rope_type": "dynamic", "factor": 2.0}))
     assert not can_prefill(model_of("qwen2", use_sliding_window=True, sliding_window=4, max_window_layers=0))
     assert not can_prefill(model_of("mistral"))
+
+
+def test_so_are_16_bit_models_and_those_with_their_own_code():
+    model = model_of("llama")
+
+    class Own(type(model)):
+        pass
+
+    assert not can_prefill(Own(model.config))
+    assert not can_prefill(model.bfloat16())

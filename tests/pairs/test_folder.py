@@ -84,7 +84,7 @@ def test_a_joint_preset_encodes_prefix_and_middle_together_in_spm(pairs_of, sour
     reference = Tokenizer.from_file(str(path))
     preset = dataclasses.replace(fim.PRESETS["deepseek"], name="joined", spm="spm-v2", joint=True)
     files = sources | {"wide.py": "".join(f"name_{n} = '漢字𠀀{n}'\n" for n in range(40))}
-    rows = pairs_of(files, preset=preset, spm_rate=1, tokenizer=path, per_file=20, holdout=0)
+    rows = pairs_of(files, preset=preset, spm_rate=1, tokenizer=path, per_file=20, holdout=0, context="similar")
     spanning = 0
     for row in rows:
         encoded = reference.encode(preset.bos + row["prompt"] + row["completion"], add_special_tokens=False)

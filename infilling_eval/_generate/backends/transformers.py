@@ -88,7 +88,10 @@ class LocalModel:
         return _Prompt(job, self._prompter.ids(job.problem), self._recipe.max_tokens_for(job.problem))
 
     def _batches(self, prompts: list[_Prompt], context_length: int, *, alike_together: bool) -> Iterator[list[_Prompt]]:
-        """The longest first: batches need little padding, and too little memory shows at once. Or else by their ids."""
+        """The longest first: batches need little padding, and too little memory shows at once.
+
+        `alike_together` gives that up, so that prompts which begin alike follow each other.
+        """
         prompts = sorted(prompts, key=lambda prompt: (prompt.max_tokens, len(prompt.ids)), reverse=True)
         most_restoring = max(prompt.restoring for prompt in prompts)
         for max_tokens, group in itertools.groupby(prompts, key=lambda prompt: prompt.max_tokens):
