@@ -4,6 +4,7 @@ A function's tasks, and a task's samples, often begin alike. What a prompt share
 """
 
 import inspect
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,12 @@ def can_prefill(model: Any) -> bool:
         and rotation.get("rope_type") in _FIXED_ROTATIONS
         and all(kind == "full_attention" for kind in layer_types)
     )
+
+
+def begin_alike(prompts: Sequence[list[int]]) -> bool:
+    """Whether so much is shared that it is worth the padding of batches that are not sorted by length."""
+    shared = sum(itertools.starmap(_shared_size, itertools.pairwise(sorted(prompts))))
+    return shared > sum(map(len, prompts)) / 3
 
 
 class Prefill:
@@ -50,15 +57,20 @@ class Prefill:
         """Each layer's keys and values."""
         import torch
 
-        shared = 0
-        while shared < min(len(ids), len(self._ids)) and ids[shared] == self._ids[shared]:
-            shared += 1
+        shared = _shared_size(ids, self._ids)
         if shared < len(self._ids):
             self._cache.crop(shared - len(self._ids))
         if shared < len(ids):
             self._model(torch.tensor([ids[shared:]]), cache=self._cache, use_cache=True, logits_to_keep=1)
         self._ids = ids
         return [(layer.keys, layer.values) for layer in self._cache.layers]
+
+
+def _shared_size(first: list[int], second: list[int]) -> int:
+    size = 0
+    while size < min(len(first), len(second)) and first[size] == second[size]:
+        size += 1
+    return size
 
 
 def _stacked(rows: Sequence[Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from infilling_eval._generate.prefill import Prefill, can_prefill
+from infilling_eval._generate.prefill import Prefill, begin_alike, can_prefill
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +48,11 @@ def test_what_is_shared_is_read_once():
     model.register_forward_pre_hook(lambda module, arguments: read.extend(arguments[0].tolist()))
     Prefill(model).cache_for(BATCHES[0])
     assert read == [[1, 2, 3, 4, 5], [9, 8]]
+
+
+def test_prompts_that_share_only_a_sentinel_do_not_begin_alike():
+    assert begin_alike(BATCHES[0])
+    assert not begin_alike([[1, 2, 3, 4], [1, 5, 6, 7], [1, 8, 9, 9]])
 
 
 def test_models_whose_cache_depends_on_the_length_are_left_alone():

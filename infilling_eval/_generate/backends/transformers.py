@@ -14,7 +14,7 @@ from infilling_eval._generate.checkpoint_files import checkpoint_digests
 from infilling_eval._generate.healing import Healer, Path
 from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT
 from infilling_eval._generate.loading import load_config, load_model, load_tokenizer
-from infilling_eval._generate.prefill import Prefill, can_prefill
+from infilling_eval._generate.prefill import Prefill, begin_alike, can_prefill
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job, Recipe
 from infilling_eval._generate.reply import Reply
@@ -75,9 +75,11 @@ class LocalModel:
         if healer:
             prompts = [_healed(prompt, healer) for prompt in prompts]
         # A caller's own model may have hooks or adapters of any kind, so it only ever gets `generate`.
-        prefills = self._loaded is None and can_prefill(model) and all(len(prompt.ids) > 1 for prompt in prompts)
+        all_ids = [prompt.ids for prompt in prompts]
+        prefills = self._loaded is None and can_prefill(model) and min(map(len, all_ids)) > 1
+        alike_together = prefills and begin_alike(all_ids)
         prefill = Prefill(model) if prefills else None
-        for batch in self._batches(prompts, _context_length(model.config), alike_together=prefills):
+        for batch in self._batches(prompts, _context_length(model.config), alike_together=alike_together):
             started = time.perf_counter()
             rows = self._generate(model, batch, stop_ids, healer, prefill)
             seconds = time.perf_counter() - started
