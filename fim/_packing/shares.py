@@ -2,7 +2,7 @@
 
 A sequence is packed in stretches whose size depends on the data alone, so its rows are the same for any
 number of workers. Every rank packs the same rows and keeps its own turn: that costs some tokenising, and
-lets all ranks end together without talking to each other.
+lets all ranks end together without talking to each other. `rank_shares.py` has the way that costs none.
 """
 
 import itertools
@@ -45,7 +45,7 @@ def is_sequence(texts: object) -> bool:
     return hasattr(texts, "__len__") and hasattr(texts, "__getitem__") and not (is_torch_stream or is_stream(texts))
 
 
-def _own_copy(stream: Any) -> Any:
+def own_copy(stream: Any) -> Any:
     """A loaded state sticks to a stream, and its epoch lies in memory that all workers share. `copy.copy` would
     keep both in common with the original.
     """
@@ -70,10 +70,10 @@ class Share:
         self._packing = packing
         self._workers = worker.total
         self._stretch_size = self._measure_stretch() if is_sequence(texts) else None
-        self._stretches = self._workers  # in an epoch; a source that is no sequence is one stretch a worker
+        self._stretches = self._stretches_of_a_stream()  # in an epoch
         if self._stretch_size is not None:
             self._stretches = max(1, math.ceil(len(texts) / self._stretch_size))
-        self._move_to(worker.number)
+        self._move_to(self._first_stretch(worker))
 
     def turns(self, rank: Member) -> Iterator[Row]:
         rows = self._rows()
@@ -111,13 +111,13 @@ class Share:
     def _rows(self) -> Iterator[Row]:
         without_rows = 0  # stretches in a row; a worker that has no documents must not repeat them for ever
         has_given_rows = False
-        while without_rows <= self._stretches:
+        while without_rows <= self._longest_round():
             without_rows += 1
             for row in self._stream:
                 without_rows = 0
                 has_given_rows = True
                 yield row
-            next_stretch = self._stretch + self._workers
+            next_stretch = self._next_stretch()
             if next_stretch >= self._stretches and not self._repeat:
                 return
             self._stream.rewind_source()
@@ -128,6 +128,21 @@ class Share:
                 "be repeated. Give one that starts over each time it is iterated, such as a list."
             )
 
+    def _stretches_of_a_stream(self) -> int:
+        """A source that is no sequence is one stretch a worker."""
+        return self._workers
+
+    def _first_stretch(self, worker: Member) -> int:
+        """It and the next are counted from the start of the epoch in progress, and may lie in a later one."""
+        return worker.number
+
+    def _next_stretch(self) -> int:
+        return self._stretch + self._workers
+
+    def _longest_round(self) -> int:
+        """After so many stretches, this worker has had every one that it ever gets."""
+        return self._stretches
+
     def _move_to(self, stretch: int) -> None:
         if self._repeat:
             self._epoch += stretch // self._stretches
@@ -137,7 +152,7 @@ class Share:
 
     def _open_stretch(self) -> RowStream:
         if self._stretch_size is None:
-            source = _own_copy(self._texts) if is_stream(self._texts) else self._texts
+            source = own_copy(self._texts) if is_stream(self._texts) else self._texts
             if hasattr(source, "set_epoch"):
                 source.set_epoch(self._epoch)
             return RowStream(source, self._builder, self._packing, (self._epoch, self._stretch), first_index=0)

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 
 from fim._base.errors import FimError
-from fim._base.values import truth, whole
+from fim._base.values import choose, truth, whole
 from fim._packing.encoder import Encoder
+from fim._packing.rank_shares import RankShare
 from fim._packing.rows import Row, prompt_mask
 from fim._packing.rules import OVERFLOWS, Packing, overflow_or_default
 from fim._packing.shares import Member, Share, is_sequence, is_stream
@@ -46,7 +47,11 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         world_size: How many processes share the rows. Give 1 where something else divides the batches.
         repeat: Make one endless pass, in which each epoch follows the last. The transformers `Trainer` needs it to
             resume exactly.
+        divide: What the ranks divide among them. With "rows", each packs the whole source and keeps its turn. With
+            "documents", each packs only its own part, and has a state of its own. That needs `repeat`.
     """
+
+    _divides_documents = False  # for a pickle that is older than the setting
 
     def __init__(
         self,
@@ -60,12 +65,19 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         world_size: int | None = None,
         packing: str = "stream",
         repeat: bool = False,
+        divide: str = "rows",
     ) -> None:
         self._texts = texts
         self._encoder = encoder
         self._packing = Packing(length, level, overflow_or_default(overflow), packing)
         self._is_overflow_named = overflow is not None
         self._repeat = truth("repeat", repeat)
+        self._divides_documents = choose("divide", divide, ("rows", "documents")) == "documents"
+        if self._divides_documents and not self._repeat:
+            raise FimError(
+                'With divide="documents", the ranks would reach an epoch\'s end at different steps. Give repeat=True, '
+                "and train for a number of steps."
+            )
         self._given_rank = _checked_rank(rank, world_size)
         self._parents_rank = Member(0, 1)
         # In shared memory, so that persistent workers see a new epoch, the parent sees that it has workers, and
@@ -114,7 +126,7 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         return map(_as_tensors, self._share.turns(rank))
 
     def state_dict(self) -> dict[str, Any]:
-        """Where this worker stands, as plain JSON values. It is the same on every rank."""
+        """Where this worker stands, as plain JSON values. With `divide="rows"` it is the same on every rank."""
         if self._runs_in_workers and not _is_in_a_worker():
             raise FimError(
                 "The rows come from loader workers, which hold the state. Use torchdata's StatefulDataLoader."
@@ -158,6 +170,8 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
 
     def _new_share(self, epoch: int, packing: Packing, saved: Mapping[str, Any] | None = None) -> Share:
         builder = builder_to_continue(builder_for(self._texts, self._encoder), saved)
+        if self._divides_documents:
+            return RankShare(self._texts, builder, packing, epoch, _worker(), self._rank())
         return Share(self._texts, builder, packing, epoch, _worker(), self._repeat)
 
     def _check_source(self, rank: Member) -> None:
@@ -169,7 +183,7 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
             )
         if rank.total > 1 and is_stream(texts) and getattr(texts, "_distributed", None):
             raise FimError(
-                "The source is already split by node, and PackedDataset divides rows. Give the whole source."
+                "The source is already split by node, and PackedDataset divides it too. Give the whole source."
             )
         if isinstance(texts, Iterator) and (self._has_begun or self._repeat):
             raise FimError("The source is an iterator, which is read once, so it has no second epoch. Give a list.")
