@@ -21,6 +21,7 @@ __all__ = [
     "ReportPage",
     "Result",
     "RunFolder",
+    "Scorer",
     "TextResult",
     "benchmarks",
     "build",
@@ -32,12 +33,13 @@ __all__ = [
     "run",
 ]
 
-# Scoring needs none of these, so they wait until first used.
+# `evaluate` needs none of these, so they wait until first used.
 _LAZY = {
     "Generation": "infilling_eval._generate.run",
     "Loss": "infilling_eval._joined.loss",
     "ReportPage": "infilling_eval._results.report",
     "RunFolder": "infilling_eval._joined.run",
+    "Scorer": "infilling_eval._score.scorer",
     "generate": "infilling_eval._generate.generate",
     "loss": "infilling_eval._joined.loss",
     "report": "infilling_eval._results.report",
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from infilling_eval._joined.loss import Loss, loss
     from infilling_eval._joined.run import RunFolder, run
     from infilling_eval._results.report import ReportPage, report
+    from infilling_eval._score.scorer import Scorer
 else:
 
     def __getattr__(name: str) -> object:

@@ -195,6 +195,7 @@ class Report(Mapping[str, Any]):
         clustered_by: What the intervals take as independent: `function`, `repository` or `file`.
         groups: Where problems differ in `language` or `kind`, the same figures for each value of that field.
         left_out: The ids of tasks that could not be scored, by the reason; None if there are none.
+        cache: How many distinct programs were `hits` in the cache, and how many were `misses`; None without one.
     """
 
     benchmark: str
@@ -218,6 +219,7 @@ class Report(Mapping[str, Any]):
     clustered_by: str = "function"
     groups: dict[str, dict[str, dict[str, Any]]] | None = None
     left_out: dict[str, list[str]] | None = None
+    cache: dict[str, int] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The summary that `--json` prints and that is saved beside the results."""

@@ -79,6 +79,17 @@ def process_pool(workers: int) -> Iterator[Executor]:
 
 @contextlib.contextmanager
 def dask_cluster(address: str) -> Iterator[Executor]:
+    with dask_client(address) as client:
+        from distributed import KilledWorker
+
+        try:
+            yield client.get_executor(pure=False)
+        except KilledWorker as error:
+            raise FimError(f"Workers keep dying ({error}). Check their memory, then run again.") from None
+
+
+def dask_client(address: str) -> Any:
+    """A connected `distributed.Client`, which is a context manager."""
     try:
         import distributed
     except ImportError:
@@ -87,14 +98,9 @@ def dask_cluster(address: str) -> Iterator[Executor]:
     if scheme not in ("", "tcp", "tls", "ws", "wss", "ucx"):
         raise FimError(f"--scheduler is {address}; give an address such as tcp://host:8786.")
     try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
+        return distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise FimError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
-    with client:
-        try:
-            yield client.get_executor(pure=False)
-        except distributed.KilledWorker as error:
-            raise FimError(f"Workers keep dying ({error}). Check their memory, then run again.") from None
 
 
 def _follow_parent() -> None:

@@ -42,6 +42,10 @@ def score(
     isolation: Annotated[
         str, flag(_RUNNING, "strict|gvisor|basic", "strict needs Linux; gvisor, runsc too.")
     ] = "strict",
+    cache: Annotated[Path | None, flag(_RUNNING, "DIR", "Keep verdicts here across runs. It may be shared.")] = None,
+    scheduler: Annotated[
+        str | None, flag(_RUNNING, "ADDRESS", "Run the samples on this Dask cluster, in place of --workers.")
+    ] = None,
     output: Annotated[Path | None, flag(OUTPUT, "FILE", "Default: SAMPLES_results.jsonl.", "--output", "-o")] = None,
     sample_file: Annotated[str | None, typer.Option(hidden=True)] = None,  # the reference harness's name for SAMPLES
     as_json: Json = False,
@@ -86,6 +90,8 @@ def score(
             keep_results=False,
             protocol=protocol,
             tests=tests,
+            cache=cache,
+            scheduler=scheduler,
         )
     for warning in report.warnings:
         warn(warning)

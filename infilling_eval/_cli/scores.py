@@ -65,6 +65,9 @@ def _setting_rows(report: Report) -> Iterator[tuple[str, str]]:
         yield "Tests", f"{settings['tests']}: HumanEval's and those of HumanEval+"
     limits = f"timeout {settings['timeout']}, memory {settings['memory'] // 2**20} MiB"
     yield "Run with", f"Python {report.python}, {settings['isolation']} isolation, {limits}"
+    if report.cache:
+        hits, misses = report.cache["hits"], report.cache["misses"]
+        yield "Cache", f"{hits:,} of {counted(hits + misses, 'program')} found, {misses:,} run"
     for language, versions in settings.get("toolchains", {}).items():
         yield f"Toolchain, {language}", ", ".join(f"{name} {version}" for name, version in versions.items())
 

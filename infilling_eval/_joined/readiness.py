@@ -1,29 +1,32 @@
 """Finding out, before the first token, whether samples can be scored here."""
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._plus.suite import Suite
 from infilling_eval._protocols.registry import chosen_protocol
 from infilling_eval._records import Problem
-from infilling_eval._score.judges import Judges, kept_tasks
+from infilling_eval._score.cache import Cache
 from infilling_eval._score.options import Options
+from infilling_eval._score.panel import kept_tasks, start_panel
 from infilling_eval._score.scoring import score
 
 
 def require_scorable(benchmark: Benchmark, wanted: Sequence[Problem], options: Options) -> None:
-    """Raises what scoring would, of the problems, the options, the sandbox and the toolchains."""
+    """Raises what scoring would, of the problems, the options, the sandbox, the toolchains and the cluster."""
     if not benchmark.has_tests():
         score([_reference(problem) for problem in wanted], benchmark, options, output=None, collect=None)
         return
     chosen_protocol(options.protocol, benchmark.problems.values()).check(wanted)
     suite = Suite(benchmark) if options.tests == "plus" else None
     with contextlib.ExitStack() as stack:
-        judges = Judges(wanted, stack)
-        left_out = judges.left_out | (suite.left_out if suite else {})
+        panel = start_panel(wanted, dataclasses.replace(options, workers=1), suite, stack)
+        left_out = panel.left_out | (suite.left_out if suite else {})
         kept = [benchmark.problems[task] for task in kept_tasks([each.task_id for each in wanted], left_out)]
-        judges.start(options, 1, suite)
+        if options.cache:
+            Cache(options.cache, panel.machine())
     without_reference = [_reference(problem) for problem in kept if problem.canonical_solution is None]
     if without_reference and options.postprocess:  # some steps need one
         score(without_reference[:1], benchmark, options, output=None, collect=None)

@@ -8,7 +8,7 @@ from typing import Any
 from .launch import NoRoom, SandboxError, Server
 from .protocol import NO_ROOM, Config, Ending
 
-__all__ = ["ISOLATIONS", "NoRoom", "Sandbox", "SandboxError"]
+__all__ = ["ISOLATIONS", "NoRoom", "Sandbox", "SandboxError", "package_paths"]
 
 ISOLATIONS = ("strict", "gvisor", "basic")
 
@@ -24,15 +24,15 @@ class Sandbox:
     """Starts a server without waiting for it. `landlock` caps the version used, as on an older kernel."""
 
     def __init__(self, isolation: str, memory: int, landlock: int | None = None) -> None:
-        package_paths = _package_paths()
+        packages = package_paths()
         readable = [os.path.join(sys.base_prefix, "lib")]
-        self._server = Server("server", isolation, [*package_paths, *readable], _ENVIRONMENT, one_core=True)
+        self._server = Server("server", isolation, [*packages, *readable], _ENVIRONMENT, one_core=True)
         self._details: dict[str, Any] | None = None
         config = Config(
             isolation=isolation,
             memory=memory,
             landlock=landlock,
-            package_paths=package_paths,
+            package_paths=packages,
             readable=readable,
             home=self._server.home,
             scratch=self._server.scratch,
@@ -61,7 +61,7 @@ class Sandbox:
         self._server.close()
 
 
-def _package_paths() -> list[str]:
+def package_paths() -> list[str]:
     paths = list(site.getsitepackages())
     if site.ENABLE_USER_SITE:
         paths.append(site.getusersitepackages())

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import home
-from .protocol import Hangup, python_command, receive, send
+from .protocol import Hangup, python_command, receive, say_goodbye, send
 from .scratch import FULL_DISK
 
 _NEEDED_TO_START = ("LD_LIBRARY_PATH", "SYSTEMROOT")
@@ -92,6 +92,8 @@ class Server:
 
     def hang_up(self) -> None:
         """Makes the server stop its sample, clean up and end."""
+        with contextlib.suppress(OSError, ValueError):
+            say_goodbye(self._requests)  # a fork of this process, such as a loader's worker, may hold the pipe open
         with contextlib.suppress(OSError):
             self._requests.close()
 

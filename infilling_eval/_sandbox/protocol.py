@@ -87,6 +87,11 @@ def send(stream: IO[bytes], message: Any) -> None:
         raise Hangup from None
 
 
+def say_goodbye(stream: IO[bytes]) -> None:
+    """An empty message, which `receive` takes for a hang-up."""
+    stream.write(bytes(_LENGTH_BYTES))
+
+
 def receive(stream: IO[bytes]) -> Any:
     try:
         length = int.from_bytes(stream.read(_LENGTH_BYTES))

@@ -29,6 +29,8 @@ def evaluate(
     keep_results: bool = True,
     protocol: str | None = None,
     tests: str = "base",
+    cache: str | os.PathLike[str] | None = None,
+    scheduler: str | None = None,
 ) -> Report:
     """Score samples by their tasks' tests, or without tests by their text. This is `fim-eval score`.
 
@@ -56,13 +58,16 @@ def evaluate(
         protocol: How text is cut and compared: plain, santacoder, santacoder-qwen, cceval, qwen-lines, repoeval or
             devbench. The default is the benchmark's own, else plain.
         tests: "base", or "plus" to add the tests of HumanEval+ to a set that is cut from HumanEval.
+        cache: A folder that keeps verdicts across runs. Several scorers can share it.
+        scheduler: The address of a Dask cluster that runs the samples, one on each thread of its workers.
 
     Returns:
         The scores.
 
     Raises:
         FimError: An option, a sample or a problem is wrong; `output` would replace an input or a file that is
-            not results; or the sandbox does not work here, has no disk space or is stopped from outside.
+            not results; the sandbox does not work here, has no disk space or is stopped from outside; or the
+            cluster is lost, or its workers differ.
     """
     options = check_options(
         k=k,
@@ -74,6 +79,8 @@ def evaluate(
         isolation=isolation,
         protocol=protocol,
         tests=tests,
+        cache=cache,
+        scheduler=scheduler,
     )
     results: list[Result | TextResult] = []
     report = score(

@@ -1,14 +1,14 @@
-"""The judges of one run, one for each language and kind of test that its problems have."""
+"""The judges of one run on this machine, one for each language and kind of test that its problems have."""
 
 import contextlib
+import platform
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from fim._base.errors import FimError
-from fim._base.progress import start_stage
 from fim._base.threads import in_threads
 from infilling_eval._judges.judge import DEFAULT_TIMEOUT, Judge
 from infilling_eval._judges.python import Pool
@@ -16,33 +16,27 @@ from infilling_eval._judges.verdict import Verdict
 from infilling_eval._plus.judge import PlusJudge
 from infilling_eval._plus.suite import Suite
 from infilling_eval._records import Problem, calls_check
+from infilling_eval._score.jobs import Job
+from infilling_eval._score.machine import Machine, this_machine
 from infilling_eval._score.options import Options
 from infilling_eval._toolchains.judge import ToolchainJudge
 from infilling_eval._toolchains.registry import LANGUAGES
 from infilling_eval._toolchains.toolchain import MissingToolchain, Toolchain
 
-_UNBUILDABLE = "their own reference does not compile here, perhaps for want of a library or of a newer toolchain"
-
-
-def kept_tasks(task_ids: Iterable[str], left_out: dict[str, list[str]]) -> list[str]:
-    """Those that are not left out. It raises FimError if there are none."""
-    absent = {task_id for members in left_out.values() for task_id in members}
-    kept = [task_id for task_id in task_ids if task_id not in absent]
-    if not kept:
-        raise FimError(f"None of the tasks can be scored here, since {'; or '.join(left_out)}.")
-    return kept
-
 
 class Judges:
-    """Making it finds the toolchains, and `start` proves that they work. `stack` ends them."""
+    """Making it finds the toolchains, and proves that they work. `stack` ends them."""
 
-    def __init__(self, problems: Collection[Problem], stack: contextlib.ExitStack) -> None:
+    def __init__(
+        self, problems: Collection[Problem], options: Options, suite: Suite | None, stack: contextlib.ExitStack
+    ) -> None:
         self.left_out: dict[str, list[str]] = defaultdict(list)  # task ids, by what this machine lacks
-        self.details: dict[str, Any] = {}  # whatever a verdict depends on; it is stored with the results
+        self.details: dict[str, Any] = {}  # the confinement and the toolchains; it is stored with the results
+        self.python = platform.python_version()
+        self._workers = options.workers
         self._stack = stack
-        self._needs_python = any(map(calls_check, problems))
         self._toolchains: dict[str, Toolchain] = {}
-        self._python: Judge | PlusJudge | None = None
+        self._by_check: Judge | PlusJudge | None = None
         self._others: dict[str, ToolchainJudge] = {}
         by_language = defaultdict(list)
         for problem in problems:
@@ -50,48 +44,41 @@ class Judges:
                 by_language[problem.language].append(problem)
         for name, members in by_language.items():
             self._find(name, members)
+        if any(map(calls_check, problems)):
+            self._start_python(options, suite)
+        if self._toolchains:
+            self._start_toolchains(options)
 
-    def start(self, options: Options, workers: int, suite: Suite | None) -> None:
-        if self._needs_python:
-            pool = Pool(options.isolation, options.memory, workers)
-            self._stack.callback(pool.close)
-            judge = Judge(pool, options.timeout)
-            self._python = PlusJudge(judge, pool, suite, options.timeout) if suite else judge
-            self.details |= pool.details
+    def machine(self) -> Machine:
+        return this_machine()
+
+    def verdicts(self, jobs: Iterable[Job], count: int) -> Iterator[tuple[Job, Verdict]]:
+        def judge_one(job: Job, worker: int) -> tuple[Job, Verdict]:
+            return job, self.verdict(job, worker)
+
+        return in_threads(judge_one, jobs, min(self._workers, count))
+
+    def verdict(self, job: Job, worker: int) -> Verdict:
+        if calls_check(job.problem):
+            assert self._by_check
+            return self._by_check.verdict(job.problem, job.completion, worker)
+        return self._others[job.problem.language].verdict(job.problem, job.completion, worker, job.must_build)
+
+    def _start_python(self, options: Options, suite: Suite | None) -> None:
+        pool = Pool(options.isolation, options.memory, options.workers)
+        self._stack.callback(pool.close)
+        judge = Judge(pool, options.timeout)
+        self._by_check = PlusJudge(judge, pool, suite, options.timeout) if suite else judge
+        self.details |= pool.details
+
+    def _start_toolchains(self, options: Options) -> None:
         timeout = options.timeout or DEFAULT_TIMEOUT
         for name, toolchain in self._toolchains.items():
             other = ToolchainJudge(LANGUAGES[name], toolchain, options.isolation, options.memory, timeout)
             self._stack.callback(other.close)
             self._others[name] = other
             self.details = {"memory": options.memory} | other.details | self.details
-        if self._toolchains:
-            self.details["toolchains"] = {name: toolchain.versions for name, toolchain in self._toolchains.items()}
-
-    def verdict(self, problem: Problem, completion: str, worker: int) -> Verdict:
-        judge = self._python if calls_check(problem) else self._others[problem.language]
-        assert judge
-        return judge.verdict(problem, completion, worker)
-
-    def leave_out_unbuildable(self, suspects: Collection[Problem], workers: int) -> None:
-        """Where a task's reference has a compile error, the toolchain or the task is at fault, and no sample."""
-        by_program = defaultdict(list)
-        for problem in suspects:
-            if problem.canonical_solution is not None:
-                by_program[problem.language, problem.program(problem.canonical_solution)].append(problem)
-        if not by_program:
-            return
-        advance = start_stage("references", len(by_program))
-
-        def check(alike: list[Problem], worker: int) -> list[Problem]:
-            return [] if self._others[alike[0].language].compiles_reference(alike[0], worker) else alike
-
-        unbuildable = set()
-        for problems in in_threads(check, by_program.values(), workers):
-            unbuildable.update(problems)
-            advance()
-        for problem in suspects:
-            if problem in unbuildable:
-                self.left_out[_UNBUILDABLE].append(problem.task_id)
+        self.details["toolchains"] = {name: toolchain.versions for name, toolchain in self._toolchains.items()}
 
     def _find(self, name: str, problems: list[Problem]) -> None:
         if name not in LANGUAGES:

@@ -3,12 +3,14 @@
 import contextlib
 import math
 import numbers
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from fim._base.errors import FimError, brief
 from fim._base.executors import worker_count
-from fim._base.values import byte_size, choose, whole
+from fim._base.values import a_path, byte_size, choose, one_line, whole
 from infilling_eval._protocols.registry import protocol_named
 from infilling_eval._sandbox.client import ISOLATIONS
 from infilling_eval._score.postprocess import STEPS
@@ -32,19 +34,23 @@ class Options:
     isolation: str
     protocol: str | None  # None for the benchmark's own
     tests: str
+    cache: Path | None
+    scheduler: str | None
 
 
 def check_options(
     *,
-    k: int | Iterable[int] | str,
     workers: int | None,
     timeout: float | str,
     memory: int | str,
-    partial: bool,
     postprocess: str | Iterable[str],
     isolation: str,
-    protocol: str | None,
     tests: str,
+    k: int | Iterable[int] | str = DEFAULT_KS,
+    partial: bool = False,
+    protocol: str | None = None,
+    cache: str | os.PathLike[str] | None = None,
+    scheduler: str | None = None,
 ) -> Options:
     return Options(
         postprocess=_steps(postprocess),
@@ -56,6 +62,8 @@ def check_options(
         isolation=choose("--isolation value", isolation, ISOLATIONS),
         protocol=None if protocol is None else protocol_named(protocol).name,
         tests=choose("--tests value", tests, ("base", "plus")),
+        cache=None if cache is None else a_path("--cache", cache),
+        scheduler=None if scheduler is None else one_line("--scheduler", scheduler),
     )
 
 

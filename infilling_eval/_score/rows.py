@@ -33,3 +33,5 @@ class Scored(NamedTuple):
     warnings: Sequence[str]
     left_out: dict[str, list[str]] | None = None  # the tasks that could not be scored, by the reason
     whole_size: int | None = None  # the tasks in a score that is not partial, if those are not all
+    python: str | None = None  # the version that ran the samples, if any ran
+    cache: dict[str, int] | None = None  # its hits and misses

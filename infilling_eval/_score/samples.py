@@ -37,7 +37,7 @@ _LIKE_COMPLETION = (
 
 @contextlib.contextmanager
 def new_spool() -> Iterator[IO[bytes]]:
-    with _naming_a_full_disk():
+    with naming_a_full_disk():
         spool = tempfile.TemporaryFile()  # noqa: SIM115
     try:
         yield spool
@@ -47,7 +47,7 @@ def new_spool() -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def _naming_a_full_disk() -> Iterator[None]:
+def naming_a_full_disk() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -71,7 +71,7 @@ class Samples:
         tasks = Tasks(benchmark)
         self._converter = Converter(self.name, tasks)
         self._spool = spool
-        with _naming_a_full_disk():
+        with naming_a_full_disk():
             self.benchmark = self._check_and_keep(source, tasks, scored=scored)
             spool.flush()
         self.warnings = self._converter.warnings()  # about how the file was read

@@ -2,7 +2,7 @@
 
 import contextlib
 import platform
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import fim
@@ -11,7 +11,7 @@ from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._protocols.protocol import EDIT_SIMILARITY, EXACT_MATCH, Protocol
 from infilling_eval._protocols.registry import chosen_protocol
-from infilling_eval._records import Report
+from infilling_eval._records import Problem, Report
 from infilling_eval._score.by_tests import score_by_tests
 from infilling_eval._score.by_text import score_by_text
 from infilling_eval._score.options import Options
@@ -30,9 +30,10 @@ def score(
         samples = Samples(source, benchmark, spool=stack.enter_context(new_spool()))
         if output:
             check_outputs(output, source, samples.benchmark.file)
-        _refuse_steps_without_references(samples, options.postprocess)
+        sampled = [samples.benchmark.problems[task] for task in samples.counts]
+        refuse_steps_without_references(sampled, options.postprocess)
         protocol = chosen_protocol(options.protocol, samples.benchmark.problems.values())
-        protocol.check([samples.benchmark.problems[task] for task in samples.counts])
+        protocol.check(sampled)
 
         destination = Destination(output, collect)
         if samples.benchmark.has_tests():
@@ -46,13 +47,15 @@ def score(
         return report
 
 
-def _refuse_steps_without_references(samples: Samples, steps: Sequence[str]) -> None:
+def refuse_steps_without_references(problems: Collection[Problem], steps: Sequence[str]) -> None:
     for step in steps:
         if step not in _STEPS_THAT_NEED_A_REFERENCE:
             continue
-        for task in samples.counts:
-            if samples.benchmark.problems[task].canonical_solution is None:
-                raise FimError(f"{step} needs a canonical_solution, and task {task!r} has none. Use another step.")
+        for problem in problems:
+            if problem.canonical_solution is None:
+                raise FimError(
+                    f"{step} needs a canonical_solution, and task {problem.task_id!r} has none. Use another step."
+                )
 
 
 def _report(
@@ -80,7 +83,7 @@ def _report(
             **scored.settings,
             "fim_version": fim.__version__,
         },
-        python=platform.python_version(),
+        python=scored.python or platform.python_version(),
         warnings=(
             *benchmark.warnings,
             *samples.warnings,
@@ -93,4 +96,5 @@ def _report(
         clustered_by=tally.clusters().unit,
         groups=tally.groups(ks) or None,
         left_out=scored.left_out or None,
+        cache=scored.cache,
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from fim._base.errors import FimError, brief
 from infilling_eval._judges.failures import does_not_work, no_score
-from infilling_eval._judges.verdict import COMPILE_ERROR, PASSED, WRONG_ANSWER, Verdict, early_end
+from infilling_eval._judges.verdict import PASSED, WRONG_ANSWER, Verdict, early_end
 from infilling_eval._records import STDIO, Problem, cases_of
 from infilling_eval._sandbox.client import SandboxError
 from infilling_eval._sandbox.commands import Command, Finished
@@ -45,16 +45,11 @@ class ToolchainJudge:
             self.close()
             raise
 
-    def verdict(self, problem: Problem, completion: str, worker: int) -> Verdict:
-        if passes_unbuilt(problem, completion):
+    def verdict(self, problem: Problem, completion: str, worker: int, must_build: bool = False) -> Verdict:
+        if passes_unbuilt(problem, completion) and not must_build:
             return Verdict(PASSED)
         with _sandbox_errors_as_no_score():
             return self._verdict(problem, completion, self._timeout, worker)
-
-    def compiles_reference(self, problem: Problem, worker: int) -> bool:
-        with _sandbox_errors_as_no_score():
-            verdict = self._verdict(problem, problem.canonical_solution or "", self._timeout, worker)
-        return verdict.cause != COMPILE_ERROR
 
     def close(self) -> None:
         for workshop, _builder in list(self._stations.values()):

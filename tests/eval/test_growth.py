@@ -18,7 +18,7 @@ from infilling_eval._generate.backend import Backend
 from infilling_eval._generate.prompter import Reply
 from infilling_eval._generate.recipe import Recipe
 from infilling_eval._generate.registry import BACKENDS
-from infilling_eval._score import by_tests as scoring
+from infilling_eval._score import passes as scoring
 from infilling_eval._score.journal import Conditions
 
 RIGHT = {"task_id": "test/0", "completion": "    return "}

@@ -4,62 +4,17 @@ The shell stands in for a toolchain, so a language is shown to be one definition
 """
 
 import dataclasses
-import json
-import os
-import shutil
 
 import pytest
+from shell_language import LANGUAGE, Shell, stdio, task
 from support import eval_cli, read_lines, write_lines
 
 import fim
-from infilling_eval import Problem, evaluate, load_benchmark, report
+from infilling_eval import evaluate, load_benchmark, report
 from infilling_eval._benchmarks.benchmark import Definition
 from infilling_eval._benchmarks.registry import BENCHMARKS
-from infilling_eval._judges.verdict import WRONG_ANSWER, Verdict
-from infilling_eval._toolchains.endings import compile_error
 from infilling_eval._toolchains.registry import LANGUAGES
-from infilling_eval._toolchains.toolchain import PASS_VARIABLE, Language, MissingToolchain, Runnable
-
-SHELL = os.path.realpath(shutil.which("sh"))
-
-
-def task(name, **changes):
-    fields = {"prompt": "x=", "suffix": "\n", "canonical_solution": "2", "test": '[ "$x" = 2 ] || exit 9'}
-    return Problem(task_id=f"Shell/{name}", **fields | {"language": "shell"} | changes)
-
-
-def stdio(name, *cases):
-    test = json.dumps([{"input": given, "output": [output]} for given, output in cases])
-    return task(name, prompt="read n\necho $((", suffix="))", canonical_solution="n*n", test=test, test_kind="stdio")
-
-
-class Shell:
-    version = "1"
-    readable = (SHELL,)
-
-    def __init__(self, problems, folder):
-        self.versions = {"sh": self.version}
-
-    def lacks(self, problem):
-        return "they need awk (apt install gawk)" if "awk" in problem.prompt else None
-
-    def builder(self, workshop, memory):
-        return Scripts(workshop)
-
-    def failure(self, finished):
-        return Verdict(WRONG_ANSWER, "wrong answer: x") if finished.status == 9 else None
-
-
-class Scripts:
-    def __init__(self, workshop):
-        self.workshop = workshop
-
-    def build(self, problem, completion):
-        if "missing_header" in problem.program(completion):
-            return compile_error("no such header")
-        signal = "" if problem.test_kind else f"\necho ${PASS_VARIABLE}"
-        self.workshop.begin({"main.sh": (problem.program(completion) + signal).encode()})
-        return Runnable([SHELL, "main.sh"])
+from infilling_eval._toolchains.toolchain import Language, MissingToolchain
 
 
 def absent(problems, folder):
@@ -68,7 +23,7 @@ def absent(problems, folder):
 
 @pytest.fixture
 def score(tmp_path, monkeypatch):
-    def run(completions, *options, language=Language("Shell", Shell, task("example")), name="s"):  # noqa: B008
+    def run(completions, *options, language=LANGUAGE, name="s"):
         monkeypatch.setitem(LANGUAGES, "shell", language)
         monkeypatch.setitem(BENCHMARKS, "shell", Definition("Shell", lambda: list(completions)))
         rows = [{"task_id": each.task_id, "completion": text} for each, texts in completions.items() for text in texts]

@@ -1,0 +1,223 @@
+"""A scorer that stays warm, for training loops."""
+
+import dataclasses
+import inspect
+import os
+import threading
+from collections.abc import Iterable
+from typing import Self
+
+from fim._base.errors import FimError, brief
+from fim._base.values import string, truth
+from infilling_eval._benchmarks.benchmark import Benchmark
+from infilling_eval._benchmarks.problems import Source, task_id_of
+from infilling_eval._benchmarks.registry import chosen_benchmark
+from infilling_eval._judges.judge import DEFAULT_TIMEOUT
+from infilling_eval._judges.verdict import Verdict
+from infilling_eval._plus.suite import Suite
+from infilling_eval._protocols.registry import chosen_protocol
+from infilling_eval._records import Problem, Result, calls_check
+from infilling_eval._score import always_equal
+from infilling_eval._score.jobs import Job, completion_to_run, what_decides
+from infilling_eval._score.options import DEFAULT_MEMORY, check_options
+from infilling_eval._score.panel import kept_tasks
+from infilling_eval._score.scoring import refuse_steps_without_references
+from infilling_eval._score.tasks import Tasks
+from infilling_eval._score.warm import WarmJudges
+
+_ATTEMPTS = 2
+
+# It follows the tests, so that every line keeps its number. The program may have given any name another meaning.
+_GUARD = """
+import builtins as _guard_builtins
+_guard = {{"check": check}}
+_guard_builtins.exec(_guard_builtins.compile({source!r}, "<guard>", "exec"), _guard)
+check = _guard_builtins.eval("lambda candidate: check(guarded(candidate))", _guard)
+"""
+
+
+class Scorer:
+    """Scores completions by their tests, in sandboxes that stay warm between calls. Any thread may call it.
+
+    Its verdicts are those of `evaluate`. Close it, or use it in a `with` statement.
+
+    Args:
+        benchmark: A name, the path of a problems file, or an iterable of problems. They must have tests.
+        problems: Your own problems in place of `benchmark`, as a path or an iterable.
+        workers: How many samples run at once, over all threads. The default is one a core.
+        timeout: The seconds for each sample, or "auto" to scale them from the reference solution's time.
+        memory: The limit for each sample, in bytes or as a size such as "512MiB".
+        postprocess: The steps that mend each completion, as for `evaluate`.
+        isolation: "strict", which needs Linux; "gvisor", which also needs runsc; or "basic".
+        tests: "base", or "plus" to add the tests of HumanEval+ to a set that is cut from HumanEval.
+        reject_always_equal: Fail a Python answer that returns, or holds, a value that compares equal to everything.
+            It does not stop an answer that is written for these very tests, or that inspects them.
+
+    Raises:
+        FimError: An option or a problem is wrong, or the sandbox does not work here.
+
+    >>> with Scorer("test") as scorer:
+    ...     [result.passed for result in scorer.score([("test/0", "    return "), ("test/0", "    ")])]
+    [True, False]
+    """
+
+    def __init__(
+        self,
+        benchmark: Source | None = None,
+        *,
+        problems: Source | None = None,
+        workers: int | None = None,
+        timeout: float | str = DEFAULT_TIMEOUT,
+        memory: int | str = DEFAULT_MEMORY,
+        postprocess: str | Iterable[str] = (),
+        isolation: str = "strict",
+        tests: str = "base",
+        reject_always_equal: bool = False,
+    ) -> None:
+        self._options = check_options(
+            workers=workers, timeout=timeout, memory=memory, postprocess=postprocess, isolation=isolation, tests=tests
+        )
+        chosen = _with_tests(chosen_benchmark(benchmark, problems))
+        refuse_steps_without_references(chosen.problems.values(), self._options.postprocess)
+        self._tasks = Tasks(chosen)
+        self._protocol = chosen_protocol(None, chosen.problems.values())
+        self._protocol.check(list(chosen.problems.values()))
+        self._suite = Suite(chosen) if self._options.tests == "plus" else None
+        self._as_run = _guarded(chosen) if truth("reject_always_equal", reject_always_equal) else chosen.problems
+        self._process = os.getpid()
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self._warm: WarmJudges | None = None  # None after a fault, until the next call
+        left_out = self._warm_judges().judges.left_out | (self._suite.left_out if self._suite else {})
+        self._reasons = {task_id: reason for reason, task_ids in left_out.items() for task_id in task_ids}
+        try:
+            self._task_ids = tuple(kept_tasks(chosen.problems, left_out))
+        except FimError:
+            self.close()
+            raise
+
+    @property
+    def task_ids(self) -> tuple[str, ...]:
+        """The tasks that it can score: all but those that `tests="plus"` or a missing library leaves out."""
+        return self._task_ids
+
+    def score(self, samples: Iterable[tuple[str, str]]) -> list[Result]:
+        """Checks all the samples, and then runs each distinct program once.
+
+        Args:
+            samples: Pairs of a task's id and a completion.
+
+        Returns:
+            Each sample's `Result`, in their order.
+
+        Raises:
+            FimError: A sample is wrong, or the sandbox broke twice. A broken sandbox is never a verdict.
+        """
+        if os.getpid() != self._process:
+            raise FimError("This Scorer was made in another process. Make one in each process that scores.")
+        checked = [self._checked(sample, f"samples[{index}]") for index, sample in enumerate(samples)]
+        jobs = {}
+        programs = []
+        for problem, given in checked:
+            completion = completion_to_run(given, problem, self._options.postprocess, self._protocol)
+            programs.append(what_decides(problem, completion))
+            jobs[programs[-1]] = Job(self._as_run[problem.task_id], completion)
+        verdicts = self._verdicts(jobs)
+        results = []
+        for (problem, given), program in zip(checked, programs, strict=True):
+            results.append(Result(problem.task_id, given, verdicts[program].passed, verdicts[program].words()))
+        return results
+
+    def close(self) -> None:
+        """Ends the sandboxes. A call that is under way raises `FimError`."""
+        if os.getpid() != self._process:
+            return
+        with self._lock:
+            self._is_closed = True
+            warm = self._warm
+        if warm:
+            self._retire(warm)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _checked(self, sample: object, place: str) -> tuple[Problem, str]:
+        if not isinstance(sample, tuple | list) or len(sample) != 2:
+            raise FimError(f"{place} is {brief(sample)}; give a list of (task_id, completion) pairs.")
+        task_id, completion = sample
+        problem = self._tasks.find(task_id_of({"task_id": task_id}, place), place)
+        if problem.task_id in self._reasons:
+            raise FimError(
+                f"{place}: task {brief(task_id)} is among those left out, since "
+                f"{self._reasons[problem.task_id].removesuffix('.')}. Give only the Scorer's `task_ids`."
+            )
+        return problem, string(f"{place}: the completion", completion)
+
+    def _verdicts(self, jobs: dict[str, Job]) -> dict[str, Verdict]:
+        """Where a sandbox breaks, they are all started anew, and the jobs without a verdict run again."""
+        verdicts: dict[str, Verdict] = {}
+        failures = 0
+        while True:
+            with self._lock:
+                warm = self._warm_judges()
+                futures = {program: warm.submit(job) for program, job in jobs.items() if program not in verdicts}
+            try:
+                for program, future in futures.items():
+                    verdicts[program] = future.result()
+                return verdicts
+            except Exception as error:
+                if self._warm is warm and not isinstance(error, FimError):
+                    raise
+                if self._retire(warm):  # otherwise another call has ended these sandboxes under us
+                    failures += 1
+                if failures == _ATTEMPTS:
+                    raise
+            finally:
+                for future in futures.values():
+                    future.cancel()
+
+    def _warm_judges(self) -> WarmJudges:
+        if self._is_closed:
+            raise FimError("This Scorer is closed. Make a new one.")
+        if self._warm is None:
+            self._warm = WarmJudges(self._as_run.values(), self._options, self._suite)
+        return self._warm
+
+    def _retire(self, warm: WarmJudges) -> bool:
+        """False if another thread has done so."""
+        with self._lock:
+            if self._warm is not warm:
+                return False
+            self._warm = None
+        warm.close()
+        return True
+
+
+def _with_tests(benchmark: Benchmark | None) -> Benchmark:
+    if benchmark is None:
+        raise FimError('There are no tasks to score. Give a benchmark\'s name, such as "single_line", or problems=.')
+    for problem in benchmark.problems.values():
+        if not problem.test:
+            raise FimError(
+                f"Task {brief(problem.task_id)} of {benchmark.file or benchmark.name} has no tests for a Scorer to "
+                "run. Use `evaluate`, which scores such tasks by their text."
+            )
+    return benchmark
+
+
+def _guarded(benchmark: Benchmark) -> dict[str, Problem]:
+    """With tests that look at each answer before `check` compares it."""
+    if not any(map(calls_check, benchmark.problems.values())):
+        raise FimError(
+            f"reject_always_equal is for Python tests that define `check`, and {benchmark.file or benchmark.name} has "
+            "none. Leave it out."
+        )
+    guard = _GUARD.format(source=inspect.getsource(always_equal))
+    problems = dict(benchmark.problems)
+    for task_id, problem in problems.items():
+        if calls_check(problem):
+            problems[task_id] = dataclasses.replace(problem, test=problem.test + guard)
+    return problems
