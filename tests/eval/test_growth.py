@@ -18,7 +18,8 @@ from infilling_eval._generate.backend import Backend
 from infilling_eval._generate.prompter import Reply
 from infilling_eval._generate.recipe import Recipe
 from infilling_eval._generate.registry import BACKENDS
-from infilling_eval._score import passes as scoring
+from infilling_eval._score import by_tests as scoring
+from infilling_eval._score import passes
 from infilling_eval._score.journal import Conditions
 
 RIGHT = {"task_id": "test/0", "completion": "    return "}
@@ -119,7 +120,7 @@ def test_the_first_releases_journal_resumes_after_an_option_is_added(tmp_path, m
 
 
 def test_the_command_collects_no_results(tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "Result", None)
+    monkeypatch.setattr(passes, "Result", None)
     assert eval_cli(write_lines(tmp_path / "s.jsonl", [RIGHT]), "--json").json["pass@1"] == 1
 
 
