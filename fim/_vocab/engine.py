@@ -4,6 +4,7 @@ import os
 import warnings
 from typing import Any
 
+from fim._base.text import SPACE_MARK
 from fim._vocab.ids import Ids
 from fim._vocab.vocabulary import Vocabulary
 
@@ -84,5 +85,7 @@ class Engine:
             return False
 
     def _encode_fast(self, text: str) -> Ids:
+        if self.vocabulary.marks_spaces and SPACE_MARK in text:
+            return self.vocabulary.encode(text)
         ids, _ = self._fast.encode_batch_flat([text], add_special_tokens=False, split_special_tokens=True)
         return memoryview(ids).cast("i")

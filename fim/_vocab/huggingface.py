@@ -11,9 +11,9 @@ import tokenizers
 
 from fim._base.errors import FimError
 from fim._base.text import SPACE_MARK
-from fim._vocab import pipeline
+from fim._vocab import pipeline, seams
 from fim._vocab.byte_level import BYTE_TO_CHAR, CHAR_TO_BYTE, added_token
-from fim._vocab.ids import Ids, ids_of
+from fim._vocab.ids import Ids, ids_of, join
 from fim._vocab.vocabulary import Vocabulary
 
 _BYTE_FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
@@ -44,6 +44,7 @@ class HfVocabulary(Vocabulary):
         padding = self._spec.get("padding") or {}
         self.pad = content.pad or padding.get("pad_token")
         self._is_byte_level = pipeline.is_byte_level(self._spec)
+        self.marks_spaces = not self._is_byte_level
 
     @property
     def size(self) -> int:
@@ -79,8 +80,11 @@ class HfVocabulary(Vocabulary):
         self._normalizers = [getattr(tokenizers.normalizers, form)() for form in self.normal_forms]
         pipeline.make_unreachable(spec, {token: self._entries[token] for token in controls & self._entries.keys()})
 
-        self.keeps_ascii = pipeline.is_plain_bpe(spec) and not spec["normalizer"]
-        self.lossless = self.keeps_ascii and all(chr(char) in self._entries for char in BYTE_TO_CHAR.values())
+        self._has_seams = seams.has_seams(spec)
+        self._is_plain_sentencepiece = self._has_seams and bool(spec["model"].get("byte_fallback"))
+        is_plain_byte_level = pipeline.is_plain_bpe(spec) and not spec["normalizer"]
+        self.keeps_ascii = is_plain_byte_level or self._is_plain_sentencepiece
+        self.lossless = is_plain_byte_level and all(chr(char) in self._entries for char in BYTE_TO_CHAR.values())
         self._load_reference(spec)
         spec["model"].pop("merges", None)  # many small objects, which only the two engines need
 
@@ -96,14 +100,19 @@ class HfVocabulary(Vocabulary):
         return pieces
 
     def encode(self, text: str) -> Ids:
+        if self._has_seams and len(text) > seams.PART_SIZE:
+            return join([self._encode_whole(part) for part in self._seams.parts(text)])
+        return self._encode_whole(text)
+
+    def _encode_whole(self, text: str) -> Ids:
         if not self._space_mark_bytes or SPACE_MARK not in text:
             return ids_of(self._reference.encode(text, add_special_tokens=False).ids)
         # The library would read a literal U+2581 as a space. Its bytes keep it.
         first, *others = text.split(SPACE_MARK)
-        numbers = list(self.encode(first))
+        numbers = list(self._encode_whole(first))
         for part in others:
             numbers += self._space_mark_bytes
-            numbers += self.encode(part)
+            numbers += self._encode_whole(part)
         return ids_of(numbers)
 
     def normalise(self, text: str) -> str:
@@ -119,9 +128,17 @@ class HfVocabulary(Vocabulary):
     def fast_engine(self) -> Any:
         import fastokens
 
-        if not self._is_byte_level:
-            raise ValueError("only byte-level BPE is supported")
-        return fastokens.Tokenizer.from_json_str(self._edited_text)
+        if self._is_byte_level:
+            return fastokens.Tokenizer.from_json_str(self._edited_text)
+        if not self._is_plain_sentencepiece:
+            raise ValueError("it is neither byte-level BPE nor plain SentencePiece BPE with byte fallback")
+        spec = msgspec.json.decode(self._edited_text)
+        pipeline.mark_spaces_in_normalizer(spec)
+        return fastokens.Tokenizer.from_json_str(msgspec.json.encode(spec).decode())
+
+    @functools.cached_property
+    def _seams(self) -> seams.Seams:
+        return seams.Seams([*self._entries, *self.named])
 
     @functools.cached_property
     def _space_mark_bytes(self) -> list[int]:

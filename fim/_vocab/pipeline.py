@@ -7,6 +7,8 @@ from fim._base.text import SPACE_MARK
 
 Spec = dict[str, Any]
 
+SPACES_TO_MARKS: Spec = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE_MARK}
+
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 
 
@@ -62,18 +64,42 @@ def take_unicode_forms(spec: Spec) -> list[str]:
     return forms
 
 
+def mark_spaces_in_normalizer(spec: Spec) -> None:
+    """Put a normalizer in place of Metaspace, which fastokens lacks. ValueError says why that would change the ids."""
+    for token in spec["added_tokens"]:
+        if not token["special"] and " " in token["content"].replace(SPACE_MARK, " "):
+            raise ValueError(f"its added token {token['content']!a} has a space")
+    kept = []
+    for step in steps(spec, "pre_tokenizer"):
+        if step["type"] != "Metaspace":
+            kept.append(step)
+        elif kept or step.get("split", True):
+            raise ValueError("it splits text before it merges")
+        else:
+            spec["normalizer"] = SPACES_TO_MARKS
+    spec["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": kept} if kept else None
+
+
 def make_unreachable(spec: Spec, tokens: dict[str, int]) -> None:
     """A control token may also be an ordinary entry of the model, which its spelling would reach."""
     model = spec["model"]
     if "merges" in model:  # BPE reaches a token only by merging its two halves
         model["dropout"] = None
         pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
-        model["merges"] = [pair for pair in pairs if "".join(pair) not in tokens]
+        model["merges"] = _compact([pair for pair in pairs if "".join(pair) not in tokens])
     elif isinstance(model["vocab"], list):  # Unigram reaches any entry, so these get spellings that no text has
         hidden = {token: f"\U0010fffe{number}\U0010ffff" for token, number in tokens.items()}
         model["vocab"] = [[hidden.get(token, token), score] for token, score in model["vocab"]]
         for token in spec["added_tokens"]:
             token["content"] = hidden.get(token["content"], token["content"])
+
+
+def _compact(merges: list[list[str]]) -> list[str] | list[list[str]]:
+    """As lines, which the libraries read in a third less memory, unless they would misread one."""
+    lines = [" ".join(pair) for pair in merges]
+    if any(line.count(" ") != 1 or line.startswith("#version") for line in lines):
+        return merges
+    return lines
 
 
 def is_plain_bpe(spec: Spec) -> bool:

@@ -88,7 +88,7 @@ def _spec(model: Any) -> pipeline.Spec:
     symbols = {piece for piece, score in scores.items() if score == 0 and math.copysign(1, score) > 0}
     adds_space = _adds_space(model)
 
-    normalizers = [{"type": "Replace", "pattern": {"String": " "}, "content": SPACE_MARK}]
+    normalizers = [pipeline.SPACES_TO_MARKS]
     pre_tokenizer = None
     decoders: list[pipeline.Spec] = [
         {"type": "Replace", "pattern": {"String": SPACE_MARK}, "content": " "},

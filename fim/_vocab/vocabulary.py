@@ -21,6 +21,7 @@ class Vocabulary(ABC):
     pad: str | None = None
     caution: str | None = None  # for whoever chose it
     implicit_space = False  # whether the library puts a space before a text; `encode` never does
+    marks_spaces = False  # whether the library reads a literal U+2581 as a space; `encode` never does
     normal_forms: tuple[str, ...] = ()  # that the library puts a text in; `encode` never does
     lossless = True  # False where some text may not survive encoding, so each one must be checked
     keeps_ascii = False  # True where ASCII text can at worst lose characters, so a count is check enough

@@ -1,5 +1,6 @@
 import json
 import pickle
+import random
 import shutil
 import sys
 import warnings
@@ -8,9 +9,10 @@ from pathlib import Path
 import pytest
 import sentencepiece
 import tokenizers
-from support import code_documents, column, fim_cli, write_corpus
+from support import AWKWARD, code_documents, column, fim_cli, write_corpus
 
 import fim
+from fim._vocab import engine, seams
 from infilling_eval import load_benchmark
 
 pytestmark = pytest.mark.slow
@@ -77,6 +79,64 @@ def test_mistrals_model_gives_sentencepieces_ids(mistral):
 def test_a_trained_model_gives_sentencepieces_ids(tmp_path, options):
     model = train(tmp_path, **options)
     assert differing(str(model), "codellama", model) == 0
+
+
+def hard_texts(model):
+    """Code, runs, and pieces joined at random, with the spellings of control and byte pieces among them."""
+    pieces = [model.id_to_piece(number).replace("▁", " ") for number in range(len(model))]
+    generator = random.Random(0)
+    joined = ["".join(generator.choices(pieces + list(" \n\té漢🙂") * 99, k=6)) for _ in range(3000)]
+    runs = [character * length for character in " -=a\n" for length in (2, 15, 16, 17, 33, 300)]
+    return [*code_documents(30), *(text for text in AWKWARD if "▁" not in text), *joined, *runs]
+
+
+@pytest.mark.parametrize("is_fast", [False, True])
+@pytest.mark.parametrize("options", [None, {"split_by_whitespace": False}, {"user_defined_symbols": ["\n", "self"]}])
+def test_parts_and_the_fast_engine_give_sentencepieces_ids(tmp_path, mistral, monkeypatch, options, is_fast):
+    monkeypatch.setattr(seams, "PART_SIZE", 1)  # so that every seam is used
+    monkeypatch.setattr(engine, "WARM_UP", 0 if is_fast else 10**9)
+    path, preset = (mistral, "codestral") if options is None else (train(tmp_path, **options), "codellama")
+    model = sentencepiece.SentencePieceProcessor(str(path))
+    encoder = fim.Encoder(fim.Transform(preset, rate=0), path)
+    for text in hard_texts(model):
+        assert encoder.document(text).tolist()[1:-1] == model.encode(text), text
+    assert (encoder._builder.tokenizer.engine.fast_calls > 3000) == is_fast
+    assert encoder.decode(encoder.document("a▁b ▁▁ c")) == " a▁b ▁▁ c"
+
+
+def test_the_library_never_gets_a_long_document_whole(mistral):
+    vocabulary = fim.Encoder(fim.Transform("codestral"), mistral)._builder.vocabulary
+    sizes = []
+    whole = vocabulary._encode_whole
+    vocabulary._encode_whole = lambda text: sizes.append(len(text)) or whole(text)
+    one_line = "".join(PROGRAMS).replace("\n", ";")
+    assert vocabulary.encode(one_line) == whole(one_line)
+    assert sum(sizes) == len(one_line) > 50 * max(sizes)
+
+
+@pytest.mark.parametrize(
+    ("model_options", "added", "normalizer"),
+    [
+        ({"ignore_merges": True}, None, None),
+        ({}, tokenizers.AddedToken("in", single_word=True), None),
+        ({}, tokenizers.AddedToken("x = 1", normalized=False), None),
+        ({}, tokenizers.AddedToken("zq zq", normalized=True), None),
+        ({}, None, tokenizers.normalizers.Replace("é\n", "é\n")),
+    ],
+)
+@pytest.mark.parametrize("warm_up", [0, 10**9])
+def test_other_pipelines_keep_their_ids(code_llama, monkeypatch, model_options, added, normalizer, warm_up):
+    monkeypatch.setattr(seams, "PART_SIZE", 1)
+    monkeypatch.setattr(engine, "WARM_UP", warm_up)
+    spec = json.loads(code_llama[0].backend_tokenizer.to_str())
+    spec["model"] |= model_options
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(spec))
+    tokenizer.normalizer = normalizer
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(prepend_scheme="never", split=False)
+    tokenizer.add_tokens([added] if added else [])
+    encoder = fim.Encoder(fim.Transform("codellama", rate=0), tokenizer)
+    for text in ["def f():\n\treturn inner in x\n", "zq zq\nx = 1", *PROGRAMS[:20]]:
+        assert encoder.document(text).tolist()[1:-1] == tokenizer.encode(text, add_special_tokens=False).ids
 
 
 def test_a_run_verifies_and_leaves_a_tokenizer_with_the_same_ids(tmp_path, out):
