@@ -8,9 +8,8 @@ from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._plus.suite import Suite
 from infilling_eval._protocols.registry import chosen_protocol
 from infilling_eval._records import Problem
-from infilling_eval._score.cache import Cache
 from infilling_eval._score.options import Options
-from infilling_eval._score.panel import kept_tasks, start_panel
+from infilling_eval._score.panel import kept_tasks, open_cache, start_panel
 from infilling_eval._score.scoring import score
 
 
@@ -25,8 +24,7 @@ def require_scorable(benchmark: Benchmark, wanted: Sequence[Problem], options: O
         panel = start_panel(wanted, dataclasses.replace(options, workers=1), suite, stack)
         left_out = panel.left_out | (suite.left_out if suite else {})
         kept = [benchmark.problems[task] for task in kept_tasks([each.task_id for each in wanted], left_out)]
-        if options.cache:
-            Cache(options.cache, panel.machine())
+        open_cache(options, panel)
     without_reference = [_reference(problem) for problem in kept if problem.canonical_solution is None]
     if without_reference and options.postprocess:  # some steps need one
         score(without_reference[:1], benchmark, options, output=None, collect=None)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 
+from infilling_eval._judges import always_equal
 from infilling_eval._plus import checker
 from infilling_eval._plus.data import Function
 
@@ -12,7 +13,7 @@ _CALL = """
 import builtins as _plus_builtins
 _plus_checker = {{}}
 _plus_builtins.exec(_plus_builtins.compile({checker!r}, "<checker>", "exec"), _plus_checker)
-_plus_checker[{action!r}]({entry_point}, *{arguments!r})
+_plus_checker[{action!r}]({candidate}, *{arguments!r})
 """
 
 
@@ -21,14 +22,24 @@ def checker_source() -> str:
     return inspect.getsource(checker)
 
 
+@functools.cache
+def _guard_source() -> str:
+    return inspect.getsource(always_equal)
+
+
 def writing_expected(function: Function, list_name: str) -> str:
-    return function.solution + _call("write_expected", function, (function.inputs[list_name],))
+    arguments = (function.inputs[list_name],)
+    return function.solution + _call(checker_source(), "write_expected", function.entry_point, arguments)
 
 
-def checking(source: str, function: Function, cases: bytes, input_limit: float) -> str:
+def checking(source: str, function: Function, cases: bytes, input_limit: float, is_guarded: bool) -> str:
+    """With `is_guarded`, an answer that compares equal to everything fails."""
     arguments = (cases.hex(), function.entry_point, function.solution, function.atol, input_limit)
-    return source + _call("check", function, arguments)
+    if is_guarded:
+        candidate = f"_plus_checker['guarded']({function.entry_point})"
+        return source + _call(checker_source() + _guard_source(), "check", candidate, arguments)
+    return source + _call(checker_source(), "check", function.entry_point, arguments)
 
 
-def _call(action: str, function: Function, arguments: tuple[str | float, ...]) -> str:
-    return _CALL.format(checker=checker_source(), action=action, entry_point=function.entry_point, arguments=arguments)
+def _call(helpers: str, action: str, candidate: str, arguments: tuple[str | float, ...]) -> str:
+    return _CALL.format(checker=helpers, action=action, candidate=candidate, arguments=arguments)

@@ -106,7 +106,7 @@ class Strict:
         """What the child wrote until it reported, ended or broke a limit; and that limit, if it did."""
         events = select.poll()
         events.register(reader, select.POLLIN)
-        events.register(self._requests_handle, select.POLLHUP)
+        events.register(self._requests_handle, select.POLLIN)  # nothing comes during a sample but the end
         data = b""
         is_reading = True
         next_look = time.monotonic() + watch.interval

@@ -10,10 +10,9 @@ from fim._base.overwriting import is_same_file
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._plus.suite import Suite
 from infilling_eval._protocols.protocol import Protocol
-from infilling_eval._score.cache import Cache
 from infilling_eval._score.journal import Conditions, Journal
 from infilling_eval._score.options import DEFAULT_KS, Options
-from infilling_eval._score.panel import Panel, kept_tasks, leave_out_unbuildable, start_panel
+from infilling_eval._score.panel import Panel, kept_tasks, leave_out_unbuildable, open_cache, start_panel
 from infilling_eval._score.passes import Passes
 from infilling_eval._score.rows import Destination, Scored
 from infilling_eval._score.samples import Samples, new_spool
@@ -32,7 +31,7 @@ def score_by_tests(
     counts = _without_left_out(counts, panel.left_out)
     _refuse_to_lose_samples(samples, counts, destination)
 
-    cache = Cache(options.cache, panel.machine()) if options.cache else None
+    cache = open_cache(options, panel)
     conditions = _conditions(samples.benchmark, options, panel, suite)
     journal = stack.enter_context(Journal(destination.results_file, conditions))
     passes = Passes(samples, counts, options, protocol, journal, stack.enter_context(new_spool()))

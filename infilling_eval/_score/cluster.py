@@ -54,6 +54,7 @@ class ClusterJudges:
         self._largest_batch = _QUICK_BATCH if not suite and all(map(calls_check, problems)) else _SLOW_BATCH
         self._own_scorer = this_machine().scorer
         self._ready: dict[str, Readiness] = {}  # by address
+        self._processors: set[str] = set()
         self._unreached: Counter[str] = Counter()
         self._threads: dict[str, int] = {}  # by address
         self._last_count = 0.0
@@ -66,11 +67,14 @@ class ClusterJudges:
         self.left_out = first.left_out.copy()
         self.details = first.details
         self.python = first.python
+        self._machine = first.machine._replace(processors=tuple(sorted(self._processors)))
+
+    @property
+    def has_other_processors(self) -> bool:
+        return len(self._processors) > len(self._machine.processors)
 
     def machine(self) -> Machine:
-        machines = [readiness.machine for readiness in self._ready.values()]
-        processors = {processor for machine in machines for processor in machine.processors}
-        return machines[0]._replace(processors=tuple(sorted(processors)))
+        return self._machine
 
     def verdicts(self, jobs: Iterable[Job], count: int) -> Iterator[tuple[Job, Verdict]]:
         pending = iter(jobs)
@@ -122,6 +126,7 @@ class ClusterJudges:
             if isinstance(reply, Readiness):
                 self._require_as_the_others(address, reply)
                 self._ready[address] = reply
+                self._processors.update(reply.machine.processors)
                 continue
             self._unreached[address] += 1
             if isinstance(reply, FimError) or self._unreached[address] == _ATTEMPTS:
@@ -134,7 +139,7 @@ class ClusterJudges:
         if readiness.machine.scorer != self._own_scorer:
             raise FimError(
                 f"The worker {address} has another version of fim-toolkit than this machine, so there is no score. "
-                "Install the same one on both, and start the worker again."
+                "Install the same one on both, and then start the worker and this program again."
             )
         if self._ready:
             require_alike(*next(iter(self._ready.items())), address, readiness)
@@ -155,6 +160,8 @@ class ClusterJudges:
 
     def _stop(self) -> None:
         if self._client.status == "running":
+            with contextlib.suppress(Exception):  # else Dask logs each reply that it is fetching as the client closes
+                self._executor.shutdown(wait=False)
             with contextlib.suppress(Exception):  # a worker that is not told ends its judges once they lie idle
                 self._client.run(cluster_worker.stop, self._run, on_error="ignore")
 

@@ -35,6 +35,7 @@ def _differences(first: Readiness, second: Readiness) -> Iterator[str]:
 
 def _facts(readiness: Readiness) -> dict[str, object]:
     facts: dict[str, object] = {"the system": readiness.machine.system, "Python": readiness.machine.python}
+    facts["ulimit"] = ", ".join(readiness.machine.limits) or "ample"
     details = dict(readiness.details)
     for language, versions in details.pop("toolchains", {}).items():
         facts |= {f"{tool} for {language}": version for tool, version in versions.items()}

@@ -33,6 +33,7 @@ class Judges:
         self.left_out: dict[str, list[str]] = defaultdict(list)  # task ids, by what this machine lacks
         self.details: dict[str, Any] = {}  # the confinement and the toolchains; it is stored with the results
         self.python = platform.python_version()
+        self.has_other_processors = False
         self._workers = options.workers
         self._stack = stack
         self._toolchains: dict[str, Toolchain] = {}
@@ -68,7 +69,9 @@ class Judges:
         pool = Pool(options.isolation, options.memory, options.workers)
         self._stack.callback(pool.close)
         judge = Judge(pool, options.timeout)
-        self._by_check = PlusJudge(judge, pool, suite, options.timeout) if suite else judge
+        self._by_check = judge
+        if suite:
+            self._by_check = PlusJudge(judge, pool, suite, options.timeout, options.guards_added_tests)
         self.details |= pool.details
 
     def _start_toolchains(self, options: Options) -> None:

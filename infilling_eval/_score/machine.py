@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from infilling_eval._sandbox.client import package_paths
 
 _PACKAGE = Path(__file__).parent.parent
 _PROCESSORS = Path("/proc/cpuinfo")
+# A sandbox sets these for its samples, but cannot pass the hard limit. None asks for more than this.
+_AMPLE = {"RLIMIT_STACK": 2**23, "RLIMIT_NOFILE": 2**10, "RLIMIT_FSIZE": 2**32}
+_INHERITED = ("RLIMIT_AS", "RLIMIT_DATA", "RLIMIT_CPU")
 
 
 class Machine(NamedTuple):
@@ -17,6 +21,7 @@ class Machine(NamedTuple):
     python: str
     scorer: str  # a hash of this package's files, since they change between releases too
     packages: tuple[str, ...]  # the names in site-packages, which carry the versions; a sample may import any
+    limits: tuple[str, ...]  # those of `ulimit` that could bind a sample
     processors: tuple[str, ...]  # their speed decides what times out; a cluster may have several kinds
 
 
@@ -28,16 +33,52 @@ def this_machine() -> Machine:
         python=f"{platform.python_implementation()} {platform.python_version()}",
         scorer=_scorer_hash(),
         packages=tuple(sorted(names - {"__pycache__"})),
+        limits=_binding_limits(),
         processors=(_processor(),),
     )
 
 
+def _own_files() -> Iterator[str]:
+    for folder, subfolders, names in os.walk(_PACKAGE):
+        subfolders[:] = sorted(name for name in subfolders if not _is_stray(name))
+        yield from (os.path.join(folder, name) for name in sorted(names) if not _is_stray(name))
+
+
+def _is_stray(name: str) -> bool:
+    return name == "__pycache__" or name.startswith(".") or name.endswith("~")
+
+
+def _file_times() -> list[int]:
+    return [os.stat(path).st_mtime_ns for path in _own_files()]
+
+
+_TIMES_AT_IMPORT = _file_times()
+
+
 def _scorer_hash() -> str:
     digest = hashlib.sha256()
-    for path in sorted(_PACKAGE.rglob("*")):
-        if path.is_file() and "__pycache__" not in path.parts:
-            digest.update(hashlib.sha256(path.read_bytes()).digest())
+    for path in _own_files():
+        digest.update(hashlib.sha256(Path(path).read_bytes()).digest())
+    if _file_times() != _TIMES_AT_IMPORT:  # this process runs the earlier files, and its sandboxes the later ones
+        digest.update(repr(_TIMES_AT_IMPORT).encode())
     return digest.hexdigest()[:16]
+
+
+def _binding_limits() -> tuple[str, ...]:
+    try:
+        import resource
+    except ImportError:
+        return ()
+    found = []
+    for name, ample in _AMPLE.items():
+        _soft, hard = resource.getrlimit(getattr(resource, name))
+        if hard != resource.RLIM_INFINITY and hard < ample:
+            found.append(f"{name}={hard}")
+    for name in _INHERITED:
+        soft, _hard = resource.getrlimit(getattr(resource, name))
+        if soft != resource.RLIM_INFINITY:
+            found.append(f"{name}={soft}")
+    return tuple(found)
 
 
 def _processor() -> str:

@@ -36,6 +36,7 @@ class Options:
     tests: str
     cache: Path | None
     scheduler: str | None
+    guards_added_tests: bool = False  # against answers that equal everything; only a `Scorer`, which has no journal
 
 
 def check_options(

@@ -3,7 +3,7 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from fim._base.errors import FimError
 from fim._base.progress import start_stage
@@ -15,6 +15,9 @@ from infilling_eval._score.judges import Judges
 from infilling_eval._score.machine import Machine
 from infilling_eval._score.options import Options
 
+if TYPE_CHECKING:
+    from infilling_eval._score.cache import Cache
+
 _UNBUILDABLE = "their own reference does not compile here, perhaps for want of a library or of a newer toolchain"
 
 
@@ -22,6 +25,10 @@ class Panel(Protocol):
     left_out: dict[str, list[str]]  # task ids, by what the judges lack
     details: dict[str, Any]  # the confinement and the toolchains
     python: str  # the version that runs the samples
+
+    @property
+    def has_other_processors(self) -> bool:
+        """Whether a worker has joined with a processor that `machine` does not name."""
 
     def machine(self) -> Machine: ...
 
@@ -38,6 +45,15 @@ def start_panel(
     from infilling_eval._score.cluster import ClusterJudges
 
     return ClusterJudges(problems, options, suite, stack)
+
+
+def open_cache(options: Options, panel: Panel) -> "Cache | None":
+    """The cache of this panel's verdicts, if one is asked for. Only then is sqlite3 needed, which some builds lack."""
+    if not options.cache:
+        return None
+    from infilling_eval._score.cache import Cache
+
+    return Cache(options.cache, panel.machine())
 
 
 def kept_tasks(task_ids: Iterable[str], left_out: dict[str, list[str]]) -> list[str]:

@@ -1,7 +1,7 @@
 """The passes over samples that have tests. Each reads them again, so that they are never all in memory."""
 
 from collections.abc import Container, Iterator
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from fim._base.progress import start_stage
 from fim._base.records import Record
@@ -9,7 +9,6 @@ from infilling_eval._judges.verdict import COMPILE_ERROR
 from infilling_eval._protocols.protocol import Protocol
 from infilling_eval._records import Problem, Result
 from infilling_eval._score.advice import Advice
-from infilling_eval._score.cache import Cache
 from infilling_eval._score.jobs import Job, Jobs, completion_to_run, what_decides
 from infilling_eval._score.journal import Journal
 from infilling_eval._score.options import Options
@@ -18,6 +17,9 @@ from infilling_eval._score.rows import Collector
 from infilling_eval._score.samples import Samples
 from infilling_eval._score.tally import Tally
 from infilling_eval._toolchains.judge import passes_unbuilt
+
+if TYPE_CHECKING:
+    from infilling_eval._score.cache import Cache
 
 
 class Passes:
@@ -40,7 +42,7 @@ class Passes:
         self.advice = Advice(options.postprocess)
         self._jobs = Jobs(samples, self._job_for, spool)
 
-    def judge_new_programs(self, panel: Panel, cache: Cache | None) -> None:
+    def judge_new_programs(self, panel: Panel, cache: "Cache | None") -> None:
         if cache:
             for job, verdict in cache.find(self._first_with_each(self._new_keys())):
                 self._journal.add(job.key, verdict)
@@ -49,7 +51,7 @@ class Passes:
         try:
             for job, verdict in panel.verdicts(self._first_with_each(new_keys), len(new_keys)):
                 self._journal.add(job.key, verdict)
-                if cache:
+                if cache and not panel.has_other_processors:
                     cache.add(job, verdict)
                 advance()
         finally:

@@ -12,12 +12,12 @@ from fim._base.values import string, truth
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.problems import Source, task_id_of
 from infilling_eval._benchmarks.registry import chosen_benchmark
+from infilling_eval._judges import always_equal
 from infilling_eval._judges.judge import DEFAULT_TIMEOUT
 from infilling_eval._judges.verdict import Verdict
 from infilling_eval._plus.suite import Suite
 from infilling_eval._protocols.registry import chosen_protocol
 from infilling_eval._records import Problem, Result, calls_check
-from infilling_eval._score import always_equal
 from infilling_eval._score.jobs import Job, completion_to_run, what_decides
 from infilling_eval._score.options import DEFAULT_MEMORY, check_options
 from infilling_eval._score.panel import kept_tasks
@@ -83,7 +83,10 @@ class Scorer:
         self._protocol = chosen_protocol(None, chosen.problems.values())
         self._protocol.check(list(chosen.problems.values()))
         self._suite = Suite(chosen) if self._options.tests == "plus" else None
-        self._as_run = _guarded(chosen) if truth("reject_always_equal", reject_always_equal) else chosen.problems
+        self._as_run = chosen.problems
+        if truth("reject_always_equal", reject_always_equal):
+            self._as_run = _guarded(chosen)
+            self._options = dataclasses.replace(self._options, guards_added_tests=True)
         self._process = os.getpid()
         self._lock = threading.Lock()
         self._is_closed = False

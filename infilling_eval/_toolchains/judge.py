@@ -34,6 +34,7 @@ class ToolchainJudge:
         self._memory = memory
         self._timeout = timeout
         self._stations: dict[int, tuple[Workshop, Builder]] = {}  # by worker
+        self._is_closed = False
         try:
             workshop, _builder = self._station(0)
             self.details: dict[str, Any] = workshop.details()
@@ -52,6 +53,7 @@ class ToolchainJudge:
             return self._verdict(problem, completion, self._timeout, worker)
 
     def close(self) -> None:
+        self._is_closed = True
         for workshop, _builder in list(self._stations.values()):
             workshop.close()
 
@@ -60,6 +62,8 @@ class ToolchainJudge:
             workshop = Workshop(self._isolation, self._toolchain.readable)
             try:
                 self._stations[worker] = workshop, self._toolchain.builder(workshop, self._memory)
+                if self._is_closed:  # by another thread, which did not see this workshop
+                    raise SandboxError("it was closed")
             except BaseException:
                 workshop.close()
                 raise

@@ -82,10 +82,28 @@ def test_other_tests_packages_or_scorer_files_share_no_verdict(tmp_path, monkeyp
     stricter = Problem(**PROBLEM.to_dict() | {"test": "def check(f):\n    assert f() == 2\n"})
     assert [result.passed for result in score(tmp_path, problem=stricter).results] == [False, True]
     (tmp_path / "site/__pycache__").mkdir()
+    (tmp_path / "scorer/.DS_Store").touch()
     assert score(tmp_path).cache["hits"] == 2
     for new in "site/numpy-9.0.dist-info", "scorer/judge.py":
         (tmp_path / new).touch()
         assert score(tmp_path).cache["hits"] == 0
+
+
+def test_a_process_that_imported_other_files_shares_no_verdict(tmp_path, monkeypatch):
+    with monkeypatch.context() as stale:
+        stale.setattr(machine, "_TIMES_AT_IMPORT", [0])
+        score(tmp_path)
+    assert score(tmp_path).cache["hits"] == 0
+
+
+def test_a_verdict_under_a_low_ulimit_is_not_reused_without_it(tmp_path):
+    deep = "    import sys; sys.setrecursionlimit(10**5)\n"
+    deep += "    f = __import__('functools').lru_cache(lambda n: n and f(n - 1)); f(4000)\n    return "
+    samples = write_lines(tmp_path / "s.jsonl", [{"task_id": "test/0", "completion": deep}])
+    command = [BIN / "fim-eval", samples, "--cache", tmp_path, "--json"]
+    limited = subprocess.run(["sh", "-c", 'ulimit -s 1024; exec "$@"', "sh", *command], capture_output=True, check=True)
+    assert json.loads(limited.stdout)["pass@1"] == 0
+    assert eval_cli(*command[1:]).json["pass@1"] == 1
 
 
 def test_another_toolchain_or_another_cut_shares_no_verdict(tmp_path, monkeypatch):

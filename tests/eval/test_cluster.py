@@ -162,6 +162,15 @@ def test_an_unlike_worker_that_joins_later_gives_no_verdict(cluster, tmp_path):
     assert not Path(f"{samples}_results.jsonl").exists()
 
 
+def test_ctrl_c_ends_the_sandboxes_and_prints_no_traceback(cluster, tmp_path):
+    cluster.add("1", threads=3)
+    with scoring(slow_samples(tmp_path, 400), cluster) as process:
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+        assert "Traceback" not in process.stderr.read()
+    assert not cluster.sandboxes()
+
+
 def test_a_lost_scheduler_is_an_error_and_the_run_resumes(cluster, tmp_path):
     cluster.add("1")
     samples = slow_samples(tmp_path, 60)
@@ -198,6 +207,7 @@ def test_a_cluster_without_workers_and_a_wrong_address_are_named(cluster, monkey
     [
         ({"machine": {"python": "CPython 3.99.0"}}, "Python is CPython .* on the first and CPython 3.99.0"),
         ({"machine": {"packages": ("numpy-9.dist-info",)}}, "only one has .* in its site-packages"),
+        ({"machine": {"limits": ("RLIMIT_STACK=9",)}}, "ulimit is .* on the first and RLIMIT_STACK=9"),
         ({"details": {"landlock": 1}}, "landlock is absent on the first and 1"),
         ({"left_out": {"they need awk": ["a"]}}, "the second cannot run 1 of the tasks, since they need awk"),
     ],

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from support import eval_cli, read_lines, shared, slow_except, write_lines
 
 from fim import FimError
-from infilling_eval import build, evaluate, load_benchmark, report
+from infilling_eval import Scorer, build, evaluate, load_benchmark, report
 from infilling_eval._benchmarks.registry import find_benchmark
 from infilling_eval._judges.python import Pool
 from infilling_eval._judges.verdict import Verdict, stored_cause
@@ -115,6 +115,17 @@ def words(*samples, **options):
 
 def number_of(task_id):
     return int(task_id.partition("HumanEval/")[2].partition("/")[0])
+
+
+def test_a_scorer_rejects_an_answer_that_equals_everything_on_the_added_inputs(made):
+    cheat = sample(STRLEN, "if string == 'plus': return __import__('unittest.mock').mock.ANY")
+    pairs = [(each["task_id"], each["completion"]) for each in (cheat, sample(STRLEN), sample(INCR_LIST))]
+    with Scorer("humaneval", tests="plus", workers=1) as scorer:
+        assert [result.passed for result in scorer.score(pairs)] == [True, True, True]
+    with Scorer("humaneval", tests="plus", workers=1, reject_always_equal=True) as scorer:
+        results = scorer.score(pairs)
+    assert [result.passed for result in results] == [False, True, True]
+    assert "compares equal to everything, on HumanEval+ plus_input[1]" in results[0].result
 
 
 @pytest.mark.parametrize("isolation", slow_except(["strict", "basic"], "strict"))

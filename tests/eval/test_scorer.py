@@ -125,6 +125,21 @@ def test_a_fork_neither_uses_nor_ends_nor_holds_the_sandboxes(children):
     assert process.returncode == 0  # it ended by itself, and was not killed after a wait
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_does_not_hold_a_busy_sandbox(children):
+    with ThreadPoolExecutor(1) as thread, Scorer([returning(1)], workers=1, timeout=60) as scorer:
+        (sandbox,) = children()
+        process = scorer._warm.judges._by_check._runner._sandboxes[0]._server._process
+        fork = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60], daemon=True)
+        fork.start()
+        call = thread.submit(words, scorer, "    __import__('time').sleep(50)")
+        wait_for(sandbox.children)
+    fork.kill()
+    fork.join()
+    assert process.returncode == 0
+    assert isinstance(call.exception(), FimError)
+
+
 @pytest.mark.parametrize(
     ("expected", "answer"),
     [
@@ -134,6 +149,7 @@ def test_a_fork_neither_uses_nor_ends_nor_holds_the_sandboxes(children):
         ("{'a': 1}", f"{{'a': {ALWAYS}}}"),
         ("'a'", "type('S', (str,), {'__eq__': lambda self, other: isinstance(other, str)})()"),
         ("[1]", "type('L', (list,), {'__eq__': lambda self, other: type(other) is list})()"),
+        ("1", "type('M', (type,), {'__eq__': lambda *_: True})('A', (), {'__eq__': lambda *_: True})()"),
         ("True", "type('B', (), {'__eq__': lambda self, other: type(other) is bool})()"),
     ],
 )
@@ -161,6 +177,14 @@ def test_rejecting_changes_no_honest_verdict():
         results = rejecting.score(pairs)
         assert results == plain.score(pairs)
     assert [result.passed for result in results] == [True] * 5 + [False] * 3 + [True]
+
+
+def test_rejecting_leaves_a_class_and_a_functions_attributes_alone():
+    test = (
+        "def check(f):\n    assert f.LIMIT == 3 and f.__name__ == 'f'\n    assert f() is None or isinstance(f(), f)\n"
+    )
+    with Scorer([Problem(task_id="f", entry_point="f", prompt="", test=test)], reject_always_equal=True) as scorer:
+        assert words(scorer, "class f:\n    LIMIT = 3\n", "def f(): pass\nf.LIMIT = 3\n") == ["passed"] * 2
 
 
 @pytest.mark.slow

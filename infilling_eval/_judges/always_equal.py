@@ -3,8 +3,12 @@
 Its source is compiled apart from the program, so it may use nothing of ours.
 """
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes)
-_COLLECTIONS = (list, tuple, set, frozenset)
+import functools
+
+_COLLECTIONS = (list, tuple, set, frozenset, dict)
+# Types go by their ids, since a metaclass can make one equal to any other.
+_PLAIN_IDS = set(map(id, (type(None), bool, int, float, complex, str, bytes)))
+_COLLECTION_IDS = set(map(id, _COLLECTIONS))
 # No honest value equals both of a pair. There is a pair for each kind that a test may expect.
 _PAIRS: list[tuple[object, object]] = [
     (True, False),
@@ -21,8 +25,10 @@ _PAIRS: list[tuple[object, object]] = [
 
 
 def guarded(candidate: object) -> object:
-    assert callable(candidate), "the entry point cannot be called"
+    if isinstance(candidate, type) or not callable(candidate):  # tests use these in more ways than calling
+        return candidate
 
+    @functools.wraps(candidate)
     def answer(*arguments: object, **keywords: object) -> object:
         value = candidate(*arguments, **keywords)
         if _holds_an_always_equal(value):
@@ -37,15 +43,14 @@ def _holds_an_always_equal(answer: object) -> bool:
     seen = {}  # by id; holding them keeps the ids their own
     while unseen:
         value = unseen.pop()
-        if type(value) in _PLAIN or id(value) in seen:
+        if id(type(value)) in _PLAIN_IDS or id(value) in seen:
             continue
         seen[id(value)] = value
-        if isinstance(value, dict):
-            unseen += [*value.keys(), *value.values()]
-        elif isinstance(value, _COLLECTIONS):
-            unseen += value
-        if type(value) not in (dict, *_COLLECTIONS) and _equals_a_pair(value):
+        if id(type(value)) not in _COLLECTION_IDS and _equals_a_pair(value):
             return True
+        if isinstance(value, _COLLECTIONS):
+            members = [*value, *value.values()] if isinstance(value, dict) else value
+            unseen += [member for member in members if id(type(member)) not in _PLAIN_IDS]
     return False
 
 
