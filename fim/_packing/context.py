@@ -113,7 +113,7 @@ def _examples(builder: ExampleBuilder, fragment: _Fragment, room: int, key: Key,
     room -= len(earlier)
     try:
         if longest:
-            examples = spread(builder, source, 0, room, longest, Lead())
+            examples = spread(builder, source, 0, room, longest, Lead(), draws)
         else:
             only = builder.fit(source, 0, room, draws, Lead(), closes_early=closes)
             examples = [only] if only else []

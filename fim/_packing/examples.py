@@ -1,7 +1,9 @@
 """Building one FIM example as ids: for a whole block, or for as much of it as fits a row."""
 
 from bisect import bisect_left
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct  # several are made for each example, in a fraction of a named tuple's time
 
 from fim._base.text import without_surrogates
 from fim._core.blocks import Block, opening_block
@@ -22,12 +24,12 @@ from fim._vocab.sentinels import bind, require_tokens
 from fim._vocab.tokenizer import Tokenizer
 
 
-class Encoded(NamedTuple):
+class Encoded(Struct, frozen=True):
     ids: Ids
     mark: Mark | None = None  # None for plain text
 
 
-class Fitted(NamedTuple):
+class Fitted(Struct, frozen=True):
     """An example that fits its room, and the position in its block at which its text stops."""
 
     example: Encoded
@@ -35,7 +37,7 @@ class Fitted(NamedTuple):
     lacks_path: bool  # it continues a file that opened with one
 
 
-class Lead(NamedTuple):
+class Lead(Struct, frozen=True):
     """What an example opens with, besides its own text."""
 
     ids: Ids = NO_IDS  # BOS, and the tokens that open its repository
@@ -43,7 +45,7 @@ class Lead(NamedTuple):
     repeated: int = 0  # how many ids the repository's opening and that path take
 
 
-class _Front(NamedTuple):
+class _Front(Struct, frozen=True):
     """The parts of an example that do not depend on where its suffix ends."""
 
     lead: Ids  # with a path that goes outside the prefix
@@ -54,7 +56,7 @@ class _Front(NamedTuple):
     suffix_offset: int
 
 
-class _Suffix(NamedTuple):
+class _Suffix(Struct, frozen=True):
     ids: Ids
     stop: int  # a position in the block
 
@@ -89,6 +91,7 @@ class ExampleBuilder:
         for order, layout in self._layouts.items():
             sentinels = [slot for slot in LAYOUTS[layout] if slot not in PIECES]
             self.overhead[order] = len(sentinels) + len(self._middle_end)
+        self._largest_frame = len(self.token("bos")) + max(self.overhead.values())
 
     def token(self, role: str) -> Ids:
         """The token that plays this role, or no ids where the preset has none."""
@@ -156,8 +159,7 @@ class ExampleBuilder:
 
     def frame_size(self, block: Block, lead: Lead) -> int:
         """How many ids an example may need besides those of its own text."""
-        closer_size = len(self._tokens[block.closes])
-        return len(self.token("bos")) + lead.repeated + max(self.overhead.values()) + closer_size
+        return self._largest_frame + lead.repeated + len(self._tokens[block.closes])
 
     def whole(self, block: Block) -> Encoded:
         """A block at document level."""
@@ -322,12 +324,13 @@ class ExampleBuilder:
         return best
 
     def _join(self, front: _Front, suffix: Ids, closes: str) -> Encoded:
-        lead, prefix, middle, order, span, _ = front
+        prefix, middle, order = front.prefix, front.middle, front.order
         parts = arrange(self._layouts[order], self._sentinels, prefix, middle, suffix)
         closer = self._tokens[closes]
-        ids = join([lead, *parts, self._middle_end, closer])
+        ids = join([front.lead, *parts, self._middle_end, closer])
         middle_start = len(ids) - len(closer) - len(self._middle_end) - len(middle)  # every layout has the middle last
-        return Encoded(ids, Mark(0, middle_start, len(ids), order, span, (len(prefix), len(middle), len(suffix))))
+        sizes = len(prefix), len(middle), len(suffix)
+        return Encoded(ids, Mark(0, middle_start, len(ids), order, front.span, sizes))
 
 
 def _without_surrogates(block: Block) -> Block:

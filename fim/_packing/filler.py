@@ -79,7 +79,7 @@ class RowFiller:
 
     def _chunk(self, block: Block, encoded: Encoded, row: Row, room: int) -> int:
         """Document level: the block is transformed already, and the row's edge cuts it anywhere."""
-        ids, mark = encoded
+        ids, mark = encoded.ids, encoded.mark
         if self.placed == 0 and not block.fixed:
             self._stats["fragments"] += 1
             if mark and len(ids) > room:
@@ -126,7 +126,7 @@ class RowFiller:
             return [only] if only else []
         if row.used == 0:
             lead = builder.lead_alone(source.block, length, continues=source.offsets[position] > 0)
-        return spread(builder, source, position, room, length, lead)
+        return spread(builder, source, position, room, length, lead, draws)
 
     def _put_examples(self, examples: list[Fitted], source: Tokenized, row: Row, room: int) -> int:
         used_before = row.used
@@ -160,13 +160,14 @@ class RowFiller:
         if block.fixed or not has_code or not builder.splitter.wants_example(draws):
             return self._copy(source.ids, row, room)
 
-        ids, mark = builder.between(block, source, char_start, char_stop, draws, self._lead(source, row))
+        example = builder.between(block, source, char_start, char_stop, draws, self._lead(source, row))
+        ids = example.ids
         ends_block = stop == len(source.ids)
         if block.has_path and source.offsets[start] > 0:
             self._stats["pathless_examples"] += 1
         if not ends_block:  # only a block's end has a closer
             ids = ids[: -len(builder.token(block.closes))]
-        overflow = row.put(ids, mark)
+        overflow = row.put(ids, example.mark)
         if overflow or not ends_block:
             self._stats["cut_examples"] += 1
         text_stop = source.last if ends_block else stop

@@ -3,10 +3,11 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
+from msgspec import Struct
 
 from fim._base.records import Record
 from fim._core.blocks import Block
@@ -23,7 +24,7 @@ Content: TypeAlias = "str | Ids"
 Documents = Iterable[Document | Group]
 
 
-class OutputRow(NamedTuple):
+class OutputRow(Struct, frozen=True):
     content: Content
     kept: Record  # every other column but the loss mask
     marks: list[Mark]
@@ -90,13 +91,13 @@ class IdRows:
                 block = self._builder.normalised(given)
                 if block is not given:
                     stats["normalised_documents"] += 1
-                ids, mark = self._builder.whole(block)
+                encoded = self._builder.whole(block)
                 if not block.fixed:
                     stats["fragments"] += 1
-                if mark:
-                    marks.append(mark.moved(start))
-                parts.append(ids)
-                start += len(ids)
+                if encoded.mark:
+                    marks.append(encoded.mark.moved(start))
+                parts.append(encoded.ids)
+                start += len(encoded.ids)
             stats[DOCUMENT_SIZE] += start
             yield OutputRow(join(parts), document.kept, marks)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+from msgspec import Struct, structs
 
 from fim._vocab.ids import Ids, join
 
@@ -12,7 +13,7 @@ from fim._vocab.ids import Ids, join
 DOCUMENT_SIZE = "document_size"
 
 
-class Mark(NamedTuple):
+class Mark(Struct, frozen=True):
     """Where an example lies in a row or a text, and what it is."""
 
     start: int
@@ -26,14 +27,14 @@ class Mark(NamedTuple):
     def moved(self, distance: int) -> "Mark":
         if not distance:
             return self
-        start, middle, stop, order, span, sizes, began_earlier = self
-        return Mark(start + distance, middle + distance, stop + distance, order, span, sizes, began_earlier)
+        start, middle, stop = self.start + distance, self.middle + distance, self.stop + distance
+        return Mark(start, middle, stop, self.order, self.span, self.sizes, self.began_earlier)
 
     def after(self, count: int) -> "Mark":
         """For what is left of an example that starts at 0, once earlier rows have taken `count` of its ids."""
         if not count:
             return self
-        return self._replace(middle=max(self.middle - count, 0), stop=self.stop - count, began_earlier=True)
+        return structs.replace(self, middle=max(self.middle - count, 0), stop=self.stop - count, began_earlier=True)
 
 
 class Piece(NamedTuple):

@@ -3,7 +3,7 @@
 If nearly every example ends at the row's last position, a model learns to stop there and nowhere else.
 """
 
-from fim._core.draws import below, draw
+from fim._core.draws import Draws, below, draw
 from fim._packing.examples import ExampleBuilder, Fitted, Lead
 from fim._packing.tokenized import Tokenized
 
@@ -13,17 +13,17 @@ _ROOM_FOR_LINES = 64  # tokens
 
 
 def spread(
-    builder: ExampleBuilder, source: Tokenized, position: int, room: int, length: int, lead: Lead
+    builder: ExampleBuilder, source: Tokenized, position: int, room: int, length: int, lead: Lead, draws: Draws
 ) -> list[Fitted]:
     """The examples that fill `room` ids, of a row of `length`, with the block's text from `position`.
 
     Each length is uniform up to a whole row, wherever the example starts. A few ids that are too few for another
     example stay empty. One that does not fit, or would leave more than a few empty, takes all that is left. Text that
-    ends within the room stays one example. `lead` is the first one's.
+    ends within the room stays one example. `lead` and `draws` are the first one's.
     """
     seed = source.block.seed
     if source.last - position + builder.frame_size(source.block, lead) <= room:
-        only = builder.fit(source, position, room, draw(seed, source.offsets[position]), lead)
+        only = builder.fit(source, position, room, draws, lead)
         return [only] if only else []
 
     later_lead = builder.lead_alone(source.block, length, continues=True)
@@ -31,7 +31,8 @@ def spread(
     examples: list[Fitted] = []
     while position < source.last:
         offset = source.offsets[position]
-        draws = draw(seed, offset)
+        if examples:
+            draws = draw(seed, offset)
         size = least + below(draw(seed + b"length", offset).first, max(length - least, 0) + 1)
         fitted = None
         if room - size >= least or 0 < room - size <= _MOST_PADDING:
