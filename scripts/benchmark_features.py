@@ -1,4 +1,4 @@
-"""Time `Encoder.context`, syntax spans, decontamination and `import fim`, each beside its peer."""
+"""Time `Encoder.context`, a rank's rows, syntax spans, decontamination and `import fim`, each beside its peer."""
 
 import itertools
 import os
@@ -38,6 +38,25 @@ def context(texts: list[str]) -> None:
         row(f"`Encoder.context`, rate {rate}", *speeds, f"{peer / ours:.1f}")
 
 
+def ranks(texts: list[str]) -> None:
+    """One rank's rows. The peer is a lone rank with the default division."""
+    from fim.torch import PackedDataset
+
+    encoder = fim.Encoder(fim.Transform())
+
+    def speed(world_size: int, divide: str, count: int) -> float:
+        dataset = PackedDataset(texts, encoder, rank=0, world_size=world_size, repeat=True, divide=divide)
+        return count / timed(len, itertools.islice(dataset, count))
+
+    speed(1, "rows", 10_000)  # to warm the tokenizer
+    for world_size in (1, 8, 64):
+        for divide in ("rows", "documents"):
+            peer = speed(1, "rows", 10_000)
+            ours = speed(world_size, divide, 10_000 // world_size if divide == "rows" else 10_000)
+            what = f'One rank of {world_size}, `divide="{divide}"`'
+            row(what, f"{ours:,.0f} rows/s", f"a lone rank, {peer:,.0f} rows/s", f"{ours / peer:.2f}")
+
+
 def transform(corpus: Path, *options: object) -> float:
     out = corpus.with_name("out")
     seconds = command(BIN / "fim", "transform", corpus, "-o", out, "--workers", 1, *options).seconds
@@ -72,6 +91,7 @@ def main() -> None:
     row("What", "Ours", "Peer", "Ratio")
     row(*["---"] * 4)
     context(texts[::5])
+    ranks(texts)
     with tempfile.TemporaryDirectory() as folder:
         syntax(texts[::5], Path(folder))
         decontamination(texts, Path(folder))

@@ -8,6 +8,9 @@ import os
 import shutil
 import statistics
 import tempfile
+from collections.abc import Callable
+from functools import partial
+from importlib.resources import files
 from pathlib import Path
 
 import tiktoken
@@ -29,61 +32,88 @@ options = {"tokenizer_name_or_path": sys.argv[3], "eos_token": "<|endoftext|>", 
 step = DocumentTokenizer(sys.argv[2], **options)
 LocalPipelineExecutor([JsonlReader(sys.argv[1]), step], logging_dir=sys.argv[2] + "-logs").run()
 """
+MISTRAL = files("mistral_common") / "data" / "mistral_instruct_tokenizer_240323.model.v3"
+WITH_MISTRAL = "--preset", "codestral", "--tokenizer", MISTRAL
+LONG_DOCUMENT = 6_000_000  # characters
 
 
-def transform(source: Path, workers: int) -> Usage:
+class Table:
+    """Each row has its own pass of tiktoken, spread between its runs, so that a busy spell slows both."""
+
+    def __init__(self, texts: list[str], peer: tiktoken.Encoding) -> None:
+        self._texts = texts
+        self._peer = peer
+        row("What", "MB/s", "Times tiktoken", "Peak MB in one process")
+        row(*["---"] * 4)
+
+    def add(self, what: str, run: Callable[[], Usage], size: float, rounds: int) -> None:
+        peer_seconds = timed(self._peer.encode_ordinary, self._texts[:: rounds + 1])
+        runs = []
+        for index in range(rounds):
+            runs.append(run())
+            peer_seconds += timed(self._peer.encode_ordinary, self._texts[index + 1 :: rounds + 1])
+        speed = size / statistics.median(usage.seconds for usage in runs)
+        ratio = speed / (megabytes(self._texts) / peer_seconds)
+        memory = max(usage.largest for usage in runs)
+        row(what, f"{speed:.1f}", f"{ratio:.1f}", f"{memory:.0f}" if memory else "")
+
+
+def transform(source: Path, *options: object, workers: int = 1) -> Usage:
     out = source.with_name("out")
-    usage = command(BIN / "fim", "transform", source, "-o", out, "--level", "context", "--workers", workers)
+    usage = command(BIN / "fim", "transform", source, "-o", out, "--level", "context", "--workers", workers, *options)
     shutil.rmtree(out)
     return usage
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--qwen", type=Path, metavar="FILE", help="Qwen's tokenizer.json")
     parser.add_argument("--peers", metavar="PYTHON", help="an interpreter that has datatrove")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     os.environ |= {"FASTOKENS_BPE_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
-    texts, vocabulary = real_code(), builder_of(fim.Encoder(fim.Transform())).vocabulary
+    texts = real_code()[::2]
+    size = megabytes(texts)
+    vocabulary = builder_of(fim.Encoder(fim.Transform())).vocabulary
     ranks = {piece: number for number, piece in enumerate(vocabulary.pieces()) if piece}
     gpt2 = tiktoken.Encoding("gpt2", pat_str=r50k_pat_str, mergeable_ranks=ranks, special_tokens={})
-    size = megabytes(texts)
+    fast = vocabulary.fast_engine()
+
+    def fastokens_alone() -> Usage:
+        return Usage(timed(lambda text: fast.encode_batch_flat([text]), texts), 0, 0)
+
+    print(f"{size:.0f} MB in {len(texts):,} files; context 2048, rate 0.5\n")
+    table = Table(texts, gpt2)
+    table.add("fastokens alone, which is the limit", fastokens_alone, size, 1)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         corpus = write_lines(folder / "corpus.jsonl", ({"text": text} for text in texts))
-        # tiktoken's one pass is spread between our runs, so that a busy spell slows both.
-        parts, runs = [timed(gpt2.encode_ordinary, texts[:: options.rounds + 1])], []
-        for index in range(options.rounds):
-            runs.append(transform(corpus, 1))
-            parts.append(timed(gpt2.encode_ordinary, texts[index + 1 :: options.rounds + 1]))
+        variants: dict[str, tuple[object, ...]] = {
+            "`fim transform`, GPT-2's vocabulary": (),
+            "The same with `--overflow carry`": ("--overflow", "carry"),
+            "Mistral v3's SentencePiece model": WITH_MISTRAL,
+        }
+        if options.qwen:
+            variants["Qwen's vocabulary"] = "--preset", "qwen", "--tokenizer", options.qwen
+        for what, flags in variants.items():
+            table.add(what, partial(transform, corpus, *flags), size, options.rounds)
 
-        def report(what: str, speed: float, memory: float | None = None) -> None:
-            row(what, f"{speed:.1f}", f"{speed / (size / sum(parts)):.2f}", f"{memory:.0f}" if memory else "")
-
-        print(f"{size:.0f} MB in {len(texts):,} files; GPT-2's vocabulary, context 2048, rate 0.5\n")
-        row("What", "MB/s", "Times tiktoken", "Peak MB in one process")
-        row(*["---"] * 4)
-        report("`tiktoken.encode_ordinary` alone", size / sum(parts))
-        fast = vocabulary.fast_engine()
-        report("fastokens alone, which is the limit", size / timed(lambda text: fast.encode_batch_flat([text]), texts))
-        if options.peers:
-            sample = write_lines(folder / "sample/c.jsonl", ({"text": text} for text in texts[::10]))
-            tokenizer = hf_hub_download("openai-community/gpt2", "tokenizer.json")
-            usage = command(options.peers, "-c", DATATROVE, sample.parent, folder / "tokens", tokenizer)
-            report("datatrove, plain tokenising of a tenth", megabytes(texts[::10]) / usage.seconds, usage.largest)
-        report(
-            "`fim transform`, 1 worker", size / statistics.median(r.seconds for r in runs), max(r.largest for r in runs)
-        )
         (folder / "ten").mkdir()
         for copy in range(10):
             os.link(corpus, folder / f"ten/{copy}.jsonl")
-        for workers in (1, 2):
-            usage = transform(folder / "ten", workers)
-            report(
-                f"The same on ten copies, {workers} worker{'s' * (workers > 1)}",
-                10 * size / usage.seconds,
-                usage.largest,
-            )
+        table.add("GPT-2's on ten copies", partial(transform, folder / "ten"), 10 * size, 1)
+        table.add("The same with 2 workers", partial(transform, folder / "ten", workers=2), 10 * size, 1)
+
+        if options.peers:
+            sample = write_lines(folder / "sample/c.jsonl", ({"text": text} for text in texts[::10]))
+            tokenizer = hf_hub_download("openai-community/gpt2", "tokenizer.json")
+            datatrove = partial(command, options.peers, "-c", DATATROVE, sample.parent, folder / "tokens", tokenizer)
+            table.add("datatrove, plain tokenising of a tenth", datatrove, megabytes(texts[::10]), 1)
+
+        long = write_lines(folder / "long.jsonl", [{"text": "".join(texts)[:LONG_DOCUMENT]}])
+        print(f"\nOne document of 6 MB with Mistral's model: {transform(long, *WITH_MISTRAL).largest:.0f} MB.")
+        short = write_lines(folder / "short.jsonl", ({"text": text} for text in texts[:30]))
+        print(f"Start-up, as a run on 30 files: {min(transform(short).seconds for _ in range(3)):.1f} s.")
 
 
 if __name__ == "__main__":

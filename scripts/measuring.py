@@ -6,7 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,6 +35,16 @@ def command(*words: object) -> Usage:
     if status:
         sys.exit(f"{words} ended with status {status}")
     return Usage(time.perf_counter() - started, largest / 1e6, total / 1e6)
+
+
+@contextlib.contextmanager
+def local_cluster() -> Iterator[Any]:
+    """Gives a client of a Dask scheduler in this process, which has two workers of one thread."""
+    from distributed import Client, LocalCluster
+
+    places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **places) as cluster, Client(cluster) as client:
+        yield client
 
 
 def timed(function: Callable[[Any], object], items: Iterable[Any]) -> float:
