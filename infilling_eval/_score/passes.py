@@ -70,6 +70,8 @@ class Passes:
         for (row, problem), job in zip(self._samples, self._jobs, strict=True):
             if problem.task_id not in self.tasks:
                 continue
+            if row["completion"] == job.completion:
+                row["completion"] = job.completion  # so that a huge one is held once
             verdict = self._journal.verdicts[job.key]
             words = verdict.words()
             tally.add_verdict(problem, job.completion, verdict.cause)

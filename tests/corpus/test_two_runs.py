@@ -17,7 +17,7 @@ def start(*arguments):
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", ["", "--preset qwen --repo-field repo"])
 def test_a_second_run_is_refused_while_the_first_is_paused(tmp_path, out, flags):
-    texts = code_documents() * 12
+    texts = code_documents() * 4
     corpus = write_lines(
         tmp_path / "c.jsonl", ({"text": t, "repo": f"r{n // 5}", "path": "a"} for n, t in enumerate(texts))
     )

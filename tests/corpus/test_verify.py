@@ -49,7 +49,7 @@ def test_a_sentencepiece_tokenizer_gains_and_loses_no_space(code_llama, tmp_path
     code_llama[0].save_pretrained(tmp_path / "llama")
     options = "--preset", "codellama", "--level", "context", "--context-length", 90, "--to", to
     ran = fim_cli("transform", corpus, "-o", out, "--tokenizer", tmp_path / "llama", *options)
-    assert "tokenizers encodes this text" in ran.err
+    assert (ran.code, ran.err) == (0, "")  # so the fast engine served it
     assert fim_cli("verify", out, "--json").json["inputs_compared"]
 
 
