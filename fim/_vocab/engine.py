@@ -40,7 +40,7 @@ class Engine:
         self._until_check -= len(text)
         if self._until_check < 0:
             self._check(text)
-        if self._fast is None:
+        if self._fast is None or (self.vocabulary.marks_spaces and SPACE_MARK in text):
             return self.vocabulary.encode(text)
         try:
             ids = self._encode_fast(text)
@@ -79,13 +79,13 @@ class Engine:
             self.refuse("fastokens gave other ids on the start-up check")
 
     def _agrees(self, text: str) -> bool:
+        if self.vocabulary.marks_spaces:  # the fast engine gets no text with a literal mark
+            text = text.replace(SPACE_MARK, " ")
         try:
             return self._encode_fast(text) == self.vocabulary.encode(text)
         except ValueError:
             return False
 
     def _encode_fast(self, text: str) -> Ids:
-        if self.vocabulary.marks_spaces and SPACE_MARK in text:
-            return self.vocabulary.encode(text)
         ids, _ = self._fast.encode_batch_flat([text], add_special_tokens=False, split_special_tokens=True)
         return memoryview(ids).cast("i")

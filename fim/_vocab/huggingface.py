@@ -80,12 +80,12 @@ class HfVocabulary(Vocabulary):
         self._normalizers = [getattr(tokenizers.normalizers, form)() for form in self.normal_forms]
         pipeline.make_unreachable(spec, {token: self._entries[token] for token in controls & self._entries.keys()})
 
+        self._load_reference(spec)  # which refuses a file that lacks a field
         self._has_seams = seams.has_seams(spec)
-        self._is_plain_sentencepiece = self._has_seams and bool(spec["model"].get("byte_fallback"))
+        self._is_plain_sentencepiece = self._has_seams and self._falls_back_to_bytes()
         is_plain_byte_level = pipeline.is_plain_bpe(spec) and not spec["normalizer"]
         self.keeps_ascii = is_plain_byte_level or self._is_plain_sentencepiece
         self.lossless = is_plain_byte_level and all(chr(char) in self._entries for char in BYTE_TO_CHAR.values())
-        self._load_reference(spec)
         spec["model"].pop("merges", None)  # many small objects, which only the two engines need
 
     def pieces(self) -> list[bytes]:
@@ -147,6 +147,12 @@ class HfVocabulary(Vocabulary):
         if self._is_byte_level or not all(token in self._entries for token in tokens):
             return []
         return [self._entries[token] for token in tokens]
+
+    def _falls_back_to_bytes(self) -> bool:
+        """Whether it does so for every ASCII character that has no entry of its own."""
+        if not self._spec["model"].get("byte_fallback"):
+            return False
+        return all(chr(byte) in self._entries or f"<0x{byte:02X}>" in self._entries for byte in range(128))
 
     def _piece(self, token: str) -> bytes:
         if self._is_byte_level:

@@ -25,8 +25,7 @@ _PAIRS: list[tuple[object, object]] = [
 
 
 def guarded(candidate: object) -> object:
-    if isinstance(candidate, type) or not callable(candidate):  # tests use these in more ways than calling
-        return candidate
+    assert callable(candidate), "the entry point cannot be called"
 
     @functools.wraps(candidate)
     def answer(*arguments: object, **keywords: object) -> object:

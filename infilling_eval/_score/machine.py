@@ -41,7 +41,8 @@ def this_machine() -> Machine:
 def _own_files() -> Iterator[str]:
     for folder, subfolders, names in os.walk(_PACKAGE):
         subfolders[:] = sorted(name for name in subfolders if not _is_stray(name))
-        yield from (os.path.join(folder, name) for name in sorted(names) if not _is_stray(name))
+        paths = (os.path.join(folder, name) for name in sorted(names) if not _is_stray(name))
+        yield from filter(os.path.isfile, paths)
 
 
 def _is_stray(name: str) -> bool:

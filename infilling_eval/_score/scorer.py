@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import os
+import re
 import threading
 from collections.abc import Iterable
 from typing import Self
@@ -211,6 +212,12 @@ def _with_tests(benchmark: Benchmark | None) -> Benchmark:
     return benchmark
 
 
+def _asks_for_a_class(problem: Problem) -> bool:
+    """Tests do more with a class than call it. The problem decides, since a sample can redefine its entry point."""
+    source = problem.prompt + (problem.canonical_solution or "") + problem.suffix
+    return bool(re.search(rf"^class +{re.escape(problem.entry_point)}\b", source, re.MULTILINE))
+
+
 def _guarded(benchmark: Benchmark) -> dict[str, Problem]:
     """With tests that look at each answer before `check` compares it."""
     if not any(map(calls_check, benchmark.problems.values())):
@@ -221,6 +228,6 @@ def _guarded(benchmark: Benchmark) -> dict[str, Problem]:
     guard = _GUARD.format(source=inspect.getsource(always_equal))
     problems = dict(benchmark.problems)
     for task_id, problem in problems.items():
-        if calls_check(problem):
+        if calls_check(problem) and not _asks_for_a_class(problem):
             problems[task_id] = dataclasses.replace(problem, test=problem.test + guard)
     return problems

@@ -150,6 +150,7 @@ def test_a_fork_does_not_hold_a_busy_sandbox(children):
         ("'a'", "type('S', (str,), {'__eq__': lambda self, other: isinstance(other, str)})()"),
         ("[1]", "type('L', (list,), {'__eq__': lambda self, other: type(other) is list})()"),
         ("1", "type('M', (type,), {'__eq__': lambda *_: True})('A', (), {'__eq__': lambda *_: True})()"),
+        ("1", "0\nclass f:\n    __eq__ = lambda *_: True"),
         ("True", "type('B', (), {'__eq__': lambda self, other: type(other) is bool})()"),
     ],
 )
@@ -183,8 +184,10 @@ def test_rejecting_leaves_a_class_and_a_functions_attributes_alone():
     test = (
         "def check(f):\n    assert f.LIMIT == 3 and f.__name__ == 'f'\n    assert f() is None or isinstance(f(), f)\n"
     )
-    with Scorer([Problem(task_id="f", entry_point="f", prompt="", test=test)], reject_always_equal=True) as scorer:
-        assert words(scorer, "class f:\n    LIMIT = 3\n", "def f(): pass\nf.LIMIT = 3\n") == ["passed"] * 2
+    for prompt, completion in ("class f:\n", "    LIMIT = 3\n"), ("def f():\n", "    pass\nf.LIMIT = 3\n"):
+        problem = Problem(task_id="f", entry_point="f", prompt=prompt, test=test)
+        with Scorer([problem], workers=1, reject_always_equal=True) as scorer:
+            assert words(scorer, completion) == ["passed"]
 
 
 @pytest.mark.slow

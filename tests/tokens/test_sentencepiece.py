@@ -139,6 +139,18 @@ def test_other_pipelines_keep_their_ids(code_llama, monkeypatch, model_options, 
         assert encoder.document(text).tolist()[1:-1] == tokenizer.encode(text, add_special_tokens=False).ids
 
 
+def test_a_missing_byte_or_a_missing_field_is_named(code_llama, tmp_path):
+    spec = json.loads(code_llama[0].backend_tokenizer.to_str())
+    spec["model"]["vocab"]["unreachable"] = spec["model"]["vocab"].pop("<0x00>")
+    (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
+    with pytest.raises(fim.FimError, match="would alter"):
+        fim.Encoder(fim.Transform("codellama"), tmp_path)._builder.tokenizer.vet("a\0\0\0\0\0b")
+    spec["added_tokens"].append({"id": 900, "content": "zq", "special": False})
+    (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
+    with pytest.raises(fim.FimError, match="not a usable tokenizer"):
+        fim.Encoder(fim.Transform("codellama"), tmp_path)
+
+
 def test_a_run_verifies_and_leaves_a_tokenizer_with_the_same_ids(tmp_path, out):
     path = train(tmp_path / "model")
     corpus = write_corpus(tmp_path / "c.jsonl", PROGRAMS)
