@@ -3,7 +3,6 @@
 import itertools
 import os
 import random
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 
 import tree_sitter
 import tree_sitter_python
-from measuring import BIN, command, megabytes, real_code, row, timed, write_lines
+from measuring import command, megabytes, real_code, row, run_transform, timed, write_lines
 
 import fim
 
@@ -57,18 +56,11 @@ def ranks(texts: list[str]) -> None:
             row(what, f"{ours:,.0f} rows/s", f"a lone rank, {peer:,.0f} rows/s", f"{ours / peer:.2f}")
 
 
-def transform(corpus: Path, *options: object) -> float:
-    out = corpus.with_name("out")
-    seconds = command(BIN / "fim", "transform", corpus, "-o", out, "--workers", 1, *options).seconds
-    shutil.rmtree(out)
-    return seconds
-
-
 def syntax(texts: list[str], folder: Path) -> None:
     corpus = write_lines(folder / "syntax.jsonl", ({"text": text, "path": "a.py"} for text in texts))
     parser, size = tree_sitter.Parser(tree_sitter.Language(tree_sitter_python.language())), megabytes(texts)
     for level in ("document", "context"):
-        ours = transform(corpus, "--span", "syntax=1", "--rate", 1, "--level", level)
+        ours = run_transform(corpus, "--span", "syntax=1", "--rate", 1, "--level", level).seconds
         peer = timed(parser.parse, [text.encode() for text in texts])
         speeds = f"{size / ours:.1f} MB/s", f"bare tree-sitter, {size / peer:.1f} MB/s"
         row(f"Syntax spans on every fragment, {level} level", *speeds, f"{peer / ours:.2f}")
@@ -76,7 +68,8 @@ def syntax(texts: list[str], folder: Path) -> None:
 
 def decontamination(texts: list[str], folder: Path) -> None:
     corpus, size = write_lines(folder / "all.jsonl", ({"text": text} for text in texts)), megabytes(texts)
-    peer, ours = (transform(corpus, "--level", "context", *extra) for extra in ((), ("--decontaminate", "humaneval")))
+    peer = run_transform(corpus, "--level", "context").seconds
+    ours = run_transform(corpus, "--level", "context", "--decontaminate", "humaneval").seconds
     row(
         "`--decontaminate humaneval`",
         f"{size / ours:.1f} MB/s",

@@ -44,7 +44,7 @@ from concurrent.futures import ProcessPoolExecutor
 def check(job):
     pid = os.fork()
     if not pid:
-        signal.setitimer(signal.ITIMER_REAL, float(sys.argv[3]))
+        signal.setitimer(signal.ITIMER_REAL, 3.0)
         try:
             exec(job["program"], {})
             os._exit(0)
@@ -83,8 +83,8 @@ class Comparison:
         self._reference_seconds, self._expected = self._run_peer(sys.executable, REFERENCE)
         self._report("reference executor", self._reference_seconds, self._expected)
 
-    def add_peer(self, name: str, python: str, code: str, *arguments: object) -> None:
-        self._report(name, *self._run_peer(python, code, *arguments))
+    def add_peer(self, name: str, python: str, code: str) -> None:
+        self._report(name, *self._run_peer(python, code))
 
     def add(self, name: str, *options: object, rounds: int = 3) -> None:
         results = self._folder / "results.jsonl"
@@ -92,9 +92,9 @@ class Comparison:
         seconds = statistics.median(command(*words).seconds for _ in range(rounds))
         self._report(name, seconds, [json.loads(line)["passed"] for line in results.open()])
 
-    def _run_peer(self, python: str, code: str, *arguments: object) -> tuple[float, list[bool]]:
+    def _run_peer(self, python: str, code: str) -> tuple[float, list[bool]]:
         verdicts = self._folder / "verdicts.json"
-        seconds = command(python, "-c", code, self._jobs, verdicts, *arguments).seconds
+        seconds = command(python, "-c", code, self._jobs, verdicts).seconds
         return seconds, json.loads(verdicts.read_text())
 
     def _report(self, name: str, seconds: float, found: list[bool]) -> None:
@@ -132,7 +132,7 @@ def main() -> None:
         folder = Path(name)
         rows = Comparison(f"{len(right):,} right", right, folder)
         rows.add("`fim-eval`")
-        rows.add_peer("bare forks, which are the limit", sys.executable, BARE_FORKS, 3)
+        rows.add_peer("bare forks, which are the limit", sys.executable, BARE_FORKS)
         if options.peers:
             rows.add_peer("evalplus", options.peers, EVALPLUS)
         if shutil.which("runsc"):
@@ -144,7 +144,7 @@ def main() -> None:
 
         rows = Comparison("Without problem 75", [each for each in right if "/75/" not in each["task_id"]], folder)
         rows.add("`fim-eval`")
-        rows.add_peer("bare forks", sys.executable, BARE_FORKS, 3)
+        rows.add_peer("bare forks", sys.executable, BARE_FORKS)
 
         if options.mixed:
             mixed = [json.loads(line) for line in options.mixed.open()]

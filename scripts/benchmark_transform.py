@@ -5,7 +5,6 @@ Run it in the environment that scripts/test makes, whose packages supply the cod
 
 import argparse
 import os
-import shutil
 import statistics
 import tempfile
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import tiktoken
 from huggingface_hub import hf_hub_download
-from measuring import BIN, Usage, command, megabytes, real_code, row, timed, write_lines
+from measuring import Usage, command, megabytes, real_code, row, run_transform, timed, write_lines
 from tiktoken_ext.openai_public import r50k_pat_str
 
 import fim
@@ -59,10 +58,7 @@ class Table:
 
 
 def transform(source: Path, *options: object, workers: int = 1) -> Usage:
-    out = source.with_name("out")
-    usage = command(BIN / "fim", "transform", source, "-o", out, "--level", "context", "--workers", workers, *options)
-    shutil.rmtree(out)
-    return usage
+    return run_transform(source, "--level", "context", *options, workers=workers)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -35,6 +36,14 @@ def command(*words: object) -> Usage:
     if status:
         sys.exit(f"{words} ended with status {status}")
     return Usage(time.perf_counter() - started, largest / 1e6, total / 1e6)
+
+
+def run_transform(source: Path, *options: object, workers: int = 1) -> Usage:
+    """Its output is removed."""
+    out = source.with_name("out")
+    usage = command(BIN / "fim", "transform", source, "-o", out, "--workers", workers, *options)
+    shutil.rmtree(out)
+    return usage
 
 
 @contextlib.contextmanager

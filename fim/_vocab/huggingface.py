@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -16,7 +15,6 @@ from fim._vocab.byte_level import BYTE_TO_CHAR, CHAR_TO_BYTE, added_token
 from fim._vocab.ids import Ids, ids_of, join
 from fim._vocab.vocabulary import Vocabulary
 
-_BYTE_FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
 # A character that spells no byte becomes one that Latin-1 cannot hold.
 _UNSPELL = dict.fromkeys(range(256), 0xFFFD) | CHAR_TO_BYTE
 
@@ -143,7 +141,7 @@ class HfVocabulary(Vocabulary):
     @functools.cached_property
     def _space_mark_bytes(self) -> list[int]:
         """The ids that spell U+2581 byte by byte, where the vocabulary has them and needs them."""
-        tokens = [f"<0x{byte:02X}>" for byte in SPACE_MARK.encode()]
+        tokens = [pipeline.byte_entry(byte) for byte in SPACE_MARK.encode()]
         if self._is_byte_level or not all(token in self._entries for token in tokens):
             return []
         return [self._entries[token] for token in tokens]
@@ -152,7 +150,7 @@ class HfVocabulary(Vocabulary):
         """Whether it does so for every ASCII character that has no entry of its own."""
         if not self._spec["model"].get("byte_fallback"):
             return False
-        return all(chr(byte) in self._entries or f"<0x{byte:02X}>" in self._entries for byte in range(128))
+        return all(chr(byte) in self._entries or pipeline.byte_entry(byte) in self._entries for byte in range(128))
 
     def _piece(self, token: str) -> bytes:
         if self._is_byte_level:
@@ -160,7 +158,7 @@ class HfVocabulary(Vocabulary):
                 return token.translate(_UNSPELL).encode("latin-1")
             except UnicodeEncodeError:
                 return b""
-        fallback = _BYTE_FALLBACK.fullmatch(token)
+        fallback = pipeline.BYTE_ENTRY.fullmatch(token)
         if fallback:
             return bytes.fromhex(fallback.group(1))
         return token.replace(SPACE_MARK, " ").encode()

@@ -1,5 +1,6 @@
 """Reading and editing the parsed content of a tokenizer.json."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,9 +8,14 @@ from fim._base.text import SPACE_MARK
 
 Spec = dict[str, Any]
 
+BYTE_ENTRY = re.compile(r"<0x([0-9A-F]{2})>")  # what byte fallback gives for a byte
 SPACES_TO_MARKS: Spec = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE_MARK}
 
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
+
+
+def byte_entry(byte: int) -> str:
+    return f"<0x{byte:02X}>"
 
 
 def steps(spec: Spec, stage: str) -> list[Spec]:

@@ -5,15 +5,12 @@ makes an entry of the vocabulary. So if no entry has two characters side by side
 each side merges as it would alone. That place is a *seam*.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 
 from fim._base.text import SPACE_MARK
 from fim._vocab import pipeline
 
 PART_SIZE = 2**10  # characters, after which a part ends at the next seam
-
-_BYTE_ENTRY = re.compile(r"<0x[0-9A-F]{2}>")
 
 
 class Seams:
@@ -44,7 +41,7 @@ def has_seams(spec: pipeline.Spec) -> bool:
         return False
     if any(model.get(option) for option in ("ignore_merges", "continuing_subword_prefix", "end_of_word_suffix")):
         return False
-    merges_bytes = any("<0x" in entry and not _BYTE_ENTRY.fullmatch(entry) for entry in model["vocab"])
+    merges_bytes = any("<0x" in entry and not pipeline.BYTE_ENTRY.fullmatch(entry) for entry in model["vocab"])
     if merges_bytes:
         return False
     ordinary = [token for token in spec["added_tokens"] if not token["special"]]
