@@ -1,24 +1,23 @@
 """The matrix of settings whose output is pinned. Each case is a function of a scratch folder."""
 
-import inspect
 import itertools
 import warnings
 from functools import partial
 
 import numpy as np
-from pinned import INPUTS, RECORDS, folder_content
-from support import fim_cli
+from pinned import INPUTS, LOSSLESS, RECORDS, folder_content, write_repositories
+from support import eval_cli, fim_cli, read_lines
 
 import fim
 
 PRESETS = """
     openai santacoder starcoder starcoder2 granite codellama deepseek qwen codegemma codestral seed-coder mellum olmo
-    incoder
+    incoder granite3 granite4 aixcoder
 """.split()
 REPOSITORY_PRESETS = ("starcoder2", "qwen", "codegemma", "mellum", "olmo")
 TEXT_SPANS = ("char", "line", "syntax")
 SPANS = (*TEXT_SPANS, "token")
-PACKINGS = (("document", "carry"), ("context", "carry"), ("context", "trim"))
+PACKINGS = (("document", "carry"), ("context", "carry"), ("context", "trim"), ("context", "spread"))
 # `bytes` has no token of several characters and no implicit space, so two small vocabularies join it.
 VOCABULARIES = (("byte_level.json", "qwen"), ("sentencepiece.json", "codellama"), ("sentencepiece.json", "starcoder2"))
 
@@ -37,8 +36,8 @@ def sources(preset):
     return DOCUMENTS
 
 
-def encoder(preset, span, tokenizer):
-    transform = fim.Transform(preset, rate=0.7, span=span, seed=3)
+def encoder(preset, span, tokenizer, language=None):
+    transform = fim.Transform(preset, rate=0.7, span=span, seed=3, language=language)
     return fim.Encoder(transform, tokenizer if tokenizer == "bytes" else INPUTS / tokenizer, add_sentinels=True)
 
 
@@ -69,13 +68,16 @@ def rows(preset, span, tokenizer, level, overflow, _):
 
 
 def contexts(preset, span, tokenizer, _):
-    transforming = encoder(preset, span, tokenizer)
+    transforming = encoder(preset, span, tokenizer, language="python")
     plain = fim.Encoder(
         fim.Transform(preset, rate=0), tokenizer if tokenizer == "bytes" else INPUTS / tokenizer, add_sentinels=True
     )
     packed = fim.Packer(sources(preset), plain, 97, level="document", overflow="carry")
-    rule = {"overflow": "carry"} if "overflow" in inspect.signature(transforming.context).parameters else {}
-    return [transforming.context(row.astype(np.uint16), key, **rule).tolist() for key, row in enumerate(packed)]
+    return [
+        transforming.context(row.astype(np.uint16), key, overflow=overflow).tolist()
+        for key, row in enumerate(packed)
+        for overflow in ("carry", "spread")
+    ]
 
 
 def batches(level, overflow, _):
@@ -94,8 +96,24 @@ def batches(level, overflow, _):
 
 
 def command(flags, scratch):
-    out = scratch / "out"
-    ran = fim_cli("transform", INPUTS / "corpus.jsonl", "-o", out, "--shard-size", "4K", "--workers", 1, *flags.split())
+    return written(scratch / "out", "transform", INPUTS / "corpus.jsonl", *LOSSLESS, *flags.split())
+
+
+def pairs(flags, scratch):
+    tokenizer = "--tokenizer", INPUTS / "byte_level.json", "--add-sentinels"
+    trees = write_repositories(scratch / "repos")
+    return written(scratch / "out", "pairs", *trees, *tokenizer, "--max-tokens", 600, *flags.split())
+
+
+def tasks(flags, scratch):
+    tree, *_ = write_repositories(scratch / "repos")
+    ran = eval_cli("build", "--from", tree, "-o", scratch / "tasks.jsonl", *flags.split())
+    assert ran.code == 0, ran.err
+    return read_lines(scratch / "tasks.jsonl")
+
+
+def written(out, *arguments):
+    ran = fim_cli(*arguments, "-o", out, "--shard-size", "4K", "--workers", 1)
     assert ran.code == 0, ran.err
     assert fim_cli("verify", out, "--workers", 1, "--json").json["inputs_compared"]
     return [folder_content(out), fim_cli("inspect", out, "--examples", 20, "--json").json["examples"]]
@@ -116,6 +134,25 @@ def command_flags():
     for span in SPANS:
         yield f"--span {span} {packed} --level context --overflow carry"
     yield "--preset mellum --repo-field repo --file-order path --span syntax"
+    yield "--preset deepseek --repo-field repo --file-order imports --fim-files last"
+    for level in ("document", "context"):
+        yield f"{packed} --level {level} --loss-mask"
+        yield f"{packed} --level {level} --loss-mask --packing best-fit"
+    yield "--holdout 0.3 --holdout-by file --keep-columns path"
+    yield f"--holdout 0.5 --holdout-by repository {packed} --level context --to megatron"
+
+
+PAIR_FLAGS = (
+    "--preset openai",
+    "--preset codellama --holdout 0.3 --to jsonl",
+    "--preset qwen --holdout 0.3 --context similar",
+    "--preset starcoder2 --holdout 0.5 --holdout-by repository --context imports --middle line=2,syntax --seed 1",
+)
+TASK_FLAGS = (
+    "--count 30",
+    "--count 20 --context similar --seed 1",
+    "--context imports --middle block --max-tokens 300",
+)
 
 
 def cases():
@@ -137,4 +174,8 @@ def cases():
         add(batches, level, overflow)
     for flags in command_flags():
         add(command, flags)
+    for flags in PAIR_FLAGS:
+        add(pairs, flags)
+    for flags in TASK_FLAGS:
+        add(tasks, flags)
     return found

@@ -1,30 +1,32 @@
-"""Writes expected.json and unfinished/ from the `fim` that Python finds. It was run on commit 311ee59:
+"""Pins the `fim` that Python finds. RELEASE is a folder that holds a released commit:
 
-    PYTHONPATH=RELEASE:tests python tests/release/pin.py
+    PYTHONPATH=RELEASE:tests python tests/release/pin.py outputs           # expected.json
+    PYTHONPATH=RELEASE:tests python tests/release/pin.py stored COMMIT     # stored/COMMIT.tar.xz
 
-Never run it to make a test pass. A later release gets its own fixtures, beside these.
+Never run it to make a test pass. After a correction that is meant to change output, pin the outputs of the working
+tree, and check that only the corrected cases moved. An archive of stored work is never made again.
 """
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
 import golden
-import unfinished
+import stored
 from pinned import HERE, digest
 
 
-def main():
-    expected = {"golden": {}}
+def pin_outputs():
+    expected = {}
     for name, case in golden.cases().items():
         with tempfile.TemporaryDirectory() as scratch:
-            expected["golden"][name] = digest(case(Path(scratch)))
-    unfinished.STORED.mkdir()
-    unfinished.begin(unfinished.STORED)
-    with tempfile.TemporaryDirectory() as scratch:
-        expected["finished"] = unfinished.finish(Path(scratch))
+            expected[name] = digest(case(Path(scratch)))
     (HERE / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1] == "outputs":
+        pin_outputs()
+    else:
+        stored.pack(sys.argv[2])

@@ -1,14 +1,12 @@
 """The design can grow. Each test edits a copy of the source as a contributor would, and runs that copy."""
 
-import json
 import os
 import shutil
 import sys
 import textwrap
 
 import pytest
-from pinned import HERE
-from support import ROOT, read_lines, run, write_corpus
+from support import ROOT, fim_cli, read_lines, run, write_corpus
 
 pytestmark = pytest.mark.slow
 
@@ -49,13 +47,14 @@ def with_options(copy):
     copy.insert("fim/_core/transform.py", "            language=language,\n", "            depth=depth,\n")
     copy.insert("fim/_corpus/settings.py", "    transform: Transform\n", "    colour: str = 'none'\n")
     copy.insert("fim/_packing/rules.py", '    packing: str = "stream"\n', "    tightness: int = 1\n")
-    copy.insert("infilling_eval/_generate/recipe.py", "    seed: int\n", "    heal: bool = False\n")
     return copy
 
 
-def test_new_options_leave_the_releases_work_resumable(with_options, tmp_path):
-    expected = json.loads((HERE / "expected.json").read_text())["finished"]
-    assert with_options.python(HERE / "unfinished.py", tmp_path).json == expected
+def test_new_options_leave_stored_work_resumable(with_options, tmp_path):
+    corpus = write_corpus(tmp_path / "corpus.jsonl", [f"x = {number}\n" for number in range(99)])
+    command = "transform", corpus, "-o", tmp_path / "out", "--shard-size", 500, "--workers", 1, "--json"
+    left = fim_cli(*command, "--part", "0/2").json["units_left"]
+    assert with_options.fim(*command).json["units_run"] == left > 0
 
 
 def test_a_new_option_that_is_used_is_stored_and_must_match(with_options, tmp_path):
