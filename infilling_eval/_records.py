@@ -1,4 +1,4 @@
-"""Problems, results and reports, with their JSON forms. Stored pickles name this module, so they stay here."""
+"""Problems, results and reports, with their JSON forms."""
 
 import dataclasses
 import json
@@ -74,11 +74,6 @@ class Problem:
         files = tuple(ContextFile(**file) if isinstance(file, Mapping) else ContextFile(*file) for file in given)
         object.__setattr__(self, "files", files)  # the class is frozen
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The fields, less the later ones that are at their defaults. The class supplies those."""
-        unset = [name for name in _LATER_FIELDS if getattr(self, name) == getattr(Problem, name)]
-        return {name: value for name, value in vars(self).items() if name not in unset}
-
     def program(self, completion: str) -> str:
         """What runs for a completion. It passes if it reaches its end.
 
@@ -97,7 +92,8 @@ class Problem:
 
     def to_dict(self) -> dict[str, Any]:
         """The problem as one record of a problems file."""
-        record = self.__getstate__()
+        unset = [name for name in _LATER_FIELDS if getattr(self, name) == getattr(Problem, name)]
+        record = {name: value for name, value in vars(self).items() if name not in unset}
         if not self.test and not self.entry_point:
             record = {name: value for name, value in record.items() if name not in _TEST_FIELDS}
         if self.files:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import fim
 from fim._base.values import choose
-from infilling_eval._generate.earlier import identity_as_begun, preset_as_begun
 from infilling_eval._generate.fitting import fit_of
 from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT, NO_PRESET
 from infilling_eval._generate.prompting import ORDERS, Prompting
+from infilling_eval._generate.settings import saved_identity
 
 _DEFAULT = fim.PRESETS["openai"]
 _GUESS = "There is no --preset, so prompts use openai's sentinels. Check that those are the model's."
@@ -45,7 +45,7 @@ def own_format(preset: Any, order: str | None, prompting: Prompting, tokenizer: 
 
 def _unnamed_preset(tokenizer: Any, order: str, samples: Path | None) -> tuple[fim.Preset, str]:
     """With what to tell the user. Wherever openai's prompts are possible they stay, as in the first release."""
-    if tokenizer is None or identity_as_begun(samples).get("preset") == _DEFAULT.name:
+    if tokenizer is None or saved_identity(samples).get("preset") == _DEFAULT.name:
         return _DEFAULT, _GUESS
     fit = fit_of(tokenizer)
     if _DEFAULT.name in fit.possible and not (fit.best and _prompts_alike(fit.preset(), order)):
@@ -58,12 +58,22 @@ def _prompts_alike(preset: fim.Preset, order: str) -> bool:
 
 
 def _as_begun(named: fim.Preset, samples: Path | None) -> tuple[fim.Preset, tuple[str, ...]]:
-    preset = preset_as_begun(samples, named)
+    """Returns the definition of a built-in preset that the samples were begun with, so that their prompts are alike.
+
+    A release may correct a built-in preset. Any other change of preset is left for the store to refuse.
+    """
+    saved = saved_identity(samples)
+    if named != fim.PRESETS.get(named.name) or saved.get("preset") != named.name:
+        return named, ()
+    try:
+        preset = fim.Preset(**saved["preset_definition"])
+    except (KeyError, TypeError, fim.FimError):
+        return named, ()
     if preset == named:
-        return preset, ()
+        return named, ()
     doubt = (
-        f"{samples} was begun before preset {named.name} was corrected, and keeps the earlier definition. "
-        "For today's, choose another -o."
+        f"{samples} was begun with another definition of preset {named.name}, and keeps it. "
+        "For the built-in one, choose another -o."
     )
     return preset, (doubt,)
 

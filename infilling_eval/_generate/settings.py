@@ -11,14 +11,28 @@ from fim._base.stored import StoredFormat
 
 START_OVER = "Choose another -o, or delete the samples to start over."
 
-_FORMAT = StoredFormat()
 _LISTS = ("servers", "refused", "cautions")
 _NOT_IDENTITY = ("format_version", "fim_version", "checkpoint", "served_as", *_LISTS)
+_NO_CHECKPOINT = (
+    "The first samples are from a release that recorded only the model's name, so it cannot be confirmed that they "
+    "came from this checkpoint. Its stop rules, penalties, seeds and Code Llama prompts also differ from today's. "
+    "For samples that are all made alike, choose another -o."
+)
+
+
+def _add_checkpoint(record: dict[str, Any]) -> dict[str, Any]:
+    """Migrates version 1, in which the checkpoint may be missing, to version 2."""
+    if "checkpoint" in record:
+        return record
+    return record | {"checkpoint": {}, "cautions": [_NO_CHECKPOINT]}
+
+
+_FORMAT = StoredFormat(migrations=[_add_checkpoint])
 
 
 class Settings(NamedTuple):
     identity: dict[str, Any]
-    checkpoint: dict[str, str] | None  # None in a file from the first release
+    checkpoint: dict[str, str]
     served_as: str | None = None  # the model's name in the server's answers
     servers: tuple[str, ...] = ()  # that gave samples. One may move between runs, so a change only warns.
     refused: tuple[str, ...] = ()
@@ -65,10 +79,18 @@ def read_settings(path: Path) -> Settings | None:
     stored = _FORMAT.upgrade(stored, path)
     lists = {name: stored.get(name, []) for name in _LISTS}
     checkpoint = stored.get("checkpoint")
-    if not all(map(_is_strings, lists.values())) or not isinstance(checkpoint, dict | None):
+    if not all(map(_is_strings, lists.values())) or not isinstance(checkpoint, dict):
         return None
     identity = {name: value for name, value in stored.items() if name not in _NOT_IDENTITY}
     return Settings(identity=identity, checkpoint=checkpoint, served_as=stored.get("served_as")).including(**lists)
+
+
+def saved_identity(samples: Path | None) -> dict[str, Any]:
+    """Returns the identity that a samples file was begun with, or an empty one if there are no samples to resume."""
+    if samples is None or not samples.is_file() or samples.stat().st_size == 0:
+        return {}
+    saved = read_settings(settings_path(samples))
+    return saved.identity if saved else {}
 
 
 def _is_strings(value: object) -> bool:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from infilling_eval._benchmarks.benchmark import Benchmark, digest
 from infilling_eval._generate.doubts import server_setting
-from infilling_eval._generate.earlier import identity_as_begun
 from infilling_eval._generate.prompting import PROMPTING
 from infilling_eval._generate.recipe import Recipe
+from infilling_eval._generate.settings import saved_identity
 
 _FILES_HASH = "files_sha256"
 
@@ -32,7 +32,7 @@ def _why_not_shown(recipe: Recipe, samples: Path | None) -> str | None:
     if recipe.send_suffix and PROMPTING[recipe.protocol].layout.leaves_files:
         setting, remedy = server_setting(recipe.backend)
         return f"with {setting} the server builds the prompt. {remedy}"
-    begun = identity_as_begun(samples)
+    begun = saved_identity(samples)
     if begun and _FILES_HASH not in begun:
         return f"{samples} was begun without them. To show them, choose another -o"
     return None

@@ -14,7 +14,6 @@ from fim._base.overwriting import FileKind, refuse_to_replace
 from fim._base.stored import first_difference, setting_in_words
 from fim._base.values import fold
 from infilling_eval._generate.backends import function
-from infilling_eval._generate.earlier import earlier_release_caution
 from infilling_eval._generate.recipe import Job, Recipe
 from infilling_eval._generate.reply import Reply
 from infilling_eval._generate.settings import START_OVER, Settings, read_settings, settings_path, write_settings
@@ -112,21 +111,17 @@ class Store:
                 f"{self.path} was made with {fold(difference.name)} {setting_in_words(difference.saved)}, "
                 f"and this run has {setting_in_words(difference.now)}. {START_OVER}"
             )
-        self._require_same_model(saved.checkpoint or {}, checkpoint)
+        self._require_same_model(saved.checkpoint, checkpoint)
         self._read_samples()
         cautions = []
-        if saved.checkpoint is None:
-            cautions.append(earlier_release_caution(recipe, self.sample_count))
-        elif saved.checkpoint.keys() != checkpoint.keys():
+        if saved.checkpoint.keys() != checkpoint.keys():
             unconfirmed = ", ".join(sorted(saved.checkpoint.keys() ^ checkpoint.keys()))
             cautions.append(
                 f"It cannot be confirmed that the first {self.sample_count} samples came from this model, since its "
                 f"{unconfirmed} could be had in only one of the runs. If it has changed, choose another -o."
             )
         if self._done:
-            self.settings = saved._replace(checkpoint=(saved.checkpoint or {}) | checkpoint).including(
-                cautions=cautions
-            )
+            self.settings = saved._replace(checkpoint=saved.checkpoint | checkpoint).including(cautions=cautions)
 
     def _require_same_model(self, saved: dict[str, str], now: dict[str, str]) -> None:
         for name in saved:

@@ -70,7 +70,6 @@ def _require_same_model(samples: Path, saved: Settings, model: str, generating: 
                 f"{samples} was made with {name} {saved.identity.get(name)!r}, and this run has {value!r}. {remedy}"
             )
     if backend == "transformers":
-        earlier = saved.checkpoint or {}
         for name, digest in checkpoint_digests(model, generating["revision"]).items():
-            if earlier.get(name, digest) != digest:
+            if saved.checkpoint.get(name, digest) != digest:
                 raise FimError(f"The model has changed since {samples} was made: its {name} is different. {remedy}")

@@ -164,7 +164,7 @@ def _cause_of_exception(name: str, message: str) -> str:
     return _CAUSE_BY_EXCEPTION.get(name, causes.OTHER_EXCEPTION)
 
 
-def imported_packages(program: str) -> Iterator[str]:
+def _imported_packages(program: str) -> Iterator[str]:
     for match in _IMPORT.finditer(program):
         for clause in (match["module"] or match["modules"]).split(","):
             module, _, _alias = clause.strip().partition(" ")
@@ -175,4 +175,4 @@ def imported_packages(program: str) -> Iterator[str]:
 
 def imports_a_library(program: str) -> bool:
     """Importing one such as SymPy takes longer than any reference solution does."""
-    return any(package not in sys.stdlib_module_names for package in imported_packages(program))
+    return any(package not in sys.stdlib_module_names for package in _imported_packages(program))

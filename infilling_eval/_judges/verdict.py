@@ -14,6 +14,7 @@ OVER_A_LIMIT = "over a limit"
 DENIED = "denied"
 EXIT_OR_CRASH = "exit or crash"
 OTHER_EXCEPTION = "other exception"
+FAILURES = (WRONG_ANSWER, SYNTAX_ERROR, COMPILE_ERROR, TIMED_OUT, OVER_A_LIMIT, DENIED, EXIT_OR_CRASH, OTHER_EXCEPTION)
 
 
 class Verdict(NamedTuple):
@@ -31,12 +32,6 @@ class Verdict(NamedTuple):
         if self.cause in (PASSED, TIMED_OUT):
             return self.cause
         return f"failed: {self.detail}"
-
-    @classmethod
-    def from_words(cls, words: str, cause: str) -> "Verdict":
-        """The verdict whose `words()` these are."""
-        _start, _, detail = words.partition(": ")
-        return cls(cause, detail)
 
 
 def early_end(status: int) -> Verdict:
@@ -66,7 +61,7 @@ _STORED_WORDS = {
 
 
 def stored_cause(words: str) -> str:
-    """The cause of a verdict that was stored as words alone, by us or by the reference harness."""
+    """The cause of a verdict that was stored without one, by release 0.1.0 or by the reference harness."""
     if words == PASSED:
         return PASSED
     for cause, pattern in _STORED_WORDS.items():

@@ -12,7 +12,7 @@ from fim._base.errors import FimError
 from fim._base.records import Record
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.registry import BENCHMARKS, find_benchmark
-from infilling_eval._judges.verdict import PASSED, stored_cause
+from infilling_eval._judges.verdict import FAILURES, PASSED, stored_cause
 from infilling_eval._protocols.protocol import EDIT_SIMILARITY, EXACT_MATCH, Protocol
 from infilling_eval._protocols.registry import PLAIN, protocol_named
 from infilling_eval._records import Problem
@@ -168,7 +168,7 @@ def _count(record: Record, problem: Problem, tally: Tally) -> Variant:
     completion = str(record.get("scored_completion", raw))
     if problem.test:
         result = _result_words(record)
-        cause = stored_cause(result)
+        cause = _cause(record, result)
         tally.add_verdict(problem, completion, cause)
     else:
         result, cause = _likeness(record, completion)
@@ -186,6 +186,13 @@ def _likeness(record: Record, completion: str) -> tuple[str, str]:
     if record[EDIT_SIMILARITY] >= _NEAR:
         return words, f"similarity of {_NEAR:.0%} or more"
     return words, f"similarity below {_NEAR:.0%}"
+
+
+def _cause(record: Record, result: str) -> str:
+    """Returns a row's cause. Where it stores none, or `cause` is a field of the user's own, `result` gives it."""
+    if not record["passed"] and record.get("cause") in FAILURES:
+        return str(record["cause"])
+    return stored_cause(result)
 
 
 def _result_words(record: Record) -> str:

@@ -17,7 +17,7 @@ from infilling_eval._score.samples import Samples
 from infilling_eval._score.tally import Tally
 from infilling_eval._score.text_advice import TextAdvice
 
-_OF_ANY_SCORING = ("scored_completion", "passed", "result")
+_OF_ANY_SCORING = ("scored_completion", "passed", "result", "cause")
 
 
 def score_by_text(samples: Samples, options: Options, protocol: Protocol, destination: Destination) -> Scored:

@@ -1,7 +1,6 @@
 """Verdicts by program. They are written down as they arrive, so that an interrupted run resumes.
 
-A line of the journal is `[key, words, cause]`. One from the first release has no cause, and is used only
-where nothing outside the program can have caused it.
+A line of the journal is `[key, cause, detail]`.
 """
 
 import contextlib
@@ -12,32 +11,21 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from fim._base.errors import FimError
-from fim._base.stored import later_settings
-from infilling_eval._judges.verdict import Verdict, stored_cause
-from infilling_eval._score.old_verdicts import still_holds
+from infilling_eval._judges.verdict import Verdict
 
-_VERSION_1 = ("time_limit", "isolation", "confinement", "python", "fim_version")
 _KEY_BYTES = 16
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """Everything besides a program that could change its verdict.
-
-    A new field needs a default, and at that default it leaves every key as it was.
-    """
+    """Everything besides a program that could change its verdict."""
 
     time_limit: float | str  # seconds; for `auto`, which follows the references, the benchmark's hash
     isolation: str
     confinement: dict[str, Any]
     python: str
     fim_version: str
-    tests: str = "base"  # or what identifies the added tests and their rules
-
-    def spelled(self) -> str:
-        parts = [getattr(self, name) for name in _VERSION_1]
-        parts += sorted(later_settings(self, _VERSION_1).items())
-        return repr(tuple(parts))
+    tests: str  # "base", or what identifies the added tests and their rules
 
 
 class Journal:
@@ -46,8 +34,7 @@ class Journal:
     def __init__(self, results: Path | None, conditions: Conditions) -> None:
         self.verdicts: dict[bytes, Verdict] = {}
         self._distinct: dict[Verdict, Verdict] = {}  # many programs share a verdict, which is held once
-        self._old: dict[bytes, Verdict] = {}  # the first release's, until their programs are seen
-        self._conditions_hash = hashlib.sha256(conditions.spelled().encode())
+        self._conditions_hash = hashlib.sha256(repr(conditions).encode())
         self._file: IO[bytes] | None = None
         if results:
             self._file = _open(journal_path(results))
@@ -57,17 +44,13 @@ class Journal:
         """A verdict that was reached under other conditions has another key, and so is never reused."""
         digest = self._conditions_hash.copy()
         digest.update(program.encode(errors="surrogatepass"))
-        key = digest.digest()[:_KEY_BYTES]
-        old = self._old.pop(key, None)
-        if old and key not in self.verdicts and still_holds(old, program):
-            self._remember(key, old)
-        return key
+        return digest.digest()[:_KEY_BYTES]
 
     def add(self, key: bytes, verdict: Verdict) -> None:
         self._remember(key, verdict)
         if self._file:
             # The newline comes first, so that a line that a kill cut off spoils no other.
-            self._file.write(b"\n" + json.dumps([key.hex(), verdict.words(), verdict.cause]).encode())
+            self._file.write(b"\n" + json.dumps([key.hex(), verdict.cause, verdict.detail]).encode())
             self._file.flush()
 
     def __enter__(self) -> Self:
@@ -77,20 +60,15 @@ class Journal:
         if not self._file:
             return
         self._file.close()
-        if error_type is None or not (self.verdicts or self._old):
+        if error_type is None or not self.verdicts:
             Path(self._file.name).unlink(missing_ok=True)
 
     def _load(self, file: IO[bytes]) -> None:
         file.seek(0)
         for line in file:
             with contextlib.suppress(ValueError, TypeError):  # a line that a kill cut off
-                self._load_entry(*json.loads(line))
-
-    def _load_entry(self, key: str, words: str, cause: str | None = None) -> None:
-        if cause is None:
-            self._old[bytes.fromhex(key)] = Verdict.from_words(words, stored_cause(words))
-        else:
-            self._remember(bytes.fromhex(key), Verdict.from_words(words, cause))
+                key, cause, detail = json.loads(line)
+                self._remember(bytes.fromhex(key), Verdict(cause, detail))
 
     def _remember(self, key: bytes, verdict: Verdict) -> None:
         self.verdicts[key] = self._distinct.setdefault(verdict, verdict)

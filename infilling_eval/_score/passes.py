@@ -81,7 +81,7 @@ class Passes:
             row.pop("scored_completion", None)  # from an earlier scoring of this file
             if self._steps or self._protocol.cuts_what_runs:
                 row["scored_completion"] = job.completion
-            yield row | {"result": words, "passed": verdict.passed}
+            yield row | {"result": words, "passed": verdict.passed, "cause": verdict.cause}
 
     def _job_for(self, problem: Problem, given: str) -> Job:
         if problem.task_id not in self.tasks:

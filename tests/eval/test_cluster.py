@@ -183,7 +183,7 @@ def test_a_lost_scheduler_is_an_error_and_the_run_resumes(cluster, tmp_path):
         assert "Traceback" not in errors
     journal = read_lines_of_journal(samples)
     assert journal
-    assert {words for _key, words, _cause in journal} == {"passed"}
+    assert {cause for _key, cause, _detail in journal} == {"passed"}
     assert eval_cli(samples, "--partial", "--json").json["pass@1"] == 1
 
 

@@ -178,7 +178,7 @@ def test_an_interrupted_run_has_written_what_arrived_and_resumes(samples):
     assert completions(samples) == references(limit=9)
     settings = json.loads(samples.with_name("samples.settings.json").read_text())
     assert [settings[key] for key in ("format_version", "model", "preset", "order", "max_tokens")] == [
-        1,
+        2,
         "m",
         "qwen",
         "psm",

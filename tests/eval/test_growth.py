@@ -1,16 +1,13 @@
-"""A benchmark, a language or a backend is one definition and one line in a table; an option moves no stored work."""
+"""A benchmark, a language or a backend is one definition and one line in a table; an option strands no samples."""
 
 import dataclasses
-import hashlib
 import json
-import platform
 import sys
 
 import pytest
 from support import eval_cli, run, write_lines
 
 import fim
-import infilling_eval
 from infilling_eval import Problem, evaluate, generate, report
 from infilling_eval._benchmarks.benchmark import Definition
 from infilling_eval._benchmarks.registry import BENCHMARKS
@@ -18,9 +15,8 @@ from infilling_eval._generate.backend import Backend
 from infilling_eval._generate.prompter import Reply
 from infilling_eval._generate.recipe import Recipe
 from infilling_eval._generate.registry import BACKENDS
-from infilling_eval._score import by_tests as scoring
 from infilling_eval._score import passes
-from infilling_eval._score.journal import Conditions
+from infilling_eval._score.rows import Destination
 
 RIGHT = {"task_id": "test/0", "completion": "    return "}
 
@@ -104,19 +100,18 @@ def test_a_new_setting_resumes_at_its_default_and_is_refused_otherwise(look_up, 
         look_up("healed.jsonl")
 
 
-@pytest.mark.parametrize(("heal", "is_reused"), [(False, True), (True, False)])
-def test_the_first_releases_journal_resumes_after_an_option_is_added(tmp_path, monkeypatch, heal, is_reused):
-    settings = evaluate([RIGHT]).settings
-    confinement = {"landlock": settings["landlock"], "memory": settings["memory"]}
-    context = repr((3.0, "strict", confinement, platform.python_version(), fim.__version__))
-    program = infilling_eval.load_benchmark("test")[0].program(RIGHT["completion"])
-    key = hashlib.sha256((context + program).encode()).hexdigest()[:32]
-    words = "failed: PermissionError: from the journal"
-    (tmp_path / ".r.jsonl.journal").write_text("\n" + json.dumps([key, words]))
-    conditions = with_a_new_field(Conditions)
-    monkeypatch.setattr(scoring, "Conditions", lambda **fields: conditions(**fields, later=heal))
-    resumed = evaluate([RIGHT], output=tmp_path / "r.jsonl")
-    assert (resumed.results[0].result, resumed.causes) == ((words, {"denied": 1}) if is_reused else ("passed", {}))
+@pytest.mark.parametrize(("version", "is_reused"), [(fim.__version__, True), ("99.0.0", False)])
+def test_a_journal_is_reused_only_by_the_version_that_wrote_it(tmp_path, monkeypatch, version, is_reused):
+    # The message tells one run of the program from another.
+    samples = [RIGHT | {"completion": "    import time; raise KeyError(time.time_ns()) # "}]
+    with monkeypatch.context() as patch:
+        patch.setattr(Destination, "write", None)
+        with pytest.raises(TypeError):
+            evaluate(samples, output=tmp_path / "r.jsonl")
+    [_key, _cause, detail] = json.loads((tmp_path / ".r.jsonl.journal").read_text())
+    monkeypatch.setattr(fim, "__version__", version)
+    [result] = evaluate(samples, output=tmp_path / "r.jsonl").results
+    assert (detail in result.result) == is_reused
 
 
 def test_the_command_collects_no_results(tmp_path, monkeypatch):

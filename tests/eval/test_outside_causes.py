@@ -1,10 +1,8 @@
 """A signal from outside, a full disk or the scorer's own surroundings are never a sample's failure."""
 
 import contextlib
-import hashlib
 import json
 import os
-import platform
 import shutil
 import signal
 import subprocess
@@ -12,9 +10,8 @@ import textwrap
 
 import psutil
 import pytest
-from support import BIN, read_lines, run, wait_for, write_lines
+from support import BIN, run, wait_for, write_lines
 
-import fim
 from fim import FimError
 from infilling_eval import Problem, evaluate
 from infilling_eval._judges.python import Pool
@@ -215,28 +212,6 @@ def test_a_small_disk_scores_what_it_cannot_have_failed(tmp_path, on_a_small_dis
     summary = on_a_small_disk("size=1m", *command(tmp_path, ["return 2", "open('a', 'w').write('x')"])).json
     assert summary["pass@1"] == 0.5
     assert on_a_small_disk("size=1m", *command(tmp_path, ["#" * 2**21])).refused("No space", "TMPDIR")
-
-
-@pytest.mark.slow
-def test_the_first_releases_journal_keeps_only_what_a_program_itself_caused(tmp_path):
-    stored = {
-        "pass": "failed: AssertionError (from the journal)",
-        "pass  # 1": "failed: the program was ended by SIGTERM",
-        "pass  # 2": "failed: KeyboardInterrupt (line 2: pass)",
-        "pass  # 3": "failed: OSError: [Errno 28] No space left on device",
-        "pass  # 4": "failed: OSError: [Errno 122] Disk quota exceeded",
-        "try: open('a', 'w').write('x')\nexcept OSError: return 2": "failed: AssertionError",
-        "import sqlite3; sqlite3.connect('a').execute('create table t (a)')": "failed: OperationalError: locked",
-    }
-    settings = evaluate([sample("pass")], [PROBLEM]).settings
-    confinement = {"landlock": settings["landlock"], "memory": settings["memory"]}
-    context = repr((3.0, "strict", confinement, platform.python_version(), fim.__version__))
-    with (tmp_path / ".r.jsonl.journal").open("w") as journal:
-        for code, words in stored.items():
-            key = hashlib.sha256((context + PROBLEM.program(sample(code)["completion"])).encode()).hexdigest()[:32]
-            journal.write("\n" + json.dumps([key, words]))
-    evaluate(map(sample, stored), [PROBLEM], output=tmp_path / "r.jsonl")
-    assert [row["result"] for row in read_lines(tmp_path / "r.jsonl")] == [stored["pass"]] + ["passed"] * 6
 
 
 @pytest.mark.slow

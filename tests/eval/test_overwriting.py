@@ -74,7 +74,7 @@ def test_the_files_beside_the_results_replace_nothing_either(folder, beside, nam
 def test_results_are_scored_again_in_place(folder):
     write_lines(folder / "results", [RIGHT | {"passed": False, "result": "timed out", "note": 1}])
     assert eval_cli("results", "-o", "results", "--json").json["pass@1"] == 1
-    assert read_lines("results") == [RIGHT | {"passed": True, "result": "passed", "note": 1}]
+    assert read_lines("results") == [RIGHT | {"passed": True, "result": "passed", "cause": "passed", "note": 1}]
 
 
 def test_a_benchmarks_own_data_is_not_replaced(folder):

@@ -20,7 +20,7 @@ from fim import FimError
 from infilling_eval import Scorer, build, evaluate, load_benchmark, report
 from infilling_eval._benchmarks.registry import find_benchmark
 from infilling_eval._judges.python import Pool
-from infilling_eval._judges.verdict import Verdict, stored_cause
+from infilling_eval._judges.verdict import stored_cause
 from infilling_eval._plus import checker, data, judge
 from infilling_eval._plus.suite import Suite
 from infilling_eval._score.rows import Destination
@@ -228,7 +228,6 @@ def test_an_input_and_a_list_each_have_a_time_limit(made, monkeypatch, isolation
     on_input = "timed out: over 0.3 s on HumanEval+ plus_input[1]: strlen('plus')"
     found = words(spins, catches, sleeps, isolation=isolation, timeout=0.3)
     assert found == [on_input, on_input, "timed out: over 1.2 s on HumanEval+ plus_input"]
-    assert Verdict.from_words(on_input, "timed out").words() == on_input
 
 
 @pytest.mark.slow

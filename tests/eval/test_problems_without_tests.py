@@ -182,7 +182,6 @@ def test_a_problem_with_tests_is_the_same_whatever_else_its_record_has(extras):
     assert list(plain) == ["task_id", "entry_point", "prompt", "suffix", "canonical_solution", "test"]
     assert read_problems([plain | extras]) == [problem]
     assert find_benchmark([plain | extras]).sha256() == find_benchmark("test").sha256()
-    assert vars(pickle.loads(pickle.dumps(problem))) == plain
 
 
 def test_files_beside_tests_are_shown_and_must_stay_the_same(generate, tmp_path):

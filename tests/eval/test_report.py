@@ -325,6 +325,16 @@ def test_left_out_tasks_toolchains_frames_and_generation_settings(show, tmp_path
     assert page.text_content(".line[data-number='2']") == "print(1)"
 
 
+@pytest.mark.parametrize(
+    ("stored", "cause"),
+    [("denied", "denied"), ("passed", "wrong answer"), ("my own note", "wrong answer"), ([], "wrong answer")],
+)
+def test_a_failures_cause_is_the_stored_one_if_that_is_a_cause_of_failure(tmp_path, stored, cause):
+    row = {"task_id": "test/0", "completion": "", "passed": False, "result": "failed: AssertionError", "cause": stored}
+    page = report(write_lines(tmp_path / "r.jsonl", [row]), tmp_path / "r.html")
+    assert f'"causes":{{"{cause}":1}}' in page.output.read_text()
+
+
 def test_unscored_samples_are_refused(tmp_path):
     path = write_lines(tmp_path / "s.jsonl", [{"task_id": "test/0", "completion": ""}])
     assert eval_cli("report", path, "-o", tmp_path / "r.html").refused("line 1", "Score the samples first")

@@ -112,10 +112,14 @@ def test_a_body_that_does_no_work_passes_nothing(completion):
 def test_the_results_file_keeps_order_and_fields_and_the_summary_is_saved(tmp_path):
     samples = [WRONG | {"seed": 1, "note": [None, "é\u2028"]}, RIGHT | {"seed": "two"}, WRONG]
     summary = eval_cli(write_lines(tmp_path / "s.jsonl", samples), "--k", "1,2,5", "--json").json
-    failed = {"result": "failed: AssertionError (line 4: assert candidate() == 1)", "passed": False}
+    failed = {
+        "result": "failed: AssertionError (line 4: assert candidate() == 1)",
+        "passed": False,
+        "cause": "wrong answer",
+    }
     assert read_lines(tmp_path / "s.jsonl_results.jsonl") == [
         samples[0] | failed,
-        samples[1] | {"result": "passed", "passed": True},
+        samples[1] | {"result": "passed", "passed": True, "cause": "passed"},
         samples[2] | failed,
     ]
     assert (summary["pass@1"], summary["pass@2"], "pass@5" in summary) == (1 / 3, 2 / 3, False)

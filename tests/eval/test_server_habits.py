@@ -212,32 +212,22 @@ def test_samples_from_the_release_resume_with_a_lasting_warning(run, released):
         resumed = run(server, limit=4)
         assert run(server, limit=5).warnings == resumed.warnings
     assert resumed.new == 1
-    assert "The first 3 samples are from an earlier release" in resumed.warnings[1]
+    assert "recorded only the model's name" in resumed.warnings[1]
     assert "penalties" in resumed.warnings[1]
 
 
-def test_code_llamas_earlier_prompt_is_named(run, samples):
-    with serving(layout="codellama") as server:
-        path = run(server, preset="codellama").settings
-        added = ("checkpoint", "served_as", "refused", "cautions")
-        path.write_text(json.dumps({name: value for name, value in settings(samples).items() if name not in added}))
-        (warning,) = run(server, preset="codellama", limit=4).warnings
-    assert "a space before the prompt's first sentinel" in warning
-
-
-def test_a_file_keeps_the_definition_of_the_preset_that_began_it(run, samples, monkeypatch):
+def test_a_file_keeps_the_definition_of_the_built_in_preset_that_began_it(run, samples):
     earlier = dataclasses.replace(fim.PRESETS["qwen"], stop=("<|old|>",))
     with serving() as server:
         run(server, preset=earlier)
-        with pytest.raises(fim.FimError, match="was made with preset.definition"):
-            run(server)
-        monkeypatch.setattr(fim.Preset, "earlier_definitions", lambda self: [earlier.to_dict()])
-        with pytest.warns(UserWarning, match="keeps the earlier definition"):
+        with pytest.warns(UserWarning, match="another definition of preset qwen, and keeps it"):
             assert run(server, limit=4).new == 1
         assert "<|old|>" in server.requests[-1][2]["stop"]
         samples.unlink()
         run(server)
         assert "<|old|>" not in server.requests[-1][2]["stop"]
+        with pytest.raises(fim.FimError, match="was made with preset.definition"):
+            run(server, preset=earlier)
 
 
 def test_the_default_order_is_the_presets(run, samples):

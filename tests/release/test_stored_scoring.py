@@ -44,6 +44,11 @@ def test_an_interrupted_scoring_ends_with_the_releases_verdicts_and_no_journal(s
     assert not (stored / ".interrupted.jsonl.journal").exists()
 
 
+def test_the_cache_opens_and_its_programs_run_again(stored):
+    summary = eval_cli(*COMMANDS["cached scoring"].split(), "--json").json
+    assert (summary["cache"], summary["warnings"]) == ({"hits": 0, "misses": 6}, [])
+
+
 def test_a_report_finds_the_causes_of_rows_that_store_none(stored):
     assert eval_cli(*COMMANDS["report by tests"].split()).code == 0
     causes = json.loads((stored / "by_tests.summary.json").read_text())["causes"]
