@@ -5,15 +5,13 @@ from fim._core.draws import below
 from fim._syntax.spans import parse
 from fim._syntax.trees import TooDeep
 
-_ALGORITHM = 2  # of parsing
-
 
 def node_around(text: str, language: str, place: int, allowed: Cut, word: int) -> Cut | None:
     """One of the nodes that hold the character at `place`, each as likely as the others.
 
     A comment is none, and nor is a lone name or number, which a middle of another kind covers.
     """
-    parsed = parse(text, 0, language, _ALGORITHM)
+    parsed = parse(text, 0, language)
     if parsed is None:
         return None
     tree, offsets = parsed.tree, parsed.offsets

@@ -5,13 +5,13 @@ import functools
 import random
 from typing import NamedTuple
 
-from tree_sitter import Node, Parser
+from tree_sitter import Node
 
 from fim._syntax.languages import LANGUAGES
 from fim._syntax.literals import Literals
 from fim._syntax.offsets import Offsets
-from fim._syntax.parsing import bounded_parse, language_of
-from fim._syntax.trees import BoundedTree, BrokenTree, Tree
+from fim._syntax.parsing import bounded_parse
+from fim._syntax.trees import BrokenTree, Tree
 
 SIZE_LIMIT = 2**21  # characters; a tree takes some fifty times its text in memory
 
@@ -33,23 +33,14 @@ class _Bytes(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1)  # the fragments of one document come one after another
-def parse(text: str, skip: int, language: str, algorithm: int = 2) -> "Parsed | None":
+def parse(text: str, skip: int, language: str) -> "Parsed | None":
     """The tree of `text` after its first `skip` characters, or None if it is too long or nothing in it parses."""
     if len(text) > SIZE_LIMIT:
         return None
     code = text[skip:]
     data = code.encode(errors="surrogatepass")
-    tree = _whole_tree(data, language) if algorithm == 1 else _best_tree(data, language)
+    tree = _best_tree(data, language)
     return Parsed(tree, Offsets(code, data), skip) if tree else None
-
-
-def _whole_tree(data: bytes, language: str) -> Tree | None:
-    """Algorithm 1 takes no text that has an error, and sets no bound on the work."""
-    for grammar in LANGUAGES[language].grammars:
-        root = Parser(language_of(grammar)).parse(data).root_node
-        if not root.has_error:
-            return Tree(root)
-    return None
 
 
 def _best_tree(data: bytes, language: str) -> Tree | None:
@@ -60,7 +51,7 @@ def _best_tree(data: bytes, language: str) -> Tree | None:
         if root is None:
             continue
         if not root.has_error:
-            return BoundedTree(root)
+            return Tree(root)
         roots.append(root)
     if not roots:
         return None

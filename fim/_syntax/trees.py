@@ -30,14 +30,19 @@ def _is_broken(node: Node) -> bool:
 
 
 class Tree:
-    """One with no error, searched by tree-sitter itself at a cost that grows with its depth and width."""
+    """A tree with no error. It is searched by bisection, and no deeper than DEPTH_LIMIT."""
 
     def __init__(self, root: Node) -> None:
         self.root = root
         self._named_children: dict[int, list[Node]] = {}
+        self._children: dict[int, tuple[list[Node], list[int]]] = {}  # with the byte at which each ends
 
     def around(self, start: int, stop: int) -> list[Node]:
         """The nodes that hold these bytes, from the root down, stopping at a string or a comment."""
+        nodes = self._descend(start, stop)
+        if start < stop:
+            return nodes
+        # At an empty range tree-sitter may stop at a hidden, empty token, which only it can see.
         leaf = self.root.descendant_for_byte_range(start, stop) or self.root
         nodes = []
         node: Node | None = self.root
@@ -61,20 +66,6 @@ class Tree:
     def may_cut_at(self, byte: int) -> bool:
         return True
 
-
-class BoundedTree(Tree):
-    """It finds the same nodes by bisection, and goes no deeper than the limit."""
-
-    def __init__(self, root: Node) -> None:
-        super().__init__(root)
-        self._children: dict[int, tuple[list[Node], list[int]]] = {}  # with the byte at which each ends
-
-    def around(self, start: int, stop: int) -> list[Node]:
-        nodes = self._descend(start, stop)
-        if start == stop:  # tree-sitter may stop at a hidden, empty token, which only it can see
-            return super().around(start, stop)
-        return nodes
-
     def _descend(self, start: int, stop: int) -> list[Node]:
         nodes = [self.root]
         while not _is_opaque(nodes[-1].type):
@@ -94,7 +85,7 @@ class BoundedTree(Tree):
         return self._children[node.id]
 
 
-class BrokenTree(BoundedTree):
+class BrokenTree(Tree):
     """One with errors. Its middles come from the parts that parsed, and hold no error."""
 
     def __init__(self, root: Node, literals: Literals) -> None:

@@ -2,6 +2,7 @@ import ast
 import importlib
 import io
 import itertools
+import random
 import tokenize
 from collections import Counter
 
@@ -10,7 +11,7 @@ from support import STDLIB, fim_cli, manifest, pieces_of, undo, write_lines
 from tree_sitter import Language, Parser
 
 import fim
-from fim._syntax import parsing
+from fim._syntax import parsing, trees
 from fim._syntax.languages import language_named
 from fim._syntax.spans import parse
 
@@ -132,23 +133,28 @@ def test_another_grammar_version_is_another_run(tmp_path, out, monkeypatch):
     assert fim_cli(*command).refused("grammars")
 
 
-def cuts(text, language, algorithm=2, count=60):
-    parsed = parse(text, 0, language, algorithm)
+def cuts(text, language, count=60):
+    parsed = parse(text, 0, language)
     return [parsed and parsed.cut(0, len(text), seed % 2 == 0, seed) for seed in range(count)]
 
 
 @pytest.mark.parametrize("extension", SAMPLES)
-def test_a_file_with_no_error_has_the_same_cuts_under_both_algorithms(extension):
-    text, _ = unmarked(SAMPLES[extension][1])
-    for copies in (1, 40):
-        first, second = (cuts(text * copies, language_named(extension), algorithm, 300) for algorithm in (1, 2))
-        assert first == second
-        assert any(first)
+def test_the_nodes_around_each_byte_are_those_that_tree_sitter_finds(extension):
+    text = unmarked(SAMPLES[extension][1])[0] * 10
+    tree = parse(text, 0, language_named(extension)).tree
+    places = list(range(len(text.encode())))
+    random.Random(0).shuffle(places)
+    for place in places:
+        expected = [tree.root.descendant_for_byte_range(place, place + 1) or tree.root]
+        while expected[0].parent:
+            expected.insert(0, expected[0].parent)
+        found = tree.around(place, place + 1)
+        assert found == expected[: len(found)]
+        assert found == expected or trees._is_opaque(found[-1].type)
 
 
 def test_a_header_with_a_guard_and_macros_gives_middles_from_the_parts_that_parse():
     text = '#ifdef __cplusplus\nextern "C" {\n#endif\nint f(int a) __THROW __wur @;\nint g(long b);\n#ifdef __cplusplus\n}\n#endif\n'
-    assert not any(cuts(text, "c", algorithm=1))
     middles = [text[slice(*cut)] for cut in cuts(text, "c", count=200) if cut]
     assert len(middles) > 160
     assert "int g(long b);" in middles
@@ -213,5 +219,5 @@ def test_a_text_that_takes_quadratic_time_to_parse_is_given_up(language, unit):
 def test_a_string_that_looks_like_errors_costs_its_file_nothing():
     text = 'x = f(1)\ny = """\n' + "a = ;\n" * 600 + '"""\n'
     assert parsing._has_stretch_full_of_errors(text.encode(), Parser(parsing.language_of(parsing.Grammar("python"))))
-    assert cuts(text, "python") == cuts(text, "python", algorithm=1)
+    assert not parse(text, 0, "python").has_error
     assert any(cuts(text, "python"))

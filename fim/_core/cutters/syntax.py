@@ -12,7 +12,7 @@ def cut(stretch: Stretch, draws: Draws) -> Cut | NoCut:
 
     if not stretch.language:
         return NoCut("no_language")
-    parsed = parse(stretch.text, stretch.code_start, stretch.language, stretch.algorithm)
+    parsed = parse(stretch.text, stretch.code_start, stretch.language)
     if not parsed:
         return NoCut("no_parse")
     try:

@@ -34,7 +34,7 @@ def find_imports(path: str, text: str, language: str, paths: Paths) -> list[Impo
     data = text.encode(errors="surrogatepass")
     if not rules.keyword.search(data):
         return []
-    parsed = parse(text, 0, language, 2)  # as the syntax cutter calls it, so that the two share a tree
+    parsed = parse(text, 0, language)  # as the syntax cutter calls it, so that the two share a tree
     if parsed is None:
         return []
     found: dict[int, Import] = {}  # by start, since one statement may hold two keywords

@@ -9,7 +9,7 @@ from tree_sitter import Node
 from fim._syntax.imports.paths import Paths
 from fim._syntax.languages import LANGUAGES
 from fim._syntax.parsing import bounded_parse
-from fim._syntax.trees import BoundedTree, TooDeep, Tree
+from fim._syntax.trees import TooDeep, Tree
 
 _LINE_LIMIT = 400  # bytes on each side of a keyword, of a line that is parsed alone
 _LINES_PARSED_ALONE = 500  # in one file
@@ -97,7 +97,7 @@ def _statement_of_line(data: bytes, start: int, stop: int, language: str, rules:
     root = bounded_parse(line, LANGUAGES[language].grammars[0])
     if root is None:
         return None
-    nodes = _nodes_at(BoundedTree(root), start - line_start, stop - line_start)
+    nodes = _nodes_at(Tree(root), start - line_start, stop - line_start)
     statement = _statement_among(nodes, line, rules)
     if statement is None or statement.node.has_error:
         return None
