@@ -5,11 +5,13 @@ A diff would take a moved or copied line for a new one, so each line is looked f
 
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 from rapidfuzz.distance import Levenshtein
 
 from fim._base.errors import FimError
@@ -22,6 +24,8 @@ from fim._tasks.git import Git, Tree
 _ONE_QUOTE = bytes.maketrans(b"'", b'"')
 _SPACE = b" \t\r\f\v"
 _LONGEST_STOCK_LINE = 12  # characters, whitespace aside; such as `}`, `else:` and `return None`
+_SEARCH_BYTES = 2**14  # of a text, at a time
+_LONGEST_DIFF = 50_000  # lines on the shorter side; a diff's time grows with the product of its sides
 
 Hashes = npt.NDArray[np.int64]
 
@@ -31,6 +35,11 @@ class NewLines(NamedTuple):
 
     unseen: set[int]  # the commit has their like nowhere
     joining: set[int]  # blank and stock lines that were added between those
+
+
+class _Section(NamedTuple):
+    start: int  # the number of its first line
+    lines: list[bytes]
 
 
 class Baseline:
@@ -70,9 +79,10 @@ class Baseline:
         if earlier_text is None:
             return None
         earlier = _bare_lines(earlier_text)
-        unwrapped = b"".join(earlier)
         # A formatter breaks and joins lines, and puts a comma at the end of some.
-        unseen = {number for number in unseen if lines[number].removesuffix(b",") not in unwrapped}
+        bare = {number: lines[number].removesuffix(b",") for number in unseen}
+        absent = _absent_from(b"".join(earlier), set(bare.values()))
+        unseen = {number for number in unseen if bare[number] in absent}
         return NewLines(unseen, _joining(lines, unseen, _inserted(earlier, lines)))
 
     def _not_in_any_file(self, lines: list[bytes]) -> set[int]:
@@ -119,8 +129,54 @@ def _is_stock(line: bytes) -> bool:
     return len(line) <= _LONGEST_STOCK_LINE
 
 
+def _absent_from(text: bytes, lines: set[bytes]) -> set[bytes]:
+    """Returns the lines that are no substring of the text, in one pass over it."""
+    absent = lines - {b""}
+    longest = max(map(len, absent), default=0)
+    matcher = None
+    for start in range(0, len(text), _SEARCH_BYTES):
+        if matcher is None:
+            patterns = list(absent)
+            matcher = BytesAhoCorasick(patterns, implementation=Implementation.ContiguousNFA)
+        matches = matcher.find_matches_as_indexes(text[start : start + _SEARCH_BYTES + longest], overlapping=True)
+        absent.difference_update(patterns[index] for index, _start, _stop in matches)
+        if len(matches) > _SEARCH_BYTES:  # lines such as `0,0,0` match everywhere, so go on without those found
+            matcher = None
+    return absent
+
+
 def _inserted(earlier: list[bytes], lines: list[bytes]) -> set[int]:
-    """The lines that were put between two that were adjacent. Where others went, a diff may be read in two ways."""
+    """The lines that were put between two that were adjacent. A long file is compared section by section."""
+    if min(len(earlier), len(lines)) <= _LONGEST_DIFF:
+        return _inserted_by_diff(earlier, lines)
+    shared = _occurring_once(earlier) & _occurring_once(lines)
+    earlier_sections = _sections(earlier, shared)
+    inserted: set[int] = set()
+    for ends, section in _sections(lines, shared).items():
+        before = earlier_sections.get(ends)
+        if before and min(len(before.lines), len(section.lines)) <= _LONGEST_DIFF:
+            inserted.update(section.start + number for number in _inserted_by_diff(before.lines, section.lines))
+    return inserted
+
+
+def _occurring_once(lines: list[bytes]) -> set[bytes]:
+    return {line for line, count in Counter(lines).items() if count == 1}
+
+
+def _sections(lines: list[bytes], dividers: set[bytes]) -> dict[tuple[bytes | None, bytes | None], _Section]:
+    """Returns the lines between dividers, by the divider above and the one below. None is an end of the file."""
+    sections: dict[tuple[bytes | None, bytes | None], _Section] = {}
+    above, start = None, 0
+    for number, line in enumerate(lines):
+        if line in dividers:
+            sections[above, line] = _Section(start, lines[start:number])
+            above, start = line, number + 1
+    sections[above, None] = _Section(start, lines[start:])
+    return sections
+
+
+def _inserted_by_diff(earlier: list[bytes], lines: list[bytes]) -> set[int]:
+    """Leaves out the lines that took the place of others, since a diff may be read in two ways there."""
     inserted: set[int] = set()
     earlier_stop = stop = 0  # of the last lines that both have
     for same in Levenshtein.opcodes(earlier, lines).as_matching_blocks():
