@@ -1,5 +1,7 @@
 """Choosing a syntax node near a place."""
 
+import bisect
+
 from fim._core.cutters.base import Cut
 from fim._core.draws import below
 from fim._syntax.spans import parse
@@ -20,10 +22,10 @@ def node_around(text: str, language: str, place: int, allowed: Cut, word: int) -
         nodes = tree.choices_at(offsets.to_byte(place))
     except TooDeep:
         return None
+    # Each node lies within the one before it, so those that are allowed come last.
+    outermost = bisect.bisect_left(nodes, True, key=lambda node: first <= node.start_byte and node.end_byte <= last)
     ranges = dict.fromkeys(
-        node.byte_range
-        for node in nodes
-        if first <= node.start_byte and node.end_byte <= last and node.child_count > 1 and "comment" not in node.type
+        node.byte_range for node in nodes[outermost:] if node.child_count > 1 and "comment" not in node.type
     )
     choices = [bounds for bounds in ranges if all(map(tree.may_cut_at, bounds))]
     if not choices:

@@ -10,6 +10,8 @@ from fim._syntax.literals import Literals
 
 DEPTH_LIMIT = 512
 
+_BLOCK_BYTES = 128
+
 # Nodes whose insides are text, not syntax. A macro's body is not parsed, and may hold strings.
 _OPAQUE = re.compile(
     r"string|comment|char(acter)?_literal|rune|regex|template_literal|jsx_text|preproc_(def|function_def|call)"
@@ -36,6 +38,7 @@ class Tree:
         self.root = root
         self._named_children: dict[int, list[Node]] = {}
         self._children: dict[int, tuple[list[Node], list[int]]] = {}  # with the byte at which each ends
+        self._last_paths: dict[int, list[Node]] = {}  # by block of the text: the nodes that its last search found
 
     def around(self, start: int, stop: int) -> list[Node]:
         """The nodes that hold these bytes, from the root down, stopping at a string or a comment."""
@@ -67,16 +70,21 @@ class Tree:
         return True
 
     def _descend(self, start: int, stop: int) -> list[Node]:
-        nodes = [self.root]
+        """Starts from the last search nearby, so that many searches in deep nesting do not each go all the way down."""
+        stop = max(stop, start + 1)
+        block = start // _BLOCK_BYTES
+        nodes = self._last_paths.setdefault(block, [self.root])
+        while len(nodes) > 1 and not (nodes[-1].start_byte <= start and stop <= nodes[-1].end_byte):
+            nodes.pop()
         while not _is_opaque(nodes[-1].type):
             if len(nodes) > DEPTH_LIMIT:
                 raise TooDeep
             children, ends = self._children_of(nodes[-1])
-            index = bisect.bisect_left(ends, max(stop, start + 1))
+            index = bisect.bisect_left(ends, stop)
             if index == len(children) or children[index].start_byte > start:
                 break
             nodes.append(children[index])
-        return nodes
+        return nodes.copy()
 
     def _children_of(self, node: Node) -> tuple[list[Node], list[int]]:
         if node.id not in self._children:

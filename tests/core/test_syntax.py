@@ -11,6 +11,8 @@ from support import STDLIB, fim_cli, manifest, pieces_of, undo, write_lines
 from tree_sitter import Language, Parser
 
 import fim
+from fim._core.cutters.base import Cut
+from fim._pairs.nodes import node_around
 from fim._syntax import parsing, trees
 from fim._syntax.languages import language_named
 from fim._syntax.spans import parse
@@ -205,6 +207,27 @@ def test_a_very_deep_place_is_a_counted_fallback_and_the_rest_of_its_file_is_not
     spans = manifest(out)["stats"]["spans"]
     assert spans["too_deep"] > 20
     assert spans["syntax"] > 8
+
+
+@pytest.mark.parametrize(("depth", "copies"), [(20_000, 1), (500, 40)])
+@pytest.mark.parametrize(("language", "opening", "closing"), [("python", "[a,\n", "]"), ("javascript", "f(\n", ")")])
+def test_searches_in_deep_nesting_take_few_steps_each(monkeypatch, language, opening, closing, depth, copies):
+    text = f"x = {opening * depth}1{closing * depth}\n" * copies + "y = g(2)\n"
+    tree = parse(text, 0, language).tree
+    steps, children_of = itertools.count(), tree._children_of
+
+    def counted(node):
+        next(steps)
+        return children_of(node)
+
+    monkeypatch.setattr(tree, "_children_of", counted)
+    places = [place for place, char in enumerate(text) if char == opening[0]]
+    random.Random(0).shuffle(places)
+    for place in places:
+        node_around(text, language, place, Cut(place, place + 1), 0)
+    assert 0 < next(steps) < 40 * len(places)
+    last = Cut(len(text) - len("g(2)\n"), len(text) - 1)
+    assert node_around(text, language, last.start, last, 0) == last
 
 
 @pytest.mark.slow
