@@ -17,7 +17,6 @@ from fim._corpus.job import Job
 from fim._corpus.pair_settings import PairSettings
 from fim._outputs.shard import read_shard
 from fim._pairs.columns import PROMPT
-from fim._pairs.measure import Estimated
 from fim._vocab.ids import Ids
 
 
@@ -53,7 +52,6 @@ class PairCheck:
         self._builder = job.builder()
         self._preset = job.settings.transform.preset
         self._formatter = Formatter(self._preset)
-        self._estimate = Estimated()
         self._document = Document("")  # the one that the row maker is at
 
     def run(self, documents: Inputs) -> None:
@@ -71,6 +69,8 @@ class PairCheck:
                     raise Broken("it differs from what the inputs give")
                 if row["prefix"] + row["middle"] + row["suffix"] not in self._document.text:
                     raise Broken(f"its pieces are not adjacent in {self._document.origin}")
+            elif documents is not None:
+                self._find_in(documents, row)
         if expected is not None and next(expected, None):
             raise Broken("the inputs give more rows after it")
         if self.row != self._shard["rows"]:
@@ -80,6 +80,15 @@ class PairCheck:
         for document in documents:
             self._document = document
             yield document
+
+    def _find_in(self, documents: Iterator[Any], row: Record) -> None:
+        """Moves on to the file that has the row's pieces. Pairs come in the order of their files."""
+        text = row["prefix"] + row["middle"] + row["suffix"]
+        while self._document.path != row["path"] or text not in self._document.text:
+            document = next(documents, None)
+            if document is None:
+                raise Broken("its pieces are not adjacent in any input of its split")
+            self._document = document
 
     def _check_alone(self, row: Record) -> None:
         columns = [PROMPT, *self._settings.own_columns().names]
@@ -106,7 +115,7 @@ class PairCheck:
         if self._builder:
             pairs = [self._builder.pair(prefix, row["middle"], suffix, order, **about) for order in orders]
             _check_ids(row, pairs, self._builder.special[end_role])
-        size = len(row["input_ids"]) if self._builder else self._estimate.count(row[PROMPT] + row["completion"])
+        size = len(row.get("input_ids", ()))  # format version 1 had pairs without ids
         if size > self._settings.max_tokens:
             raise Broken(f"it has {size} tokens, and --max-tokens was {self._settings.max_tokens}")
 

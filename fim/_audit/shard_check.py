@@ -15,7 +15,6 @@ from fim._audit.undo import Broken, Fragment, Part, Undo
 from fim._base.errors import brief
 from fim._core.blocks import Block
 from fim._core.documents import Document, Group
-from fim._core.splitter import Splitter
 from fim._corpus.job import Job
 from fim._outputs.formats.base import LOSS_MASK, StoredRow
 from fim._outputs.shard import read_shard
@@ -41,7 +40,7 @@ class ShardCheck:
         self._shard = shard
         self._scope = scope
         self._builder = job.builder()
-        self._splitter = Splitter(job.settings.transform)
+        self._splitter = job.settings.splitter()
         self._undo = Undo(job.settings.transform.preset, self._builder)
         self._can_undo = scope.can_undo
         self._examples = 0

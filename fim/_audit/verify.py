@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fim._audit.listed import ListedJob, listed_job, missing_list
 from fim._audit.pair_check import PairCheck
 from fim._audit.shard_check import Inputs, Scope, ShardCheck
 from fim._audit.undo import Broken
@@ -30,6 +31,7 @@ from fim._corpus.settings import Settings
 from fim._corpus.task import Task
 from fim._inputs.filters import filters_for
 from fim._inputs.formats import INPUT_FORMATS
+from fim._inputs.recognise import is_pointer
 from fim._inputs.sources import Source, as_it_is_now
 from fim._outputs.blend import doubts_about_blend
 from fim._outputs.command import makes_pairs
@@ -72,19 +74,20 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
     if builder and builder.special != manifest["special_ids"]:
         raise FimError(f"The special ids in {output.manifest_path} are not the tokenizer's. One was edited.")
     record = read_record(output)
-    reason = _why_not_comparable(job, record)
-    gone = _gone_inputs(record) if record and not reason else []
+    if manifest.get("has_earlier_rules"):
+        job = listed_job(job, manifest)
     why_no_undo = _why_no_undo(job)
+    why_no_replay = _why_no_replay(job, manifest)
     scope = Scope(
-        can_undo=why_no_undo is None,
-        can_replay=job.settings.library_versions() == manifest["grammars"],
-        spelled=manifest["stats"]["spelled_documents"],
+        can_undo=why_no_undo is None, can_replay=why_no_replay is None, spelled=manifest["stats"]["spelled_documents"]
     )
     is_best_fit = job.settings.packing == "best-fit"
-    if not scope.can_replay and (is_best_fit or not scope.can_undo):
-        reason = reason or "other versions of the grammars are installed, and the rows cannot be undone"
-    if not scope.can_replay and (makes_pairs(manifest) or job.settings.file_order == "imports"):
-        reason = reason or "other versions of the grammars or of the search engine are installed"
+    reason = _why_not_comparable(job, manifest, record)
+    gone = _gone_inputs(record) if record and not reason else []
+    if why_no_replay and (is_best_fit or not scope.can_undo):
+        reason = reason or f"{why_no_replay}, and the rows cannot be undone"
+    if job.settings.file_order == "imports" and job.settings.library_versions() != manifest["grammars"]:
+        reason = reason or "other versions of the grammars are installed, which may order the files in another way"
     with tempfile.TemporaryDirectory() as area:
         job = replace(job, elsewhere=Folder(Path(os.path.realpath(area))))
         tasks = _tasks(job, record, gone, runner) if record and not reason else None
@@ -103,7 +106,10 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
         "examples_checked": why_no_undo is None,
         "inputs_compared": not reason,
         "reason": reason,
-        "not_checked": [*_not_checked(job.settings, scope, reason, why_no_undo), *doubts_about_blend(output, manifest)],
+        "not_checked": [
+            *_not_checked(job.settings, scope, reason, why_no_undo, why_no_replay),
+            *doubts_about_blend(output, manifest),
+        ],
     }
 
 
@@ -116,7 +122,18 @@ def _why_no_undo(job: Job) -> str | None:
     return None
 
 
-def _not_checked(settings: Settings, scope: Scope, reason: str | None, why_no_undo: str | None) -> Iterator[str]:
+def _why_no_replay(job: Job, manifest: dict[str, Any]) -> str | None:
+    """Best-fit has had no correction, and only making its rows again tells their order."""
+    if manifest.get("has_earlier_rules") and job.settings.packing != "best-fit":
+        return f"fim-toolkit {manifest.get('fim_version')} wrote them by earlier rules, so they were not made again"
+    if job.settings.library_versions() != manifest["grammars"]:
+        return "other versions of the grammars or of the search engine are installed"
+    return None
+
+
+def _not_checked(
+    settings: Settings, scope: Scope, reason: str | None, why_no_undo: str | None, why_no_replay: str | None
+) -> Iterator[str]:
     cuts = "cuts and kept columns" if settings.keep_columns else "cuts"
     if settings.loss_mask:
         cuts = f"loss masks and {cuts}"
@@ -124,8 +141,8 @@ def _not_checked(settings: Settings, scope: Scope, reason: str | None, why_no_un
         cuts = f"splits and {cuts}"
     if reason:
         yield f"that the rows have the inputs' text, in order, with the right {cuts}: {reason}"
-    elif not scope.can_replay:
-        yield f"that the {cuts} are the run's own: other versions of the grammars are installed"
+    elif why_no_replay:
+        yield f"that the rows' {cuts} are the run's own: {why_no_replay}"
     if why_no_undo:
         yield f"that the examples are whole: {why_no_undo}"
     elif reason and scope.spelled:
@@ -156,15 +173,29 @@ def _check_listing(folder: Folder, manifest: dict[str, Any]) -> None:
             )
 
 
-def _why_not_comparable(job: Job, record: RunRecord | None) -> str | None:
+def _why_not_comparable(job: Job, manifest: dict[str, Any], record: RunRecord | None) -> str | None:
     """None where the run can be repeated from those of its inputs that are at hand."""
     if record is None:
         return "the folder's record of its inputs, .fim/run.json, is gone"
+    if isinstance(job, ListedJob):
+        return _why_not_listed(job, manifest, record)
     for each in filters_for(job.settings):
         if each.missing_file():
             return f"{each.missing_file()} is no longer there"
         if any(record.identity.get(name) != value for name, value in each.identity().items()):
             return f"what decides the {each.description} has changed since the run"
+    return None
+
+
+def _why_not_listed(job: Job, manifest: dict[str, Any], record: RunRecord) -> str | None:
+    """Returns why the folder's lists do not tell which documents it holds, if they do not."""
+    missing = missing_list(job, manifest)
+    if missing:
+        return f"{missing} is no longer there"
+    if record.first_rules and record.first_rules.reading == 1:
+        pointer = next((each.path for each in record.sources if each.kind == "source" and is_pointer(each.path)), None)
+        if pointer:
+            return f"the run took the Git LFS pointer {pointer} for a document"
     return None
 
 
@@ -192,7 +223,7 @@ def _about_gone_inputs(gone: list[Source], pairings: Iterable[_Pairing]) -> str:
 
 def _tasks(job: Job, record: RunRecord, gone: list[Source], runner: Runner) -> Sequence[Task | None] | None:
     """None for a task that lacks an input, and for all where one input has a say in what others give."""
-    if gone and (job.settings.is_grouped or job.settings.is_sifted):
+    if gone and (job.settings.is_grouped or job.needs_selection):
         return None
     lacking = set(gone)
     tasks = output_tasks(job, record.units, runner)
@@ -211,6 +242,8 @@ def _pair(shards: list[dict[str, Any]], tasks: Sequence[Task | None] | None) -> 
 def _check_task(job: Job, scope: Scope, index: int, pairing: _Pairing) -> None:
     shard, task = pairing
     documents = _documents(job, task)
+    if shard is None and isinstance(job.settings, PairSettings) and not scope.can_replay:
+        return  # a file may give no pair
     if shard is None:
         unwritten = next(documents, None) if documents else None
         if unwritten and documents and next(job.rows(itertools.chain([unwritten], documents), Counter()), None):

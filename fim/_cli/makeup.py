@@ -41,13 +41,13 @@ def middle_lengths(run: dict[str, Any]) -> str:
 
 def held_out(run: dict[str, Any]) -> str:
     stats, holdout = run["stats"], run["holdout"]
+    if not stats["validation_rows"]:
+        return f"none, since no {holdout['by']} that gives a row was drawn; a larger --holdout draws more"
     rows = f"{stats['validation_rows']:,} rows ({stats['validation_rows'] / max(stats['rows'], 1):.1%})"
     files = f"{rows} from {stats['validation_documents']:,} documents"
     if holdout["by"] == "repository":
         return f"{files}: {holdout['held_out_repositories']:,} of {holdout['repositories']:,} repositories, each whole"
-    if run["settings"].get("holdout_by"):
-        return f"{files}, by whole files"
-    return f"{files}, by whole files, since there are too few repositories"
+    return f"{files}, by whole files"
 
 
 def _part(size: int, makeup: dict[str, Any], unit: str) -> str:

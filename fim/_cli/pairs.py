@@ -22,9 +22,9 @@ def pairs(
     output: runs.Output = None,
     to: Annotated[Text, flag(OUTPUT, "parquet|jsonl", "Default: parquet.")] = None,
     shard_size: runs.ShardSize = None,
-    preset: Annotated[Text, flag(_MODEL, "NAME|FILE.toml", "See `fim presets`. Default: openai.")] = None,
+    preset: Annotated[Text, flag(_MODEL, "NAME|FILE.toml", runs.PRESET)] = None,
     tokenizer: Annotated[
-        Text, flag(_MODEL, "NAME|PATH", "Count tokens exactly, and add input_ids. Without it, they are estimated.")
+        Text, flag(_MODEL, "NAME|PATH", "The model's. Default: the preset's own, from the Hub.")
     ] = None,
     add_sentinels: Annotated[
         bool | None, flag(_MODEL, None, "Append missing sentinels to the vocabulary.", "--add-sentinels")
@@ -39,7 +39,7 @@ def pairs(
         ),
     ] = None,
     per_file: Annotated[Count, flag(_PAIRS, "N", "At most. Default: one for each 10 lines of code, up to 50.")] = None,
-    max_tokens: Annotated[Count, flag(_PAIRS, "N", "In prompt and completion together. Default: 2048.")] = None,
+    max_tokens: Annotated[Count, flag(_PAIRS, "N", "In prompt and completion together. Default: 1024.")] = None,
     max_middle_tokens: Annotated[Count, flag(_PAIRS, "N", "In a middle. Default: 128.")] = None,
     context: Annotated[
         Text, flag(_PAIRS, "none|imports|similar", "Other files of the repository to show. Default: none.")
@@ -73,6 +73,6 @@ def pairs(
 
     Running the same command again resumes it.
 
-    Example: fim pairs my-repo -o pairs --preset qwen --tokenizer Qwen/Qwen2.5-Coder-1.5B
+    Example: fim pairs my-repo -o pairs --preset qwen
     """
     runs.run_and_print(fim.make_pairs, invocation.params)

@@ -19,26 +19,35 @@ CHOICE = "Filters and the held-out split"
 OUTPUT = "Output"
 _RUN = "Running"
 
-FILTERS = "lockfiles, generated, vendored, minified, secrets, duplicates, all or none. May be repeated."
+FILTERS = (
+    "hidden, lockfiles, generated, vendored, notebooks, minified, secrets, sentinels, duplicates or all. Adds to the "
+    "default, which none clears. May be repeated."
+)
+PRESET = "See `fim presets`. Default: the one that fits --tokenizer, or else openai."
 
 Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs, URLs or Hub datasets.")]
 Output = Annotated[Text, flag(OUTPUT, "DIR", "The output folder.", "--output", "-o")]
 ShardSize = Annotated[Text, flag(OUTPUT, "SIZE", "Input to a shard. Default: 4 to 256 MiB, by the corpus's size.")]
 TextField = Annotated[Text, flag(INPUT, "NAME", "Such as meta.content. Default: text, content or code.")]
 LanguageField = Annotated[Text, flag(INPUT, "NAME", "Default: language or lang.")]
-PathField = Annotated[Text, flag(INPUT, "NAME", "Default: path.")]
+PathField = Annotated[Text, flag(INPUT, "NAME", "Default: path, file_path, max_stars_repo_path and the like.")]
 ReadAs = Annotated[Text, flag(INPUT, "data|source", "For a folder that holds both kinds of file.")]
 DatasetConfig = Annotated[Text, flag(INPUT, "NAME", "A dataset's configuration.")]
-Split = Annotated[Text, flag(INPUT, "NAME", "A dataset's split. Default: its only one, or train.")]
+Split = Annotated[Text, flag(INPUT, "NAME", "Or all, for a folder of files. Default: the only one, or train.")]
 Revision = Annotated[Text, flag(INPUT, "REV", "A Hub dataset's branch, tag or commit.")]
 DataDir = Annotated[Text, flag(INPUT, "DIR", "Read only this folder of a dataset.")]
 OnError = Annotated[Text, flag(INPUT, "fail|skip", "What a bad record does. Default: fail.")]
 Include = Annotated[Texts, flag(CHOICE, "GLOB", "Read only paths that match, as in .gitignore. May be repeated.")]
 Exclude = Annotated[Texts, flag(CHOICE, "GLOB", "Leave out paths that match. May be repeated.")]
 Decontaminate = Annotated[
-    Texts, flag(CHOICE, "humaneval|FILE", "Drop documents that hold these problems. May be repeated.")
+    Texts,
+    flag(
+        CHOICE,
+        "NAME|FILE",
+        "Drop documents with these problems. Adds to humaneval, which none clears. May be repeated.",
+    ),
 ]
-HoldoutBy = Annotated[Text, flag(CHOICE, "repository|file", "Default: by repository where there are enough.")]
+HoldoutBy = Annotated[Text, flag(CHOICE, "file|repository", "What is held out whole. Default: file.")]
 Workers = Annotated[int | None, flag(_RUN, "N", "Processes to use. Default: one a core.")]
 Part = Annotated[Text, flag(_RUN, "I/N", "Run one of N shares of the work. Count I from 0 or from 1.")]
 Scheduler = Annotated[Text, flag(_RUN, "ADDRESS", "Run on this Dask cluster.")]

@@ -36,15 +36,8 @@ def summary_rows(run: dict[str, Any], most: int = 3) -> Iterator[tuple[str, str]
 
 def _about_pairs(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
     settings, stats = run["settings"], run["stats"]
-    limit = f"{stats['rows']:,}, each of at most {settings.get('max_tokens')} tokens"
-    if not settings["tokenizer"]:
-        limit += " by an estimate"
-    yield "Pairs", f"{limit}; let the trainer cut none (in TRL, max_length=None)"
-    if settings["tokenizer"]:
-        yield "Tokens", f"{stats['tokens']:,} ({settings['tokenizer']})"
-    else:
-        method = "estimated from the kinds of character; a few pairs may be longer, and --tokenizer counts exactly"
-        yield "Tokens", f"{stats['tokens']:,}, {method}"
+    yield "Pairs", f"{stats['rows']:,}, each of at most {settings.get('max_tokens')} tokens"
+    yield "Tokens", f"{stats['tokens']:,} ({settings['tokenizer'] or 'estimated'})"
     yield "Order", _order(run)
     kinds = sorted(stats["spans"].items(), key=lambda kind: -kind[1])
     yield "Kinds", ", ".join(f"{count / max(stats['examples'], 1):.0%} {kind}" for kind, count in kinds)
@@ -79,13 +72,16 @@ def _about_rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Cut examples", f"{stats['cut_examples']:,} ({cut_share:.1%})"
     if stats.get("normalised_documents"):
         yield "Normalised", f"{stats['normalised_documents']:,} documents, as the tokenizer does"
-    if stats.get("header_documents") and settings["preset_definition"].get("header"):
-        yield "Headers", f"{stats['header_documents']:,}, each kept in its prefix{_marker_form(run)}"
+    if stats.get("header_documents"):
+        yield "Headers", f"{stats['header_documents']:,} of StarCoder's, {_what_became_of_headers(run)}"
 
 
-def _marker_form(run: dict[str, Any]) -> str:
+def _what_became_of_headers(run: dict[str, Any]) -> str:
+    settings = run["settings"]
+    markers = settings["preset_definition"].get("header")
+    if not markers or settings["repo_field"]:
+        return "removed" if "sentinels" in settings.get("filter", ()) else "taken for code"
     if not run["special_ids"]:
-        return ""
-    markers = run["settings"]["preset_definition"]["header"]
+        return "each kept in its prefix"
     has_tokens = all(marker in run["special_ids"] for marker in markers)
-    return ", with the markers as tokens" if has_tokens else ", with markers as plain text"
+    return f"each kept in its prefix, with {'the markers as tokens' if has_tokens else 'markers as plain text'}"

@@ -14,6 +14,8 @@ _WHAT = "The transform"
 _IDS = "Tokens and rows"
 _REPO = "Repositories"
 
+_DEFAULT_FILTERS = "Default: all for source files; for records, all but generated, minified and duplicates."
+
 
 def transform(
     context: typer.Context,
@@ -22,9 +24,14 @@ def transform(
     to: Annotated[Text, flag(OUTPUT, "parquet|jsonl|megatron", "Default: parquet.")] = None,
     keep_columns: Annotated[Texts, flag(OUTPUT, "A,B", "Input fields to copy to the output. May be repeated.")] = None,
     shard_size: runs.ShardSize = None,
-    preset: Annotated[Text, flag(_WHAT, "NAME|FILE.toml", "See `fim presets`. Default: openai.")] = None,
+    preset: Annotated[Text, flag(_WHAT, "NAME|FILE.toml", runs.PRESET)] = None,
     level: Annotated[
-        Text, flag(_WHAT, "document|context", "Transform before or after packing. Default: document.")
+        Text,
+        flag(
+            _WHAT,
+            "document|context",
+            "Transform before or after packing. Default: context with --context-length or megatron, else document.",
+        ),
     ] = None,
     rate: Annotated[float | None, flag(_WHAT, "P", "The share to transform, from 0 to 1. Default: 0.5.")] = None,
     spm_rate: Annotated[
@@ -36,7 +43,12 @@ def transform(
     language: Annotated[Text, flag(_WHAT, "NAME", "For syntax spans, where a document does not tell its own.")] = None,
     seed: Annotated[int | None, flag(_WHAT, "N", "Another seed gives other cuts. Default: 0.")] = None,
     tokenizer: Annotated[
-        Text, flag(_IDS, "NAME|PATH", "A tiktoken encoding, a Hub model, a tokenizer.json, or bytes.")
+        Text,
+        flag(
+            _IDS,
+            "NAME|PATH",
+            "A tiktoken encoding, a Hub model, a tokenizer.json, or bytes. Default for ids: the preset's.",
+        ),
     ] = None,
     add_sentinels: Annotated[
         bool | None, flag(_IDS, None, "Append missing sentinels to the vocabulary.", "--add-sentinels")
@@ -67,7 +79,7 @@ def transform(
     on_error: runs.OnError = None,
     include: runs.Include = None,
     exclude: runs.Exclude = None,
-    filter: Annotated[Texts, flag(CHOICE, "NAME", f"{FILTERS} Default: none.")] = None,
+    filter: Annotated[Texts, flag(CHOICE, "NAME", f"{FILTERS} {_DEFAULT_FILTERS}")] = None,
     decontaminate: runs.Decontaminate = None,
     holdout: Annotated[float | None, flag(CHOICE, "SHARE", "For a validation split. Default: 0.")] = None,
     holdout_by: runs.HoldoutBy = None,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from fim._core.comments import comment_line, with_last_newline
 from fim._core.documents import Document, Group
 from fim._core.draws import Key, draw, fingerprint, happens
+from fim._core.families import starcoder_header_size
 from fim._core.formatter import Formatter
 from fim._core.import_graph import import_order
 from fim._core.repository import File, Repository, file_rank, language_of_file
@@ -43,15 +44,22 @@ class Block(NamedTuple):
         return first_within(self.sections, offset) if self.sections else max(offset, self.pinned)
 
 
-def blocks_of(document: Document | Group, formatter: Formatter, seed: int, key: Key) -> list[Block]:
-    """An empty document has none."""
+def blocks_of(
+    document: Document | Group, formatter: Formatter, seed: int, key: Key, keeps_headers: bool
+) -> list[Block]:
+    """Returns a document's blocks. An empty one has none.
+
+    StarCoder's header is no code, so where the preset has no place for it, it is removed unless `keeps_headers`.
+    """
     if isinstance(document, Group):
-        return _repository_blocks(document.repository, formatter, seed, key)
+        return _repository_blocks(document.repository, formatter, seed, key, keeps_headers)
     if not document.text:
         return []
     text = document.text
-    header_size = formatter.header_size(text)
     source = fingerprint(seed, key, text)
+    header_size = formatter.header_size(text)
+    if not header_size and not keeps_headers:
+        text = _without_header(text)
     return [Block(text, source, pinned=header_size, language=document.language, has_header=header_size > 0)]
 
 
@@ -64,9 +72,18 @@ def opening_block(formatter: Formatter, name: str) -> Block | None:
     return None
 
 
-def _repository_blocks(repository: Repository, formatter: Formatter, seed: int, key: Key) -> list[Block]:
+def _without_header(text: str) -> str:
+    """A text that has nothing else keeps it, since no block is empty."""
+    return text[starcoder_header_size(text) :] or text
+
+
+def _repository_blocks(
+    repository: Repository, formatter: Formatter, seed: int, key: Key, keeps_headers: bool
+) -> list[Block]:
     formatter.require_files()
     files = _in_order(repository, seed, key)
+    if not keeps_headers:
+        files = [file._replace(text=_without_header(file.text)) for file in files]
     draws = draw(fingerprint(seed, key, repository.name))
     has_metadata = happens(draws.metadata, repository.metadata_rate)
     if not files:

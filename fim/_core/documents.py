@@ -12,6 +12,7 @@ from fim._syntax.languages import language_named, language_of_path
 
 TEXT_FIELDS = ("text", "content", "code")
 LANGUAGE_FIELDS = ("language", "lang")
+PATH_FIELDS = ("path", "file_path", "filepath", "max_stars_repo_path", "file_name", "filename")
 UNKNOWN_LANGUAGE = "unknown"
 TRAIN, VALIDATION = "train", "validation"  # the splits
 DOCUMENT_LIMIT = 32 * 2**20  # characters, in a corpus run
@@ -41,6 +42,7 @@ class Document:
     origin: object = None  # prints as where it came from
     label: str | None = None  # the name of its language, with a grammar or without
     siblings: Siblings | None = None  # where cross-file context is wanted; it is among them
+    is_context: bool = False  # a duplicate, which other files' prompts may show, and which gives no pairs
 
 
 class Group(NamedTuple):
@@ -59,7 +61,7 @@ def document_from(given: object) -> Document | Group | None:
     language = None
     if isinstance(given, Mapping):
         text = given[find_text_field(given)]
-        language = find_language(given, LANGUAGE_FIELDS, "path")
+        language = find_language(given, LANGUAGE_FIELDS, find_path(given, PATH_FIELDS))
     if text is None:
         return None
     if not isinstance(text, str):
@@ -83,9 +85,25 @@ def find_text_field(fields: Collection[str], remedy: str = "Pass the strings the
     return found[0]
 
 
-def find_language(record: Mapping[str, Any], fields: Collection[str], path_field: str) -> str | None:
+def find_path(record: Mapping[str, Any], fields: Collection[str]) -> str:
+    """Returns the path in the first of these fields that has one. Web corpora put a shard's URL in `file_path`."""
+    for name in fields:
+        path = record.get(name)
+        if isinstance(path, str) and path and not (name == "file_path" and "://" in path):
+            return path
+    return ""
+
+
+def find_language(record: Mapping[str, Any], fields: Collection[str], path: str) -> str | None:
     for name in fields:
         language = language_named(record.get(name))
         if language:
             return language
-    return language_of_path(record.get(path_field))
+    return language_of_path(path)
+
+
+def has_language_field(given: object) -> bool:
+    """Returns whether a user's document has anything that could tell its language."""
+    if isinstance(given, Mapping):
+        return any(name in given for name in (*LANGUAGE_FIELDS, *PATH_FIELDS))
+    return isinstance(given, Repository)

@@ -1,10 +1,10 @@
 """The built-in presets. docs/presets.md says how far each is confirmed."""
 
-import dataclasses
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
+from fim._core.formatter import Formatter
 from fim._core.preset import Preset
 
 _BARS: dict[str, Any] = {"prefix": "<|fim_prefix|>", "suffix": "<|fim_suffix|>", "middle": "<|fim_middle|>"}
@@ -157,15 +157,24 @@ _FAMILIES = (
 
 PRESETS: Mapping[str, Preset] = MappingProxyType({preset.name: preset for preset in _FAMILIES})
 
-# By preset: for each earlier definition that users may have stored, the values in which it differed.
-EARLIER_VALUES: dict[str, list[dict[str, Any]]] = {
-    "starcoder": [{"header": ()}],
-    "granite": [{"header": ()}],
-    "deepseek": [{"path": None}],
-    "codegemma": [
-        {"file_opens_first": True, "unconfirmed": ("SPM variant", "BOS", "leading space", "repository layout")}
-    ],
-    "olmo": [{"pad": None, "file_may_be_text": False}],
+# By preset: the Hub model whose tokenizer it takes where none is named. DeepSeek's generations differ in their
+# vocabularies, and aiXcoder's is not confirmed, so those two have none.
+TOKENIZERS = {
+    "openai": "openai-community/gpt2",
+    "santacoder": "bigcode/santacoder",
+    "starcoder": "bigcode/starcoder",
+    "starcoder2": "bigcode/starcoder2-3b",
+    "granite": "ibm-granite/granite-3b-code-base-2k",
+    "granite3": "ibm-granite/granite-3.3-2b-base",
+    "granite4": "ibm-granite/granite-4.0-micro-base",
+    "codellama": "codellama/CodeLlama-7b-hf",
+    "qwen": "Qwen/Qwen2.5-Coder-1.5B",
+    "codegemma": "google/codegemma-2b",
+    "codestral": "mistralai/Codestral-22B-v0.1",
+    "seed-coder": "ByteDance-Seed/Seed-Coder-8B-Base",
+    "mellum": "JetBrains/Mellum-4b-base",
+    "olmo": "allenai/dolma2-tokenizer",
+    "incoder": "facebook/incoder-1B",
 }
 
 # The sentinels of GLM-4.5, Falcon-H1 and PLaMo-3. Their layouts are not confirmed, so they have no preset.
@@ -176,8 +185,9 @@ OTHER_SENTINELS = (
 )
 
 
-def earlier_presets(preset: Preset) -> list[Preset]:
-    """What a built-in preset was in earlier releases. Any other has no history."""
-    if preset != PRESETS.get(preset.name):
-        return []
-    return [dataclasses.replace(preset, **values) for values in EARLIER_VALUES.get(preset.name, ())]
+_STARCODER = Formatter(PRESETS["starcoder"])
+
+
+def starcoder_header_size(text: str) -> int:
+    """Returns the length of the line of metadata that opens a file of starcoderdata, or 0."""
+    return _STARCODER.header_size(text)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fim._base.errors import missing_extra
 from fim._core.repository import File, language_of_file
 from fim._syntax.imports.order import needed_first
 from fim._syntax.imports.paths import Paths, normal
@@ -30,12 +29,9 @@ class ImportGraph:
         if language is None:
             return []
         own = normal(path)
-        try:
-            from fim._syntax.imports.links import find_imports
+        from fim._syntax.imports.links import find_imports  # here, so that `import fim` does not load tree-sitter
 
-            imports = find_imports(own, text, language, self._paths)
-        except ImportError:  # of tree-sitter, or of the language's grammar
-            raise missing_extra("Following imports", "syntax") from None
+        imports = find_imports(own, text, language, self._paths)
         links = []
         for statement in imports:
             files = [file for file in dict.fromkeys(statement.files) if file != own]

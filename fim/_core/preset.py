@@ -149,12 +149,6 @@ class Preset:
         """The definition as plain JSON values. `Preset(**values)` gives the preset back."""
         return identity_of(self, _VERSION_1)
 
-    def earlier_definitions(self) -> list[dict[str, Any]]:
-        """What `to_dict` gave for this built-in preset before it was corrected, as stored work may have it."""
-        from fim._core.families import earlier_presets  # that module is made of this class
-
-        return [preset.to_dict() for preset in earlier_presets(self)]
-
 
 @functools.lru_cache(maxsize=8)
 def _formatter_of(preset: Preset) -> Formatter:

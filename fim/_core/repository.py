@@ -43,7 +43,7 @@ class Repository:
     files: tuple[File, ...]
     order: str
     metadata_rate: float
-    fim_files: str = "each"  # an earlier release's pickles lack it
+    fim_files: str
 
     def __init__(
         self, name: str, files: Files, *, order: str = "random", metadata_rate: float = 1.0, fim_files: str = "each"

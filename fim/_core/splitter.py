@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from fim._base.errors import FimError
 from fim._core.blocks import Block, blocks_of
 from fim._core.cutters import CUTTERS, characters
 from fim._core.cutters.base import Cut, NoCut, Stretch, TokenStarts
@@ -41,26 +42,29 @@ class Written(NamedTuple):
     spelled: str | None = None  # a control token that the block spells, for which it was left alone
 
 
-def latest_algorithm(transform: "Transform") -> int:
-    """Algorithm 2 changed syntax spans, and the text form of a preset whose sentinels open with a space."""
-    has_syntax_spans = "syntax" in parse_mix(transform.span)
-    return 2 if has_syntax_spans or Formatter(transform.preset).is_spaced else 1
-
-
 class Splitter:
-    def __init__(self, transform: "Transform") -> None:
+    def __init__(self, transform: "Transform", keeps_headers: bool = False) -> None:
         self.transform = transform
+        self._keeps_headers = keeps_headers
         self.formatter = Formatter(transform.preset)
         self._mix = parse_mix(transform.span)
         self.needs_tokens = any(CUTTERS[kind].needs_tokens for kind in self._mix)
         self.needs_room = any(CUTTERS[kind].needs_room for kind in self._mix)
-        # Of the libraries that decide the cuts. Asking refuses one that is not installed.
-        self.versions: dict[str, str] = {}
+        self.needs_language = "syntax" in self._mix and transform.language is None
+        self.versions: dict[str, str] = {}  # of the libraries that decide the cuts
         for kind in self._mix:
             self.versions |= CUTTERS[kind].versions()
 
     def blocks(self, document: Document | Group, key: Key = None) -> list[Block]:
-        return blocks_of(document, self.formatter, self.transform.seed, key)
+        return blocks_of(document, self.formatter, self.transform.seed, key, self._keeps_headers)
+
+    def require_language(self) -> None:
+        """Refuses syntax spans for a text that cannot tell its language, as they would all be cut at characters."""
+        if self.needs_language:
+            raise FimError(
+                "Syntax spans need a language, and this text has none. Give the Transform one, as in "
+                "language='python', or give records with a language or a path field."
+            )
 
     def wants_example(self, draws: Draws) -> bool:
         return happens(draws.apply, self.transform.rate)
@@ -73,7 +77,7 @@ class Splitter:
     ) -> tuple[Cut, str]:
         """The middle within block.text[start:stop], and its kind or why it fell back to characters."""
         language = block.language or self.transform.language
-        stretch = Stretch(block.text, start, stop, block.pinned, language, token_starts, self.transform.algorithm)
+        stretch = Stretch(block.text, start, stop, block.pinned, language, token_starts)
         if not block.sections:
             return self._cut(stretch, draws)
         section = pick_section(block.sections, start, stop, draws)
@@ -111,6 +115,6 @@ class Splitter:
             return Written(opener + block.text + closer)
         path_line = "" if block.has_header else block.text[: block.pinned]
         example = opener + self.formatter.example(split.prefix, split.middle, split.suffix, split.order, path_line)
-        if "bos" in block.opens and self.transform.algorithm >= 2:
+        if "bos" in block.opens:
             example = self.formatter.without_opening_space(example)
         return Written(example + self.formatter.as_text(preset.middle_end or "") + closer, split, span, len(example))

@@ -1,25 +1,25 @@
 """The FIM transform on text."""
 
+import functools
 import os
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from fim._base.errors import FimError
-from fim._base.stored import identity_of, later_settings
+from fim._base.stored import identity_of
 from fim._base.toml import read_toml
 from fim._base.values import choose, share, whole
 from fim._core.blocks import Block
-from fim._core.documents import DocumentLike, document_from
+from fim._core.documents import DocumentLike, document_from, has_language_field
 from fim._core.draws import Key
 from fim._core.families import PRESETS
 from fim._core.formatter import Formatter
 from fim._core.mix import parse_mix, spell_mix
 from fim._core.preset import Preset, preset_from
 from fim._core.repository import Repository
-from fim._core.splitter import Split as Split  # pickles name it here
-from fim._core.splitter import Splitter, latest_algorithm
+from fim._core.splitter import Split, Splitter
 from fim._syntax.languages import LANGUAGES, language_named
 
 PresetLike = str | os.PathLike[str] | Preset
@@ -34,13 +34,14 @@ class Transform:
     The result depends only on these settings, the document and `key`.
 
     Args:
-        preset: The model family's format: a name from `PRESETS`, a TOML file, or a `Preset`.
+        preset: The model family's format: a name from `PRESETS`, a TOML file, or a `Preset`. Without one it is
+            "openai", and in an `Encoder` the one that fits the tokenizer.
         rate: The share of documents to transform, from 0 to 1.
         spm_rate: The share of examples in SPM order. Without it, the preset's.
         span: Where cuts may fall: "char", "line", "token" or "syntax", or a mix such as "line=0.7,char=0.3" or
             {"line": 0.7, "char": 0.3}. Token spans need an `Encoder`.
         seed: Another seed gives other cuts.
-        language: For syntax spans, where a document does not tell its own.
+        language: For syntax spans, where a document does not tell its own. A plain string needs it.
 
     >>> Transform("starcoder", rate=0.0)("x = 1")
     'x = 1'
@@ -52,12 +53,10 @@ class Transform:
     span: str
     seed: int
     language: str | None
-    # Higher only where a correction changes what these settings give. A stored run keeps the one that it began with.
-    algorithm: int = field(default=1, init=False, repr=False)
 
     def __init__(
         self,
-        preset: PresetLike = "openai",
+        preset: PresetLike | None = None,
         *,
         rate: float = 0.5,
         spm_rate: float | None = None,
@@ -65,7 +64,9 @@ class Transform:
         seed: int = 0,
         language: str | None = None,
     ) -> None:
-        preset = find_preset(preset)
+        # The settings that were not given, and so follow the tokenizer in an Encoder.
+        defaults = {name: None for name, value in [("preset", preset), ("spm_rate", spm_rate)] if value is None}
+        preset = find_preset("openai" if preset is None else preset)
         spm_rate = preset.spm_rate if spm_rate is None else share("spm_rate", spm_rate)
         _require_layouts(preset, spm_rate)
         if language is not None:
@@ -79,7 +80,8 @@ class Transform:
             language=language,
         )
         self._splitter: Splitter
-        set_algorithm(self, latest_algorithm(self))
+        self._arguments: dict[str, Any]
+        vars(self).update(_arguments=vars(self) | defaults, _splitter=Splitter(self))
 
     def __call__(self, text: DocumentLike, key: Key = None) -> str:
         """The laid-out example, or the text where it is left alone. BOS and the end token are not added.
@@ -117,11 +119,7 @@ class Transform:
         return split
 
     def __reduce__(self) -> tuple[Any, ...]:
-        values = [getattr(self, name) for name in _VERSION_1]
-        later = later_settings(self, _VERSION_1)
-        if later:
-            values.append(later)
-        return _rebuild, tuple(values)
+        return functools.partial(Transform, **self._arguments), ()
 
     def _blocks(self, given: object, key: Key) -> list[Block]:
         document = document_from(given)
@@ -129,13 +127,18 @@ class Transform:
             raise FimError("A document is None; give a string. Filter out null rows first.")
         if self._splitter.needs_tokens:
             raise FimError("Token spans need a tokenizer. Use fim.Encoder(transform, tokenizer).")
+        if given and not has_language_field(given):
+            self._splitter.require_language()
         return self._splitter.blocks(document, key)
 
 
-def set_algorithm(transform: Transform, algorithm: int) -> None:
-    """For a transform that is still being made."""
-    vars(transform).update(algorithm=algorithm)  # the class is frozen
-    vars(transform).update(_splitter=Splitter(transform))
+def with_default_preset(transform: Transform, choose_preset: Callable[[], Preset]) -> Transform:
+    """Returns the transform itself if it was given a preset, and otherwise a copy with the chosen one."""
+    arguments = transform._arguments  # noqa: SLF001
+    if arguments["preset"] is not None:
+        return transform
+    others = {name: value for name, value in arguments.items() if name != "preset"}
+    return Transform(choose_preset(), **others)
 
 
 def transform_identity(transform: Transform) -> dict[str, Any]:
@@ -158,20 +161,3 @@ def _require_layouts(preset: Preset, spm_rate: float) -> None:
         formatter.layout("spm")
     if spm_rate < 1:
         formatter.layout("psm")
-
-
-def _rebuild(
-    preset: Preset,
-    rate: float,
-    spm_rate: float,
-    span: str,
-    seed: int,
-    language: str | None,
-    later: Mapping[str, Any] | None = None,
-) -> Transform:
-    """Pickles call this by its name and module, with these arguments."""
-    options = dict(later or {})
-    algorithm = options.pop("algorithm", 1)
-    transform = Transform(preset, rate=rate, spm_rate=spm_rate, span=span, seed=seed, language=language, **options)
-    set_algorithm(transform, algorithm)
-    return transform

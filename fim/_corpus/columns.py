@@ -20,7 +20,10 @@ from fim._core.documents import Document, Group
 from fim._corpus.column_types import REMEDY, holding_type, holding_value
 from fim._corpus.settings import Settings
 from fim._inputs.fields import Fields
+from fim._inputs.filters import PATH_FILTERS
+from fim._inputs.filters.not_code import is_fim_example
 from fim._inputs.formats import INPUT_FORMATS
+from fim._inputs.options import SENTINELS
 from fim._inputs.reader import Place
 from fim._inputs.sources import Piece, Source
 
@@ -37,10 +40,14 @@ class Misfit(FimError):
 class _Sampled(NamedTuple):
     place: Place
     record: Record
+    is_example: bool = False
 
 
-def survey(settings: Settings, sources: Sequence[Source]) -> pa.Schema:
-    """The types of the kept columns, as far as the first records tell. One with no value yet has the null type."""
+def survey(settings: Settings, sources: Sequence[Source], named_filters: Sequence[str]) -> pa.Schema:
+    """Refuses records that do not suit the settings, and returns the types of the kept columns.
+
+    Both go by the first records. A column with no value yet has the null type.
+    """
     fields = Fields(settings)
     types = dict.fromkeys(settings.keep_columns, pa.null())
     seen: set[str] = set()
@@ -58,12 +65,13 @@ def survey(settings: Settings, sources: Sequence[Source]) -> pa.Schema:
                 elif field.name in types:
                     _check_storable(settings, field)
         if input_format.has_fields:
-            _check_fields(fields, sample)
-        for place, record in sample:
+            _check_fields(settings, fields, sample, named_filters)
+        for place, record, _ in sample:
             seen.update(record)
             if settings.output_format.has_column_types:
                 for name in types:
                     types[name] = holding_value(place, name, types[name], record.get(name))
+    _refuse_examples(settings, fields, sources[0])
     kept = pa.schema(types.items())
     for field in kept:
         _check_present(field.name, seen)
@@ -83,24 +91,46 @@ def _first_records(source: Source, fields: Fields, count: int) -> list[_Sampled]
         if isinstance(record, dict):
             for flat in fields.flattened(record)[:count]:
                 emptied = {name: "" if isinstance(value, str) else value for name, value in flat.items()}
-                sample.append(_Sampled(Place(piece, number), emptied))
+                is_example = is_fim_example(fields.text_if_any(flat))
+                sample.append(_Sampled(Place(piece, number), emptied, is_example))
         if len(sample) >= count:
             break
     return sample
 
 
-def _check_fields(fields: Fields, sample: list[_Sampled]) -> None:
+def _check_fields(settings: Settings, fields: Fields, sample: list[_Sampled], named_filters: Sequence[str]) -> None:
     """One odd record is a bad record. A file that opens with nothing else calls for other options."""
     errors = []
-    for place, record in sample:
+    needs_language = settings.splitter().needs_language
+    for place, record, _ in sample:
         try:
             fields.check(record)
+            for name in named_filters:
+                if name in PATH_FILTERS:
+                    fields.require_path(record, f"--filter {name} goes by a document's path")
+            if needs_language and not fields.can_tell_language(record):
+                raise FimError(
+                    "syntax spans need a language, and no field tells one. Give --language, --language-field or "
+                    "--path-field."
+                )
         except FimError as error:
             errors.append(f"{place}: {error}")
         else:
             return
     if errors:
         raise FimError(errors[0])
+
+
+def _refuse_examples(settings: Settings, fields: Fields, source: Source) -> None:
+    """Refuses a corpus that is FIM data already. A stray example further on is dropped by the filter."""
+    if SENTINELS not in settings.filter or not INPUT_FORMATS[source.kind].has_fields:
+        return
+    for sampled in _first_records(source, fields, _RECORDS_FOR_NAMES):
+        if sampled.is_example:
+            raise FimError(
+                f"{sampled.place} is a FIM example already, and a second transform would nest one in another. Give "
+                "the plain documents, or the output of a run with --rate 0."
+            )
 
 
 def _check_present(name: str, seen: set[str]) -> None:

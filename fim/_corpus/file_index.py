@@ -19,20 +19,22 @@ class Entry(NamedTuple):
     unit: int
     start: int
     size: int
+    is_context: int  # 1 for a duplicate that is only context
 
 
 _SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("repo", "rank", "path", "language")]
     + [(name, pa.int64()) for name in ("unit", "start", "size")]
+    + [("is_context", pa.int8())]
 )
 _TABLES = """
     CREATE TABLE repositories (number INTEGER PRIMARY KEY, repo TEXT UNIQUE);
-    CREATE TABLE files (number, rank, path, language, unit, start, size);
+    CREATE TABLE files (number, rank, path, language, unit, start, size, is_context);
 """
 _ADD_REPOSITORY = "INSERT OR IGNORE INTO repositories (repo) VALUES (?)"
-_ADD_FILE = "INSERT INTO files VALUES ((SELECT number FROM repositories WHERE repo = ?), ?, ?, ?, ?, ?, ?)"
+_ADD_FILE = "INSERT INTO files VALUES ((SELECT number FROM repositories WHERE repo = ?), ?, ?, ?, ?, ?, ?, ?)"
 _IN_ORDER = """
-    SELECT repo, rank, path, language, unit, start, size FROM files CROSS JOIN repositories USING (number)
+    SELECT repo, rank, path, language, unit, start, size, is_context FROM files CROSS JOIN repositories USING (number)
     ORDER BY files.number, rank, unit, start
 """
 

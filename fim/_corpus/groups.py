@@ -39,6 +39,7 @@ def stage(settings: Settings, documents: Iterator[Document], area: Path, unit: i
                 unit=unit,
                 start=start,
                 size=size,
+                is_context=int(document.is_context),
             )
 
         write_index(index_path, map(copy, documents))

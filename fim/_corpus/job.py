@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from fim._base.errors import FimError
 from fim._core.documents import Document, Group
+from fim._core.families import starcoder_header_size
 from fim._core.makeup import Makeup
 from fim._corpus import groups, selection, siblings
-from fim._corpus.census import count_oddities
 from fim._corpus.columns import Misfit, check_value, storable, widened, with_declared
 from fim._corpus.settings import Settings
 from fim._corpus.task import Task
@@ -52,7 +52,7 @@ class Job:
             return None
         builder = _last_builder.get(self.name)
         if builder is None:
-            builder = ExampleBuilder(settings.transform, self._tokenizer(settings.tokenizer), settings.add_sentinels)
+            builder = settings.builder(self._tokenizer(settings.tokenizer))
             self.remember(builder)
         return builder
 
@@ -71,11 +71,8 @@ class Job:
 
     def reader(self, listener: Listener | None = None) -> Reader:
         builder = self.builder()
-        vet = None  # without it, a text that the tokenizer would alter stops the run when it is encoded
-        if builder and self.settings.reading == 1 and builder.vocabulary.normal_forms:
-            vet = builder.tokenizer.vet_unnormalised
-        elif builder and self.skip:
-            vet = builder.tokenizer.vet
+        # Without it, a text that the tokenizer would alter stops the run when it is encoded.
+        vet = builder.tokenizer.vet if builder and self.skip else None
         return Reader(self.settings, self.skip, listener, vet)
 
     @property
@@ -83,15 +80,19 @@ class Job:
         """Where the passes before the last keep what they find."""
         return self.elsewhere or self.folder
 
+    @property
+    def needs_selection(self) -> bool:
+        return self.settings.is_sifted
+
     def documents(self, task: Task, reader: Reader) -> Iterator[Document | Group]:
         if self.settings.has_context:
             return siblings.read_documents(task, self.name)
         if self.settings.is_grouped:
             return groups.read_groups(self.settings, task.pieces, reader.stats)
-        return self._from_inputs(task, reader)
+        return self.from_inputs(task, reader)
 
-    def _from_inputs(self, task: Task, reader: Reader) -> Iterator[Document]:
-        if not self.settings.is_sifted:
+    def from_inputs(self, task: Task, reader: Reader) -> Iterator[Document]:
+        if not self.needs_selection:
             return reader.documents(task.pieces)
         return reader.selected(task.pieces, selection.selected_keys(self.work.sifted.folder, task.number, task.split))
 
@@ -107,7 +108,7 @@ class Job:
                 origin = document.origin
                 for column in typed_columns:
                     check_value(column, document.kept[column.name], origin)
-                count_oddities(stats, document)
+                stats["header_documents"] += _headers_in(document)
                 yield document
                 size = stats.pop(DOCUMENT_SIZE, 0)
                 if makeup:
@@ -124,14 +125,14 @@ class Job:
         """The first pass of a run that looks for copies."""
         with listing(self.work, index) as listener:
             reader = self.reader(listener)
-            files = selection.sift(reader.sifted(unit), self.work.sifted.folder, index)
+            files = selection.sift(self.settings, reader.sifted(unit), self.work.sifted.folder, index)
         self.work.sifted.write(index, files, stats=reader.stats, lines=reader.lines)
 
     def stage(self, index: int, task: Task) -> None:
         """The pass that brings each repository's files together."""
         with listing(self.work, index) as listener:
             reader = self.reader(listener)
-            files = groups.stage(self.settings, self._from_inputs(task, reader), self.work.staged.folder, index)
+            files = groups.stage(self.settings, self.from_inputs(task, reader), self.work.staged.folder, index)
         self.work.staged.write(index, files, stats=with_split(reader.stats, task.split), lines=reader.lines)
 
     def transform(self, index: int, task: Task) -> None:
@@ -167,6 +168,11 @@ class Job:
             makeup=makeup.to_json(),
             **engine.end(),
         )
+
+
+def _headers_in(document: Document | Group) -> int:
+    files = [document] if isinstance(document, Document) else document.repository.files
+    return sum(1 for file in files if starcoder_header_size(file.text))
 
 
 class EngineWatch:

@@ -54,34 +54,35 @@ def make_pairs(
     Args:
         inputs: Files, folders, globs, URLs or Hub datasets: one, or several. Each source folder is a repository.
         output: The output folder.
-        preset: A name from `PRESETS`, a TOML file, or a `Preset`. Default: "openai".
-        tokenizer: The model's, by name or path. With it, lengths are exact, and the columns `input_ids` and
-            `completion_mask` are added. Without it, lengths are estimated.
+        preset: A name from `PRESETS`, a TOML file, or a `Preset`. Default: the one that fits `tokenizer`, or else
+            "openai".
+        tokenizer: The model's, by name or path. Default: the preset's own, from the Hub.
         add_sentinels: Append missing sentinels to the vocabulary.
         spm_rate: The share of pairs in SPM order. Default: the preset's.
         seed: Another seed gives other cuts, and the same split. Default: 0.
         middle: Any of "cursor", "line", "block", "syntax", "char" and "empty", with weights as in "line=3,cursor=1"
             or {"line": 3, "cursor": 1}. Default: a mix of all six.
         per_file: The most pairs from one file. Default: one for each 10 lines of code, up to 50.
-        max_tokens: The most in a prompt and its completion together. Default: 2048.
+        max_tokens: The most in a prompt and its completion together. Default: 1024.
         max_middle_tokens: The most in a middle. Default: 128, or half of `max_tokens` if that is less.
         context: Which other files of the repository a prompt shows: "none" (the default), "imports" or "similar".
         context_tokens: The most that those take. Default: a quarter of `max_tokens`.
         include: Read only documents whose path matches one of these globs, which are as in .gitignore.
         exclude: Leave out documents whose path matches one of these.
-        filter: Any of "lockfiles", "generated", "vendored", "minified", "secrets" and "duplicates", or "none".
-            Default: "all".
-        decontaminate: Drop documents that hold these problems: "humaneval", a problems file, or a list of those.
+        filter: Any of "hidden", "lockfiles", "generated", "vendored", "notebooks", "minified", "secrets",
+            "sentinels" and "duplicates", or "all". They add to the default, which "none" clears. Default: "all".
+        decontaminate: Drop documents that hold these problems: a problems file, or a list of them. They add to
+            "humaneval", which "none" clears.
         holdout: The share to put in the validation split. Default: 0.05.
-        holdout_by: "repository" or "file". Default: by repository where there are enough.
+        holdout_by: What is held out whole: "file" (the default) or "repository".
         text_field: The field that holds the text, such as "meta.content". Default: text, content or code.
         language: For syntax middles, where a document does not tell its own.
         language_field: The field that names the language. Default: language or lang.
-        path_field: The field that holds a file's path. Default: path.
+        path_field: The field that holds a file's path. Default: path, file_path, max_stars_repo_path and the like.
         repo_field: The field that names its repository. Default: repo or repo_name.
         read_as: "data" or "source", for a folder that holds both kinds of file.
         dataset_config: A dataset's configuration.
-        split: A dataset's split. Default: its only one, or train.
+        split: A dataset's split, or "all" of a folder's. Default: its only one, or train.
         revision: A Hub dataset's branch, tag or commit.
         data_dir: Read only this folder of a dataset.
         to: "parquet" (the default) or "jsonl".

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from fim._base.errors import FimError
 from fim._base.values import choose, whole
-from fim._core.cutters import syntax
+from fim._core.formatter import Formatter
 from fim._core.mix import Mix
-from fim._corpus.options import checked_option, flag_of, transform_from
-from fim._corpus.settings import INPUT_OPTIONS, Settings, refuse_idle_holdout
+from fim._corpus.options import Additions, checked_option, filters_with, flag_of, problem_sets_with, transform_from
+from fim._corpus.settings import DEFAULT_PROBLEM_SETS, INPUT_OPTIONS, Settings, refuse_idle_holdout, with_tokenizer
 from fim._inputs.filters import FILTER_NAMES
 from fim._inputs.reader import Listener
 from fim._packing.examples import ExampleBuilder
@@ -21,11 +21,10 @@ from fim._packing.makers import RowMaker
 from fim._pairs.columns import PROMPT, other_columns
 from fim._pairs.options import CONTEXTS, DEFAULT_MIX, PairOptions, spelled_mix
 from fim._syntax.languages import grammar_versions
-from fim._vocab.load import DEFAULT_TOKENIZER
 
 _TRANSFORM_OPTIONS = ("preset", "spm_rate", "seed", "language")
 _PAIR_OPTIONS = tuple(field.name for field in dataclasses.fields(PairOptions))
-_DEFAULTS = {"filter": FILTER_NAMES, "holdout": 0.05, "max_tokens": 2048}
+_HOLDOUT = 0.05
 _MAX_MIDDLE_TOKENS = 128
 _FEWEST_TOKENS = 32
 
@@ -36,6 +35,8 @@ class PairSettings(Settings, PairOptions):
 
     command = "pairs"
     default_mix: ClassVar[Mix] = DEFAULT_MIX
+    default_max_tokens: ClassVar[int] = 1024  # about what editors send, and TRL's default length
+    default_problem_sets: ClassVar[tuple[str, ...]] = DEFAULT_PROBLEM_SETS
     options = (
         *_TRANSFORM_OPTIONS,
         *_PAIR_OPTIONS,
@@ -56,9 +57,9 @@ class PairSettings(Settings, PairOptions):
         return self.has_context
 
     @property
-    def lacks_syntax(self) -> bool:
-        """Whether it has the default mix, less the syntax middles that cannot be had here."""
-        return self.middle == _available(self.default_mix) and "syntax" not in self.mix
+    def text_formatter(self) -> Formatter | None:
+        """A pair that contains a token's text is dropped on its own."""
+        return None
 
     def own_columns(self) -> pa.Schema:
         return other_columns(has_ids=bool(self.tokenizer))
@@ -66,52 +67,42 @@ class PairSettings(Settings, PairOptions):
     def row_maker(self, builder: ExampleBuilder | None, listener: Listener | None = None) -> RowMaker:
         from fim._pairs.maker import PairRows  # here, so that `fim transform` does not load the search engine
 
+        assert builder
         return PairRows(self.transform, self, builder, listener)
 
     def library_versions(self) -> dict[str, str]:
         versions: dict[str, str] = {}
-        if "syntax" in self.mix:
-            versions |= syntax.versions("--middle syntax")
-        if self.context == "imports":
-            versions |= syntax.versions("--context imports")
+        if "syntax" in self.mix or self.context == "imports":
+            versions |= grammar_versions()
         if self.has_context:
             versions["tantivy"] = metadata.version("tantivy")
         return versions
-
-    def notes(self) -> list[str]:
-        if not self.lacks_syntax:
-            return []
-        return [
-            "The default mix has no syntax middles here, since the 'syntax' extra is not installed. For them, run "
-            "pip install '.[syntax]' in a clone of fim-toolkit, and choose a new -o."
-        ]
 
     def to_json(self) -> dict[str, Any]:
         return {"command": self.command, **super().to_json(), **{name: getattr(self, name) for name in _PAIR_OPTIONS}}
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
-        transform = transform_from(
-            {name: options[name] for name in _TRANSFORM_OPTIONS if name in options} | {"rate": 1}
-        )
-        values: dict[str, Any] = _DEFAULTS | {"middle": _available(cls.default_mix)}
+        return with_tokenizer(cls._as_given(options))
+
+    @classmethod
+    def _as_given(cls, options: Mapping[str, Any]) -> Self:
+        values: dict[str, Any] = {
+            "middle": spelled_mix("--middle", cls.default_mix),
+            "max_tokens": cls.default_max_tokens,
+            "holdout": _HOLDOUT,
+        }
         values |= {name: _checked(name, value) for name, value in options.items() if name not in _TRANSFORM_OPTIONS}
+        own_options = {name: options[name] for name in _TRANSFORM_OPTIONS if name in options}
+        transform = transform_from(own_options | {"rate": 1}, values.get("tokenizer"))
+        values["filter"] = filters_with(FILTER_NAMES, values.get("filter", Additions()))
+        values["decontaminate"] = problem_sets_with(cls.default_problem_sets, values.get("decontaminate", Additions()))
         values.setdefault("max_middle_tokens", min(_MAX_MIDDLE_TOKENS, values["max_tokens"] // 2))
         if values.get("context", "none") != "none":
             values.setdefault("context_tokens", values["max_tokens"] // 4)
-        if values.get("add_sentinels"):
-            values.setdefault("tokenizer", DEFAULT_TOKENIZER)
         settings = cls(transform=transform, **values)
         _refuse_conflicts(settings)
         return settings
-
-
-def _available(mix: Mix) -> str:
-    try:
-        grammar_versions()
-    except ImportError:
-        return spelled_mix("--middle", mix | {"syntax": 0})
-    return spelled_mix("--middle", mix)
 
 
 def _checked(name: str, value: object) -> Any:

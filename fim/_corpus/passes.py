@@ -25,7 +25,7 @@ class Findings(NamedTuple):
 def output_tasks(job: Job, units: Sequence[Unit], runner: Runner) -> list[Task]:
     """The tasks that each make a shard. Work that has a receipt is not done again."""
     settings, work = job.settings, job.work
-    if settings.is_sifted:
+    if job.needs_selection:
         run_missing(runner, "sift", job.sift, work.sifted, dict(enumerate(units)))
         if not work.selection.read(0):
             selection.select(settings, units, work)

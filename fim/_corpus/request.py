@@ -12,7 +12,11 @@ from fim._base.runner import Runner
 from fim._base.streams import is_url
 from fim._base.toml import read_toml
 from fim._base.values import a_path, choose, fold
+from fim._corpus.migrations import with_recorded_defaults
+from fim._corpus.options import Additions, checked_option
+from fim._corpus.record import read_record
 from fim._corpus.settings import Settings
+from fim._outputs.folder import Folder
 
 # These never change the output, so they may differ when a run is resumed.
 _RUN_OPTIONS = ("output", "workers", "part", "scheduler", "on_error")
@@ -32,7 +36,7 @@ class Request(NamedTuple):
     runner: Runner
     part: Part
     skip: bool  # whether bad records are skipped
-    is_overflow_named: bool  # otherwise a begun run keeps its own rule
+    filters: Additions  # as they were given, since the default depends on the inputs
 
 
 def read_request(kind: type[Settings], keywords: Mapping[str, Any], config: str | os.PathLike[str] | None) -> Request:
@@ -49,7 +53,6 @@ def read_request(kind: type[Settings], keywords: Mapping[str, Any], config: str 
 
 def _checked(kind: type[Settings], options: dict[str, Any]) -> Request:
     _check_column_names(options.get("keep_columns"))
-    settings = kind.from_options({name: options[name] for name in kind.options if name in options})
     runner = Runner(worker_count(options.get("workers")), _address(options.get("scheduler")))
     on_error = choose("--on-error value", options.get("on_error", "fail"), ("fail", "skip"))
     part = _parse_part(options.get("part", "0/1"))
@@ -59,7 +62,12 @@ def _checked(kind: type[Settings], options: dict[str, Any]) -> Request:
     if isinstance(output, str) and is_url(output):
         raise FimError(f"The output {output} is a URL. Write to a local or mounted folder, then upload it.")
     folder = a_path("The output", output)
-    return Request(settings, folder, runner, part, skip=on_error == "skip", is_overflow_named="overflow" in options)
+    begun = read_record(Folder(folder))
+    if begun and begun.has_first_defaults:
+        options = with_recorded_defaults(options, begun.identity)
+    settings = kind.from_options({name: options[name] for name in kind.options if name in options})
+    filters = checked_option("filter", options.get("filter", ()))
+    return Request(settings, folder, runner, part, skip=on_error == "skip", filters=filters)
 
 
 def _read_config(kind: type[Settings], path: Path) -> dict[str, Any]:

@@ -8,23 +8,24 @@ from collections.abc import Callable, Sequence
 
 from fim._base.errors import FimError
 from fim._base.streams import is_url
+from fim._corpus import migrations
 from fim._corpus.columns import agree, survey
 from fim._corpus.job import Job
+from fim._corpus.options import filters_with
 from fim._corpus.passes import findings, output_tasks, run_missing
-from fim._corpus.record import RunRecord, read_record, record_to_resume, run_identity, write_record
+from fim._corpus.record import RunRecord, read_record, refuse_another_run, refuse_own_output, run_identity, write_record
 from fim._corpus.request import Request
-from fim._corpus.settings import Settings, as_begun
+from fim._corpus.settings import Settings
 from fim._corpus.task import Task
-from fim._inputs.filters import filters_for
-from fim._inputs.filters.named import FILTERED
+from fim._inputs.filters import FILTER_NAMES, filters_for
 from fim._inputs.finder import Finder
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.plan import plan
-from fim._inputs.sources import Source, as_it_is_now, describe_change
+from fim._inputs.sources import as_it_is_now, describe_change
 from fim._outputs.blend import write_blend
 from fim._outputs.card import write_unfinished_card
 from fim._outputs.folder import Folder, outline_of
-from fim._outputs.lists import first_entry, merge_lists
+from fim._outputs.lists import first_entry, list_unread_paths, merge_lists
 from fim._outputs.manifest import write_manifest
 from fim._outputs.presence import Presence
 from fim._outputs.receipts import Receipt
@@ -47,34 +48,45 @@ class Run:
     def __init__(self, inputs: Sequence[str], request: Request) -> None:
         settings = request.settings
         self.folder = Folder(request.output.absolute())
-        self._outline = outline_of(settings, settings.output_format, has_pairs=settings.command == "pairs")
-        self.folder.refuse_foreign_files(self._outline)
         self._inputs = inputs
         self._request = request
         self._folder_was_there = self.folder.path.exists()
         self._presence = Presence(self.folder, request.part.number, request.part.total)
         begun = read_record(self.folder)
-        if begun:
-            settings = as_begun(settings, begun.identity, request.is_overflow_named)
-        self._builder = _load_builder(settings)
         self._finder = Finder(settings, request.output, begun.sources if begun else [])
         sources = self._finder.find(inputs)
-        if not begun:
-            settings = dataclasses.replace(settings, reading=_latest_reading(settings, self._builder, sources))
+        refuse_own_output(sources)
+        if any(source.kind == "source" for source in sources):
+            settings = dataclasses.replace(settings, filter=filters_with(FILTER_NAMES, request.filters))
         self._settings = settings
-        identity = run_identity(settings, self._builder)
-        record = record_to_resume(self.folder, identity, sources)
-        kept = survey(settings, sources)
-        self._record = record or RunRecord(identity, sources, plan(sources, settings.shard_size))
+        self._outline = outline_of(settings, settings.output_format, has_pairs=settings.command == "pairs")
+        self.folder.refuse_foreign_files(self._outline)
+        self._builder = _load_builder(settings)
+        self._keeps_shards = True
+        self._record = self._record_for(RunRecord(run_identity(settings, self._builder), sources, units=[]), begun)
+        kept = survey(settings, sources, request.filters.names)
+        if not self._record.units:
+            self._record = self._record._replace(units=plan(sources, settings.shard_size))
         self._job = Job(self.folder, settings, uuid.uuid4().hex, request.skip, kept)
         self._has_claimed = False
         self._made_nothing = False
         self._filters = filters_for(settings)
-        self._outcome = Outcome(notes=[*self._finder.notes, *settings.notes()])
+        self._outcome = Outcome(notes=list(self._finder.notes))
         if self._builder and self._builder.vocabulary.caution:
             self._outcome.notes.append(self._builder.vocabulary.caution)
         for each in self._filters:
             self._outcome.notes += each.warnings()
+
+    def _record_for(self, today: RunRecord, begun: RunRecord | None) -> RunRecord:
+        """Returns the record to run under. It has no units where they are still to be planned."""
+        if begun is None:
+            return today
+        if begun.first_rules is None:
+            refuse_another_run(self.folder, begun, today)
+            return begun
+        migrations.refuse_other_work(self.folder, begun, today, self._finder.left_out)
+        self._keeps_shards = migrations.keeps_its_shards(begun, today, self._settings, self._builder)
+        return today._replace(units=begun.units if self._keeps_shards else [], has_first_defaults=True)
 
     def execute(self) -> Outcome:
         self.folder.state.mkdir(parents=True, exist_ok=True)
@@ -115,17 +127,31 @@ class Run:
             self._finish(job, tasks)
 
     def _claim(self) -> None:
-        """Take the folder, or join the run that has it."""
-        if record_to_resume(self.folder, self._record.identity, self._record.sources):
-            self._outcome.resumed = True
-        else:
+        """Takes the folder, or joins the run that has it."""
+        begun = read_record(self.folder)
+        self._outcome.resumed = begun is not None
+        if begun is None:
             write_record(self.folder, self._record)
             self._has_claimed = True
+        elif begun.first_rules is None:
+            refuse_another_run(self.folder, begun, self._record)
+        elif self.folder.is_complete():
+            return
+        else:
+            self._migrate()
         if self._builder:
             note = save_tokenizer(self._builder, self.folder)
             if note:
                 self._outcome.notes.append(note)
             self._job.remember(self._builder)
+
+    def _migrate(self) -> None:
+        note = f"{self.folder.path} was begun by fim-toolkit 0.1.0, and keeps its recorded settings, filters included."
+        if not self._keeps_shards:
+            self.folder.discard_work(self._outline)
+            note += " A rule that it ran under has been corrected, so its shards are made again."
+        write_record(self.folder, self._record)
+        self._outcome.notes.append(f"{note} For today's defaults, choose another -o.")
 
     def _write_missing(self, function: Callable[[int, Task], None], tasks: dict[int, Task]) -> int:
         return run_missing(self._request.runner, self._settings.command, function, self.folder.receipts, tasks)
@@ -144,11 +170,12 @@ class Run:
             receipts = self._redo_with_wider_types(job, tasks, receipts)
         units = self._record.units
         earlier = findings(job, len(units))
-        counts = Counter(self._finder.left_out)
+        counts = Counter(each.statistic for each in self._finder.left_out)
         counts.update(earlier.counts)
         for receipt in receipts:
             counts.update(receipt["stats"])
         self._check_inputs(counts)
+        list_unread_paths(folder, self._finder.left_out)
         merge_lists(folder, units, earlier.first_receipts or receipts)
         described = {"settings": self._settings.to_json(), "grammars": self._record.identity["grammars"]}
         reports = {each.listing: each.report() for each in self._filters if each.report()}
@@ -185,8 +212,10 @@ class Run:
             raise FimError(f"The inputs changed during the run: {change}. Delete {self.folder.path} and run again.")
         if not counts["documents"]:
             reasons = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items() if count)
-            is_filtered = any(counts[each.statistic] for each in self._filters if each.listing == FILTERED)
-            remedy = "--include, --exclude and --filter" if is_filtered else "the path and --text-field"
+            is_filtered = any(counts[each.statistic] for each in self._filters)
+            remedy = (
+                "--include, --exclude, --filter and --decontaminate" if is_filtered else "the path and --text-field"
+            )
             raise FimError(
                 f"{', '.join(self._inputs)} holds no documents ({reasons or 'it is empty'}). Check {remedy}."
             )
@@ -197,19 +226,18 @@ class Run:
                 f"None of the {counts['documents']:,} documents gave a pair. For {unused['path'] or 'the first'}, "
                 f"{unused['reason']}. Check the inputs, --preset, --middle and the limits."
             )
-
-
-def _latest_reading(settings: Settings, builder: ExampleBuilder | None, sources: Sequence[Source]) -> int:
-    """Version 2 changed the search for problems, text that a tokenizer normalises, and some source files."""
-    normalises = builder is not None and bool(builder.vocabulary.normal_forms)
-    has_source_files = any(source.kind == "source" for source in sources)
-    return 2 if settings.decontaminate or normalises or has_source_files else 1
+        if counts["rows"] == counts["validation_rows"]:
+            self._made_nothing = True
+            raise FimError(
+                f"At --holdout {self._settings.holdout:g}, every document is held out or is a copy of one that is, "
+                "which leaves nothing to train on. Give more inputs, or --holdout 0."
+            )
 
 
 def _load_builder(settings: Settings) -> ExampleBuilder | None:
     if not settings.tokenizer:
         return None
-    builder = ExampleBuilder(settings.transform, settings.tokenizer, settings.add_sentinels)
+    builder = settings.builder(settings.tokenizer)
     if settings.lays_out_repositories or (settings.has_context and settings.transform.preset.file):
         builder.require_files()
     settings.row_maker(builder)  # refuses a length that leaves no room for an example

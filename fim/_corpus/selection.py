@@ -1,7 +1,7 @@
 """Choosing across the whole run: which documents are copies, and which split each of the others goes to.
 
-A first pass *sifts* each unit: it applies the filters, and writes a hash of each document that is left. One process
-then compares the hashes, and lists for each unit and split the documents that later passes are to read.
+A first pass *sifts* each unit: it applies the filters, and writes the hashes of each document that is left. One
+process then compares them in SQLite, and lists for each unit and split the documents that later passes are to read.
 """
 
 import contextlib
@@ -16,44 +16,61 @@ import pyarrow as pa
 
 from fim._base.errors import FimError
 from fim._base.records import Record
-from fim._core.documents import TRAIN, VALIDATION, content_hash
-from fim._corpus.holdout import LOTS, Census, Division, divide, lots_of
+from fim._base.text import without_surrogates
+from fim._core.documents import TRAIN, VALIDATION, Document, content_hash
+from fim._core.draws import below, draw, fingerprint
 from fim._corpus.scratch import read_table, scratch_database, write_table
-from fim._inputs.options import DUPLICATES, InputOptions
+from fim._corpus.settings import Settings
+from fim._inputs.options import DUPLICATES
 from fim._inputs.reader import Found, Key, Listener, Place
 from fim._inputs.sources import Unit
 from fim._outputs.folder import Folder
 from fim._outputs.lists import listing
+from fim._pairs.near_copies import are_near_copies, bands_of, signature_of
 
-_KEYS = pa.schema([(name, pa.int64()) for name in Key._fields])
+_HASH_RANGE = 2**62
+
+_KEYS = pa.schema([("piece", pa.int64()), ("ordinal", pa.int64()), ("is_context", pa.bool_())])
 _HASHES = pa.schema(
-    [(name, pa.int64()) for name in ("unit", *Key._fields, "number")]
-    + [("repo", pa.string()), ("path", pa.string()), ("hash", pa.binary())]
-    + [("by_repository", pa.int64()), ("by_file", pa.int64())]
+    [(name, pa.int64()) for name in ("unit", "piece", "ordinal", "number")]
+    + [(name, pa.string()) for name in ("repo", "tree", "path")]
+    + [("hash", pa.binary()), ("signature", pa.binary()), ("is_held_out", pa.bool_())]
 )
-_FILES = f"CREATE TABLE files ({', '.join(_HASHES.names)})"
-_ADD_FILE = f"INSERT INTO files VALUES ({', '.join('?' * len(_HASHES))})"
-_CENSUS = """
-    SELECT count(*), (SELECT count(DISTINCT repo) FROM files WHERE repo != ''),
-        coalesce(min(by_repository), 0), coalesce(min(by_file), 0)
-    FROM files
+_TABLES = f"""
+    CREATE TABLE files ({", ".join(_HASHES.names)});
+    CREATE TABLE bands (band PRIMARY KEY, file) WITHOUT ROWID;
+    CREATE TABLE originals (hash PRIMARY KEY, file, is_held_out) WITHOUT ROWID;
+    CREATE TABLE copies (file INTEGER PRIMARY KEY, original, is_exact);
+    CREATE TABLE mostly_own (repo, tree, PRIMARY KEY (repo, tree)) WITHOUT ROWID;
 """
-_HELD_OUT_REPOSITORIES = "SELECT count(DISTINCT repo) FROM files WHERE repo != '' AND by_repository < ?"
+_ADD_FILE = f"INSERT INTO files VALUES ({', '.join('?' * len(_HASHES))})"
+_SIGNATURES = "SELECT rowid, signature FROM files WHERE is_held_out = ? ORDER BY rowid"
+_CANDIDATES = "SELECT rowid, signature FROM files WHERE rowid IN (SELECT file FROM bands WHERE band IN ({})) ORDER BY 1"
+_REPOSITORIES = "SELECT count(DISTINCT repo) FROM files WHERE repo != '' AND is_held_out >= ?"
 # Among equal documents, the original is the first that is held out, or else the first. So a new copy never takes a
-# file out of the validation split.
-_FIND_ORIGINALS = """
-    CREATE TABLE originals (hash PRIMARY KEY, file) WITHOUT ROWID;
+# file out of the validation split. A near-copy of a held-out file stays one, whatever else it is a copy of.
+_FIND_DUPLICATES = """
     INSERT OR IGNORE INTO originals
-    SELECT hash, rowid FROM files WHERE hash IN (SELECT hash FROM files GROUP BY hash HAVING count(*) > 1)
-    ORDER BY hash, by_{by} < {limit} DESC, rowid;
+    SELECT hash, rowid, is_held_out FROM files WHERE hash IN (SELECT hash FROM files GROUP BY hash HAVING count(*) > 1)
+    ORDER BY hash, is_held_out DESC, rowid;
+    INSERT OR REPLACE INTO copies SELECT files.rowid, file, 1 FROM files JOIN originals USING (hash)
+    WHERE file != files.rowid AND originals.is_held_out;
+    INSERT OR IGNORE INTO copies SELECT files.rowid, file, 1 FROM files JOIN originals USING (hash)
+    WHERE file != files.rowid;
+"""
+_FIND_MOSTLY_OWN = """
+    INSERT INTO mostly_own SELECT repo, tree FROM files LEFT JOIN copies ON file = files.rowid
+    GROUP BY repo, tree HAVING 2 * count(original) <= count(*)
 """
 _WITH_ORIGINALS = """
-    SELECT files.unit, files.piece, files.ordinal, files.number, files.path, files.by_{by} < {limit},
-        original.rowid IS NOT NULL, original.by_{by} < {limit},
-        original.unit, original.piece, original.repo, original.path
-    FROM files LEFT JOIN originals USING (hash)
-    LEFT JOIN files AS original ON original.rowid = originals.file AND original.rowid != files.rowid
-    WHERE files.rowid > ? AND files.rowid <= ? ORDER BY files.rowid
+    SELECT files.unit, files.piece, files.ordinal, files.number, files.path, files.is_held_out,
+        mostly_own.repo IS NOT NULL, original.rowid IS NOT NULL, is_exact,
+        original.repo = files.repo AND original.tree = files.tree,
+        original.is_held_out, original.unit, original.piece, original.repo, original.path
+    FROM files LEFT JOIN mostly_own USING (repo, tree)
+    LEFT JOIN copies ON copies.file = files.rowid
+    LEFT JOIN files AS original ON original.rowid = copies.original
+    WHERE files.rowid > ? AND files.rowid <= ? AND files.is_held_out = ? ORDER BY files.rowid
 """
 
 
@@ -64,7 +81,10 @@ class _Compared(NamedTuple):
     number: int
     path: str
     is_held_out: bool
+    is_repository_mostly_own: bool
     is_copy: bool  # without it, the rest are null
+    is_exact: bool
+    is_original_in_same_repository: bool
     is_original_held_out: bool
     original_unit: int
     original_piece: int
@@ -72,35 +92,56 @@ class _Compared(NamedTuple):
     original_path: str
 
 
-def sift(documents: Iterable[Found], area: Path, unit: int) -> list[Path]:
-    """Writes one unit's hashes into `area`, and gives the file."""
+def split_of_document(document: Document, share: float, by: str | None) -> str:
+    """Returns a document's split. It is a hash of a name, so it is stable across seeds, edits and new files.
+
+    A path falls on one side in every repository, so a fork's edited files stay with their originals.
+    """
+    if by == "repository" and document.repo:
+        name = fingerprint(0, ("holdout", "repository"), document.repo)
+    else:
+        name = fingerprint(0, ("holdout", "file"), document.path or document.text)
+    return VALIDATION if below(draw(name).apply, _HASH_RANGE) < int(share * _HASH_RANGE) else TRAIN
+
+
+def sift(settings: Settings, documents: Iterable[Found], area: Path, unit: int) -> list[Path]:
+    """Writes one unit's hashes into `area`, and returns the file."""
 
     def row(found: Found) -> tuple[object, ...]:
         key, place, document = found
-        lots = lots_of(document)
-        return unit, *key, place.number, document.repo, document.path, content_hash(document.text), *lots
+        signature = b""
+        is_held_out = False
+        if settings.holdout:
+            signature = signature_of(document.text)
+            is_held_out = split_of_document(document, settings.holdout, settings.holdout_by) == VALIDATION
+        names = document.repo, without_surrogates(document.tree), document.path
+        return unit, key.piece, key.ordinal, place.number, *names, content_hash(document.text), signature, is_held_out
 
     write_table(_hashes_path(area, unit), _HASHES, map(row, documents))
     return [_hashes_path(area, unit)]
 
 
-def select(options: InputOptions, units: Sequence[Unit], folder: Folder) -> None:
-    """Once every unit is sifted. It lists the copies, and leaves one receipt."""
+def select(settings: Settings, units: Sequence[Unit], folder: Folder) -> None:
+    """Lists the copies and each unit's keys, once every unit is sifted, and leaves one receipt."""
     area = folder.sifted.folder
     stats: Counter[str] = Counter()
     with scratch_database(area / "hashes.sqlite") as database:
+        database.executescript(_TABLES)
         bounds = _load(database, area, len(units))
-        division, holdout = _divided(options, database)
-        database.executescript(_FIND_ORIGINALS.format(**division._asdict()))
-        query = _WITH_ORIGINALS.format(**division._asdict())
-        for index, row_range in enumerate(itertools.pairwise(bounds)):
+        holdout = _describe_holdout(settings, database, bounds[-1])
+        if settings.holdout:
+            _find_near_copies(database)
+        database.executescript(_FIND_DUPLICATES)
+        if settings.lays_out_repositories:
+            database.execute(_FIND_MOSTLY_OWN)
+        for index, (start, stop) in enumerate(itertools.pairwise(bounds)):
             with listing(folder, index) as listener:
-                for split in options.splits:
-                    with contextlib.closing(database.execute(query, row_range)) as rows:
-                        own = (file for file in map(_Compared._make, rows) if _split_of(file) == split)
-                        keys = _kept(options, own, units, listener, stats)
+                for split in settings.splits:
+                    cursor = database.execute(_WITH_ORIGINALS, [start, stop, split == VALIDATION])
+                    with contextlib.closing(cursor) as rows:
+                        keys = _kept(settings, map(_Compared._make, rows), units, listener, stats)
                         write_table(_keys_path(area, index, split), _KEYS, keys)
-    files = [_keys_path(area, index, split) for index in range(len(units)) for split in options.splits]
+    files = [_keys_path(area, index, split) for index in range(len(units)) for split in settings.splits]
     folder.selection.write(0, files, stats=stats, holdout=holdout)
 
 
@@ -110,8 +151,7 @@ def selected_keys(area: Path, unit: int, split: str) -> Iterator[Key]:
 
 
 def _load(database: sqlite3.Connection, area: Path, units: int) -> list[int]:
-    """Gives how many files come before each unit, and how many there are in all."""
-    database.execute(_FILES)
+    """Returns how many files come before each unit, and how many there are in all."""
     bounds = [0]
     for unit in range(units):
         count = 0
@@ -122,41 +162,60 @@ def _load(database: sqlite3.Connection, area: Path, units: int) -> list[int]:
     return bounds
 
 
-def _divided(options: InputOptions, database: sqlite3.Connection) -> tuple[Division, Record]:
-    """Also gives what the manifest says of it."""
-    census = Census._make(database.execute(_CENSUS).fetchone())
-    if options.holdout_by == "repository" and census.files and not census.repositories:
-        raise FimError("--holdout-by repository finds no record that names one. Name that field with --repo-field.")
-    division = divide(census, options.holdout, options.holdout_by)
-    described: Record = {"by": division.by, "repositories": census.repositories, "held_out_repositories": 0}
-    if division.by == "repository":
-        (described["held_out_repositories"],) = database.execute(_HELD_OUT_REPOSITORIES, [division.limit]).fetchone()
-    if division.is_stretched:
-        described["stretched_to"] = division.limit / LOTS
-    return division, described
+def _describe_holdout(settings: Settings, database: sqlite3.Connection, files: int) -> Record:
+    """Returns what the manifest says of the split."""
+    (repositories,) = database.execute(_REPOSITORIES, [False]).fetchone()
+    held_out = 0
+    if settings.holdout_by == "repository":
+        if files and not repositories:
+            raise FimError("--holdout-by repository finds no record that names one. Name that field with --repo-field.")
+        (held_out,) = database.execute(_REPOSITORIES, [True]).fetchone()
+    return {"by": settings.holdout_by or "file", "repositories": repositories, "held_out_repositories": held_out}
 
 
-def _split_of(file: _Compared) -> str:
-    return VALIDATION if file.is_held_out else TRAIN
+def _find_near_copies(database: sqlite3.Connection) -> None:
+    """Adds to `copies` each training file that is a near-copy of a held-out one.
+
+    A band keeps only its first file, so a search takes the same time however many files share some boilerplate.
+    """
+    for file, signature in database.execute(_SIGNATURES, [True]):
+        database.executemany(
+            "INSERT OR IGNORE INTO bands VALUES (?, ?)", [(band, file) for band in bands_of(signature)]
+        )
+    for file, signature in database.execute(_SIGNATURES, [False]):
+        bands = list(bands_of(signature))
+        for candidate, other in database.execute(_CANDIDATES.format(",".join("?" * len(bands))), bands).fetchall():
+            if are_near_copies(signature, other):
+                database.execute("INSERT INTO copies VALUES (?, ?, 0)", [file, candidate])
+                break
 
 
 def _kept(
-    options: InputOptions, files: Iterable[_Compared], units: Sequence[Unit], listener: Listener, stats: Counter[str]
+    settings: Settings, files: Iterable[_Compared], units: Sequence[Unit], listener: Listener, stats: Counter[str]
 ) -> Iterator[Key]:
     for file in files:
-        is_a_leak = file.is_original_held_out and not file.is_held_out
-        if is_a_leak or (file.is_copy and DUPLICATES in options.filter):
-            stats["held_out_copies" if is_a_leak else "duplicate_files"] += 1
+        if file.is_original_held_out and not file.is_held_out:
+            stats["held_out_copies"] += 1
             listener(DUPLICATES, _entry(file, units))
+        elif file.is_copy and DUPLICATES in settings.filter and not _belongs_in_its_repository(file):
+            stats["duplicate_files"] += 1
+            listener(DUPLICATES, _entry(file, units))
+            if settings.has_context:
+                yield Key(file.piece, file.ordinal, is_context=True)
         else:
             yield Key(file.piece, file.ordinal)
+
+
+def _belongs_in_its_repository(file: _Compared) -> bool:
+    """A repository that is laid out whole keeps the helper that it shares with another. A fork does not."""
+    return file.is_repository_mostly_own and not file.is_original_in_same_repository
 
 
 def _entry(file: _Compared, units: Sequence[Unit]) -> Record:
     original = "/".join(filter(None, [file.original_repo, file.original_path]))
     if not file.original_path:
         original = f"a document in {units[file.original_unit][file.original_piece].source.path}"
-    reason = f"it is a duplicate of {original}"
+    reason = f"it is a {'duplicate' if file.is_exact else 'near-copy'} of {original}"
     if file.is_original_held_out:
         reason += ", which is held out"
     place = Place(units[file.unit][file.piece], file.number)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import pyarrow as pa
 
@@ -11,13 +11,20 @@ from fim._base.errors import FimError, brief
 from fim._base.shapes import misfit
 from fim._base.stored import identity_of
 from fim._base.values import choose
-from fim._core.cutters import syntax
-from fim._core.editions import editions
 from fim._core.formatter import Formatter
 from fim._core.preset import preset_from
 from fim._core.splitter import Splitter
-from fim._core.transform import Transform, set_algorithm, transform_identity
-from fim._corpus.options import CHOICES, checked_option, flag_of, transform_from
+from fim._core.transform import Transform, transform_identity
+from fim._corpus.options import (
+    CHOICES,
+    Additions,
+    checked_option,
+    filters_with,
+    flag_of,
+    problem_sets_with,
+    transform_from,
+)
+from fim._inputs.filters import RECORD_FILTERS
 from fim._inputs.options import InputOptions
 from fim._inputs.reader import Listener
 from fim._outputs.formats import OUTPUT_FORMATS
@@ -25,17 +32,19 @@ from fim._outputs.formats.base import LOSS_MASK, OutputFormat
 from fim._packing.examples import ExampleBuilder
 from fim._packing.makers import IdRows, PackedRows, RowMaker, TextRows
 from fim._packing.rules import DEFAULT_OVERFLOW, Packing, overflow_at
-from fim._vocab.load import DEFAULT_TOKENIZER
+from fim._syntax.languages import grammar_versions
+from fim._vocab.presets import needs_added_sentinels, tokenizer_for
 
 DEFAULT_LENGTH = 2048
+DEFAULT_PROBLEM_SETS = ("humaneval",)
 
 _VERSION_1 = (
     *("transform", "level", "tokenizer", "add_sentinels", "context_length", "overflow", "text_field"),
     *("language_field", "path_field", "keep_columns", "repo_field", "file_order", "metadata_rate", "decontaminate"),
     *("to", "shard_size", "read_as", "dataset_config", "split"),
 )
-_TRANSFORM_OPTIONS = tuple(field.name for field in dataclasses.fields(Transform) if field.init)
-INPUT_OPTIONS = tuple(field.name for field in dataclasses.fields(InputOptions) if field.name != "reading")
+_TRANSFORM_OPTIONS = tuple(field.name for field in dataclasses.fields(Transform))
+INPUT_OPTIONS = tuple(field.name for field in dataclasses.fields(InputOptions))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,23 +85,29 @@ class Settings(InputOptions):
     def lays_out_repositories(self) -> bool:
         return self.is_grouped and not self.has_context
 
+    @property
+    def text_formatter(self) -> Formatter | None:
+        return None if self.tokenizer else Formatter(self.transform.preset)
+
     def own_columns(self) -> pa.Schema:
         """Those that the row maker adds to `column`."""
         return pa.schema([])
 
     def library_versions(self) -> dict[str, str]:
-        """Of the libraries that decide the rows. Asking refuses one that is not installed."""
+        """Of the libraries that decide the rows."""
         if self.file_order == "imports":
-            return syntax.versions("--file-order imports")
+            return grammar_versions()
         return Splitter(self.transform).versions
 
-    def notes(self) -> list[str]:
-        """What a user should know of them, whatever the inputs are."""
-        return []
+    def splitter(self) -> Splitter:
+        return Splitter(self.transform, self.keeps_headers)
+
+    def builder(self, tokenizer: object) -> ExampleBuilder:
+        return ExampleBuilder(self.transform, tokenizer, self.add_sentinels, self.keeps_headers)
 
     def row_maker(self, builder: ExampleBuilder | None, listener: Listener | None = None) -> RowMaker:
         if builder is None:
-            return TextRows(Splitter(self.transform))
+            return TextRows(self.splitter())
         if self.context_length is None:
             return IdRows(builder)
         return PackedRows(builder, Packing(self.context_length, self.level, self.overflow, self.packing))
@@ -100,11 +115,17 @@ class Settings(InputOptions):
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> "Settings":
         """From the options that a user gave, by the names in `options`."""
-        transform = transform_from({name: options[name] for name in _TRANSFORM_OPTIONS if name in options})
         checked = {
             name: checked_option(name, value) for name, value in options.items() if name not in _TRANSFORM_OPTIONS
         }
+        own_options = {name: options[name] for name in _TRANSFORM_OPTIONS if name in options}
+        transform = transform_from(own_options, checked.get("tokenizer"))
+        checked["filter"] = filters_with(RECORD_FILTERS, checked.get("filter", Additions()))
+        checked["decontaminate"] = problem_sets_with(DEFAULT_PROBLEM_SETS, checked.get("decontaminate", Additions()))
         checked.setdefault("overflow", DEFAULT_OVERFLOW)
+        trainer_cuts_rows = OUTPUT_FORMATS[checked.get("to", cls.to)].trainer_cuts
+        if "context_length" in checked or trainer_cuts_rows:  # at document level, most examples would be cut apart
+            checked.setdefault("level", "context")
         settings = _with_implied_values(cls(transform=transform, **checked))
         _refuse_conflicts(settings, checked)
         return settings
@@ -119,17 +140,16 @@ class Settings(InputOptions):
         values = dict(stored)
         values.pop("command", None)
         values["preset"] = preset_from(values.pop("preset_definition"), "The run's preset")
-        algorithm = values.pop("algorithm", 1)
-        unknown = sorted(values.keys() - {*Settings.options, *cls.options, "reading"})
+        unknown = sorted(values.keys() - {*Settings.options, *cls.options})
         if unknown:
             raise FimError(f"The run has the setting {unknown[0]!r}, which this release lacks. Upgrade fim-toolkit.")
         transform = Transform(**{name: values.pop(name) for name in _TRANSFORM_OPTIONS if name in values})
-        set_algorithm(transform, algorithm)
         return cls(transform=transform, **_own_values(cls, values))
 
 
+_AnySettings = TypeVar("_AnySettings", bound=Settings)
 _OWN_FIELDS = [field.name for field in dataclasses.fields(Settings)]
-Settings.options = (*_TRANSFORM_OPTIONS, *(name for name in _OWN_FIELDS if name not in ("transform", "reading")))
+Settings.options = (*_TRANSFORM_OPTIONS, *(name for name in _OWN_FIELDS if name != "transform"))
 
 
 def _own_values(kind: type[Settings], stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -145,17 +165,13 @@ def _own_values(kind: type[Settings], stored: Mapping[str, Any]) -> dict[str, An
     return values
 
 
-def as_begun(settings: Settings, identity: Mapping[str, Any], is_overflow_named: bool) -> Settings:
-    """The settings under the rules that a stored run began with, where a correction or a new default has come since."""
-    if settings.context_length and not is_overflow_named:
-        packing = Packing(settings.context_length, settings.level, settings.overflow, settings.packing)
-        settings = dataclasses.replace(settings, overflow=packing.as_begun(identity).overflow)
-    settings = dataclasses.replace(settings, reading=2 if identity.get("reading") == 2 else 1)
-    for edition in editions(settings.transform):
-        has_the_preset = edition.preset.to_dict() == identity.get("preset_definition")
-        if has_the_preset and edition.algorithm == identity.get("algorithm"):
-            return dataclasses.replace(settings, transform=edition)
-    return settings
+def with_tokenizer(settings: _AnySettings) -> _AnySettings:
+    """Returns the settings with the preset's own tokenizer, unless they name one."""
+    if settings.tokenizer:
+        return settings
+    preset = settings.transform.preset
+    add_sentinels = settings.add_sentinels or needs_added_sentinels(preset)
+    return dataclasses.replace(settings, tokenizer=tokenizer_for(preset), add_sentinels=add_sentinels)
 
 
 def refuse_idle_holdout(settings: Settings) -> None:
@@ -174,9 +190,7 @@ def _with_implied_values(settings: Settings) -> Settings:
         or settings.loss_mask
         or Splitter(settings.transform).needs_tokens
     )
-    if needs_ids and not settings.tokenizer:
-        settings = dataclasses.replace(settings, tokenizer=DEFAULT_TOKENIZER, add_sentinels=True)
-    return settings
+    return with_tokenizer(settings) if needs_ids else settings
 
 
 def _refuse_conflicts(settings: Settings, given: Collection[str]) -> None:

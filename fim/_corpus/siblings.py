@@ -41,10 +41,10 @@ def plan_tasks(area: Path, staged: Sequence[Task], split: str, size: int | None)
     tasks: list[Task] = []
     filled = size
     start = 0  # the row at which a repository starts
-    for entries in _by_repository(Piece(index), ("repo", "unit", "size")):
+    for entries in _by_repository(Piece(index), ("repo", "unit", "size", "is_context")):
         stop = start + len(entries)
         for row, entry in enumerate(entries, start):
-            if entry["unit"] not in own:
+            if entry["unit"] not in own or entry["is_context"]:
                 continue
             if filled >= size:
                 first_row, first_around = row, start
@@ -67,7 +67,8 @@ def read_documents(task: Task, run: str) -> Iterator[Document]:
         repository = StagedRepository(run, piece.source.path, key, entries, [entry["path"] for entry in entries])
         name = groups.name_in(key)
         for number, entry in enumerate(entries):
-            if piece.start <= start + number < piece.stop and entry["unit"] >= task.first_staged:
+            gives_pairs = entry["unit"] >= task.first_staged and not entry["is_context"]
+            if gives_pairs and piece.start <= start + number < piece.stop:
                 yield Document(
                     text=repository.text(number),
                     language=language_named(entry["language"]),

@@ -59,30 +59,33 @@ def transform_corpus(
     Args:
         inputs: Files, folders, globs, URLs or Hub datasets: one, or several.
         output: The output folder.
-        level: "document" (the default) transforms before packing, and "context" after.
+        level: "document" transforms before packing, and "context" after. Default: "context" with `context_length`
+            or for Megatron, and otherwise "document".
         rate: The share to transform, from 0 to 1. Default: 0.5.
         spm_rate: The share of examples in SPM order. Default: the preset's.
         span: "char" (the default), "line", "token", "syntax", or a mix such as {"line": 0.7, "char": 0.3}.
         seed: Another seed gives other cuts. Default: 0.
-        preset: A name from `PRESETS`, a TOML file, or a `Preset`. Default: "openai".
+        preset: A name from `PRESETS`, a TOML file, or a `Preset`. Default: the one that fits `tokenizer`, or else
+            "openai".
         tokenizer: The name of a tiktoken encoding or a Hub model, a tokenizer.json or its folder, or "bytes".
-            Without one the output is text, unless another setting needs ids; then it is GPT-2's.
+            Without one the output is text, unless another setting needs ids; then it is the preset's own.
         add_sentinels: Append missing sentinels to the vocabulary.
         context_length: Ids in a row. Default: 2048 at context level, and otherwise one row a document.
         overflow: For text that runs past a row's edge. "spread" (the default) makes examples of drawn lengths, and
-            "carry" one example; neither loses anything. "trim" is the paper's rule. A begun run keeps its own.
+            "carry" one example; neither loses anything. "trim" is the paper's rule.
         text_field: The field that holds the text, such as "meta.content". Default: text, content or code.
         keep_columns: Input fields to copy to the output.
         language: For syntax spans, where a document does not tell its own.
         language_field: The field that names the language. Default: language or lang.
-        path_field: The field that holds a file's path. Default: path.
+        path_field: The field that holds a file's path. Default: path, file_path, max_stars_repo_path and the like.
         repo_field: Group files into repositories by this field. For source trees, give "repo".
         file_order: Within a repository: "random" (the default), "path", "input" or "imports".
         metadata_rate: The share of repositories whose name and paths are written. Default: 1.
-        decontaminate: Drop documents that hold these problems: "humaneval", a problems file, or a list of those.
+        decontaminate: Drop documents that hold these problems: a problems file, or a list of them. They add to
+            "humaneval", which "none" clears.
         read_as: "data" or "source", for a folder that holds both kinds of file.
         dataset_config: A dataset's configuration.
-        split: A dataset's split. Default: its only one, or train.
+        split: A dataset's split, or "all" of a folder's. Default: its only one, or train.
         to: "parquet" (the default), "jsonl" or "megatron".
         shard_size: Input to a shard, in bytes or as "64MiB". Default: 4 to 256 MiB, by the corpus's size.
         workers: Processes to use. Default: one a core.
@@ -96,10 +99,11 @@ def transform_corpus(
         loss_mask: Add the column `loss_mask`: 0 on an example's prompt and on padding, and otherwise 1.
         include: Read only documents whose path matches one of these globs, which are as in .gitignore.
         exclude: Leave out documents whose path matches one of these.
-        filter: Any of "lockfiles", "generated", "vendored", "minified", "secrets" and "duplicates", or "all".
-            Default: "none".
+        filter: Any of "hidden", "lockfiles", "generated", "vendored", "notebooks", "minified", "secrets",
+            "sentinels" and "duplicates", or "all". They add to the default, which "none" clears. Default: all for
+            source files; for records, all but "generated", "minified" and "duplicates".
         holdout: The share to put in a validation split. Default: 0.
-        holdout_by: "repository" or "file". Default: by repository where there are enough.
+        holdout_by: What is held out whole: "file" (the default) or "repository".
         fim_files: Which files of a repository may be transformed: "each" (the default) or the "last".
 
     Returns:

@@ -1,6 +1,6 @@
 """From a record's fields to a document."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,9 +13,11 @@ from fim._core.documents import (
     DOCUMENT_LIMIT,
     DOCUMENT_TOO_LONG,
     LANGUAGE_FIELDS,
+    PATH_FIELDS,
     TEXT_FIELDS,
     Document,
     find_language,
+    find_path,
     find_text_field,
 )
 from fim._inputs.nested import ABSENT, look_up, one_for_each_file
@@ -32,13 +34,13 @@ class Fields:
 
     def __init__(self, options: InputOptions) -> None:
         self._options = options
-        self._path_field = options.path_field or "path"
+        self._path_fields = (options.path_field,) if options.path_field else PATH_FIELDS
         self._language_fields = (options.language_field,) if options.language_field else LANGUAGE_FIELDS
         self._named = [name for name in (options.language_field, options.path_field, options.repo_field) if name]
         text_fields = (options.text_field,) if options.text_field else TEXT_FIELDS
         self._given = [*filter(None, [options.text_field]), *self._named, *options.keep_columns]
         self._dotted = [name for name in self._given if "." in name]
-        self._needed = {*text_fields, *self._given, *self._language_fields, self._path_field}
+        self._needed = {*text_fields, *self._given, *self._language_fields, *self._path_fields}
         self._needed.update(name.partition(".")[0] for name in self._dotted)
 
     def wanted(self, schema: pa.Schema | None) -> set[str]:
@@ -79,14 +81,20 @@ class Fields:
         for name in self._named:
             _require(record, name, "the field options")
         if self._options.include or self._options.exclude:
-            _require(record, self._path_field, "--path-field, since --include and --exclude go by a document's path")
+            self.require_path(record, "--include and --exclude go by a document's path")
         if self._options.is_grouped:
             _require(record, self._repo_field(record), "--repo-field")
+            self.require_path(record, "each file of a repository needs a path")
+
+    def require_path(self, record: Record, reason: str) -> None:
+        _require(record, self._path_field(record), f"--path-field, since {reason}")
+
+    def can_tell_language(self, record: Record) -> bool:
+        return any(name in record for name in (*self._language_fields, *self._path_fields))
 
     def path(self, record: Record) -> str:
         """Empty where it has none."""
-        path = record.get(self._path_field)
-        return without_surrogates(path) if isinstance(path, str) else ""
+        return without_surrogates(find_path(record, self._path_fields))
 
     def text(self, record: Record) -> str:
         """Empty for a null."""
@@ -106,6 +114,13 @@ class Fields:
             raise FimError(DOCUMENT_TOO_LONG)
         return text
 
+    def text_if_any(self, record: Record) -> str:
+        """Empty for a bad record too."""
+        try:
+            return self.text(record)
+        except FimError:
+            return ""
+
     def document(self, record: Record, text: str, tree: str, origin: object) -> Document:
         options = self._options
         repo_field = self._repo_field(record)
@@ -113,8 +128,8 @@ class Fields:
             repo = _name(record, repo_field, "--repo-field")
         else:
             repo = _name_if_any(record.get(repo_field))
-        path = _name(record, self._path_field, "--path-field") if options.is_grouped else self.path(record)
-        language = find_language(record, self._language_fields, self._path_field)
+        path = _name(record, self._path_field(record), "--path-field") if options.is_grouped else self.path(record)
+        language = find_language(record, self._language_fields, path)
         return Document(
             text=text,
             language=language,
@@ -135,11 +150,10 @@ class Fields:
         return _LIST_OF_FILES if is_a_repository else ""
 
     def _repo_field(self, record: Record) -> str:
-        if self._options.repo_field:
-            return self._options.repo_field
-        present = [name for name in _REPO_FIELDS if name in record]
-        filled = [name for name in present if record[name] is not None]
-        return (filled or present or _REPO_FIELDS)[0]
+        return self._options.repo_field or _first_field(record, _REPO_FIELDS)
+
+    def _path_field(self, record: Record) -> str:
+        return _first_field(record, self._path_fields)
 
     def _label(self, record: Record) -> str:
         for name in self._language_fields:
@@ -155,10 +169,17 @@ class Fields:
         return find_text_field(record, "Name the right one with --text-field.")
 
 
+def _first_field(record: Record, names: Sequence[str]) -> str:
+    """Returns the first of the names that has a value, or else that is there, or else the first."""
+    present = [name for name in names if name in record]
+    filled = [name for name in present if record[name] is not None]
+    return (filled or present or names)[0]
+
+
 def _require(record: Record, field: str, option: str) -> Any:
     if field not in record:
         raise FimError(
-            f"there is no field {field!r} among {brief(list(record), 200)}.{suggestion(field, record)} Check {option}."
+            f"there is no field {field!r} among {brief(list(record), 1000)}.{suggestion(field, record)} Check {option}."
         )
     return record[field]
 

@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 
 from fim._core.documents import TRAIN, VALIDATION
+from fim._core.formatter import Formatter
 
 READ_AS = ("data", "source")
+HOLDOUT_BY = ("file", "repository")
 DUPLICATES = "duplicates"  # the name of that filter, and of its list
+SENTINELS = "sentinels"  # the name of that filter
+ALL_SPLITS = "all"  # as a value of --split
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +29,7 @@ class InputOptions:
     exclude: tuple[str, ...] = ()
     filter: tuple[str, ...] = ()
     holdout: float = 0.0
-    holdout_by: str | None = None  # None to follow the number of repositories
-    # The version of the rules for what is read. It is no option: a run has 2 where the versions differ for its
-    # inputs and settings, and a stored run keeps the one that it began with.
-    reading: int = 1
+    holdout_by: str | None = None  # None is by file
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -43,6 +44,16 @@ class InputOptions:
     def hides_secrets(self) -> bool:
         """If so, no message quotes a record."""
         return "secrets" in self.filter
+
+    @property
+    def keeps_headers(self) -> bool:
+        """Whether StarCoder's header stays in a document under a preset that has no place for it."""
+        return SENTINELS not in self.filter
+
+    @property
+    def text_formatter(self) -> Formatter | None:
+        """The preset's, where whole documents are written as text."""
+        return None
 
     @property
     def is_grouped(self) -> bool:

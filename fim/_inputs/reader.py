@@ -16,9 +16,10 @@ from fim._inputs.filters.base import Filter
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.formats.base import LeftOut
 from fim._inputs.options import InputOptions
-from fim._inputs.sources import Piece, Unit
+from fim._inputs.sources import REASONS, Piece, Unit
 
 SKIPPED = "skipped"  # the list of records that could not be read
+IGNORED = "ignored"  # the list of paths and records that are no documents
 
 
 class Place(NamedTuple):
@@ -41,6 +42,7 @@ class Key(NamedTuple):
 
     piece: int
     ordinal: int
+    is_context: bool = False  # as a Document's
 
 
 class Found(NamedTuple):
@@ -72,7 +74,6 @@ class Reader:
         self._listener = listener
         self._vet = vet
         self._filters = filters_for(options)
-        self._formats = {kind: each.under_rules(options.reading) for kind, each in INPUT_FORMATS.items()}
         self._record_fields = Fields(options)
         # A file that is one document has these fields, whatever those of records are called.
         repo_field = "repo" if options.repo_field else None
@@ -90,7 +91,7 @@ class Reader:
         """The documents that the filters let through. They are not yet counted."""
         for index, piece in enumerate(unit):
             self.lines = 0
-            path = self._formats[piece.source.kind].path_within(piece.source)
+            path = INPUT_FORMATS[piece.source.kind].path_within(piece.source)
             if path is not None and not self._path_passes(path, Place(piece, 1)):
                 continue
             fields = self._fields(piece)
@@ -115,15 +116,17 @@ class Reader:
                 if not isinstance(item, dict):
                     raise FimError(f"{piece.source.path} changed during the run. Run again, into a new folder.")
                 text = without_surrogates(fields.text(item))
-                yield self._counted(fields.document(item, text, piece.source.root, place))
+                document = fields.document(item, text, piece.source.root, place)
+                document.is_context = key.is_context
+                yield document if key.is_context else self._counted(document)
 
     def _fields(self, piece: Piece) -> Fields:
-        return self._record_fields if self._formats[piece.source.kind].has_fields else self._file_fields
+        return self._record_fields if INPUT_FORMATS[piece.source.kind].has_fields else self._file_fields
 
     def _items(self, piece: Piece) -> Iterator[tuple[Place, _Item]]:
         """A record that holds several files gives an item for each."""
         fields = self._fields(piece)
-        input_format = self._formats[piece.source.kind]
+        input_format = INPUT_FORMATS[piece.source.kind]
         for number, item in input_format.read(piece, fields.wanted(input_format.schema(piece.source))):
             place = Place(piece, number)
             if not isinstance(item, dict) or not fields.is_nested(item):
@@ -149,15 +152,13 @@ class Reader:
         elif isinstance(found, BadRecord):
             self._reject(place, found.without_excerpt() if self._hides_secrets else str(found))
         elif isinstance(found, LeftOut):
-            self.stats[found.statistic] += 1
-            if found.reason:
-                self._list(SKIPPED, place, {"reason": found.reason})
+            self._leave_out(found, place)
         return None
 
     def _from_record(self, record: Record, fields: Fields, place: Place) -> Document | None:
         given = fields.text(record)
         if not given:
-            self.stats["empty_documents"] += 1
+            self._leave_out(LeftOut("empty_documents"), place)
             return None
         text = without_surrogates(given)
         if text is not given:
@@ -180,6 +181,13 @@ class Reader:
                 self._list(each.listing, place, objection)
                 return False
         return True
+
+    def _leave_out(self, left_out: LeftOut, place: Place) -> None:
+        self.stats[left_out.statistic] += 1
+        if left_out.reason:
+            self._list(SKIPPED, place, {"reason": left_out.reason})
+        else:
+            self._list(IGNORED, place, {"reason": REASONS[left_out.statistic]})
 
     def _reject(self, place: Place, reason: str) -> None:
         if not self._skip:

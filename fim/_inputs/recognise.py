@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from typing import NamedTuple
 
 from fim._base.compression import COMPRESSED, compression
 from fim._base.errors import FimError
@@ -75,23 +76,37 @@ def is_pointer(path: str) -> bool:
 
 
 def holds_records(path: str) -> bool:
-    """Whether the content is Parquet, Arrow or JSON records."""
+    """Returns whether the content is Parquet, Arrow or JSON records."""
+    shape = _shape(path)
+    return shape.has_text_field or shape.has_several_records
+
+
+def holds_documents(path: str) -> bool:
+    """Returns whether the content is Parquet, Arrow, or several JSON records with a text field."""
+    shape = _shape(path)
+    return shape.has_text_field and shape.has_several_records
+
+
+class _Shape(NamedTuple):
+    has_text_field: bool = False
+    has_several_records: bool = False
+
+
+def _shape(path: str) -> _Shape:
     if language_of_path(path) or path.lower().endswith(".ipynb"):
-        return False
+        return _Shape()
     try:
         if _kind_by_magic(_head(path)):
-            return True
+            return _Shape(has_text_field=True, has_several_records=True)
         with open_utf8(path) as stream:
             head = stream.peek(_PROBE)[:_PROBE]
             opening = _OPENS_A_RECORD.match(head)
             if opening is None:
-                return False
-            if _HAS_TEXT.search(head):
-                return True
+                return _Shape()
             stream.read(opening.end())
-            return bool(opening["array"]) or _goes_on_as_lines(path, stream)
+            return _Shape(bool(_HAS_TEXT.search(head)), bool(opening["array"]) or _goes_on_as_lines(path, stream))
     except FimError:  # a source tree may hold any file; whoever reads this one reports it
-        return False
+        return _Shape()
 
 
 def _goes_on_as_lines(path: str, stream: io.BufferedReader) -> bool:

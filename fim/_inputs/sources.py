@@ -32,6 +32,32 @@ class Piece(NamedTuple):
 
 Unit = list[Piece]
 
+# Why a path or a record is no document, by the statistic that counts it.
+REASONS = {
+    "hidden": "it is hidden",
+    "ignored": "git ignores it",
+    "links": "it is a symbolic link",
+    "output_folders": "it is the output of another run",
+    "eval_files": "fim-eval wrote it, so it holds a benchmark's answers",
+    "not_data": "it is not one of the data files",
+    "data_files": "it is a data file in a source tree. To read it, name it, or add --read-as source",
+    "other_splits": "its name puts it in a held-out split. To read it, give --split",
+    "repeated": "it was given more than once, and is read once",
+    "binary_files": "it is binary",
+    "empty_documents": "it is null or empty",
+}
+
+
+class LeftOutPath(NamedTuple):
+    """A file or a folder among the inputs that is not read."""
+
+    path: str
+    statistic: str
+
+    @property
+    def reason(self) -> str:
+        return REASONS[self.statistic]
+
 
 def describe(path: str, kind: str, root: str = "", info: dict[str, Any] | None = None) -> Source:
     """A file as it is now. `info` is fsspec's description of a URL, where a listing gave one already."""

@@ -80,7 +80,7 @@ def _features(manifest: dict[str, Any]) -> str:
     settings = manifest["settings"]
     if not makes_pairs(manifest) or OUTPUT_FORMATS[settings["to"]].has_column_types:
         return ""
-    fields = [pa.field(PROMPT, pa.string()), *other_columns(has_ids=bool(settings["tokenizer"]))]
+    fields = [pa.field(PROMPT, pa.string()), *other_columns(has_ids=True)]
     return f"dataset_info:\n  features: {json.dumps(list(map(_feature, fields)))}\n"
 
 
@@ -96,9 +96,9 @@ def _about_pairs(manifest: dict[str, Any]) -> str:
     return (
         f"# Fill-in-the-middle pairs\n\n{stats['rows']:,} prompts with their completions from {stats['documents']:,} "
         f"files, written by fim-toolkit {manifest['fim_version']}. Each pair has at most {settings['max_tokens']:,} "
-        f"tokens{'' if settings['tokenizer'] else ', by an estimate'}.\n\n"
-        "Train on the completion alone, with no chat template and no second end token, and let the trainer cut no row: "
-        "TRL needs `max_length=None`. `manifest.json` has the settings and the checksums. `fim inspect` shows the data "
+        "tokens.\n\n"
+        "Train on the completion alone, with no chat template and no second end token, and let the trainer cut no "
+        "row. `manifest.json` has the settings and the checksums. `fim inspect` shows the data "
         "and `fim verify` checks it.\n"
     )
 

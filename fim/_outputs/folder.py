@@ -17,7 +17,7 @@ from fim._core.documents import TRAIN, VALIDATION
 from fim._inputs.filters import FILTERS
 from fim._inputs.filters.named import FILTERED
 from fim._inputs.options import DUPLICATES, InputOptions
-from fim._inputs.reader import SKIPPED
+from fim._inputs.reader import IGNORED, SKIPPED
 from fim._inputs.trees import STATE_FOLDER
 from fim._outputs.formats import OUTPUT_FORMATS
 from fim._outputs.formats.base import OutputFormat
@@ -25,7 +25,16 @@ from fim._outputs.receipts import Receipts, are_present
 from fim._outputs.shapes import Manifest, SelectionReceipt, ShardReceipt, StagedReceipt, other_counts
 from fim._pairs.columns import UNUSED
 
-MANIFEST = StoredFormat()
+
+def _to_version_2(manifest: dict[str, Any]) -> dict[str, Any]:
+    """The rules for what is read and cut have been corrected, so today's code may not give the same rows."""
+    if not isinstance(manifest.get("settings"), dict):
+        return manifest  # `_read_manifest` refuses it
+    settings = {name: value for name, value in manifest["settings"].items() if name not in ("algorithm", "reading")}
+    return manifest | {"settings": settings, "has_earlier_rules": True}
+
+
+MANIFEST = StoredFormat([_to_version_2])
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 PROBLEMS = "problems.jsonl"
 SHARD_FOLDERS = {TRAIN: "data", VALIDATION: "validation"}  # apart, so that no glob for training takes both
@@ -41,7 +50,7 @@ class Outline(NamedTuple):
 
 def list_names() -> list[str]:
     """The lists of left-out records that there are."""
-    return list(dict.fromkeys([SKIPPED, DUPLICATES, UNUSED, *(kind.listing for kind in FILTERS)]))
+    return list(dict.fromkeys([SKIPPED, IGNORED, DUPLICATES, UNUSED, *(kind.listing for kind in FILTERS)]))
 
 
 def outline_of(options: InputOptions, output_format: OutputFormat, has_pairs: bool) -> Outline:
@@ -132,13 +141,29 @@ class Folder:
         """
         for name in outline.files:
             (self.path / name).unlink(missing_ok=True)
-        folders = list(map(self.shards, outline.splits))
-        for shard in [shard for folder in folders for shard in folder.glob("part-*")]:
-            shard.unlink()
+        self._remove_shards(outline)
         shutil.rmtree(self.state)
+        folders = list(map(self.shards, outline.splits))
         for folder in folders if was_there else [*folders, self.path]:
             if _is_empty_folder(folder) and not folder.is_symlink():
                 folder.rmdir()
+
+    def discard_work(self, outline: Outline) -> None:
+        """Removes what a run has made so far. Its record, its card and its locks stay."""
+        self.manifest_path.unlink(missing_ok=True)
+        for work in (self.receipts.folder, self.staged.folder, self.sifted.folder):
+            shutil.rmtree(work, ignore_errors=True)
+        for name in list_names():
+            shutil.rmtree(self.state / name, ignore_errors=True)
+        for name in outline.files:
+            if name in TOKENIZER_FILES or name.endswith(".jsonl"):
+                (self.path / name).unlink(missing_ok=True)
+        self._remove_shards(outline)
+
+    def _remove_shards(self, outline: Outline) -> None:
+        for split in outline.splits:
+            for shard in list(self.shards(split).glob("part-*")):
+                shard.unlink()
 
     def manifest(self) -> dict[str, Any]:
         if self.manifest_path.exists():

@@ -9,10 +9,12 @@ from typing import IO
 from fim._base.files import publishing
 from fim._base.jsonl import dump_record
 from fim._base.records import Record
-from fim._inputs.reader import Listener
-from fim._inputs.sources import Unit
+from fim._inputs.reader import IGNORED, Listener
+from fim._inputs.sources import LeftOutPath, Unit
 from fim._outputs.folder import Folder, list_names
 from fim._outputs.receipts import Receipt
+
+_BEFORE_THE_UNITS = -1
 
 
 @contextlib.contextmanager
@@ -29,11 +31,17 @@ def listing(folder: Folder, index: int) -> Iterator[Listener]:
         yield listen
 
 
+def list_unread_paths(folder: Folder, paths: Sequence[LeftOutPath]) -> None:
+    with listing(folder, _BEFORE_THE_UNITS) as listener:
+        for each in paths:
+            listener(IGNORED, {"file": each.path, "reason": each.reason})
+
+
 def merge_lists(folder: Folder, units: Sequence[Unit], receipts: Sequence[Receipt]) -> None:
     """`receipts` open with those of the pass that first read each unit."""
     earlier_lines = dict(enumerate(_earlier_lines(units, receipts[: len(units)])))
     for name in list_names():
-        indices = sorted(int(path.stem) for path in (folder.state / name).glob("[0-9]*.jsonl"))
+        indices = sorted(int(path.stem) for path in (folder.state / name).glob("*.jsonl"))
         if not indices:
             continue
         with publishing(folder.path / f"{name}.jsonl", folder.scratch) as merged:

@@ -83,7 +83,6 @@ class _Settings(Struct):
     context_length: _Length | None
     repo_field: str | None
     to: str
-    algorithm: Count = 1
     holdout: _Share = 0
 
 
@@ -131,6 +130,7 @@ class Manifest(Struct):
     holdout: _Holdout | UnsetType = UNSET
     lists: list[Annotated[str, Meta(pattern=r"\A[\w.-]{1,200}\Z")]] = []
     problems: _File | UnsetType = UNSET
+    has_earlier_rules: bool = False
 
 
 def other_counts(stats: dict[str, Any]) -> dict[str, Any]:

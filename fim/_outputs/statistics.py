@@ -14,22 +14,21 @@ _COUNTS = (
     *("cut_examples", "dropped_tokens", "spelled_documents", "empty_documents", "surrogate_documents"),
     *("bad_records", "contaminated_documents", "binary_files", "undecodable_files"),
     *("ignored", "hidden", "links", "not_data", "repeated", "output_folders"),
-    *("normalised_documents", "header_documents", "fim_documents", "pathless_examples"),
+    *("eval_files", "data_files", "other_splits"),
+    *("normalised_documents", "header_documents", "pathless_examples"),
     *("further_examples", "edge_examples", "example_tokens"),
-    *("duplicate_files", "held_out_copies", "machine_characters", "long_rows"),
+    *("duplicate_files", "held_out_copies"),
     *("unused_files", "spelled_pairs", "context_examples"),
     *(f"{VALIDATION}_{name}" for name in _BY_SPLIT),
 )
 _PIECES = ("prefix", "middle", "suffix")  # in the order of a mark's sizes
 _MOST_BITS = 40
-_LONG_ROW = 4096  # characters; about the 1,024 tokens at which TRL cuts a row by default
 
 
 def count_rows(stats: Counter[str], rows: list[OutputRow]) -> None:
     """Adds the rows, and their examples by order, by kind of span, and by each piece's length in bits."""
     stats["rows"] += len(rows)
     stats["tokens"] += sum(len(row.content) for row in rows if not isinstance(row.content, str))
-    stats["long_rows"] += sum(1 for row in rows if isinstance(row.content, str) and len(row.content) > _LONG_ROW)
     marks = [mark for row in rows for mark in row.marks if not mark.began_earlier]
     stats.update(mark.order for mark in marks)
     for span, count in Counter(mark.span for mark in marks).items():

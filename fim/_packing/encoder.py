@@ -27,10 +27,10 @@ class Encoder:
     Where the tokenizer puts text in a Unicode normal form, as Qwen's does, that is done first.
 
     Args:
-        transform: The settings of the transform.
+        transform: The settings of the transform. If it names no preset, it gets the one that fits the tokenizer.
         tokenizer: The name of a tiktoken encoding or a Hub model, a tokenizer.json or its folder, "bytes", or a
-            tiktoken or Hugging Face object, which is not modified. Without one it is GPT-2's with the sentinels
-            appended.
+            tiktoken or Hugging Face object, which is not modified. Without one it is the preset's own, from the
+            Hub. For "openai" that is GPT-2's with the sentinels appended.
         add_sentinels: Append the preset's tokens that the vocabulary lacks, in place of refusing it.
 
     >>> Encoder(Transform(rate=0), "bytes").document("hi").tolist()
@@ -46,7 +46,7 @@ class Encoder:
 
     @property
     def transform(self) -> Transform:
-        """The transform that it applies."""
+        """The transform that it applies, with the preset in force."""
         return self._builder.transform
 
     @property
@@ -82,7 +82,7 @@ class Encoder:
         """Transforms the fragments of a row that is already packed, and returns as many ids.
 
         Room for the sentinels comes from the source-order tail of the row, never from a middle. Every
-        end token and file separator is kept.
+        end token and file separator is kept. Syntax spans need the transform's `language`.
 
         Args:
             row: Plain ids from this tokenizer, as a list or a 1-D array.
@@ -91,6 +91,7 @@ class Encoder:
                 lengths, and "carry" one example.
         """
         spreads = choose("overflow", overflow, ("spread", "carry")) == "spread"
+        self._builder.splitter.require_language()
         return transform_row(self._builder, row, key, spreads)
 
     def prompt(

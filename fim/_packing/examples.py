@@ -8,18 +8,19 @@ from msgspec import Struct  # several are made for each example, in a fraction o
 from fim._base.text import without_surrogates
 from fim._core.blocks import Block, opening_block
 from fim._core.comments import prefix_with_files
-from fim._core.documents import Group, document_from
+from fim._core.documents import Group, document_from, has_language_field
 from fim._core.draws import Draws, Key, draw
 from fim._core.layout import LAYOUTS, PIECES, SENTINELS, adjoins, arrange
 from fim._core.repository import File
 from fim._core.sections import rewritten
 from fim._core.splitter import Splitter
-from fim._core.transform import Transform
+from fim._core.transform import Transform, with_default_preset
 from fim._packing.headers import Markers
 from fim._packing.rows import Mark
 from fim._packing.tokenized import Tokenized
 from fim._vocab.ids import NO_IDS, Ids, ids_of, join
-from fim._vocab.load import DEFAULT_TOKENIZER, load_vocabulary
+from fim._vocab.load import load_vocabulary
+from fim._vocab.presets import DEFAULT_PRESET, needs_added_sentinels, preset_for, tokenizer_for
 from fim._vocab.sentinels import bind, require_tokens
 from fim._vocab.tokenizer import Tokenizer
 
@@ -62,14 +63,17 @@ class _Suffix(Struct, frozen=True):
 
 
 class ExampleBuilder:
-    """A transform bound to a tokenizer. The arguments are those of `Encoder`."""
+    """A transform bound to a tokenizer. The first arguments are those of `Encoder`."""
 
-    def __init__(self, transform: Transform, tokenizer: Any, add_sentinels: bool) -> None:
-        preset = transform.preset
-        self.transform = transform
-        self.splitter = Splitter(transform)
-        self.vocabulary = load_vocabulary(DEFAULT_TOKENIZER if tokenizer is None else tokenizer)
-        self.adds_sentinels = add_sentinels or tokenizer is None or self.vocabulary.library == "bytes"
+    def __init__(self, transform: Transform, tokenizer: Any, add_sentinels: bool, keeps_headers: bool = False) -> None:
+        if tokenizer is None:
+            tokenizer = tokenizer_for(transform.preset)
+            add_sentinels = add_sentinels or needs_added_sentinels(transform.preset)
+        self.vocabulary = load_vocabulary(tokenizer)
+        self.transform = with_default_preset(transform, lambda: preset_for(self.vocabulary) or DEFAULT_PRESET)
+        self.splitter = Splitter(self.transform, keeps_headers)
+        self.adds_sentinels = add_sentinels or self.vocabulary.library == "bytes"
+        preset = self.transform.preset
         self.special = bind(self.vocabulary, preset, self.adds_sentinels)
         self.tokenizer = Tokenizer(self.vocabulary)
         # What goes before a document and before a prefix.
@@ -110,6 +114,8 @@ class ExampleBuilder:
             return []
         if isinstance(document, Group):
             self.require_files()
+        if given and not has_language_field(given):
+            self.splitter.require_language()
         return [_without_surrogates(block) for block in self.splitter.blocks(document, key)]
 
     def normalised(self, block: Block) -> Block:

@@ -18,7 +18,7 @@ from fim._packing.source import blocks_of_item
 from fim._packing.states import STATE, loader_identity
 from fim._packing.stream import RowStream
 
-# Stored states depend on these four, through the size of a stretch.
+# The rows depend on these four, through the size of a stretch.
 _SAMPLED_DOCUMENTS = 64
 _CHARACTERS_A_SLOT = 512  # per id of row length: some 150 rows a stretch, of which the last is padded
 _BEST_FIT_FACTOR = 4  # best-fit needs more documents to choose from
@@ -70,10 +70,14 @@ class Share:
         self._packing = packing
         self._workers = worker.total
         self._stretch_size = self._measure_stretch() if is_sequence(texts) else None
-        self._stretches = self._stretches_of_a_stream()  # in an epoch
-        if self._stretch_size is not None:
-            self._stretches = max(1, math.ceil(len(texts) / self._stretch_size))
         self._move_to(self._first_stretch(worker))
+
+    @property
+    def _stretches(self) -> int:
+        """How many there are in an epoch."""
+        if self._stretch_size is None:
+            return self._stretches_of_a_stream()
+        return max(1, math.ceil(len(self._texts) / self._stretch_size))
 
     def turns(self, rank: Member) -> Iterator[Row]:
         rows = self._rows()
@@ -86,7 +90,6 @@ class Share:
     def identity(self) -> dict[str, Any]:
         identity = loader_identity(self._builder, self._packing, None) | {
             "documents": None if self._stretch_size is None else len(self._texts),
-            "documents_in_a_stretch": self._stretch_size,
             "workers": self._workers,
         }
         if self._repeat:
@@ -99,11 +102,14 @@ class Share:
                 "identity": self.identity(),
                 "epoch": self._epoch,
                 "stretch": self._stretch,
+                "stretch_size": self._stretch_size,
                 "packer": self._stream.state(),
             }
         )
 
     def load(self, state: Mapping[str, Any]) -> None:
+        if self._stretch_size is not None:  # the saved place counts in stretches of the saved size
+            self._stretch_size = state["stretch_size"] or self._stretch_size
         self._epoch = state["epoch"]
         self._move_to(state["stretch"])
         self._stream.load(state["packer"], self._packing)

@@ -13,14 +13,40 @@ from fim._base.stored import StoredFormat, first_difference, setting_in_words
 from fim._base.text import without_surrogates
 from fim._core.blocks import Block
 from fim._core.draws import Key, fingerprint
-from fim._core.editions import editions
 from fim._core.preset import Preset
 from fim._core.sections import Section, are_in_order
 from fim._core.transform import transform_identity
 from fim._packing.examples import ExampleBuilder
 from fim._packing.rules import Packing
 
-STATE = StoredFormat()
+# How a state of version 1 may name each preset that has been corrected since, and how it is named now.
+_CORRECTED_PRESETS = {
+    "starcoder 84d51c9b2dac": "starcoder 5936eb240d73",
+    "granite 84d51c9b2dac": "granite 5936eb240d73",
+    "deepseek 35e8fbc13aef": "deepseek bb16c236811f",
+    "codegemma 538eb49712cb": "codegemma 8e04a1615f4c",
+    "olmo 3db444fde549": "olmo 16281a43a498",
+}
+
+
+def _to_version_2(state: dict[str, Any]) -> dict[str, Any]:
+    """Keeps the state's place in the data. From there on, rows follow today's rules."""
+    if not isinstance(state.get("identity"), dict):
+        return state  # `checked_state` refuses it
+    identity = dict(state["identity"])
+    state = state | {"identity": identity}
+    if "documents_in_a_stretch" in identity:
+        state["stretch_size"] = identity.pop("documents_in_a_stretch")
+    if str(identity.get("preset")) in _CORRECTED_PRESETS:
+        identity["preset"] = _CORRECTED_PRESETS[identity["preset"]]
+        identity["special_ids"] = None  # the corrected preset may have more
+    has_other_cuts = identity.pop("algorithm", None) == 1 and "syntax" in str(identity.get("span"))
+    if has_other_cuts and identity.get("level") == "document" and "placed" in state:
+        state["placed"] = 0  # it counts the ids of an example that is now cut elsewhere
+    return state
+
+
+STATE = StoredFormat([_to_version_2])
 
 
 class _StoredBlock(Struct, forbid_unknown_fields=True):
@@ -51,6 +77,7 @@ class ShareState(Struct):
     identity: dict[str, Any]
     epoch: Count
     stretch: Count
+    stretch_size: Annotated[int, Meta(ge=1)] | None  # in documents; None for a source that is no sequence
     packer: StreamState
 
 
@@ -62,7 +89,6 @@ def loader_identity(builder: ExampleBuilder, packing: Packing, key: Key) -> dict
         "tokenizer": builder.vocabulary.digest[:16],
         "special_ids": dict(builder.special),
         "grammars": dict(builder.splitter.versions),
-        "algorithm": builder.transform.algorithm,
         **packing.identity(),
         "key": fingerprint(0, key, "").hex()[:16],
     }
@@ -73,20 +99,6 @@ def _preset_identity(preset: Preset) -> str:
     del definition["name"], definition["unconfirmed"]
     digest = hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()
     return f"{preset.name} {digest[:12]}"
-
-
-def builder_to_continue(builder: ExampleBuilder, state: Any) -> ExampleBuilder:
-    """The same builder, unless the state was saved before a correction. Its pass then ends by the earlier rules."""
-    saved = state.get("identity") if isinstance(state, Mapping) else None
-    if not isinstance(saved, Mapping):
-        return builder  # `checked_state` refuses it
-    for edition in editions(builder.transform):
-        is_the_saved_one = saved.get("algorithm") == edition.algorithm and saved.get("preset") == _preset_identity(
-            edition.preset
-        )
-        if is_the_saved_one and edition != builder.transform:
-            return ExampleBuilder(edition, builder.vocabulary.source, builder.adds_sentinels)
-    return builder
 
 
 def packing_to_continue(packing: Packing, state: Any) -> Packing:
@@ -103,7 +115,10 @@ def checked_state(state: object, shape: type, identity: Mapping[str, Any]) -> di
     cause = misfit(upgraded, shape)
     if cause:
         raise damaged_state(cause)
-    difference = first_difference(upgraded["identity"], identity)
+    saved = upgraded["identity"]
+    if saved.get("special_ids") is None:
+        saved = saved | {"special_ids": identity["special_ids"]}
+    difference = first_difference(saved, identity)
     if difference:
         raise FimError(
             f"The state was saved with {difference.name} {setting_in_words(difference.saved)}, and this loader has "
@@ -117,12 +132,8 @@ def damaged_state(cause: str) -> FimError:
 
 
 def block_to_json(block: Block) -> dict[str, Any]:
-    stored = block._asdict() | {"seed": block.seed.hex(), "opens": list(block.opens)}
-    if block.sections:
-        stored["sections"] = [list(section) for section in block.sections]
-    else:
-        del stored["sections"]  # so that an earlier release can load the state
-    return stored
+    sections = [list(section) for section in block.sections]
+    return block._asdict() | {"seed": block.seed.hex(), "opens": list(block.opens), "sections": sections}
 
 
 def block_from_json(stored: dict[str, Any]) -> Block:

@@ -10,7 +10,7 @@ from fim._packing.passes import new_pass
 from fim._packing.rows import Row
 from fim._packing.rules import Packing
 from fim._packing.source import SourceCursor
-from fim._packing.states import STATE, StreamState, builder_to_continue, checked_state, loader_identity
+from fim._packing.states import STATE, StreamState, checked_state, loader_identity
 
 
 class RowStream:
@@ -22,20 +22,19 @@ class RowStream:
         packing.require_room(builder)
         self.packing = packing
         self._cursor = SourceCursor(texts, key, first_index)
-        self._own_builder = builder
+        self._builder = builder
         self._key = key
         self.start_over()
 
     def start_over(self) -> None:
         self._cursor.start_over()
-        self._begin(self._own_builder)
+        self._begin()
 
     def rewind_source(self) -> None:
         self._cursor.rewind_source()
 
-    def _begin(self, builder: ExampleBuilder) -> None:
-        self._builder = builder
-        self._pass = new_pass(self._cursor, builder, self.packing)
+    def _begin(self) -> None:
+        self._pass = new_pass(self._cursor, self._builder, self.packing)
         self._rows: Iterator[Row] | None = None  # None until the first row is asked for
         self.has_ended = False
         self._has_failed = False
@@ -63,15 +62,14 @@ class RowStream:
 
     def load(self, saved: Mapping[str, Any], packing: Packing) -> None:
         """Goes on from a state that was saved with `packing`, which then stays in force."""
-        builder = builder_to_continue(self._own_builder, saved)
-        state = checked_state(saved, StreamState, loader_identity(builder, packing, self._key))
+        state = checked_state(saved, StreamState, loader_identity(self._builder, packing, self._key))
         if not self._cursor.can_go_back and self._rows is not None:
             if state == self.state():
                 return
             raise FimError("The source is an iterator that has been read from. Resume with a fresh one.")
         self.packing = packing
         self._cursor.go_to(state)
-        self._begin(builder)
+        self._begin()
         self._has_failed = True  # a damaged state must not leave a loader that skips documents
         self._pass.load(state)
         self._has_failed = False

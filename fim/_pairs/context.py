@@ -8,10 +8,12 @@ from typing import NamedTuple
 from fim._core.cutters.base import Cut
 from fim._core.cutters.lines import line_starts
 from fim._core.documents import Document, Siblings, content_hash
+from fim._core.families import starcoder_header_size
 from fim._core.import_graph import ImportGraph, Link
 from fim._core.repository import File
-from fim._pairs.lines import Lines, metadata_size
+from fim._pairs.lines import Lines
 from fim._pairs.measure import Measure
+from fim._pairs.near_copies import are_near_copies, signature_of
 from fim._pairs.options import PairOptions
 from fim._pairs.search import Hit, index_of, names_in, stretches
 
@@ -36,7 +38,10 @@ class _Excerpt(NamedTuple):
 
 
 class ContextFinder:
-    """For the pairs of one repository. No excerpt is shown in which `spelled_in` finds a token."""
+    """For the pairs of one repository. No excerpt is shown in which `spelled_in` finds a token.
+
+    A copy or a near-copy of the file is never shown, since it would hold the middle.
+    """
 
     def __init__(
         self, repository: Siblings, options: PairOptions, measure: Measure, spelled_in: Callable[[str], str | None]
@@ -47,17 +52,20 @@ class ContextFinder:
         self._spelled_in = spelled_in
         self._index = index_of(repository)
         self._text = functools.lru_cache(maxsize=32)(repository.text)
+        self._signature_of = functools.cache(lambda file: signature_of(self._text(file)))
         self._path_size = functools.cache(lambda path: measure.count(path) + _PATH_FRAME)
         self._numbers = {path: number for number, path in enumerate(repository.paths)}
         self._graph = ImportGraph(repository.paths) if options.context == "imports" else None
         self._document = Document("")
-        self._content = ""
+        self._signature = b""
+        self._copies: set[str] = set()  # the content hashes of the file, and of the near-copies found so far
         self._links: list[Link] = []
 
     def open(self, document: Document) -> None:
         """The file that the next pairs are cut from."""
         self._document = document
-        self._content = content_hash(document.text).hex()
+        self._signature = signature_of(document.text)
+        self._copies = {content_hash(document.text).hex()}
         if self._graph:
             self._links = self._graph.links(document.path, document.text, document.language)
 
@@ -66,7 +74,7 @@ class ContextFinder:
         room = min(self._options.context_tokens, int(spare * _MOST_OF_SPARE))
         document = self._document
         names = _names_near(lines, cut)
-        hits = self._imported(names, cut) if self._graph else self._index.search(names, self._content)
+        hits = self._imported(names, cut) if self._graph else self._similar(names)
         hits = [hit for hit in hits if self.repository.paths[hit.file] != document.path]
         left = room - self._path_size(document.repo) - self._path_size(document.path)
         files: dict[str, File] = {}
@@ -82,14 +90,26 @@ class ContextFinder:
                 left = text_room - size
         return Context(tuple(reversed(files.values())), room - left if files else 0)
 
+    def _similar(self, names: list[str]) -> list[Hit]:
+        """Near-copies match best, so the search is repeated without those that it finds."""
+        while True:
+            hits = self._index.search(names, self._copies)
+            copies = {self._index.contents[hit.file] for hit in hits if self._is_a_copy(hit.file)}
+            if not copies:
+                return hits
+            self._copies |= copies
+
+    def _is_a_copy(self, file: int) -> bool:
+        return self._index.contents[file] in self._copies or are_near_copies(self._signature, self._signature_of(file))
+
     def _imported(self, names: list[str], cut: Cut) -> list[Hit]:
         """An import that the middle touches is not yet written. Files that match no name show their tops."""
         known = [link for link in self._links if link.stop < cut.start or link.start >= cut.stop]
         numbers = dict.fromkeys(self._numbers[link.path] for link in known)
-        files = [file for file in numbers if self._index.contents[file] != self._content]
+        files = [file for file in numbers if not self._is_a_copy(file)]
         if not files:
             return []
-        hits = self._index.search(names, self._content, files)
+        hits = self._index.search(names, self._copies, files)
         matched = {hit.file for hit in hits}
         for file in files:
             if len(hits) * _USUAL_EXCERPT > self._options.context_tokens:
@@ -103,7 +123,7 @@ class ContextFinder:
         """The whole file if it fits its share, and otherwise the hit. A generous share adds what follows the hit."""
         text = self._text(hit.file)
         if len(text) <= share * _MOST_CHARACTERS_A_TOKEN:
-            whole = self._counted(text[metadata_size(text) :])
+            whole = self._counted(text[starcoder_header_size(text) :])
             if whole.size <= share:
                 return whole
         own = self._counted(text[hit.start : hit.stop])

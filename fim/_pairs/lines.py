@@ -5,18 +5,11 @@ import re
 from collections.abc import Set
 
 from fim._core.cutters.lines import line_starts
-from fim._core.families import PRESETS
-from fim._core.formatter import Formatter
+from fim._core.families import starcoder_header_size
 from fim._pairs.licences import notices
 from fim._pairs.measure import Measure
 
 _WORD = re.compile(r"\w")
-_STARCODER = Formatter(PRESETS["starcoder"])
-
-
-def metadata_size(text: str) -> int:
-    """Of the line that opens a file of starcoderdata. No editor sends it."""
-    return _STARCODER.header_size(text)
 
 
 class Lines:
@@ -29,7 +22,7 @@ class Lines:
         self.starts = line_starts(text, 0, len(text))  # by boundary
         self.tokens = measure.before(text, self.starts)  # by boundary
         self.count = len(self.starts) - 1
-        self.top = 1 if metadata_size(text) else 0  # no pair reaches above this boundary
+        self.top = 1 if starcoder_header_size(text) else 0  # no pair reaches above this boundary
         self.barred: set[int] = set()  # no middle takes from these
         for start, stop in notices(text):
             self.barred.update(range(self.line_at(start), self.line_at(stop - 1) + 1))

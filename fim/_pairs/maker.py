@@ -38,7 +38,7 @@ class PairRows:
         self,
         transform: Transform,
         options: PairOptions,
-        builder: ExampleBuilder | None,
+        builder: ExampleBuilder,
         listener: Callable[[str, Record], None] | None,
     ) -> None:
         self._transform = transform
@@ -164,11 +164,9 @@ class PairRows:
             "path": document.path,
             "language": document.label or self._transform.language or UNKNOWN_LANGUAGE,
             "kind": kind,
+            "input_ids": np.asarray(pair.ids),
+            "completion_mask": (np.arange(pair.size) >= pair.prompt_size).astype(np.int8),
         }
-        if pair.ids is not None:
-            columns["input_ids"] = np.asarray(pair.ids)
-            columns["completion_mask"] = np.ones(pair.size, np.int8)
-            columns["completion_mask"][: pair.prompt_size] = 0
         size = len(pair.prompt)
         mark = Mark(0, size, size, order, kind, (len(prefix), len(middle), len(suffix)))
         return OutputRow(pair.prompt, columns, [mark])

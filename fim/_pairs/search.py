@@ -11,8 +11,8 @@ import tantivy
 
 from fim._base.text import with_newlines
 from fim._core.documents import Siblings, content_hash
+from fim._core.families import starcoder_header_size
 from fim._pairs.licences import is_licence_file, notices
-from fim._pairs.lines import metadata_size
 from fim._syntax.file_types import any_language_of_path
 
 _NAME = re.compile(r"[^\W\d]\w{2,63}")
@@ -57,12 +57,15 @@ class Index:
         self._searcher = index.searcher()
         self._is_telling = functools.lru_cache(maxsize=2**16)(self._is_in_few_stretches)
 
-    def search(self, names: Iterable[str], but_content: str, among: Sequence[int] | None = None) -> list[Hit]:
+    def search(
+        self, names: Iterable[str], but_contents: Iterable[str], among: Sequence[int] | None = None
+    ) -> list[Hit]:
         """The best stretch of each of a few files, the best first. The first `names` count most."""
         telling = list(itertools.islice(filter(self._is_telling, dict.fromkeys(names)), _MOST_NAMES))
         if not telling:
             return []
-        clauses = [(tantivy.Occur.Must, self._any_of(telling)), (tantivy.Occur.MustNot, self._content(but_content))]
+        unwanted = tantivy.Query.term_set_query(self._schema, "content", list(but_contents))
+        clauses = [(tantivy.Occur.Must, self._any_of(telling)), (tantivy.Occur.MustNot, unwanted)]
         if among is not None:
             allowed = tantivy.Query.term_set_query(self._schema, "content", [self.contents[file] for file in among])
             clauses.append((tantivy.Occur.Must, tantivy.Query.const_score_query(allowed, 0.0)))
@@ -97,14 +100,11 @@ class Index:
         terms = [tantivy.Query.term_query(self._schema, "names", name, "freq") for name in names]
         return tantivy.Query.boolean_query([(tantivy.Occur.Should, term) for term in terms])
 
-    def _content(self, content: str) -> tantivy.Query:
-        return tantivy.Query.term_query(self._schema, "content", content, "basic")
-
 
 def stretches(text: str) -> Iterator[tuple[int, int]]:
     """Runs of whole lines, apart from licence notices and any line that is too long."""
     text = with_newlines(text)
-    start = metadata_size(text)
+    start = starcoder_header_size(text)
     for notice_start, notice_stop in sorted(notices(text)):
         yield from _stretches_between(text, start, text.rfind("\n", 0, notice_start) + 1)
         start = max(start, _next_line(text, notice_stop - 1))

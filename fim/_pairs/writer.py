@@ -7,7 +7,7 @@ from fim._core.formatter import Formatter
 from fim._core.preset import Preset
 from fim._core.repository import File
 from fim._packing.examples import ExampleBuilder
-from fim._pairs.measure import Counted, Estimated, Measure
+from fim._pairs.measure import Counted
 from fim._vocab.ids import Ids, join
 
 
@@ -24,16 +24,14 @@ class Pair(NamedTuple):
     prompt: str
     completion: str
     size: int  # in tokens
-    ids: "Ids | None" = None
-    prompt_size: int = 0  # among the ids
+    ids: Ids
+    prompt_size: int  # among the ids
 
 
 class PairWriter:
-    """Without a builder, there are no ids and sizes are estimates."""
-
-    def __init__(self, preset: Preset, builder: ExampleBuilder | None) -> None:
+    def __init__(self, preset: Preset, builder: ExampleBuilder) -> None:
         self.formatter = Formatter(preset)
-        self.measure: Measure = Counted(builder.tokenizer) if builder else Estimated()
+        self.measure = Counted(builder.tokenizer)
         self._preset = preset
         self._builder = builder
         self._end_role = "middle_end" if preset.middle_end else "end"  # generation stops at the first of the two
@@ -48,8 +46,6 @@ class PairWriter:
         prompt = self._preset.prompt(prefix, suffix, order, **about)
         completion = middle + self._end
         builder = self._builder
-        if builder is None:
-            return Pair(pieces, prompt, completion, self.measure.count(prompt + completion))
         prompt_ids, middle_ids = builder.pair(prefix, middle, suffix, order, **about)
         ids = join([prompt_ids, middle_ids, builder.token(self._end_role)])
         return Pair(pieces, prompt, completion, len(ids), ids, len(prompt_ids))

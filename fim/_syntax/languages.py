@@ -51,7 +51,6 @@ def language_of_path(path: object) -> str | None:
 
 
 def grammar_versions() -> dict[str, str]:
-    """Raises ImportError where a grammar is not installed."""
     from importlib import metadata
 
     modules = {grammar.module for language in LANGUAGES.values() for grammar in language.grammars}

@@ -17,7 +17,7 @@ from fim._pairs.context import Context, ContextFinder
 from fim._pairs.lines import Lines
 from fim._pairs.measure import Counted, Estimated, Measure
 from fim._pairs.search import index_of
-from fim._tasks.files import LEFT_OUT, Files, IsOutput
+from fim._tasks.files import LEFT_OUT, Files
 from fim._tasks.middles import FileMiddles, Middle, spread
 from fim._tasks.new_lines import Baseline
 from fim._tasks.sentinels import spelled_in
@@ -61,7 +61,7 @@ class _Sides(NamedTuple):
     size: int  # of the whole task
 
 
-def cut_tasks(folder: str, count: int, since: str | None, options: Mapping[str, Any], is_output: IsOutput) -> Cutting:
+def cut_tasks(folder: str, count: int, since: str | None, options: Mapping[str, Any]) -> Cutting:
     """Up to `count` tasks, or none. `options` are those of `fim pairs`, as a user gave them."""
     settings = TaskSettings.from_options(options)
     folder = os.path.realpath(folder)
@@ -71,7 +71,7 @@ def cut_tasks(folder: str, count: int, since: str | None, options: Mapping[str, 
     tokenizer = _tokenizer(settings.tokenizer) if settings.tokenizer else None
     measure: Measure = Counted(tokenizer) if tokenizer else Estimated()
     baseline = None if since is None else Baseline(folder, since)
-    files = Files(folder, settings, is_output, tokenizer.vet if tokenizer else None)
+    files = Files(folder, settings, tokenizer.vet if tokenizer else None)
     chosen = spread(_with_a_middle(files, baseline, settings, measure), count)
     finder = None
     if chosen and settings.has_context:
@@ -84,7 +84,7 @@ def cut_tasks(folder: str, count: int, since: str | None, options: Mapping[str, 
         files_looked_at=files.looked_at,
         left_out=dict(sorted(files.left_out.items())),
         left_out_in_words=dropped(files.left_out, _LEFT_OUT),
-        warnings=list(_warnings(settings, files, tokenizer)),
+        warnings=list(_warnings(files, tokenizer)),
     )
 
 
@@ -153,12 +153,7 @@ def _sides(lines: Lines, middle: Middle, context: Context, most_tokens: int, mea
     return fitted.prefix, fitted.suffix
 
 
-def _warnings(settings: TaskSettings, files: Files, tokenizer: Tokenizer | None) -> Iterator[str]:
-    if settings.lacks_syntax:
-        yield (
-            "The default mix has no syntax middles here, since the 'syntax' extra is not installed, so a machine that "
-            "has it cuts other tasks. For them, run pip install '.[syntax]' in a clone of fim-toolkit."
-        )
+def _warnings(files: Files, tokenizer: Tokenizer | None) -> Iterator[str]:
     if tokenizer and tokenizer.vocabulary.caution:
         yield tokenizer.vocabulary.caution
     if files.unread:

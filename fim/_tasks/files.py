@@ -14,14 +14,10 @@ from fim._inputs.reader import SKIPPED, Listener, Reader
 from fim._inputs.sources import Piece, describe
 from fim._inputs.trees import Walk
 from fim._tasks.new_lines import Baseline, NewLines
-from fim._tasks.settings import READING, TaskSettings
-
-# Says from a file's own path whether a run of the caller wrote it.
-IsOutput = Callable[[str], bool]
+from fim._tasks.settings import TaskSettings
 
 LEFT_OUT = {
     "bad_records": "files that cannot be read",
-    "earlier_outputs": "files that fim-eval wrote",
     "old_files": "files with no new line",
     "foreign_files": "files that git ignores or that lie in another repository",
     "incomparable_files": "files that git does not store as their text",
@@ -51,18 +47,16 @@ class Candidate:
 class Files:
     """`vet` may raise FimError to leave a text out."""
 
-    def __init__(
-        self, folder: str, settings: TaskSettings, is_output: IsOutput, vet: Callable[[str], None] | None
-    ) -> None:
+    def __init__(self, folder: str, settings: TaskSettings, vet: Callable[[str], None] | None) -> None:
         self._folder = folder
         self._settings = settings
-        self._is_output = is_output
         self._vet = vet
-        self._unfiltered = Reader(InputOptions(reading=READING), skip=True)
+        self._unfiltered = Reader(InputOptions(), skip=True)
         self.left_out: Counter[str] = Counter()
         self.unread: list[Record] = []  # each with its `file` and the `reason`
-        paths = Walk("", self.left_out).source_files(folder)
-        self.names = [os.path.relpath(path, folder).replace(os.sep, "/") for path in paths]
+        walk = Walk()
+        self.names = [os.path.relpath(file.path, folder).replace(os.sep, "/") for file in walk.source_files(folder)]
+        self.left_out.update(each.statistic for each in walk.left_out)
         self.looked_at = 0
 
     def candidates(self, baseline: Baseline | None) -> Iterator[Candidate]:
@@ -91,22 +85,19 @@ class Files:
                 yield Candidate(name, document, new_lines)
 
     def repository(self) -> Repository:
-        """Every file that the filters let through, old or new."""
+        """Every file that the filters let through, old or new. A duplicate is context too."""
         reader = self._reader(None)
         advance = start_stage("files for context", len(self.names))
         repository = Repository([], [])
-        contents: set[bytes] = set()
         for name in self.names:
-            document = None if self._is_output(self._path(name)) else self._read(reader, name)
-            if document and not self._is_a_duplicate(document, contents):
+            document = self._read(reader, name)
+            if document:
                 repository.paths.append(document.path)
                 repository.texts.append(document.text)
             advance()
         return repository
 
     def _reason_not_to_read(self, name: str, baseline: Baseline | None) -> str | None:
-        if self._is_output(self._path(name)):
-            return "earlier_outputs"
         if baseline is None:
             return None
         if name not in baseline.own_files:

@@ -9,12 +9,9 @@ from collections.abc import Collection, Iterator
 from typing import IO, NamedTuple
 
 from fim._base.errors import FimError, brief
+from fim._base.git import git_command, git_entries, git_environment, git_reason, run_git
 
 _OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
-# A hook has these set, and they would name another repository than the folder's.
-_OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-# A partial clone would fetch each file that it lacks, one request at a time.
-_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 _BLOCK = 2**20
 
 
@@ -30,13 +27,12 @@ class Git:
         if not shutil.which("git"):
             raise FimError("--since needs the git command, which is not on PATH. Install git, or leave out --since.")
         self.folder = folder
-        self._environment = {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK} | _OFFLINE
 
     def top(self) -> str:
-        done = self._run("rev-parse", "--show-toplevel")
+        done = run_git(self.folder, "rev-parse", "--show-toplevel")
         if done.returncode:
             raise FimError(
-                f"--since needs a git repository, and git finds none at {self.folder} ({_said(done.stderr)}). "
+                f"--since needs a git repository, and git finds none at {self.folder} ({git_reason(done.stderr)}). "
                 "Give a folder of a clone, or leave out --since."
             )
         return os.fsdecode(done.stdout).removesuffix("\n")
@@ -55,7 +51,7 @@ class Git:
     def ancestor(self, revision: str) -> str:
         """The commit that a revision names, if HEAD descends from it."""
         commit = self.commit(revision)
-        if commit and self._run("merge-base", "--is-ancestor", commit, "HEAD").returncode == 0:
+        if commit and run_git(self.folder, "merge-base", "--is-ancestor", commit, "HEAD").returncode == 0:
             return commit
         if commit:
             problem = "is not an ancestor of HEAD, so a line that it lacks may well be older than it"
@@ -69,7 +65,7 @@ class Git:
 
     def tree(self, commit: str) -> Tree:
         tree = Tree({}, {})
-        for entry in _entries(self._output("ls-tree", "-r", "-z", "--full-tree", commit)):
+        for entry in git_entries(self._output("ls-tree", "-r", "-z", "--full-tree", commit)):
             about, _, path = entry.partition("\t")
             _mode, kind, object_id = about.split()
             (tree.files if kind == "blob" else tree.submodules)[path] = object_id
@@ -77,12 +73,12 @@ class Git:
 
     def own_files(self) -> set[str]:
         """By path from the folder: tracked, or else not ignored. Those within another repository are not listed."""
-        return set(_entries(self._output("ls-files", "-z", "--cached", "--others", "--exclude-standard")))
+        return set(git_entries(self._output("ls-files", "-z", "--cached", "--others", "--exclude-standard")))
 
     def filtered(self, paths: Collection[str]) -> set[str]:
         """Those that are stored as something else than their text, as by Git LFS or git-crypt."""
         given = b"".join(os.fsencode(path) + b"\0" for path in paths)
-        fields = _entries(self._output("check-attr", "-z", "--stdin", "filter", given=given))
+        fields = git_entries(self._output("check-attr", "-z", "--stdin", "filter", given=given))
         values = zip(fields[::3], fields[2::3], strict=True)
         return {path for path, value in values if value not in ("unspecified", "unset")}
 
@@ -91,38 +87,32 @@ class Git:
         with tempfile.TemporaryFile() as wanted, tempfile.TemporaryFile() as errors:
             wanted.write("".join(f"{object_id}\n" for object_id in object_ids).encode())
             wanted.seek(0)
-            command = self._command("cat-file", "--batch", "--buffer")
+            command = git_command(self.folder, "cat-file", "--batch", "--buffer")
             pipe = subprocess.PIPE
-            with subprocess.Popen(command, stdin=wanted, stdout=pipe, stderr=errors, env=self._environment) as process:
+            with subprocess.Popen(command, stdin=wanted, stdout=pipe, stderr=errors, env=git_environment()) as process:
                 assert process.stdout
                 for object_id in object_ids:
                     data = _next_object(process.stdout, most_bytes)
                     if data is None:
                         errors.seek(0)
                         raise FimError(
-                            f"git cannot read the object {object_id} in {self.folder} ({_said(errors.read())}). A "
+                            f"git cannot read the object {object_id} in {self.folder} ({git_reason(errors.read())}). A "
                             "partial clone lacks earlier files: check that commit out once, or use a full clone."
                         )
                     yield data
 
     def _object(self, name: str) -> str | None:
-        found = self._run("rev-parse", "--verify", "--quiet", name).stdout.decode(errors="replace").strip()
+        found = run_git(self.folder, "rev-parse", "--verify", "--quiet", name).stdout.decode(errors="replace").strip()
         return found if _OBJECT_ID.fullmatch(found) else None
 
     def _output(self, *arguments: str, given: bytes = b"") -> bytes:
-        done = self._run(*arguments, given=given)
+        done = run_git(self.folder, *arguments, given=given)
         if done.returncode:
             raise FimError(
-                f"git {arguments[0]} failed in {self.folder} ({_said(done.stderr)}). Use a full clone, or leave out "
-                "--since."
+                f"git {arguments[0]} failed in {self.folder} ({git_reason(done.stderr)}). Use a full clone, or leave "
+                "out --since."
             )
         return done.stdout
-
-    def _run(self, *arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        return subprocess.run(self._command(*arguments), input=given, capture_output=True, env=self._environment)
-
-    def _command(self, *arguments: str) -> list[str]:
-        return ["git", "-C", self.folder, *arguments]
 
 
 def _next_object(stream: IO[bytes], most_bytes: int) -> bytes | None:
@@ -136,11 +126,3 @@ def _next_object(stream: IO[bytes], most_bytes: int) -> bytes | None:
     while left and (block := stream.read(min(left, _BLOCK))):
         left -= len(block)
     return None if left else data
-
-
-def _entries(output: bytes) -> list[str]:
-    return os.fsdecode(output).split("\0")[:-1]
-
-
-def _said(errors: bytes) -> str:
-    return " ".join(errors.decode(errors="replace").split())[:400] or "it gives no reason"

@@ -108,10 +108,7 @@ def _as_text(data: bytes) -> str | None:
     head = data[:BINARY_PROBE]
     if is_binary(head) or is_lfs_pointer(head):
         return None
-    try:
-        return decode(data)
-    except UnicodeDecodeError:  # it may have been converted since, most likely from this
-        return data.decode("cp1252", errors="replace")
+    return decode(data)
 
 
 def _bare_lines(text: str) -> list[bytes]:

@@ -8,8 +8,6 @@ from fim._core.mix import Mix, without
 from fim._corpus.pair_settings import PairSettings
 from fim._pairs.options import DEFAULT_MIX
 
-READING = 2  # the latest rules for source files
-
 
 @dataclass(frozen=True, kw_only=True)
 class TaskSettings(PairSettings):
@@ -17,7 +15,8 @@ class TaskSettings(PairSettings):
 
     # A model that says nothing would be right at every empty middle.
     default_mix: ClassVar[Mix] = without(DEFAULT_MIX, "empty")
-    reading: int = READING
+    default_max_tokens: ClassVar[int] = 2048
+    default_problem_sets: ClassVar[tuple[str, ...]] = ()
 
     @property
     def is_grouped(self) -> bool:
@@ -26,6 +25,5 @@ class TaskSettings(PairSettings):
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
-        settings = super().from_options(options)
-        settings.library_versions()  # refuses what needs an extra that is not installed
-        return settings
+        """Tasks suit any model, so they need no tokenizer, and one that is named picks no preset."""
+        return cls._as_given({**options, "preset": "openai"})

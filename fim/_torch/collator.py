@@ -11,9 +11,7 @@ from fim._packing.encoder import Encoder
 from fim._torch.isolation import IsolatedBatch, document_starts, isolated_batch, positions
 
 _IGNORED = -100  # the label that PyTorch's losses pass over
-
-# What a pickle from release 0.1.0 lacks.
-_LATER_ATTRIBUTES = {"_bos_is_end": False, "_isolate": False, "_flatten": False}
+_STORED_MASKS = ("loss_mask", "completion_mask")
 
 
 class _Padded(NamedTuple):
@@ -33,7 +31,8 @@ class Collator:
         encoder: The one that made the rows.
         loss: "all", or "middle" to train an example on its middle and its end alone. Plain text is still
             trained in full. "middle" needs `PackedDataset`'s rows, pairs, or the rows of
-            `fim transform --loss-mask`.
+            `fim transform --loss-mask`. Without it, a row's `loss_mask` or `completion_mask` is honoured, and
+            any other row is trained in full.
         position_ids: Add positions that restart at each document. This alone does not keep documents apart.
         isolate: Keep documents from attending to each other in a transformers model. In place of
             `attention_mask`, the batch has `position_ids`, `use_cache=False`, and the documents' bounds as
@@ -45,7 +44,7 @@ class Collator:
         self,
         encoder: Encoder,
         *,
-        loss: str = "all",
+        loss: str | None = None,
         position_ids: bool = False,
         isolate: bool = False,
         flatten: bool = False,
@@ -55,7 +54,7 @@ class Collator:
         self._pad = encoder.special_ids["pad"]
         self._end = encoder.special_ids["end"]
         self._bos_is_end = encoder.special_ids.get("bos") == self._end
-        self._middle_only = choose("loss", loss, ("all", "middle")) == "middle"
+        self._loss = None if loss is None else choose("loss", loss, ("all", "middle"))
         self._position_ids = position_ids
         self._isolate = truth("isolate", isolate)
         self._flatten = truth("flatten", flatten)
@@ -72,9 +71,6 @@ class Collator:
         if self._isolate:
             return self._isolated(padded)
         return self._masked(padded)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(_LATER_ATTRIBUTES | state)
 
     def _masked(self, padded: _Padded) -> dict[str, torch.Tensor]:
         attention_mask = padded.used.long()
@@ -119,7 +115,8 @@ class Collator:
                 used[index, : len(row)] = _mask(item, "attention_mask", index)
             else:
                 used[index, : len(row)] = self._unpadded(row)
-            if self._middle_only:
+            has_a_mask = any(name in item for name in _STORED_MASKS)
+            if self._loss == "middle" or (self._loss is None and has_a_mask):
                 trained[index, : len(row)] = _outside_prompts(item, index)
         return _Padded(ids, ids.masked_fill(~(used & trained), _IGNORED), used)
 
@@ -135,7 +132,7 @@ class Collator:
 def _outside_prompts(item: Mapping[str, Any], index: int) -> torch.Tensor:
     if "context_mask" in item:
         return ~_mask(item, "context_mask", index)
-    for name in ("loss_mask", "completion_mask"):
+    for name in _STORED_MASKS:
         if name in item:
             return _mask(item, name, index)
     raise FimError(

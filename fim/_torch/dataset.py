@@ -19,7 +19,7 @@ from fim._packing.rows import Row, prompt_mask
 from fim._packing.rules import OVERFLOWS, Packing, overflow_or_default
 from fim._packing.shares import Member, Share, is_sequence, is_stream
 from fim._packing.source import builder_for
-from fim._packing.states import ShareState, builder_to_continue, checked_state, packing_to_continue
+from fim._packing.states import ShareState, checked_state, packing_to_continue
 
 
 class _LoadedState(NamedTuple):
@@ -50,8 +50,6 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         divide: What the ranks divide among them. With "rows", each packs the whole source and keeps its turn. With
             "documents", each packs only its own part, and has a state of its own. That needs `repeat`.
     """
-
-    _divides_documents = False  # for a pickle that is older than the setting
 
     def __init__(
         self,
@@ -119,7 +117,7 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         if loaded is None:
             self._share = self._new_share(int(self._epoch), self._packing_in_force())
         elif loaded.process == os.getpid():
-            self._share = self._new_share(loaded.state["epoch"], self._packing_in_force(), loaded.state)
+            self._share = self._new_share(loaded.state["epoch"], self._packing_in_force())
             self._share.load(loaded.state)
         else:
             raise FimError("A state loaded here does not reach loader workers. Use torchdata's StatefulDataLoader.")
@@ -143,7 +141,7 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
             state: What `state_dict` gave.
         """
         packing = self._packing if self._is_overflow_named else packing_to_continue(self._packing, state)
-        identity = self._new_share(0, packing, state).identity()
+        identity = self._new_share(0, packing).identity()
         self._loaded = _LoadedState(os.getpid(), checked_state(state, ShareState, identity))
         self._overflow.fill_(OVERFLOWS.index(packing.overflow))
 
@@ -151,25 +149,11 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         # A spawned worker has no process group to ask.
         return vars(self) | {"_share": None, "_parents_rank": self._rank()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_place" not in state:
-            vars(self).update(state)
-            return
-        # A pickle from release 0.1.0, which had other attributes.
-        rank, world_size = state["_place"] if state["_is_placed"] else (None, None)
-        epoch, _ = state["_shared"].tolist()
-        fresh = PackedDataset(state["_texts"], state["_encoder"], **state["_packing"], rank=rank, world_size=world_size)
-        vars(self).update(vars(fresh))
-        self.set_epoch(epoch)
-        if state["_resume"]:
-            _, loaded = state["_resume"]
-            self.load_state_dict(loaded)
-
     def _packing_in_force(self) -> Packing:
         return dataclasses.replace(self._packing, overflow=OVERFLOWS[int(self._overflow)])
 
-    def _new_share(self, epoch: int, packing: Packing, saved: Mapping[str, Any] | None = None) -> Share:
-        builder = builder_to_continue(builder_for(self._texts, self._encoder), saved)
+    def _new_share(self, epoch: int, packing: Packing) -> Share:
+        builder = builder_for(self._texts, self._encoder)
         if self._divides_documents:
             return RankShare(self._texts, builder, packing, epoch, _worker(), self._rank())
         return Share(self._texts, builder, packing, epoch, _worker(), self._repeat)

@@ -14,8 +14,6 @@ from fim._vocab.huggingface import HfVocabulary, TokenizerJson
 from fim._vocab.sentencepiece_model import AddedToken
 from fim._vocab.vocabulary import ByteVocabulary, Vocabulary
 
-DEFAULT_TOKENIZER = "openai-community/gpt2"
-
 _JSON = "tokenizer.json"
 _MODEL = "tokenizer.model"
 _CONFIG = "tokenizer_config.json"
@@ -83,6 +81,8 @@ def _from_path(path: Path, name: str | None = None) -> Vocabulary:
         raise _unreadable(file, f"it opens {brief(text, 45)}")
     vocabulary = HfVocabulary(TokenizerJson(text, pad), name or str(path))
     _compare(vocabulary, _model_in(file.parent))
+    if vocabulary.caution and (name or path.is_dir()):  # which of the two files is meant is not known
+        raise FimError(f"{vocabulary.caution} For a model that was tuned on the other ids, use --tokenizer {file}.")
     return vocabulary
 
 
@@ -118,7 +118,7 @@ def _model_of(tokenizer: Any) -> Path | None:
 
 
 def _compare(vocabulary: HfVocabulary, model: Path | None) -> None:
-    """A warning and no error, since a model may have been tuned on the other ids."""
+    """Notes a difference. The ids may still be wanted, since a model may have been tuned on them."""
     difference = model and sentencepiece_model.difference_from(vocabulary.to_json(), model)
     if difference:
         vocabulary.caution = (
@@ -162,8 +162,8 @@ def _from_hub(name: str) -> Vocabulary:
     except Exception as error:  # the client passes on its HTTP library's errors, which vary by release
         raise FimError(
             f"The tokenizer {name!r} is not a local path, and neither its {_JSON} nor its {_MODEL} could be fetched "
-            f"from the Hugging Face Hub ({type(error).__name__}). Check the name and the network, or use a local "
-            f"{_JSON} or the built-in tokenizer 'bytes' (--tokenizer bytes)."
+            f"from the Hugging Face Hub ({type(error).__name__}). Check the name and the network; a gated model needs "
+            f"`hf auth login`. Or give --tokenizer (tokenizer= in Python) a local {_JSON}, or the built-in 'bytes'."
         ) from None
     if path.name == _JSON and re.search(rb'"byte_fallback":\s*true', path.read_bytes()):
         with contextlib.suppress(Exception):  # it is wanted only for comparison

@@ -7,6 +7,7 @@ from fim._base.errors import MissingTokens
 from fim._core.families import PRESETS
 from fim._core.formatter import Formatter
 from fim._core.preset import Preset
+from fim._vocab.presets import fitting_presets
 from fim._vocab.vocabulary import Vocabulary
 
 # Missing tokens are appended in this order, so it decides their ids.
@@ -53,13 +54,9 @@ def require_tokens(vocabulary: Vocabulary, preset: Preset, tokens: list[str]) ->
         for other in vocabulary.named:
             if _skeleton(other) == _skeleton(token):
                 sentences.append(f"It has the look-alike {other!a} where the preset has {token!a}.")
-    fitting = [name for name, family in PRESETS.items() if _fits(vocabulary, family)]
+    fitting = [family.name for family in fitting_presets(vocabulary)]
     sentences.append(f"Presets that fit it: {', '.join(fitting)}." if fitting else "No built-in preset fits it.")
     raise MissingTokens(" ".join(sentences))
-
-
-def _fits(vocabulary: Vocabulary, preset: Preset) -> bool:
-    return all(vocabulary.find(token) is not None for token in Formatter(preset).required)
 
 
 def _skeleton(token: str) -> str:

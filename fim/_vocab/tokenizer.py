@@ -62,11 +62,6 @@ class Tokenizer:
         if not is_safe:
             self.encode(self.vocabulary.normalise(text))
 
-    def vet_unnormalised(self, text: str) -> None:
-        """As `vet`, and normalising counts as altering."""
-        self._require_same(text, self.vocabulary.normalise(text))
-        self.vet(text)
-
     def offsets(self, ids: Ids, spaced: bool) -> Ids:
         """How many characters begin before each token. With `spaced`, the first character is not counted."""
         offsets = np.empty(len(ids), np.intc)

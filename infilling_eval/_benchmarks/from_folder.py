@@ -12,7 +12,6 @@ from fim._base.values import string, whole
 from fim._tasks.cut import Cutting, Task, cut_tasks
 from infilling_eval._benchmarks.benchmark import digest
 from infilling_eval._benchmarks.copying import is_in_prompt
-from infilling_eval._benchmarks.own_files import is_own_file
 from infilling_eval._records import ContextFile, Problem
 
 DEFAULT_COUNT = 500
@@ -35,7 +34,7 @@ def build_from_folder(
     wanted = DEFAULT_COUNT if count is None else whole("--count", count, 1)
     if since is not None:
         string("--since", since)
-    cutting = cut_tasks(str(folder), wanted, since, options, is_own_file)
+    cutting = cut_tasks(str(folder), wanted, since, options)
     if not cutting.tasks:
         raise FimError(_why_none(folder, since, cutting))
     problems = FolderTasks(map(_problem, cutting.tasks))

@@ -2,15 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Iterator
 from typing import Any
 
 from fim._base.errors import FimError
 from infilling_eval._benchmarks.benchmark import Definition
 from infilling_eval._benchmarks.downloads import DATA_FOLDER, DOWNLOAD, Whereabouts
 from infilling_eval._benchmarks.registry import BENCHMARKS
-from infilling_eval._protocols.registry import PLAIN, protocol_named
-from infilling_eval._records import Problem
+from infilling_eval._protocols.registry import PLAIN
 
 # The programs that run each language's tests. Python's need none.
 _PROGRAMS = {
@@ -34,8 +32,8 @@ def benchmarks() -> dict[str, dict[str, Any]]:
     Returns:
         By name: `tasks`, as published; `languages`; `scored_by`, which is `tests` or `text`; `protocol`; `data`,
         which is `built in`, `FIM_DATA_DIR`, `cache` or `download`; `place`, that data's path or URL; `lacking`,
-        the published files that are not there; `faults`, the errors that scoring would stop at, such as a missing
-        extra; `toolchains`, each program that its tests need, with its path or None; and `ready`, which
+        the published files that are not there; `faults`, the errors that loading its data would
+        stop at; `toolchains`, each program that its tests need, with its path or None; and `ready`, which
         is true if it has no faults, needs no download, and lacks no program but those for C#.
     """
     return {name: _describe(definition) for name, definition in BENCHMARKS.items()}
@@ -43,7 +41,7 @@ def benchmarks() -> dict[str, dict[str, Any]]:
 
 def _describe(definition: Definition) -> dict[str, Any]:
     languages = definition.languages or (definition.language,)
-    faults = list(_scoring_faults(definition, languages))
+    faults = []
     try:
         found = definition.whereabouts()
     except FimError as error:
@@ -71,11 +69,3 @@ def _path_of(program: str) -> str | None:
     if program in _VARIABLES and (value := os.environ.get(_VARIABLES[program])):
         return shutil.which(os.path.join(value, "bin", program) if os.path.isdir(value) else value)
     return shutil.which(program)
-
-
-def _scoring_faults(definition: Definition, languages: tuple[str, ...]) -> Iterator[str]:
-    protocol = protocol_named(definition.protocol or PLAIN.name)
-    try:
-        protocol.check([Problem(task_id=language, prompt="", language=language) for language in languages])
-    except FimError as error:
-        yield str(error)

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import fim
+from fim._base.errors import FimError
 from fim._base.values import choose
-from infilling_eval._generate.fitting import fit_of
+from fim._vocab.presets import load_vocabulary, preset_for
 from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT, NO_PRESET
 from infilling_eval._generate.prompting import ORDERS, Prompting
 from infilling_eval._generate.settings import saved_identity
@@ -37,24 +38,23 @@ def own_format(preset: Any, order: str | None, prompting: Prompting, tokenizer: 
         usual_order = _chosen_order(_DEFAULT, order, prompting)
         if usual_order == LEFT_TO_RIGHT:
             return Format(NO_PRESET, LEFT_TO_RIGHT)
-        preset, reason = _unnamed_preset(tokenizer, usual_order, samples)
+        preset, reason = _unnamed_preset(tokenizer, samples)
         about_choice = (reason,)
     model_format, doubts = _as_begun(fim.Transform(preset).preset, samples)
     return Format(model_format, _chosen_order(model_format, order, prompting), about_choice + doubts)
 
 
-def _unnamed_preset(tokenizer: Any, order: str, samples: Path | None) -> tuple[fim.Preset, str]:
-    """With what to tell the user. Wherever openai's prompts are possible they stay, as in the first release."""
+def _unnamed_preset(tokenizer: Any, samples: Path | None) -> tuple[fim.Preset, str]:
+    """Returns the preset for a run that names none, and what to tell the user. Begun samples keep theirs."""
     if tokenizer is None or saved_identity(samples).get("preset") == _DEFAULT.name:
         return _DEFAULT, _GUESS
-    fit = fit_of(tokenizer)
-    if _DEFAULT.name in fit.possible and not (fit.best and _prompts_alike(fit.preset(), order)):
-        return _DEFAULT, f"{_GUESS} The tokenizer fits {', '.join(fit.possible)}."
-    return fit.preset(), f"There is no --preset, so the run takes {fit.best}, which is the one that fits the tokenizer."
-
-
-def _prompts_alike(preset: fim.Preset, order: str) -> bool:
-    return all(getattr(preset, name) == getattr(_DEFAULT, name) for name in (order, "bos", "joint", "prompt_order"))
+    preset = preset_for(load_vocabulary(tokenizer))
+    if preset is None:
+        raise FimError(
+            "No built-in preset fits the tokenizer, which lacks their sentinels. Give the model's own format with "
+            "--preset FILE.toml, or --order prefix if it has none."
+        )
+    return preset, f"There is no --preset, so the run takes {preset.name}, which is the one that fits the tokenizer."
 
 
 def _as_begun(named: fim.Preset, samples: Path | None) -> tuple[fim.Preset, tuple[str, ...]]:

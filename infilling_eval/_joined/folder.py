@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from fim._base.errors import FimError
+from fim._base.eval_files import is_page
 from fim._base.overwriting import FileKind, refuse_to_replace
 from fim._base.values import fold
-from infilling_eval._benchmarks.own_files import is_page
 from infilling_eval._generate.checkpoint_files import checkpoint_digests
 from infilling_eval._generate.settings import Settings, read_settings, settings_path
 from infilling_eval._joined.parts import Part

@@ -1,14 +1,13 @@
 """CrossCodeEval's own rule: the first statement without its comments, compared as lines and by its identifiers."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import NamedTuple
 
 from fim._base.errors import FimError, brief
 from infilling_eval._protocols import keywords
 from infilling_eval._protocols.identifiers import identifiers
 from infilling_eval._protocols.protocol import Match, Protocol
-from infilling_eval._protocols.python_cut.parsing import grammar
 from infilling_eval._protocols.python_cut.statement import first_statement
 from infilling_eval._protocols.similarity import rounded_ratio
 from infilling_eval._protocols.spellings import our_name
@@ -53,11 +52,6 @@ def compare(completion: str, problem: Problem) -> Match:
     )
 
 
-def check(problems: Collection[Problem]) -> None:
-    if _PYTHON in {_rules_for(problem) for problem in problems}:
-        grammar()
-
-
 def _rules_for(problem: Problem) -> _Rules:
     rules = _RULES.get(our_name(problem.language) or "")
     if rules is None:
@@ -79,6 +73,4 @@ def _f1(given: set[str], reference: set[str]) -> float:
     return 2 * len(given & reference) / (len(given) + len(reference))
 
 
-PROTOCOL = Protocol(
-    "cceval", compare, extras={"id_em": "Identifier exact match", "id_f1": "Identifier F1"}, check=check
-)
+PROTOCOL = Protocol("cceval", compare, extras={"id_em": "Identifier exact match", "id_f1": "Identifier F1"})

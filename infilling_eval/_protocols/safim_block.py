@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from fim._base.errors import FimError, brief, missing_extra
+from fim._base.errors import FimError, brief
 from infilling_eval._protocols import plain
 from infilling_eval._protocols.protocol import Match, Protocol
 from infilling_eval._protocols.python_cut.parsing import ProgramParses
@@ -41,7 +41,7 @@ def compare(completion: str, problem: Problem) -> Match:
 
 def check(problems: Collection[Problem]) -> None:
     for problem in problems:
-        _grammar(_language_of(problem))
+        _language_of(problem)
 
 
 def _longest_block(completion: str, problem: Problem) -> str:
@@ -138,12 +138,9 @@ def _language_of(problem: Problem) -> str:
 
 @functools.cache
 def _grammar(language: str) -> "Language":
-    try:
-        import tree_sitter
+    import tree_sitter
 
-        module = importlib.import_module(f"tree_sitter_{_GRAMMARS[language]}")
-    except ImportError:
-        raise missing_extra("Scoring by the safim-block protocol", "syntax") from None
+    module = importlib.import_module(f"tree_sitter_{_GRAMMARS[language]}")
     return tree_sitter.Language(module.language())
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from fim._base.errors import FimError
+from fim._base.eval_files import is_page
 from fim._base.files import publishing
 from fim._base.overwriting import FileKind, refuse_to_replace
 from fim._base.values import a_path
-from infilling_eval._benchmarks.own_files import is_page
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._records import by_label

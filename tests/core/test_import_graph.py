@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from fim import FimError
 from fim._core.import_graph import ImportGraph, Link, import_order
 from fim._core.repository import File
 from fim._syntax.imports.links import RULES
@@ -110,12 +109,6 @@ def test_the_syntax_cutter_shares_the_tree():
     misses = parse.cache_info().misses
     parse("import a  # once", 0, "python", 2)
     assert parse.cache_info().misses == misses
-
-
-def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "fim._syntax.imports.links", None)
-    with pytest.raises(FimError, match="syntax"):
-        ImportGraph(["a.py"]).links("b.py", "import a", "python")
 
 
 @pytest.mark.slow

@@ -18,7 +18,6 @@ class Stretch(NamedTuple):
     code_start: int  # what stands before it is a path line
     language: str | None
     token_starts: TokenStarts | None  # always there for a cutter that needs tokens
-    algorithm: int  # the transform's; a cutter keeps its earlier rules for the earlier ones
 
 
 class Cut(NamedTuple):

@@ -1,6 +1,5 @@
 """Middles that are a node of the syntax tree, or a run of sibling nodes."""
 
-from fim._base.errors import missing_extra
 from fim._core.cutters.base import Cut, Cutter, NoCut, Stretch
 from fim._core.draws import Draws, happens
 from fim._syntax.languages import grammar_versions
@@ -24,12 +23,5 @@ def cut(stretch: Stretch, draws: Draws) -> Cut | NoCut:
     return NoCut("no_parse" if parsed.has_error else "no_fit")
 
 
-def versions(feature: str = "A syntax span") -> dict[str, str]:
-    try:
-        return grammar_versions()
-    except ImportError:
-        raise missing_extra(feature, "syntax") from None
-
-
 # Without some character spans, models fail at random-span infilling.
-CUTTER = Cutter(cut, mix_when_alone={"syntax": 0.9, "char": 0.1}, versions=versions, needs_room=True)
+CUTTER = Cutter(cut, mix_when_alone={"syntax": 0.9, "char": 0.1}, versions=grammar_versions, needs_room=True)

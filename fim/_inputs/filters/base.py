@@ -12,7 +12,6 @@ class Filter(ABC):
     listing: str  # what it drops is listed in the output folder's `<listing>.jsonl`
     statistic: str  # and counted under this name in the manifest
     description: str  # what the summary calls those documents
-    warning: str | None = None  # what a warning says of them, after "3 document(s)"
 
     def __init__(self, options: InputOptions) -> None:
         self.options = options

@@ -8,7 +8,6 @@ from fim._base.errors import brief
 from fim._base.records import Record
 from fim._core.documents import Document
 from fim._inputs.filters.base import Filter
-from fim._inputs.problems.first_search import FirstSearch
 from fim._inputs.problems.search import Coverage, ProblemSearch
 from fim._inputs.problems.texts import DESCRIPTION_LEAST, SOLUTION_LEAST
 
@@ -19,15 +18,11 @@ class Contamination(Filter):
     listing = "contaminated"
     statistic = "contaminated_documents"
     description = "documents with benchmark problems"
-    warning = "held benchmark problems"
 
     def is_on(self) -> bool:
         return bool(self.options.problem_sets)
 
     def objection(self, document: Document) -> Record | None:
-        if isinstance(self._search, FirstSearch):
-            task_id = self._search.match(document.text)
-            return {"task_id": task_id} if task_id else None
         found = self._search.match(document.text)
         if found is None:
             return None
@@ -46,24 +41,20 @@ class Contamination(Filter):
                 "fields": each.texts,
                 "problems_without_texts": len(each.without_texts),
             }
-            for each in self._coverage
+            for each in self._search.coverage
         }
 
     def warnings(self) -> list[str]:
-        return [_without_texts(each) for each in self._coverage if each.without_texts]
+        return [_without_texts(each) for each in self._search.coverage if each.without_texts]
 
     def missing_file(self) -> str | None:
         missing = (name for name in self.options.problem_sets if name != "humaneval" and not os.path.exists(name))
         return next(missing, None)
 
-    @property
-    def _coverage(self) -> list[Coverage]:
-        return [] if isinstance(self._search, FirstSearch) else self._search.coverage
-
     @functools.cached_property
-    def _search(self) -> FirstSearch | ProblemSearch:
+    def _search(self) -> ProblemSearch:
         names = self.options.problem_sets
-        return _search_for(names, self.options.reading, tuple(map(_stamp, names)))
+        return _search_for(names, tuple(map(_stamp, names)))
 
 
 def _without_texts(coverage: Coverage) -> str:
@@ -85,8 +76,6 @@ def _stamp(name: str) -> tuple[int, int] | None:
 
 
 @functools.lru_cache(maxsize=1)
-def _search_for(names: tuple[str, ...], reading: int, stamps: object) -> FirstSearch | ProblemSearch:
+def _search_for(names: tuple[str, ...], stamps: object) -> ProblemSearch:
     """Built once in each process, for as long as the files stay the same."""
-    if reading == 1 and len(names) == 1:  # no stored run under reading 1 has several
-        return FirstSearch(names[0])
     return ProblemSearch(names)

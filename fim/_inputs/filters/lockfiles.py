@@ -45,6 +45,7 @@ class Lockfiles(NamedFilter):
     name = "lockfiles"
     statistic = "lock_files"
     description = "lock files"
+    needs_path = True
 
     def reason_by_path(self, path: str) -> str | None:
         name = path.replace("\\", "/").rpartition("/")[2]

@@ -12,6 +12,7 @@ class NamedFilter(Filter):
 
     name: str
     listing = FILTERED
+    needs_path = False  # whether it can drop nothing that has no path
 
     def is_on(self) -> bool:
         return self.name in self.options.filter

@@ -85,18 +85,26 @@ class Vendored(NamedFilter):
     name = "vendored"
     statistic = "vendored_files"
     description = "vendored files"
+    needs_path = True
 
     def reason_by_path(self, path: str) -> str | None:
         path = path.replace("\\", "/")
-        *folders, name = path.lower().split("/")
-        for folder in folders:
-            if folder == "vendor" and _APPLICATION_FOLDERS.intersection(folders[: folders.index(folder)]):
-                continue
-            if folder in _FOLDERS:
-                return f"it lies in {folder}"
-        place = _PLACES.search("/" + path)
-        if place:
-            return f"it lies in {place[1]}"
+        folder = vendored_folder(path)
+        if folder:
+            return f"it lies in {folder}"
+        name = path.lower().rpartition("/")[2]
         if name in _COPIED_FILES or _WEB_LIBRARY.fullmatch(name):
             return "it is named as a copy of a well-known library or tool"
         return None
+
+
+def vendored_folder(path: str) -> str | None:
+    """Returns the folder of other people's code that a path lies in, if there is one."""
+    folders = path.lower().split("/")[:-1]
+    for folder in folders:
+        if folder == "vendor" and _APPLICATION_FOLDERS.intersection(folders[: folders.index(folder)]):
+            continue
+        if folder in _FOLDERS:
+            return folder
+    place = _PLACES.search("/" + path)
+    return place[1] if place else None

@@ -17,7 +17,7 @@ class LeftOut(NamedTuple):
     """Something that is no document and no error."""
 
     statistic: str  # what counts it
-    reason: str | None = None  # with one, it is listed among the skipped records
+    reason: str | None = None  # why it could not be read; None for what has no text to read
 
 
 # A record's number, from 1 at its piece's start, and what is there. None is a blank line.
@@ -34,10 +34,6 @@ class InputFormat(ABC):
     @abstractmethod
     def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
         """The piece's records. Fields that are not `wanted` may be left out."""
-
-    def under_rules(self, reading: int) -> "InputFormat":
-        """The format as that version of the reading rules has it."""
-        return self
 
     def path_within(self, source: Source) -> str | None:
         """Where a file is one document: that document's path, which is known without reading it."""

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from fim._base.errors import missing_extra
 from infilling_eval._protocols.python_cut.errors import bytes_in_error, has_error_node, has_lasting_error
 
 if TYPE_CHECKING:
@@ -40,11 +39,9 @@ class Parse(NamedTuple):
 
 @functools.cache
 def grammar() -> "Language":
-    try:
-        import tree_sitter
-        import tree_sitter_python
-    except ImportError:
-        raise missing_extra("Scoring Python by the cceval protocol", "syntax") from None
+    import tree_sitter
+    import tree_sitter_python
+
     return tree_sitter.Language(tree_sitter_python.language())
 
 

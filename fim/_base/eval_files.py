@@ -1,4 +1,4 @@
-"""Knowing the files that fim-eval writes. They hold the answers, so no task and no context may come from them."""
+"""Knowing the files that fim-eval writes. They hold the answers, so no training data and no task may come from them."""
 
 import os
 from pathlib import Path
@@ -11,8 +11,8 @@ _HEAD = 1024  # bytes
 _MARKS = ("task_id", "custom_id", "filtered_resps")  # ours, a batch's, and lm-evaluation-harness's
 
 
-def is_own_file(path: str) -> bool:
-    """Problems, samples and results under any name, the records beside them, and report pages."""
+def is_eval_file(path: str) -> bool:
+    """Returns whether it is problems, samples or results under any name, a record beside them, or a report page."""
     for ending in _BESIDE_RECORDS:
         if path.endswith(ending):
             stem = path.removesuffix(ending)

@@ -1,0 +1,63 @@
+"""Telling near-copies apart by MinHash, for the held-out split and for cross-file context."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+from rensa import RMinHash
+
+from fim._pairs.licences import notices
+
+Signature: TypeAlias = bytes  # empty for a text with no words
+
+_LEAST_SIMILARITY = 0.5  # the Jaccard similarity of two texts' sets of shingles
+_SHINGLE_WORDS = 5
+# Two texts at the threshold have an equal band 996 times in 1,000.
+_BANDS = 42
+_BAND_HASHES = 3
+_HASH = np.dtype("<u4")
+_CHUNK = 2**18  # bytes whose shingles are in memory at once
+# Spaces in place of ASCII punctuation, so that layout and quotes do not count.
+_WORDS_ONLY = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256))
+
+
+def signature_of(text: str) -> Signature:
+    """Returns the MinHash of a text. Its licence notice is left out, since unrelated files share that."""
+    data = _without_notices(text).removeprefix("\ufeff").encode().translate(_WORDS_ONLY)
+    minhash = RMinHash(_BANDS * _BAND_HASHES, seed=0)
+    is_empty = True
+    for start in range(0, len(data), _CHUNK):
+        words = data[start : start + _CHUNK].split()
+        if words:
+            minhash.update(_shingles(words))
+            is_empty = False
+    return b"" if is_empty else np.array(minhash.digest(), _HASH).tobytes()
+
+
+def are_near_copies(one: Signature, other: Signature) -> bool:
+    if not one or not other:
+        return False
+    agrees = np.frombuffer(one, _HASH) == np.frombuffer(other, _HASH)
+    return bool(np.count_nonzero(agrees) >= _LEAST_SIMILARITY * len(agrees))
+
+
+def bands_of(signature: Signature) -> Iterator[bytes]:
+    """Yields the keys for locality-sensitive hashing. Near-copies have at least one in common."""
+    size = _BAND_HASHES * _HASH.itemsize
+    for number, start in enumerate(range(0, len(signature), size)):
+        yield bytes([number]) + signature[start : start + size]
+
+
+def _shingles(words: list[bytes]) -> list[bytes]:
+    size = min(_SHINGLE_WORDS, len(words))
+    runs = zip(*(words[offset:] for offset in range(size)), strict=False)
+    return list(map(b" ".join, runs))
+
+
+def _without_notices(text: str) -> str:
+    parts = []
+    done = 0
+    for start, stop in sorted(notices(text)):
+        parts.append(text[done:start])
+        done = max(done, stop)
+    return "".join([*parts, text[done:]])
