@@ -1,15 +1,12 @@
-"""What each named filter drops and what it keeps. The secrets are drawn at run time, so that this file holds none."""
+"""What each named filter drops and what it keeps. The secrets filter has its own file."""
 
-import base64
 import json
 import random
 import string
-from pathlib import Path
 
 import pytest
 
 from fim._core.documents import Document
-from fim._inputs.filters import secret_search
 from fim._inputs.filters.generated import Generated
 from fim._inputs.filters.lockfiles import Lockfiles
 from fim._inputs.filters.minified import Minified
@@ -17,8 +14,6 @@ from fim._inputs.filters.secrets import Secrets
 from fim._inputs.filters.vendored import Vendored
 from fim._inputs.options import InputOptions
 
-ALPHANUMERIC = string.ascii_letters + string.digits
-HEX = "0123456789abcdef"
 PATHS = {
     Lockfiles: (
         "Cargo.lock web/package-lock.json pnpm-lock.yaml go.sum uv.lock bun.lockb .terraform.lock.hcl pylock.dev.toml Package.resolved",
@@ -44,20 +39,8 @@ def as_on_windows(text):
     return "\ufeff" + text.replace("\n", "\r\n")
 
 
-def drawn(length, alphabet=ALPHANUMERIC, seed=0):
-    return "".join(random.Random(seed).choices(alphabet, k=length))
-
-
-def pem(kind, fields=""):
-    body = "\n".join(drawn(64, seed=line) for line in range(4))
-    return f"-----BEGIN {kind}-----\n{fields}{body}\n-----END {kind}-----\n"
-
-
-def web_token():
-    parts = [
-        base64.urlsafe_b64encode(json.dumps(part).encode()).decode() for part in ({"alg": "HS256"}, {"sub": "ann"})
-    ]
-    return ".".join([*parts, drawn(43)]).replace("=", "")
+def drawn(length):
+    return "".join(random.Random(0).choices(string.ascii_letters + string.digits, k=length))
 
 
 @pytest.mark.parametrize("separator", ["/", "\\"])
@@ -141,145 +124,3 @@ def test_long_lines(text):
 )
 def test_what_is_not_minified(text):
     assert by_text(Minified, text) is None
-
-
-TOKENS = [
-    ("Artifactory", "AKC" + drawn(70)),
-    ("AWS", "AKIA" + drawn(16, string.ascii_uppercase + "234567")),
-    ("Azure", "AccountKey=" + drawn(86) + "=="),
-    ("Discord", "MTA" + drawn(21) + "." + drawn(6) + "." + drawn(27)),
-    ("GitHub", "ghp_" + drawn(36)),
-    ("GitHub", "github_pat_" + drawn(22) + "_" + drawn(59)),
-    ("GitLab", "glpat-" + drawn(20)),
-    ("JSON web", web_token()),
-    ("Mailchimp", drawn(32, HEX) + "-us12"),
-    ("OpenAI", "sk-" + drawn(20) + "T3BlbkFJ" + drawn(20)),
-    ("OpenAI", "sk-proj-" + drawn(120)),
-    ("PyPI", "pypi-AgEIcHlwaS5vcmc" + drawn(80)),
-    ("SendGrid", "SG." + drawn(22) + "." + drawn(43)),
-    ("Slack", "xoxb-" + drawn(12, string.digits) + "-" + drawn(24)),
-    ("Slack", "https://hooks.slack.com/services/T" + drawn(8) + "/B" + drawn(8) + "/" + drawn(24)),
-    ("SoftLayer", "https://api.softlayer.com/soap/v3/" + drawn(64, HEX)),
-    ("Square", "sq0csp-" + drawn(43)),
-    ("Stripe", "sk_live_" + drawn(24)),
-    ("Telegram", drawn(10, string.digits) + ":AA" + drawn(33)),
-    ("Twilio", "SK" + drawn(32, HEX)),
-    ("Anthropic", "sk-ant-api03-" + drawn(95)),
-    ("Google", "AIza" + drawn(35)),
-    ("Google", "GOCSPX-" + drawn(28)),
-    ("Hugging Face", "hf_" + drawn(34, string.ascii_letters)),
-    ("npm", "npm_" + drawn(36)),
-]
-
-
-@pytest.mark.parametrize(("service", "token"), TOKENS, ids=[service for service, _ in TOKENS])
-def test_a_token_is_named_by_its_kind_and_line(service, token):
-    reason = by_text(Secrets, as_on_windows(f'# é😀\ud800\n\nconnect("{token}")\n'))
-    assert reason.startswith("line 3 ")
-    assert service in reason
-    assert token[-8:] not in reason
-
-
-@pytest.mark.parametrize("wrap", [str, as_on_windows, json.dumps, lambda key: " +\n".join(map(repr, key.split("\n")))])
-@pytest.mark.parametrize("kind", ["", "RSA ", "EC ", "OPENSSH ", "ENCRYPTED "])
-def test_private_keys(kind, wrap):
-    assert "a private key" in by_text(Secrets, wrap(pem(kind + "PRIVATE KEY")))
-    fields = f"Proc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,{drawn(32, HEX)}\n\n"
-    assert "a private key" in by_text(Secrets, wrap(pem(kind + "PRIVATE KEY", fields)))
-
-
-def test_other_pem_stays():
-    assert by_text(Secrets, pem("CERTIFICATE") + pem("PUBLIC KEY")) is None
-
-
-@pytest.mark.parametrize("value", [drawn(32), drawn(40, HEX)], ids=["letters", "hex"])
-@pytest.mark.parametrize(
-    "line",
-    [
-        'API_KEY = "<value>"',
-        "export AWS_SECRET_ACCESS_KEY=<value>",
-        "password: <value>",
-        '{"clientSecret":"<value>"}',
-        r'"{\"access_token\": \"<value>\"}"',
-        "token: str = '<value>'",
-        'const TOKEN: &str = "<value>";',
-        '#define WIFI_PASS "<value>"',
-        'os.environ["STRIPE_KEY"] = "<value>"',
-        'os.getenv("SECRET_KEY", "<value>")',
-        'client.setApiKey("<value>")',
-        "<password><value></password>",
-        "//registry.npmjs.org/:_authToken=<value>",
-        "Authorization: Bearer <value>",
-        "postgres://app:<value>@db.internal/app",
-        "redis://:<value>@localhost",
-    ],
-)
-def test_a_random_value_in_a_secret_s_place(line, value):
-    reason = by_text(Secrets, as_on_windows(line.replace("<value>", value) + "\n"))
-    assert reason
-    assert value[:6] not in reason
-
-
-@pytest.mark.parametrize("line", ['password = "<value>"', "DB_PASSWORD=<value>", "mysql://app:<value>@db.internal"])
-def test_a_password_that_a_person_chose(line):
-    assert by_text(Secrets, line.replace("<value>", "Winter" + "2031!"))
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        'if text.startswith("-----BEGIN RSA PRIVATE KEY-----"):\n    return load(text)',
-        'password = os.environ["DB_PASSWORD"]',
-        'password = "${DB_PASSWORD_2}"',
-        'password = "password123"',
-        "password = password2",
-        "login(password=form.password1)",
-        'api_key = "your-api-key-goes-here-1"',
-        'image_token = "<|unused_200054|>"',
-        'weight_key = "model.layers.0.ln_1.weight"',
-        "RegEnumKey = win32api.RegEnumKey",
-        '["PyMapping_HasKey", "PyMapping_HasKeyString", "PyMapping_Items"]',
-        "postgres://user:password@localhost https://{user}:{word}@a.org",
-        "AKIA" + "IOSFODNN7EXAMPLE",
-        "ghp_" + "x" * 36,
-        f'sha256 = "{drawn(64, HEX)}"',
-        f'password_hash = "{drawn(64, HEX)}"',
-        f'password = "$2b$12${drawn(53)}"',
-        f'public_key = "{drawn(44)}"',
-    ],
-)
-def test_what_is_no_secret(line):
-    assert by_text(Secrets, line + "\n") is None
-
-
-def test_nearly_every_random_value_is_found():
-    values = [drawn(24, seed=seed) for seed in range(500)]
-    assert sum(by_text(Secrets, f'token = "{value}"') is not None for value in values) >= 490
-
-
-@pytest.mark.parametrize("before", range(1, 6))
-def test_a_token_across_the_end_of_a_block(before):
-    assert by_text(Secrets, " " * (secret_search._BLOCK - before) + "ghp_" + drawn(36))
-
-
-@pytest.mark.parametrize("piece", ["eyJ", "sk-", "token", "://a:", "key='"])
-def test_a_token_at_the_end_of_a_line_full_of_marks(piece):
-    assert "GitHub" in by_text(Secrets, piece * 2000 + " ghp_" + drawn(36))
-
-
-def test_the_settings_of_detect_secrets_are_left_alone():
-    from detect_secrets.settings import get_settings
-
-    before = get_settings().json()
-    by_text(Secrets, "ghp_" + drawn(36))
-    assert get_settings().json() == before
-
-
-def test_the_rules_version_is_in_the_identity():
-    from detect_secrets.__version__ import VERSION
-
-    assert Secrets(InputOptions()).identity() == {"secret_rules": VERSION}
-
-
-def test_this_file_holds_no_secret():
-    assert by_text(Secrets, Path(__file__).read_text(encoding="utf-8")) is None
