@@ -109,6 +109,7 @@ def test_other_pem_stays():
         '<password id="db"><value></password>',
         "//registry.npmjs.org/:_authToken=<value>",
         "Authorization: Bearer <value>",
+        'header = "Basic <value>"',
         "postgres://app:<value>@db.internal/app",
         "redis://:<value>@localhost",
     ],

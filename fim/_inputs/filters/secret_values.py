@@ -42,7 +42,8 @@ RANDOM_TRIGGERS = (
     rf"{_TURN}[^\s\"'.]*{_TURN}[{_KEY_CHARACTERS}]*(?:[^{_KEY_CHARACTERS}]|$)",
     r"[a-z]{16}|[A-Z]{16}",
     r"(?i)-[0-9a-f]{4}-[0-9a-f]{4}-",
-    r"(?i)(?:key|token|secret|pass|password|credential|auth|bearer)s?\W{1,8}[a-z0-9+/-]{16}",
+    r"(?i)(?:key|token|secret|pass|password|credential|auth|bearer|basic)s?"
+    r"(?:\W{1,3}(?:str|string|value|\d+))?\W{1,8}[a-z0-9+/-]{16}",
 )
 LONG_TEXT = re.compile(r"[^\s\"'`\\]{16,}")
 _KEY_TEXT = re.compile(rf"(?<![{_KEY_CHARACTERS}])[{_KEY_CHARACTERS}]{{16,}}+=*+(?![(\[]|\s\s+\()", re.ASCII)
@@ -64,7 +65,7 @@ _HASH = re.compile(
 )
 # An escape, a pattern, a sentinel, a call or a number.
 _PROGRAM_TEXT = re.compile(r"\\|\(\?:|\[\^|a-z|0-9\]|\{\d+,\d*\}|<\||[A-Za-z]{3}\(\)|^0x[0-9a-fA-F]{1,16}[uUlL]*$")
-_PATH = re.compile(r"://|^[./~]*[a-z]{3,}[\w.-]{0,20}/[a-z][a-z\d_.-]{2,}[/@]|^//[a-z\d-]+\.[a-z]|\.[a-z]{2,4}$")
+_PATH = re.compile(r"://|^%20|^[./~]*[a-z]{3,}[\w.-]{0,20}/[a-z][a-z\d_.-]{2,}[/@]|^//[a-z\d-]+\.[a-z]|\.[a-z]{2,4}$")
 _IDENTIFIER_PART = (
     r"(?:[^\W_]{1,6}(?=[_.])|[a-z]{0,14}\d{1,4}[a-z]{0,14}|\d*[A-Z]{0,14}\d*[a-z]?"
     r"|[a-z]{0,14}(?:[A-Z][a-z]{2,})*\d*)"
@@ -73,7 +74,7 @@ _IDENTIFIER = re.compile(rf"(?:(?>{_IDENTIFIER_PART}(?:[_.:/-]|$)))+")
 _HEX = re.compile(r"(?=.*[a-f])[0-9a-f]{8}(?:-?[0-9a-f]{4}){2,}[0-9a-f]*", re.IGNORECASE)  # or a UUID
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _MIXED_CASE_WORD = re.compile(r"[A-Z]{6,}(?![a-z])|[A-Z]?[a-z]+")  # short runs of capitals come by chance
-_PAIR = re.compile(r"[A-Za-z0-9](?=[A-Za-z0-9])")
+_PAIR = re.compile(r"[A-Za-z](?=[A-Za-z0-9])|\d(?=[A-Za-z])")  # two digits tell nothing
 # Nine in ten pairs of letters within the words of Python's library are among these, and three in ten random pairs.
 _COMMON_PAIR = re.compile(
     r"(?=a[bcdgilmnprstu]|b[aeilou]|c[aehiklortu]|d[aeilosu]|e[acdefglmnprstvwx]|f[aefioru]|g[eirs]|h[aeio]"
@@ -89,8 +90,8 @@ _SECRET_WORD = (
     r"|(?:^|_|db|key|store)pass|(?:^|_)(?:cred|authorization|bearer|pat))s?"
 )
 _SECRET_NAME = re.compile(_SECRET_WORD + r"(?:_(?:base|value|prod|live|hex|b|v|str|string|bytes))*$")
-_SECRET_WITHIN_NAME = re.compile(rf"(?!^key){_SECRET_WORD}_|(?:^|_)(?:o?auth|pass)$")
-_COMMON_NAME = re.compile(r"keys?|tokens|pwd|pat|basic|secret_str")
+_SECRET_WITHIN_NAME = re.compile(rf"(?!^key){_SECRET_WORD}_|(?:^|_)(?:o?auth|pass)$|^basic$")
+_COMMON_NAME = re.compile(r"keys?|tokens|pwd|pat|secret_str")
 _HARMLESS_NAME = re.compile(
     r"(?:^|_)(?:(?:public|pub|cache|sort|partition|idempotency|site|sec_web_?socket|mon|hot)_?key(?:_token|_hex|_b)?"
     r"|(?:next|next_page|continuation|bos|eos|pad|unk|special)_token"
