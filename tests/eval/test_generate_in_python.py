@@ -11,7 +11,6 @@ from support import eval_cli, read_lines, shared, write_lines
 
 import fim
 from infilling_eval import evaluate, generate, load_benchmark
-from infilling_eval._generate.fitting import fit_of
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -147,19 +146,27 @@ def test_a_stop_may_be_typed_with_escapes(tmp_path):
     assert set(json.loads((tmp_path / "samples.settings.json").read_text())["stop"]) == {"\n\t", "\\n", "\\d"}
 
 
+def preset_taken(tokenizer):
+    with pytest.warns(UserWarning, match="the one that fits the tokenizer"):
+        return generate(adds_one, PROBLEMS[:1], tokenizer=tokenizer).preset
+
+
 @pytest.mark.parametrize("name", fim.PRESETS)
 def test_a_presets_own_tokens_never_give_another_preset(tmp_path, name):
-    fit = fit_of(tokenizer_with(tmp_path, fim.PRESETS[name].stop_tokens))
-    assert name in fit.possible
-    assert fit.best == (None if name in ("starcoder", "granite", "mellum") else name)
+    tokenizer = tokenizer_with(tmp_path, fim.PRESETS[name].stop_tokens)
+    if name in ("starcoder", "granite"):
+        with pytest.raises(fim.FimError, match=f"several presets: .*{name}"):
+            generate(adds_one, PROBLEMS, tokenizer=tokenizer)
+    else:
+        assert preset_taken(tokenizer) == fim.Encoder(fim.Transform(), tokenizer).transform.preset.name == name
 
 
 @pytest.mark.slow
 def test_real_vocabularies_give_their_presets(tmp_path):
     qwen = tmp_path / "tokenizer.json"
     qwen.write_bytes(gzip.decompress(shared("tokenizers/qwen3/tokenizer.json.gz").read_bytes()))
-    assert fit_of(qwen) == (("openai", "qwen", "olmo"), "qwen")
-    assert fit_of(shared("tokenizers/deepseek-v3/tokenizer.json")) == (("deepseek",), "deepseek")
+    assert preset_taken(qwen) == "qwen"
+    assert preset_taken(shared("tokenizers/deepseek-v3/tokenizer.json")) == "deepseek"
 
 
 def test_the_tokenizers_preset_is_taken_said_and_recorded(tmp_path):
@@ -171,24 +178,24 @@ def test_the_tokenizers_preset_is_taken_said_and_recorded(tmp_path):
 
 @pytest.mark.parametrize(
     ("tokens", "message"),
-    [(fim.PRESETS["starcoder"].stop_tokens, "several presets: starcoder, .*granite"), (OPENAI[:1], "No built-in")],
+    [
+        (fim.PRESETS["starcoder"].stop_tokens, "several presets: starcoder, .*granite.*--preset"),
+        (OPENAI[:1], "No built-in.*--order prefix"),
+    ],
 )
 def test_a_tokenizer_that_decides_nothing_is_refused_unless_left_to_right(tmp_path, tokens, message):
     tokenizer = tokenizer_with(tmp_path, tokens)
-    with pytest.raises(fim.FimError, match=f"{message}.*--order prefix"):
+    with pytest.raises(fim.FimError, match=message):
         generate(adds_one, PROBLEMS, tokenizer=tokenizer)
     assert generate(adds_one, PROBLEMS, tokenizer=tokenizer, order="prefix").preset == "none"
 
 
-@pytest.mark.parametrize(
-    ("family", "order", "taken"), [("qwen", "psm", "qwen"), ("qwen", "spm", "qwen"), ("olmo", "spm", "openai")]
-)
-def test_prompts_that_were_openais_stay_so(tmp_path, family, order, taken):
-    tokenizer = tokenizer_with(tmp_path, fim.PRESETS[family].stop_tokens)
+def test_the_prompts_are_the_familys_own_where_it_shares_openais_sentinels(tmp_path):
+    tokenizer = tokenizer_with(tmp_path, fim.PRESETS["olmo"].stop_tokens)
     prompts = []
-    with pytest.warns(UserWarning, match="no --preset"):
-        made = generate(lambda batch: prompts.extend(batch) or ["1"], PROBLEMS[:1], tokenizer=tokenizer, order=order)
-    assert (made.preset, prompts) == (taken, [fim.PRESETS["openai"].prompt("x = 0", "\n", order)])
+    with pytest.warns(UserWarning, match="takes olmo"):
+        generate(lambda batch: prompts.extend(batch) or ["1"], PROBLEMS[:1], tokenizer=tokenizer, order="spm")
+    assert prompts == ["<|fim_suffix|>\n<|fim_prefix|>x = 0<|fim_middle|>"]
 
 
 def test_samples_that_were_begun_with_openais_preset_keep_it(tmp_path):

@@ -87,19 +87,6 @@ def test_a_models_tokenizer_gives_exact_lengths(library):
     assert 290 < max(sizes) <= 300
 
 
-def test_without_the_syntax_extra_the_default_mix_goes_without(shop, monkeypatch):
-    def missing():
-        raise ImportError
-
-    monkeypatch.setattr("fim._corpus.pair_settings.grammar_versions", missing)
-    monkeypatch.setattr("fim._core.cutters.syntax.grammar_versions", missing)
-    summary = build(source=shop).summary
-    assert "syntax" not in summary["kinds"]
-    assert "'syntax' extra" in summary["warnings"][0]
-    with pytest.raises(fim.FimError, match="--middle syntax needs"):
-        build(source=shop, middle="syntax")
-
-
 def test_empty_middles_come_only_when_asked_for(shop):
     assert {task.canonical_solution for task in build(source=shop, middle="empty")} == {""}
 
@@ -153,6 +140,21 @@ def test_the_filters_keep_files_out_of_tasks_and_context(shop):
     assert len({task.path for task in tasks}) == 3
     assert "could not be read" in tasks.summary["warnings"][0]
     assert {task.path for task in build(source=shop, filter="none")} >= {*dropped, "copy.py", "tax.py"}
+
+
+def test_a_near_copy_of_the_file_is_not_its_context(tmp_path):
+    files = {}
+    for name in ("cart", "tax", "stock"):
+        text = code(name, 6)
+        files[f"v1/{name}.py"] = text
+        files[f"v2/{name}.py"] = text.replace("sum(items) + 3", "len(items)")
+        files[f"fork/{name}.py"] = "# Forked for our own needs.\n" + text
+        files[f"tabs/{name}.py"] = text.replace("    ", "\t")
+    tasks = build(source=write_tree(tmp_path / "r", files), count=36, middle="line", context="similar")
+    assert {task.path for task in tasks} == set(files)
+    for task in tasks:
+        assert task.files
+        assert os.path.basename(task.path) not in [os.path.basename(file.path) for file in task.files]
 
 
 def test_the_middle_has_no_say_in_the_context(tmp_path):
@@ -228,7 +230,7 @@ def test_the_printed_commands_lead_to_a_full_score(library, tmp_path, monkeypatc
 
 
 @pytest.mark.slow
-def test_nothing_that_fim_eval_wrote_feeds_a_later_build(shop, monkeypatch):
+def test_nothing_that_fim_eval_wrote_feeds_a_later_build_or_pairs(shop, out, monkeypatch):
     monkeypatch.chdir(shop)
     options = {"source": ".", "context": "similar", "filter": "none"}
     first = build(output="bench", **options)
@@ -240,8 +242,12 @@ def test_nothing_that_fim_eval_wrote_feeds_a_later_build(shop, monkeypatch):
     assert eval_cli("report", "results.jsonl", "--problems", "bench", "-o", "page.html").code == 0
     again = build(output="bench", **options)
     assert again == first
-    assert again.summary["left_out"]["earlier_outputs"] == 7
+    assert again.summary["left_out"]["eval_files"] == 7
     assert len(gzip.decompress((shop / "other.jsonl.gz").read_bytes()).splitlines()) == 27
+    assert fim_cli("pairs", ".", "-o", out, "--tokenizer", "bytes", "--context", "similar", "--workers", 1).code == 0
+    paths = {each["path"] for row in rows_of(out) for each in [row, *row["files"]]}
+    assert paths == {"cart.py", "tax.py", "stock.py"}
+    assert len(read_lines(out / "ignored.jsonl")) == 7
 
 
 def test_the_output_replaces_only_problems(shop, tmp_path):
@@ -487,7 +493,9 @@ def test_decontamination_finds_a_file_that_was_edited_beside_the_middle(library,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", [("transform", "--keep-columns", "path"), ("pairs", "--holdout", 0)])
+@pytest.mark.parametrize(
+    "command", [("transform", "--keep-columns", "path"), ("pairs", "--holdout", 0, "--tokenizer", "bytes")]
+)
 def test_the_commands_drop_the_files_with_new_tasks(repo, tmp_path, out, command):
     write_tree(repo, SHORT | {"tax.py": code("tax") + "y = 2\n"})
     build(source=repo, output=tmp_path / "t.jsonl", since="HEAD")
@@ -505,4 +513,4 @@ def test_other_tools_samples_in_the_folder_give_no_tasks(tmp_path, record):
     (tmp_path / "replies.jsonl").write_text(json.dumps(record) + "\n")
     tasks = build(source=tmp_path, middle="line")
     assert {task.path for task in tasks} == {"a.py"}
-    assert tasks.summary["left_out"] == {"earlier_outputs": 1}
+    assert tasks.summary["left_out"] == {"eval_files": 1}

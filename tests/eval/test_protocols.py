@@ -4,7 +4,6 @@ import gzip
 import json
 import random
 import re
-import sys
 
 import pytest
 import tree_sitter
@@ -199,14 +198,6 @@ def test_only_the_protocols_that_parse_refuse_other_languages(language):
         score("cceval", language)
     for name in PROTOCOLS.keys() - {"cceval", "safim-block", "safim-api"}:  # safim-api cuts the semicolon
         assert score(name, language, "f(x);")["exact_match"] == 1
-
-
-def test_only_python_by_cceval_needs_the_syntax_extra(monkeypatch):
-    parsing.grammar.cache_clear()
-    monkeypatch.setitem(sys.modules, "tree_sitter", None)
-    with pytest.raises(FimError, match="'syntax' extra"):
-        score("cceval", "python", "one line, which would need no parse")
-    assert score("cceval", "java")["exact_match"] == score("qwen-lines", "python")["exact_match"] == 1
 
 
 # cceval's cut for Python

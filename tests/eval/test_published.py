@@ -6,7 +6,6 @@ import http.server
 import io
 import json
 import lzma
-import sys
 import tarfile
 import threading
 import zipfile
@@ -22,7 +21,6 @@ from infilling_eval._benchmarks import crosscodeeval, devbench, repoeval, santac
 from infilling_eval._benchmarks.loading import definition_of
 from infilling_eval._benchmarks.problems import read_problems
 from infilling_eval._benchmarks.registry import BENCHMARKS, find_benchmark
-from infilling_eval._protocols.python_cut import parsing
 
 SETS = {module.SET.name: module.SET for module in (santacoder_fim, crosscodeeval, repoeval, devbench)}
 ENDINGS = {"python": "py", "java": "java", "typescript": "tsx", "csharp": "cs"}
@@ -415,20 +413,16 @@ def test_building_or_reporting_a_part_of_a_set_warns(tmp_path, requests):
     assert words in (tmp_path / "page.html").read_text()
 
 
-def test_the_listing_says_what_is_missing_or_wrong(tmp_path, requests, monkeypatch):
+def test_the_listing_says_what_is_missing_or_wrong(tmp_path, requests):
     put(tmp_path / "data", {"HumanEval-RandomSpanInfillingLight.jsonl.gz": b"altered"} | files_of("crosscodeeval")[0])
-    assert benchmarks()["crosscodeeval"]["ready"]
-    monkeypatch.setitem(sys.modules, "tree_sitter", None)
-    parsing.grammar.cache_clear()
     listing = eval_cli("benchmarks", "--json").json
     assert listing == benchmarks()
     assert list(listing) == list(BENCHMARKS)
-    assert [
-        name for name in listing if listing[name]["ready"]
-    ] == "single_line multi_line random_span humaneval test".split()
+    ready = {name for name in listing if listing[name]["ready"]}
+    assert ready == {"single_line", "multi_line", "random_span", "humaneval", "test", "crosscodeeval"}
     assert [listing[name]["tasks"] for name in SETS] == [4792, 9928, 3655, 1800]
     printed = eval_cli("benchmarks").out
-    assert all(words in printed for words in ("'syntax' extra", "not the published", "Downloads http://127.0.0.1"))
+    assert all(words in printed for words in ("not the published", "Downloads http://127.0.0.1"))
     assert (requests, cached_files(tmp_path)) == ([], [])
 
 

@@ -1,5 +1,9 @@
+import random
+
 import pytest
 from support import STDLIB, rows_of, write_tree
+from tokenizers.pre_tokenizers import Digits, Sequence
+from vocabularies import trained_tokenizer
 
 import fim
 
@@ -20,13 +24,40 @@ def repository(tmp_path_factory, sources):
     return write_tree(tmp_path_factory.mktemp("pairs") / "lib", sources)
 
 
+@pytest.fixture(scope="session")
+def near_copies():
+    """Twelve unrelated modules, each in four folders: as it is, with one line changed, with a comment, and with tabs."""
+    draw = random.Random(0)
+    files = {}
+    for number in range(12):
+        names = [f"{draw.choice(['load', 'save', 'find'])}_{draw.randrange(10**4)}" for _ in range(8)]
+        text = "".join(f"def {name}(items):\n    return total(items, {name.upper()})\n" for name in names)
+        files[f"v1/m{number}.py"] = text
+        files[f"v2/m{number}.py"] = text.replace(f"total(items, {names[4].upper()})", "len(items)")
+        files[f"fork/m{number}.py"] = "# Forked for our own needs.\n" + text
+        files[f"tabs/m{number}.py"] = text.replace("    ", "\t")
+    return files
+
+
+@pytest.fixture(scope="session")
+def qwen_like(tmp_path_factory):
+    """A tokenizer.json with merges, in which each digit is a token, and with Qwen's special tokens."""
+    tokenizer = trained_tokenizer()
+    tokenizer.pre_tokenizer = Sequence([Digits(individual_digits=True), tokenizer.pre_tokenizer])
+    names = "endoftext fim_prefix fim_middle fim_suffix fim_pad repo_name file_sep im_end".split()
+    tokenizer.add_special_tokens([f"<|{name}|>" for name in names])
+    path = tmp_path_factory.mktemp("qwen_like") / "tokenizer.json"
+    tokenizer.save(str(path))
+    return path
+
+
 @pytest.fixture
 def pairs_of(tmp_path, out):
     """Makes the pairs of a folder, or of some files by path."""
 
     def make(files, **options):
         folder = write_tree(tmp_path / "shop", files) if isinstance(files, dict) else files
-        fim.make_pairs(folder, out, **{"preset": "qwen", "holdout": 0, "workers": 1} | options)
+        fim.make_pairs(folder, out, **{"preset": "qwen", "tokenizer": "bytes", "holdout": 0, "workers": 1} | options)
         return rows_of(out)
 
     return make

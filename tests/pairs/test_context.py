@@ -1,9 +1,10 @@
 """Which other files a pair shows."""
 
 import random
+from pathlib import Path
 
 import pytest
-from support import fim_cli, rows_of, write_corpus
+from support import fim_cli, rows_of, write_corpus, write_tree
 
 import fim
 
@@ -70,16 +71,41 @@ def test_context_is_never_the_file_a_copy_of_it_or_a_held_out_file(pairs_of, sou
         assert content(row["path"]) not in map(content, shown(row))
         assert all("\n" + file["text"] in "\n" + files[file["path"]] for file in row["files"])
         context_size = len(row["input_ids"]) - len((row["prefix"] + row["middle"] + row["suffix"]).encode()) - 4
-        assert context_size <= 512
-        assert len(row["input_ids"]) <= 2048
+        assert context_size <= 256
+        assert len(row["input_ids"]) <= 1024
     assert sum(bool(row["files"]) for row in train) > 20
     assert fim.verify(out, workers=1)["inputs_compared"]
+
+
+def test_a_near_copy_of_the_file_is_not_its_context(pairs_of, near_copies):
+    rows = pairs_of(near_copies, context="similar", per_file=2, middle="line")
+    assert {row["path"] for row in rows} >= {path for path in near_copies if path.startswith(("v2", "fork"))}
+    for row in rows:
+        assert shown(row)
+        assert Path(row["path"]).name not in [Path(path).name for path in shown(row)]
+
+
+def test_an_imported_near_copy_is_not_context(pairs_of):
+    files = {"old.py": filler("own"), "new.py": "import old, tax\n" + filler("own"), "tax.py": TAX}
+    rows = pairs_of(files, context="imports", per_file=4, middle="line", max_tokens=4096)
+    assert {path for row in rows if row["path"] == "new.py" for path in shown(row)} == {"tax.py"}
+
+
+@pytest.mark.parametrize("context", ["similar", "imports"])
+def test_a_helper_that_repositories_share_gives_pairs_once_and_is_context_in_each(pairs_of, tmp_path, context):
+    for name in ("one", "two", "three"):
+        bill = f"from tax import compute_levy\n{name}_levy = compute_levy({name})\nprint({name}_levy)\n"
+        write_tree(tmp_path / name, {"tax.py": TAX, "bill.py": bill})
+    rows = pairs_of([tmp_path / name for name in ("one", "two", "three")], context=context, per_file=3, middle="line")
+    assert {row["repo"] for row in rows if shown(row) == ["tax.py"]} == {"one", "two", "three"}
+    assert len({row["repo"] for row in rows if row["path"] == "tax.py"}) == 1
 
 
 @pytest.mark.slow
 def test_dividing_a_repository_among_shards_changes_no_pair(repository, tmp_path):
     for name, size in [("whole", "1G"), ("divided", "10K")]:
-        fim.make_pairs(repository, tmp_path / name, context="similar", per_file=4, shard_size=size, workers=1)
+        options = {"tokenizer": "bytes", "context": "similar", "per_file": 4, "shard_size": size, "workers": 1}
+        fim.make_pairs(repository, tmp_path / name, **options)
     assert len(list((tmp_path / "divided/data").iterdir())) > 5
     assert rows_of(tmp_path / "whole") == rows_of(tmp_path / "divided")
 
@@ -92,7 +118,7 @@ def test_context_stays_within_its_repository_and_leaves_secrets_out(tmp_path, ou
             for repo, path, text in [("a", "x.py", 1), ("b", "y.py", 3), ("a", "z.py", 4), ("a", "key.py", repr(token))]
         )
     )
-    fim.make_pairs(tmp_path / "c.jsonl", out, context="similar", holdout=0, workers=1)
+    fim.make_pairs(tmp_path / "c.jsonl", out, tokenizer="bytes", context="similar", holdout=0, workers=1)
     assert {row["path"]: shown(row) for row in rows_of(out)} == {"x.py": ["z.py"], "z.py": ["x.py"], "y.py": []}
 
 
@@ -100,11 +126,12 @@ def test_context_stays_within_its_repository_and_leaves_secrets_out(tmp_path, ou
 def test_room_that_context_leaves_goes_to_the_prefix(pairs_of, newline):
     files = {"a.py": filler("own", 20) + "compute_levy(1)\n" * 1500, "tax.py": "\n" * 900 + TAX}
     files = {path: text.replace("\n", newline) for path, text in files.items()}
-    rows = pairs_of(files, context="similar", context_tokens=2047, tokenizer="bytes")
+    rows = pairs_of(files, context="similar", max_tokens=2048, context_tokens=2047)
     assert max(len(row["input_ids"]) for row in rows if row["files"]) > 2000
     assert max(len(row["prefix"]) for row in rows if row["files"]) > 700
 
 
 def test_records_without_a_repository_are_refused_context(tmp_path, out):
     corpus = write_corpus(tmp_path / "c.jsonl", ["x = 1\n"])
-    assert fim_cli("pairs", corpus, "-o", out, "--context", "similar").refused("no field 'repo'", "--repo-field")
+    ran = fim_cli("pairs", corpus, "-o", out, "--context", "similar", "--tokenizer", "bytes")
+    assert ran.refused("no field 'repo'", "--repo-field")

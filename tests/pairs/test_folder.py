@@ -4,21 +4,34 @@ import dataclasses
 import gzip
 import hashlib
 import json
-import os
 import random
 import shutil
 import subprocess
+from pathlib import Path
 
 import datasets
 import pytest
 from mock_server import serving
-from support import BIN, eval_cli, fim_cli, manifest, read_lines, rows_of, shared, slow_except, wait_for, write_tree
+from support import (
+    BIN,
+    STDLIB,
+    eval_cli,
+    fim_cli,
+    manifest,
+    read_lines,
+    rows_of,
+    shared,
+    slow_except,
+    wait_for,
+    write_tree,
+)
 from support import written_bytes as written
 
 import fim
 
-COLUMNS = "prompt completion prefix middle suffix files repo path language kind".split()
+COLUMNS = "prompt completion prefix middle suffix files repo path language kind input_ids completion_mask".split()
 SMALL = {f"m{n}.py": f"import m{n + 1}\nshared_name = 'é{n}'\nprint(shared_name, m{n + 1})\n" for n in range(6)}
+DIGITS = "".join(f"{n * 7919 % 10**4}, {n * 104729 % 10**6}, {n**3 % 10**5},\n" for n in range(400))
 LAYOUTS = [
     f"{name} {order}" for name, preset in fim.PRESETS.items() for order in ("psm", "spm") if getattr(preset, order)
 ]
@@ -98,12 +111,12 @@ def test_a_joint_preset_encodes_prefix_and_middle_together_in_spm(pairs_of, sour
 
 @pytest.mark.slow
 @pytest.mark.parametrize("to", ["parquet", "jsonl"])
-@pytest.mark.parametrize("options", [{}, {"tokenizer": "bytes", "context": "imports"}], ids=["text", "ids"])
-def test_datasets_loads_both_splits(pairs_of, out, to, options):
-    pairs_of({"a.txt": "2020-01-01\n"} | SMALL, to=to, holdout=0.5, shard_size=1, **options)
+@pytest.mark.parametrize("context", ["none", "imports"])
+def test_datasets_loads_both_splits(pairs_of, out, to, context):
+    pairs_of({"a.txt": "2020-01-01\n"} | SMALL, to=to, holdout=0.5, shard_size=1, context=context)
     loaded = datasets.load_dataset(str(out))
     assert list(loaded) == ["train", "validation"]
-    assert loaded["train"].column_names == COLUMNS + (["input_ids", "completion_mask"] if options else [])
+    assert loaded["train"].column_names == COLUMNS
     assert loaded["train"].to_list() == rows_of(out, "data")
     problems = read_lines(out / "problems.jsonl")
     assert len({problem["task_id"] for problem in problems}) == len(problems)
@@ -150,7 +163,9 @@ def test_workers_parts_a_cluster_and_a_kill_give_the_same_bytes(repository, tmp_
 
 def test_a_folder_is_refused_to_other_settings_and_to_the_other_command(tmp_path, out):
     tree = write_tree(tmp_path / "shop", SMALL)
-    (tmp_path / "c.toml").write_text('max-tokens = 512\nmiddle = {line = 3, cursor = 1}\nfilter = ["secrets"]\n')
+    (tmp_path / "c.toml").write_text(
+        'tokenizer = "bytes"\nmax-tokens = 512\nmiddle = {line = 3, cursor = 1}\nfilter = ["none", "secrets"]\n'
+    )
     settings = fim_cli("pairs", tree, "-o", out, "--config", tmp_path / "c.toml", "--json").json["settings"]
     assert (settings["middle"], settings["filter"]) == ("cursor=0.25,line=0.75", ["secrets"])
     assert fim_cli("pairs", tree, "-o", out, "--config", tmp_path / "c.toml", "--max-tokens", 600).refused(
@@ -201,23 +216,62 @@ def test_verify_holds_the_problems_to_the_validation_split(pairs_of, out):
     assert fim_cli("verify", out, "--workers", 1).refused("problems.jsonl", "not the validation split")
 
 
-def test_the_summary_says_how_length_is_estimated_and_what_a_trainer_needs(tmp_path, out):
-    ran = fim_cli("pairs", write_tree(tmp_path / "shop", SMALL), "-o", out, "--preset", "qwen", "--holdout", 0.5)
+def test_the_summary_says_what_the_pairs_are_like(tmp_path, out):
+    ran = fim_cli("pairs", write_tree(tmp_path / "shop", SMALL), "-o", out, "--tokenizer", "bytes", "--holdout", 0.5)
     assert ran.err == ""
-    for words in ("estimated", "max_length=None", "median 1 line", "by whole files", "python", "shop/m5.py"):
+    for words in ("at most 1024 tokens", "median 1 line", "by whole files", "python", "shop/m5.py"):
         assert words in ran.out
 
 
-def test_text_whose_middle_adjoins_its_prefix_draws_a_warning(tmp_path, out):
-    ran = fim_cli("pairs", write_tree(tmp_path / "shop", SMALL), "-o", out, "--spm-rate", 1)
-    assert "may merge tokens across the cursor" in ran.err
+def test_by_default_no_token_spans_the_cursor_and_no_pair_is_too_long(gpt2, tmp_path, out):
+    files = {"digits.py": DIGITS, "bisect.py": (STDLIB / "bisect.py").read_text()}
+    ran = fim_cli("pairs", write_tree(tmp_path / "shop", files), "-o", out, "--per-file", 30, "--workers", 1)
+    assert (ran.code, ran.err) == (0, "")
+    rows = rows_of(out)
+    would_span = 0
+    for row in rows:
+        cursor = row["completion_mask"].index(1)
+        assert row["input_ids"][cursor:] == [*gpt2.encode(row["middle"]).ids, 50256]
+        if row["prompt"].endswith("<|fim_middle|>" + row["prefix"]):  # SPM
+            prefix = gpt2.encode(row["prefix"]).ids
+            assert row["input_ids"][cursor - len(prefix) : cursor] == prefix
+            would_span += gpt2.encode(row["prefix"] + row["middle"]).ids[: len(prefix)] != prefix
+    assert would_span > 3
+    assert 1000 < max(len(row["input_ids"]) for row in rows) <= 1024
 
 
-def test_without_the_syntax_extra_the_default_mix_goes_without(tmp_path, out, monkeypatch):
-    def missing():
-        raise ImportError
+def test_a_tokenizer_alone_gives_its_preset_and_a_table_of_digits_fits(qwen_like, tmp_path, out):
+    from tokenizers import Tokenizer
 
-    monkeypatch.setattr("fim._corpus.pair_settings.grammar_versions", missing)
-    summary = fim.make_pairs(write_tree(tmp_path / "shop", SMALL), os.fspath(out), per_file=9, workers=1)
-    assert "syntax" not in summary["stats"]["spans"]
-    assert "'syntax' extra is not installed" in summary["warnings"][0]
+    tree = write_tree(tmp_path / "shop", {"digits.py": DIGITS})
+    ran = fim_cli("pairs", tree, "-o", out, "--tokenizer", qwen_like, "--per-file", 20, "--workers", 1)
+    assert (ran.code, ran.err) == (0, "")
+    assert manifest(out)["settings"]["preset"] == "qwen"
+    reference, rows = Tokenizer.from_file(str(qwen_like)), rows_of(out)
+    for row in rows:
+        assert row["prompt"] == f"<|fim_prefix|>{row['prefix']}<|fim_suffix|>{row['suffix']}<|fim_middle|>"
+        assert row["input_ids"] == reference.encode(row["prompt"] + row["completion"]).ids
+    assert 980 < max(len(row["input_ids"]) for row in rows) <= 1024
+
+
+@pytest.mark.parametrize(
+    "command", [("pairs", "--per-file", 1), ("transform", "--keep-columns", "path")], ids=["pairs", "transform"]
+)
+def test_no_near_copy_of_a_held_out_file_is_trained_on(near_copies, tmp_path, out, command):
+    tree = write_tree(tmp_path / "shop", near_copies)
+    options = tree, "--tokenizer", "bytes", "--holdout", 0.15, "--shard-size", "8K"
+    assert fim_cli(*command, *options, "-o", out, "--workers", 1).code == 0
+    trained, held_out = ({row["path"] for row in rows_of(out, split)} for split in ("data", "validation"))
+    modules = {Path(path).name for path in held_out}
+    assert 3 <= len(modules) <= 9
+    assert trained == {path for path in near_copies if Path(path).name not in modules}
+    assert {entry["path"] for entry in read_lines(out / "duplicates.jsonl")} == near_copies.keys() - trained - held_out
+    assert fim_cli(*command, *options, "-o", tmp_path / "two", "--workers", 2).code == 0
+    assert written(tmp_path / "two") == written(out)
+
+
+def test_a_notebooks_json_gives_no_pair_and_is_no_context(pairs_of, out):
+    cells = [{"cell_type": "code", "source": [f"shared_name = {n}\n"], "outputs": []} for n in range(9)]
+    rows = pairs_of(SMALL | {"a.ipynb": json.dumps({"cells": cells, "nbformat": 4}, indent=1)}, context="similar")
+    assert {each["path"] for row in rows for each in [row, *row["files"]]} == set(SMALL)
+    assert [entry["path"] for entry in read_lines(out / "filtered.jsonl")] == ["a.ipynb"]

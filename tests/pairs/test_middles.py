@@ -1,14 +1,13 @@
 """What a pair's middle is, and how much of the file stands round it."""
 
 import ast
-import gzip
 import re
 import statistics
 import unicodedata
 from collections import Counter
 
 import pytest
-from support import AWKWARD, STDLIB, fim_cli, manifest, read_lines, shared, write_tree
+from support import AWKWARD, STDLIB, fim_cli, manifest, read_lines, write_tree
 
 import fim
 
@@ -95,9 +94,8 @@ def test_a_language_without_a_grammar_gets_the_other_kinds(pairs_of):
     ],
 )
 def test_no_middle_takes_from_a_licence(pairs_of, out, header):
-    rows = pairs_of(
-        {"a.py": f"{header}\nx = 1\ny = 2\n\n\n\n", "MIT-LICENSE": "\n".join(NOTICE), "b.py": header}, per_file=30
-    )
+    files = {"a.py": f"{header}\nx = 1\ny = 2\n\n\n\n", "MIT-LICENSE": "\n".join(NOTICE), "b.py": header}
+    rows = pairs_of(files, per_file=30, max_tokens=8192)  # so that no prefix is trimmed
     assert len(rows) > 5
     assert all(row["prefix"].startswith(header.removeprefix("\ufeff")) for row in rows)
     assert [entry["path"] for entry in read_lines(out / "unused.jsonl")] == ["MIT-LICENSE", "b.py"]
@@ -118,18 +116,9 @@ def test_lengths_vary_and_most_of_the_room_is_the_prefixes(pairs_of):
     text = "".join(f"value_{n} = {n}\n" for n in range(3000))
     rows = pairs_of({"a.py": text}, tokenizer="bytes", per_file=200)
     sizes = [len(row["input_ids"]) for row in rows]
-    assert 0.4 < sum(size > 2000 for size in sizes) / len(sizes) < 0.65
-    assert 0.1 < sum(size < 1024 for size in sizes) / len(sizes) < 0.35
+    assert 0.4 < sum(size > 1000 for size in sizes) / len(sizes) < 0.65
+    assert 0.1 < sum(size < 512 for size in sizes) / len(sizes) < 0.35
     assert 0.7 < statistics.median(len(row["prefix"]) / len(whole(row)) for row in rows) < 0.8
-
-
-@pytest.mark.slow
-def test_the_estimate_is_no_less_than_a_real_vocabularys_count(pairs_of, repository):
-    from tokenizers import Tokenizer
-
-    qwen = Tokenizer.from_str(gzip.decompress(shared("tokenizers/qwen3/tokenizer.json.gz").read_bytes()).decode())
-    sizes = [len(qwen.encode(row["prompt"] + row["completion"]).ids) for row in pairs_of(repository, max_tokens=512)]
-    assert 400 < max(sizes) <= 512
 
 
 def test_awkward_text_is_cut_between_whole_characters(pairs_of, out):
@@ -142,8 +131,9 @@ def test_awkward_text_is_cut_between_whole_characters(pairs_of, out):
     assert fim.verify(out, workers=1)["inputs_compared"]
 
 
-def test_starcoders_header_is_in_no_pair(pairs_of):
-    rows = pairs_of({"a.py": "<reponame>a/b<filename>a.py\nx = 1\ny = 2\n"}, preset="starcoder", per_file=5)
+@pytest.mark.parametrize("preset", ["starcoder", "qwen"])
+def test_starcoders_header_is_in_no_pair(pairs_of, preset):
+    rows = pairs_of({"a.py": "<reponame>a/b<filename>a.py\nx = 1\ny = 2\n"}, preset=preset, per_file=5)
     assert [whole(row) for row in rows] == ["x = 1\ny = 2\n"] * 5
 
 
@@ -171,6 +161,7 @@ def test_the_number_of_pairs_follows_a_files_size_up_to_a_cap(pairs_of):
         ("--to megatron", ["parquet, jsonl"]),
         ("--per-file 0", ["--per-file is 0"]),
         ("--preset codestral --spm-rate 0", ["no PSM layout"]),
+        ("--preset deepseek", ["no tokenizer of its own", "--tokenizer"]),
     ],
 )
 def test_bad_settings_are_refused_before_anything_is_written(out, flags, words):
@@ -180,5 +171,6 @@ def test_bad_settings_are_refused_before_anything_is_written(out, flags, words):
 
 def test_a_run_that_gives_no_pair_says_so_and_leaves_the_folder_free(tmp_path, out):
     tree = write_tree(tmp_path / "shop", {"a.rb": CODE})
-    assert fim_cli("pairs", tree, "-o", out, "--middle", "syntax").refused("None of the 1 documents", "no grammar")
-    assert fim_cli("pairs", tree, "-o", out).code == 0
+    command = "pairs", tree, "-o", out, "--tokenizer", "bytes"
+    assert fim_cli(*command, "--middle", "syntax").refused("None of the 1 documents", "no grammar")
+    assert fim_cli(*command).code == 0

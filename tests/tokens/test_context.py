@@ -86,6 +86,23 @@ def test_refusals():
         encoder.context([[1, 2]])
 
 
+def test_syntax_spans_are_refused_where_nothing_tells_the_language():
+    text = "total = price(items) + 1\n"
+    transform = fim.Transform(rate=1, span="syntax=1")
+    encoder = fim.Encoder(transform, "bytes")
+    for attempt in (
+        lambda: transform.split(text),
+        lambda: transform({"text": text}),
+        lambda: encoder.document(text),
+        lambda: encoder.context(list(text.encode())),
+        lambda: list(fim.Packer([text], encoder, 64)),
+    ):
+        with pytest.raises(fim.FimError, match="language="):
+            attempt()
+    told = fim.Transform(rate=1, span="syntax=1", language="python")
+    assert transform({"text": text, "path": "a.py"}) == told({"text": text, "path": "a.py"}) != text
+
+
 def test_code_after_starcoders_metadata_is_transformed_and_the_metadata_is_not():
     from tokenizers import Tokenizer
 

@@ -1,18 +1,34 @@
 """Where families' real vocabularies and data are peculiar: normalising, headers, and a separator that is text."""
 
 import gzip
+import os
+import re
 import shutil
+import sys
 import unicodedata
 
+import mock_hub
 import pytest
 import tokenizers
-from support import code_documents, column, fim_cli, pieces_of, shared, write_corpus, write_lines
+from support import (
+    BIN,
+    code_documents,
+    column,
+    fim_cli,
+    manifest,
+    pieces_of,
+    run,
+    shared,
+    undo,
+    write_corpus,
+    write_lines,
+)
 from vocabularies import LARGE, SMALL, published, trained_tokenizer
 
 import fim
 
 BARS = ["<|endoftext|>", "<|fim_prefix|>", "<|fim_middle|>", "<|fim_suffix|>"]
-KINDS = [{}, {"context_length": 40}, {"context_length": 40, "level": "context"}]
+KINDS = [{}, {"context_length": 40, "level": "document"}, {"context_length": 40, "level": "context"}]
 # Python 3.11 composes the last pair into U+11938, and the tokenizers library does not.
 DECOMPOSED = ["cafe\u0301 = 1\n" * 30, "plain\n", "\u1112\u1161\u11ab \u212b\n" * 20, "\U00011935\U00011930\n" * 9]
 
@@ -72,6 +88,70 @@ def test_a_run_normalises_counts_and_verifies(qwen, tmp_path, out, options):
     assert "\u0301" not in text
 
 
+def test_a_tokenizer_alone_gives_its_familys_preset(qwen, tmp_path, out):
+    assert fim.Encoder(fim.Transform(rate=1, seed=3), qwen).transform == fim.Transform("qwen", rate=1, seed=3)
+    corpus = write_corpus(tmp_path / "c.jsonl", ["x = 1\n"])
+    settings = fim_cli("transform", corpus, "-o", out, "--tokenizer", qwen, "--workers", 1, "--json").json["settings"]
+    assert (settings["preset"], settings["spm_rate"]) == ("qwen", 0)
+
+
+def test_a_tokenizer_that_several_presets_fit_is_refused_until_one_is_named(tmp_path, out):
+    folder = saved(tmp_path, *STARCODER, *MARKERS, "<fim_pad>")
+    with pytest.raises(fim.FimError, match="several presets: starcoder, .*granite.*preset="):
+        fim.Encoder(fim.Transform(), folder)
+    corpus = write_corpus(tmp_path / "c.jsonl", ["x = 1\n"])
+    for command in ("transform", "pairs"):
+        assert fim_cli(command, corpus, "-o", out, "--tokenizer", folder).refused("several presets", "--preset")
+    assert not out.exists()
+    assert fim.Encoder(fim.Transform("granite"), folder).transform.preset.name == "granite"
+
+
+class QwenHandler(mock_hub.Handler):
+    """Serves the mock's files as those of Qwen's model."""
+
+    def parse_request(self):
+        is_parsed = super().parse_request()
+        self.path = self.path.replace("/Qwen/Qwen2.5-Coder-1.5B/", f"/datasets/{mock_hub.NAME}/")
+        return is_parsed
+
+
+@pytest.fixture
+def hub():
+    with mock_hub.serving_hub() as server:
+        server.RequestHandlerClass = QwenHandler
+        yield server
+
+
+def run_with(hub, home, *command):
+    """The Hub's library reads its endpoint on import, so this is a process."""
+    settings = {"HF_ENDPOINT": hub.url, "HF_HOME": str(home), "HF_HUB_CACHE": str(home / "hub"), "HF_TOKEN": ""}
+    settings |= {"HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_XET": "1", "NO_PROXY": "127.0.0.1"}
+    return run(*command, env=os.environ | settings)
+
+
+def test_a_preset_alone_takes_its_own_tokenizer_from_the_hub(qwen, hub, tmp_path, out):
+    hub.commit({path.name: path.read_bytes() for path in qwen.iterdir()})
+    text = "def area(radius):\n    return 3.14 * radius**2\n"
+    expected = library(qwen).encode(text + "<|endoftext|>").ids
+    corpus = write_corpus(tmp_path / "c.jsonl", [text])
+    options = "--preset qwen --level context --rate 0 --workers 1".split()
+    ran = run_with(hub, tmp_path / "first", BIN / "fim", "transform", corpus, "-o", out, *options)
+    assert (ran.code, ran.err) == (0, "")
+    assert column(out, "input_ids")[0][: len(expected)] == expected
+    program = f"import fim; print(fim.Encoder(fim.Transform('qwen', rate=0)).document({text!r}).tolist())"
+    assert run_with(hub, tmp_path / "second", sys.executable, "-c", program).json == expected
+
+
+def test_a_preset_whose_tokenizer_cannot_be_had_is_refused(hub, corpus, tmp_path, out):
+    options = corpus, "-o", out, "--level", "context", "--preset"
+    ran = run_with(hub, tmp_path / "home", BIN / "fim", "transform", *options, "qwen")
+    assert ran.refused("Qwen/Qwen2.5-Coder-1.5B", "--tokenizer")
+    assert fim_cli("transform", *options, "deepseek").refused("no tokenizer of its own", "--tokenizer")
+    assert not out.exists()
+    with pytest.raises(fim.FimError, match="no tokenizer of its own.*tokenizer="):
+        fim.Encoder(fim.Transform(fim.Preset("own", prefix="<p>", suffix="<s>", middle="<m>")))
+
+
 HEADER = "<reponame>a/b<filename>c.py<gh_stars>1-10\n"
 STARCODER = ["<|endoftext|>", "<fim_prefix>", "<fim_middle>", "<fim_suffix>"]
 MARKERS = ["<reponame>", "<filename>", "<gh_stars>"]
@@ -112,26 +192,42 @@ def test_no_middle_or_suffix_takes_from_a_header_in_a_run(tmp_path, out, options
     assert fim.verify(out)["not_checked"] == []
     reference, ids = library(folder), [number for row in column(out, "input_ids") for number in row]
     assert [ids.count(reference.token_to_id(marker)) for marker in MARKERS] == [200] * 3
-    for piece in pieces_of(ids, summary["special_ids"]) if "level" not in options else ():
+    for piece in pieces_of(ids, summary["special_ids"]) if options.get("level") != "context" else ():
         assert reference.decode(piece.parts[0], skip_special_tokens=False).startswith(HEADER)
     for example in fim.inspect_output(out, examples=20)["examples"]:
         later = "".join(part["text"] for part in example["parts"] if part["kind"] in ("middle", "suffix"))
         assert not set(later) & set("<>/-")
 
 
-@pytest.mark.parametrize(
-    ("flags", "said"),
-    [
-        ("--preset starcoder", "each kept in its prefix"),
-        ("--preset starcoder --tokenizer bytes", "encoded as plain text"),
-        ("--preset qwen", "takes for code"),
-    ],
-)
-def test_a_run_says_what_became_of_headers(tmp_path, out, flags, said):
-    ran = fim_cli("transform", write_corpus(tmp_path / "c.jsonl", WITH_HEADERS), "-o", out, "--rate", 1, *flags.split())
+def test_a_run_says_that_it_kept_headers(tmp_path, out):
+    corpus = write_corpus(tmp_path / "c.jsonl", WITH_HEADERS)
+    ran = fim_cli("transform", corpus, "-o", out, "--rate", 1, "--preset", "starcoder")
     assert "(200 of 200 fragments)" in ran.out
-    assert said in ran.out + ran.err
+    assert "each kept in its prefix" in ran.out
     assert fim.verify(out)["not_checked"] == []
+
+
+@pytest.mark.parametrize("flags", ["", "--tokenizer bytes"])
+def test_a_header_is_removed_under_a_preset_that_has_no_place_for_it(tmp_path, out, flags):
+    texts = WITH_HEADERS[:20]
+    corpus = write_corpus(tmp_path / "c.jsonl", texts)
+    ran = fim_cli("transform", corpus, "-o", out, "--rate", 1, "--preset", "qwen", "--workers", 1, *flags.split())
+    assert (ran.code, ran.err) == (0, "")
+    assert "removed" in ran.out
+    if flags:
+        code = undo(column(out, "input_ids"), manifest(out)["special_ids"]).decode()
+    else:
+        examples = (re.split(r"<\|fim_\w+\|>", text) for text in column(out, "text"))
+        code = "".join(prefix + middle + suffix for _, prefix, suffix, middle in examples)
+    assert code == "".join(texts).replace(HEADER, "")
+    assert fim.verify(out)["not_checked"] == []
+
+
+def test_a_header_is_removed_in_python_too():
+    transform = fim.Transform("qwen", rate=1)
+    assert "".join(transform.split(HEADER + "x = 1\n")[:3]) == "x = 1\n"
+    encoder = fim.Encoder(transform, "bytes")
+    assert undo([encoder.document(HEADER + "x = 1\n")], encoder.special_ids) == b"x = 1\n"
 
 
 @pytest.mark.parametrize("rate", [0, 0.5, 1])
@@ -159,7 +255,7 @@ def test_olmos_separator_is_text_where_the_vocabulary_lacks_it(tmp_path, out, op
     assert "file" not in summary["special_ids"]
     assert fim.verify(out)["inputs_compared"]
     text = reference.decode([number for row in column(out, "input_ids") for number in row], skip_special_tokens=False)
-    if "level" not in options:
+    if options.get("level") != "context":
         assert text.replace("<|pad|>", "") == fim.Transform("olmo")(fim.Repository("r", files)) + "<|endoftext|>"
     elif "overflow" not in options:
         for token in [*BARS, "<|pad|>"]:

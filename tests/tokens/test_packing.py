@@ -144,8 +144,8 @@ def test_a_state_is_refused_for_other_settings_or_documents(documents):
         fim.Packer(documents, encoder, 65).load_state_dict(state)
     with pytest.raises(fim.FimError, match=r"seed 0.*1"):
         fim.Packer(documents, fim.Encoder(fim.Transform(seed=1), "bytes"), 64).load_state_dict(state)
-    with pytest.raises(fim.FimError, match="format version 2"):
-        packer.load_state_dict(state | {"format_version": 2})
+    with pytest.raises(fim.FimError, match="format version 3"):
+        packer.load_state_dict(state | {"format_version": 3})
     other = fim.Packer(documents[::-1], encoder, 64)
     other.load_state_dict(state)
     with pytest.raises(fim.FimError, match="same documents"):

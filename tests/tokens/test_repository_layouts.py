@@ -16,7 +16,6 @@ from fim._audit.matcher import Matcher
 from fim._audit.pieces import in_source_order
 from fim._audit.undo import Undo
 from fim._core.documents import Group
-from fim._core.families import earlier_presets
 from fim._packing.encoder import builder_of
 from fim._packing.makers import PackedRows
 from fim._packing.rules import Packing
@@ -232,15 +231,6 @@ def test_a_state_with_damaged_files_is_refused(sections):
     state["leftover"][0]["sections"] = sections
     with pytest.raises(fim.FimError, match="damaged"):
         packer.load_state_dict(state)
-
-
-def test_a_state_from_before_deepseek_had_repositories_resumes():
-    [earlier] = earlier_presets(fim.PRESETS["deepseek"])
-    texts = ["x = 1\n" * 30] * 3
-    old, new = (fim.Packer(texts, fim.Encoder(fim.Transform(preset), "bytes"), 40) for preset in (earlier, "deepseek"))
-    next(old)
-    new.load_state_dict(old.state_dict())
-    assert [row.tolist() for row in new] == [row.tolist() for row in old]
 
 
 @pytest.mark.parametrize("level", ["text", "document", "context"])

@@ -2,7 +2,6 @@ import json
 import pickle
 import random
 import shutil
-import sys
 import warnings
 from pathlib import Path
 
@@ -154,7 +153,7 @@ def test_a_missing_byte_or_a_missing_field_is_named(code_llama, tmp_path):
 def test_a_run_verifies_and_leaves_a_tokenizer_with_the_same_ids(tmp_path, out):
     path = train(tmp_path / "model")
     corpus = write_corpus(tmp_path / "c.jsonl", PROGRAMS)
-    options = "--preset", "codellama", "--tokenizer", path.parent, "--rate", 0
+    options = "--preset", "codellama", "--tokenizer", path.parent, "--rate", 0, "--decontaminate", "none"
     assert fim_cli("transform", corpus, "-o", out, *options).code == 0
     assert fim_cli("verify", out, "--json").json["inputs_compared"]
     expected = sentencepiece.SentencePieceProcessor(str(path)).encode(PROGRAMS)
@@ -164,13 +163,15 @@ def test_a_run_verifies_and_leaves_a_tokenizer_with_the_same_ids(tmp_path, out):
     assert saved.decode_batch(expected) == PROGRAMS
 
 
-def test_a_conversion_with_other_ids_still_works_and_warns(mistral):
+def test_a_conversion_with_other_ids_is_used_only_where_it_is_named(mistral):
     tokenizer = converted_by_id(mistral)
     with pytest.warns(UserWarning, match=f"other ids.*--tokenizer {mistral}"):
         assert differing(tokenizer, "codestral", mistral) == len(PROGRAMS)
     tokenizer.backend_tokenizer.save(str(mistral.with_name("tokenizer.json")))
+    with pytest.raises(fim.FimError, match=f"other ids.*--tokenizer {mistral}.*--tokenizer .*tokenizer.json"):
+        fim.Encoder(fim.Transform("codestral"), mistral.parent)
     with pytest.warns(UserWarning, match=f"other ids.*--tokenizer {mistral}"):
-        assert differing(mistral.parent, "codestral", mistral) == len(PROGRAMS)
+        assert differing(mistral.with_name("tokenizer.json"), "codestral", mistral) == len(PROGRAMS)
     assert differing(mistral, "codestral", mistral) == 0
 
 
@@ -203,15 +204,12 @@ def test_a_model_that_cannot_be_matched_is_refused(tmp_path, options):
         fim.Encoder(fim.Transform("codellama"), train(tmp_path, **options))
 
 
-def test_a_damaged_model_another_format_and_a_missing_library_are_named(tmp_path, monkeypatch):
+def test_a_damaged_model_and_another_format_are_named(tmp_path):
     path = train(tmp_path)
     for content, words in [(path.read_bytes()[:1001], "cut off, damaged"), (b"IQ== 0\nIg== 1\n", "it opens 'IQ==")]:
         (tmp_path / "other.model").write_bytes(content)
         with pytest.raises(fim.FimError, match=words):
             fim.Encoder(fim.Transform("codellama"), tmp_path / "other.model")
-    monkeypatch.setitem(sys.modules, "sentencepiece", None)
-    with pytest.raises(fim.FimError, match="'sentencepiece' extra"):
-        fim.Encoder(fim.Transform("codellama"), path)
 
 
 def test_a_cached_hub_model_that_has_no_tokenizer_json(tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """What is in the Collator's batches. test_isolation.py gives them to models."""
 
 import itertools
-import pickle
 
 import numpy as np
 import pytest
@@ -71,6 +70,13 @@ def test_a_loss_mask_stands_for_a_context_mask(form, container):
         batches[loss] = listed(collate(stored))
         assert batches[loss] == listed(collate(rows))
     assert batches["all"]["labels"] != batches["middle"]["labels"]
+
+
+@pytest.mark.parametrize("name", ["loss_mask", "completion_mask"])
+def test_a_stored_mask_is_honoured_unless_loss_is_all(name):
+    rows = [{"input_ids": [97, 98, 99, END], name: [0, 0, 1, 1]}, {"input_ids": [100, END]}]
+    assert Collator(PLAIN)(rows)["labels"].tolist() == [[-100, -100, 99, END], [100, END, -100, -100]]
+    assert Collator(PLAIN, loss="all")(rows)["labels"].tolist() == [[97, 98, 99, END], [100, END, -100, -100]]
 
 
 def test_what_cannot_be_collated_is_refused():
@@ -147,12 +153,3 @@ def test_a_bos_that_is_also_the_end_token_belongs_to_the_document_that_it_opens(
     batch = Collator(encoder, **form)([{"input_ids": ids, "attention_mask": [1] * len(ids)}])
     assert batch["position_ids"].tolist() == [list(map(int, positions))]
     assert batch["labels"].tolist() == [[-100 if at == "0" else n for n, at in zip(ids, positions, strict=True)]]
-
-
-@pytest.mark.parametrize("position_ids", [False, True])
-def test_a_pickle_without_the_later_attributes_works(position_ids):
-    today = Collator(PLAIN, position_ids=position_ids)
-    old = Collator.__new__(Collator)
-    vars(old).update(_pad=END, _end=END, _middle_only=False, _position_ids=position_ids)
-    rows = [[97, END, 98, END, END]]
-    assert listed(pickle.loads(pickle.dumps(old))(rows)) == listed(today(rows))

@@ -98,7 +98,7 @@ def test_the_weight_is_the_rows_and_the_manifest_does_not_depend_on_the_place(tr
     "encoding", ["trained_edit", pytest.param("trained_large", marks=pytest.mark.slow)], indirect=True
 )
 def test_the_weight_is_the_tokens_where_rows_differ_in_length(transform, tmp_path, out, encoding):
-    transform(out, tokenizer=encoding.name)
+    transform(out, level="document", tokenizer=encoding.name)
     transform(tmp_path / "lines", to="jsonl", tokenizer=encoding.name)
     shards = [path.read_text().splitlines() for path in sorted((tmp_path / "lines/data").iterdir())]
     tokens = [sum(len(json.loads(line)["input_ids"]) for line in shard) for shard in shards]

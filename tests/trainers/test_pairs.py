@@ -23,7 +23,7 @@ def make(tmp_path, name, **options):
     corpus = write_lines(
         tmp_path / "c.jsonl", ({"text": text, "path": f"{n}.py", "repo": "r"} for n, text in enumerate(texts))
     )
-    options = {"preset": "qwen", "max_tokens": 1300, "per_file": 2, "middle": "cursor,line,empty"} | options
+    options = {"preset": "qwen", "per_file": 2, "middle": "cursor,line,empty"} | options
     fim.make_pairs(corpus, tmp_path / name, holdout=0, context="similar", workers=1, **options)
     return datasets.load_dataset(str(tmp_path / name), split="train")
 
@@ -53,21 +53,21 @@ def trained_by(trainer):
 def completions(pairs, folder):
     special = manifest(folder)["special_ids"]
     end = special.get("middle_end", special["end"])
-    assert max(map(len, pairs["input_ids"])) > 1024
+    assert max(map(len, pairs["input_ids"])) > 1000
     return sorted((len(pair["input_ids"]), [*pair["middle"].encode(), end]) for pair in pairs)
 
 
 @pytest.mark.parametrize(
     ("options", "has_ids"), [({}, True), ({}, False), ({"preset": "codellama", "spm_rate": 1}, True)], ids=str
 )
-def test_trl_trains_the_middle_and_one_end_token(tmp_path, options, has_ids):
+def test_trl_at_its_default_length_trains_every_middle_and_one_end_token(tmp_path, options, has_ids):
     import transformers
     import trl
 
     pairs = make(tmp_path, "pairs", tokenizer="bytes", **options)
     trainer = trl.SFTTrainer(
         model=new_model(tmp_path / "pairs"),
-        args=trl.SFTConfig(tmp_path / "sft", max_length=None, bf16=False, **SETTINGS),
+        args=trl.SFTConfig(tmp_path / "sft", bf16=False, **SETTINGS),
         train_dataset=pairs if has_ids else pairs.remove_columns(["input_ids", "completion_mask"]),
         processing_class=transformers.AutoTokenizer.from_pretrained(tmp_path / "pairs"),
     )
@@ -82,6 +82,6 @@ def test_the_transformers_trainer_trains_the_middle_and_one_end_token(tmp_path):
         model=new_model(tmp_path / "pairs"),
         args=transformers.TrainingArguments(tmp_path / "tuned", remove_unused_columns=False, **SETTINGS),
         train_dataset=pairs,
-        data_collator=Collator(fim.Encoder(fim.Transform("qwen"), tmp_path / "pairs"), loss="middle"),
+        data_collator=Collator(fim.Encoder(fim.Transform("qwen"), tmp_path / "pairs")),
     )
     assert trained_by(trainer) == completions(pairs, tmp_path / "pairs")

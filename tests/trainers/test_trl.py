@@ -95,7 +95,7 @@ def new_collator(folder, **options):
 
 
 def test_no_row_is_cut_and_all_but_the_padding_is_trained(folder, tmp_path):
-    batches = batches_of_an_epoch(folder, tmp_path, new_collator(folder), **RECIPE)
+    batches = batches_of_an_epoch(folder, tmp_path, new_collator(folder, loss="all"), **RECIPE)
     assert sorted(rows_of(batches, "input_ids")) == sorted(rows_in(folder)["input_ids"])
     stats = manifest(folder)["stats"]
     assert count_trained(batches) == stats["tokens"] - stats["padding"]
