@@ -14,6 +14,8 @@ from measuring import command, megabytes, real_code, row, run_transform, timed, 
 
 import fim
 
+NOTHING_DROPPED = "--filter", "none", "--decontaminate", "none"
+
 
 def context(texts: list[str]) -> None:
     import transformers
@@ -60,7 +62,7 @@ def syntax(texts: list[str], folder: Path) -> None:
     corpus = write_lines(folder / "syntax.jsonl", ({"text": text, "path": "a.py"} for text in texts))
     parser, size = tree_sitter.Parser(tree_sitter.Language(tree_sitter_python.language())), megabytes(texts)
     for level in ("document", "context"):
-        ours = run_transform(corpus, "--span", "syntax=1", "--rate", 1, "--level", level).seconds
+        ours = run_transform(corpus, "--span", "syntax=1", "--rate", 1, "--level", level, *NOTHING_DROPPED).seconds
         peer = timed(parser.parse, [text.encode() for text in texts])
         speeds = f"{size / ours:.1f} MB/s", f"bare tree-sitter, {size / peer:.1f} MB/s"
         row(f"Syntax spans on every fragment, {level} level", *speeds, f"{peer / ours:.2f}")
@@ -68,8 +70,8 @@ def syntax(texts: list[str], folder: Path) -> None:
 
 def decontamination(texts: list[str], folder: Path) -> None:
     corpus, size = write_lines(folder / "all.jsonl", ({"text": text} for text in texts)), megabytes(texts)
-    peer = run_transform(corpus, "--level", "context").seconds
-    ours = run_transform(corpus, "--level", "context", "--decontaminate", "humaneval").seconds
+    peer = run_transform(corpus, "--level", "context", *NOTHING_DROPPED).seconds
+    ours = run_transform(corpus, "--level", "context", *NOTHING_DROPPED, "--decontaminate", "humaneval").seconds
     row(
         "`--decontaminate humaneval`",
         f"{size / ours:.1f} MB/s",

@@ -142,7 +142,8 @@ def main() -> None:
     if options.repoeval:
         sets["functions of RepoEval"] = repoeval_cases(options.repoeval)
     for title, cases in sets.items():
-        cceval.check([problem for problem, _ in cases])  # loads the grammar
+        problem, completion = cases[0]
+        cceval.compare(completion, problem)  # loads the grammar
         time_cceval(title, cases[::4], at_each_character, "each character")
         time_cceval(title, cases, at_each_line_end, "each line end")
 

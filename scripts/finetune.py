@@ -1,4 +1,4 @@
-"""Fine-tune a model on the output of `fim pairs --tokenizer`. Only the completions carry loss."""
+"""Fine-tune a model on the output of `fim pairs`. Only the completions carry loss."""
 
 import argparse
 from pathlib import Path
