@@ -7,12 +7,14 @@ import textwrap
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import SHARED, STDLIB, column, fim_cli, read_lines, slow_except, write_corpus, write_lines
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import SHARED, STDLIB, column, fim_cli, read_lines, slow_except, write_corpus, write_lines, write_tree
 
 import fim
-from fim._core.documents import Document
 from fim._inputs.filters.contamination import Contamination
 from fim._inputs.options import InputOptions
+from fim._inputs.problems.unwrap import stable_letters, unescaped, unescaped_stable_letters, without_word_marks
 from infilling_eval import load_benchmark
 
 PROBLEMS = load_benchmark("humaneval")
@@ -72,8 +74,8 @@ TASK = "Write a function that sorts wombats by their weight."
 CODE = "def order(wombats):\r\n\treturn sorted(wombats, key=lambda wombat: (wombat.weight, wombat.name))"
 
 
-def filter_for(*problem_sets, reading=2):
-    return Contamination(InputOptions(decontaminate=tuple(map(str, problem_sets)), reading=reading))
+def filter_for(*problem_sets):
+    return Contamination(InputOptions(decontaminate=tuple(map(str, problem_sets))))
 
 
 @pytest.fixture(scope="module")
@@ -277,12 +279,22 @@ def test_a_problem_is_found_after_a_long_run_of_broken_escapes(match, unit):
     assert match(unit * 20_000 + "\n" + PROBLEMS[9].prompt) == "HumanEval/9"
 
 
-def test_a_stored_run_keeps_the_first_search():
-    first, second = filter_for("humaneval", reading=1), filter_for("humaneval")
-    assert first.identity() == {"problems_content": "e3673952b8d0d4c8"} != second.identity()
-    plain, wrapped = Document(PROBLEMS[0].prompt), Document(json.dumps(PROBLEMS[0].prompt))
-    assert (first.objection(plain), first.objection(wrapped)) == ({"task_id": "HumanEval/0"}, None)
-    assert second.objection(wrapped) == {"task_id": "HumanEval/0"}
+@pytest.mark.parametrize("command", ["transform", "pairs"])
+def test_humaneval_is_left_out_by_default_and_naming_a_set_adds_it(tmp_path, command):
+    solutions = {f"p{number}.py": each.prompt + each.canonical_solution for number, each in enumerate(PROBLEMS[:12])}
+    tree = write_tree(tmp_path / "tree", solutions | {"own.py": CODE, "kept.py": "kept = 1\n"})
+    own = write_lines(tmp_path / "own.jsonl", [{"task_id": "own", "code": CODE}])
+
+    def documents(name, *flags):
+        flags = *flags, "--tokenizer", "bytes", "--json"
+        return fim_cli(command, tree, "-o", tmp_path / name, *flags).json["stats"]["documents"]
+
+    assert documents("default") == 2
+    listed = {entry["task_id"] for entry in read_lines(tmp_path / "default/contaminated.jsonl")}
+    assert listed == {each.task_id for each in PROBLEMS[:12]}
+    assert documents("added", "--decontaminate", own) == 1
+    assert documents("alone", "--decontaminate", "none", "--decontaminate", own) == 13
+    assert documents("cleared", "--decontaminate", "none") == 14
 
 
 def test_the_summary_says_how_many_texts_each_set_gave(tmp_path, out):
@@ -294,3 +306,15 @@ def test_the_summary_says_how_many_texts_each_set_gave(tmp_path, out):
     assert f"1 texts of 2 problems in {problems} (1 from text)" in ran.out
     assert "1 of the 2 problem(s)" in ran.err
     assert fim.inspect_output(out)["filters"]["contaminated"][str(problems)]["texts"] == 1
+
+
+@given(
+    st.lists(
+        st.sampled_from([*"\\&#;<>/ \n'ntrfvuUx0123ag", "amp", "span", "br", "REM ", "\nC ", "\n12 ", "é", "\xa0"])
+    )
+)
+@settings(max_examples=2000)
+def test_the_prefilter_sees_the_letters_that_the_search_does(pieces):
+    text = "".join(pieces)
+    data = unescaped(text)
+    assert unescaped_stable_letters(text) == stable_letters(data) == stable_letters(without_word_marks(data) or data)

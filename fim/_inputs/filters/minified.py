@@ -31,7 +31,7 @@ class Minified(NamedFilter):
 
     def reason_by_text(self, document: Document) -> str | None:
         text = document.text
-        if len(text) < _SHORTEST_FILE:
+        if len(text) < _SHORTEST_FILE or not _may_have_long_line(text):
             return None
         lines = text.split("\n" if "\n" in text else "\r")
         long_lines = [line for line in lines if len(line) > _LONG_LINE and not _is_prose(line)]
@@ -42,6 +42,17 @@ class Minified(NamedFilter):
         if has_normal_body and share < _OVERWHELMING_SHARE:
             return None
         return f"{share:.0%} of it is in lines of over {_LONG_LINE} characters"
+
+
+def _may_have_long_line(text: str) -> bool:
+    """Hops from newline to newline, which is several times as fast as splitting the text."""
+    start = 0
+    while start + _LONG_LINE < len(text):
+        newline = text.rfind("\n", start, start + _LONG_LINE + 1)
+        if newline < 0:
+            return True
+        start = newline + 1
+    return False
 
 
 def _is_prose(line: str) -> bool:

@@ -4,6 +4,8 @@ import enum
 import functools
 import re
 
+from ahocorasick_rs import BytesAhoCorasick
+
 PRIVATE_KEY = re.compile(r"BEGIN (?:[A-Z0-9]+ ){0,2}PRIVATE KEY|PuTTY-User-Key-File-\d")
 _KEY_BODY = re.compile(r"(?:[A-Za-z0-9+/]|\\/){40,}")
 _KEY_BODY_WITHIN = 500  # characters, with room for the fields of an encrypted key
@@ -98,7 +100,9 @@ _HARMLESS_NAME = re.compile(
     r"|hash|hashe|hashed\w*|digest|sha|md|^h|checksum|integrity|fingerprint|thumbprint|etag|commit|rev|revision|version"
     r"|id|uuid|guid|address|ssh_rsa|ssh_ed|cert|certificate)s?$"
 )
-_SECRET_STEMS = ("key", "token", "pass", "secret", "auth", "cred", "pwd", "bearer", "basic", "_pat", "contrasena")
+_SECRET_STEMS = BytesAhoCorasick(
+    [b"key", b"token", b"pass", b"secret", b"auth", b"cred", b"pwd", b"bearer", b"basic", b"_pat", b"contrasena"]
+)
 _ASSIGNMENT = re.compile(r"(?:[^\w\n,]|(?<==)\r?\n){1,40}[bru]?[\"']?")
 _NAME_AFTER = re.compile(
     r"[\"']?(?:\s+name[:=] ?[\"']?| ?[!=]==? ?(?:\w+\.)*|\.equals\(|[,;)]* +(?:#|//) ?)(?P<name>[\w -]{1,60})"
@@ -174,8 +178,7 @@ def is_named_random_value(found: re.Match[str]) -> bool:
 
 
 def _has_secret_word(text: str) -> bool:
-    lowered = text.lower()
-    return any(stem in lowered for stem in _SECRET_STEMS)
+    return bool(_SECRET_STEMS.find_matches_as_indexes(text.encode("ascii", "replace").lower()))
 
 
 def _follows_name(value: re.Match[str]) -> bool:

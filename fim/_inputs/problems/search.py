@@ -12,7 +12,7 @@ from fim._base.text import without_surrogates
 from fim._core.documents import content_hash
 from fim._inputs.problems.records import CUT_FROM, read_problems
 from fim._inputs.problems.texts import DESCRIPTION_LEAST, SOLUTION_LEAST, Text, texts_of
-from fim._inputs.problems.unwrap import unescaped, without_word_marks
+from fim._inputs.problems.unwrap import stable_letters, unescaped, unescaped_stable_letters, without_word_marks
 
 _WHITESPACE = bytes(range(33))
 _ALL_BUT_WORDS = bytes(byte for byte in range(128) if not chr(byte).isalnum())
@@ -21,6 +21,7 @@ _COMMON_MARKS = _WHITESPACE + b"#/*-+<>;%!|.:,'\"\\"
 # is mostly punctuation is not taken for its few letters.
 _IGNORED = (_ALL_BUT_WORDS, _COMMON_MARKS, _WHITESPACE)
 _DFA_LIMIT = 2**17  # bytes of patterns; a DFA is four times as fast, and takes up to 1 KB for each
+_LEAST_STABLE_LETTERS = 6  # of each pattern; with fewer, most documents would pass the prefilter
 
 
 class Found(NamedTuple):
@@ -44,8 +45,7 @@ class _Table:
         """`owners` has each pattern's texts, with the first problem that gave each."""
         self._ignored = ignored
         self._owners = list(owners.values())
-        is_small = sum(map(len, owners)) <= _DFA_LIMIT
-        self._matcher = BytesAhoCorasick(list(owners), implementation=Implementation.DFA if is_small else None)
+        self._matcher = _matcher_for(list(owners))
 
     def match(self, data: bytes) -> Found | None:
         matches = self._matcher.find_matches_as_indexes(data.translate(None, self._ignored))
@@ -63,12 +63,15 @@ class ProblemSearch:
         self.coverage = [self._read(name) for name in problem_sets]
         self.digest = self._hash.hexdigest()[:16]
         self._tables = [_Table(ignored, owners) for ignored, owners in self._owners.items() if owners]
+        self._prefilter = _prefilter_for([pattern for owners in self._owners.values() for pattern in owners])
 
     def match(self, text: str) -> Found | None:
         if self._files:
             found = self._files.get(content_hash(without_surrogates(text)))
             if found:
                 return found
+        if self._prefilter and not self._prefilter.find_matches_as_indexes(unescaped_stable_letters(text)):
+            return None
         data = unescaped(text)
         found = self._match(data)
         if found:
@@ -122,6 +125,19 @@ class ProblemSearch:
                 self._hash.update(ascii((data, owner.task_id)).encode())
                 return pattern
         return None
+
+
+def _matcher_for(patterns: list[bytes]) -> BytesAhoCorasick:
+    is_small = sum(map(len, patterns)) <= _DFA_LIMIT
+    return BytesAhoCorasick(patterns, implementation=Implementation.DFA if is_small else None)
+
+
+def _prefilter_for(patterns: list[bytes]) -> BytesAhoCorasick | None:
+    """A document that holds a pattern also holds its stable letters, and one quick pass looks for those."""
+    letters = list(map(stable_letters, patterns))
+    if min(map(len, letters), default=0) < _LEAST_STABLE_LETTERS:
+        return None
+    return _matcher_for(letters)
 
 
 def _closest(owners: dict[bytes, Found], data: bytes) -> Found:

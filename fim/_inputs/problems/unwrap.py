@@ -6,6 +6,10 @@ document, so an escape that is part of its own code is undone on both sides. Eve
 
 import html
 import re
+import string
+
+import numpy as np
+from ahocorasick_rs import BytesAhoCorasick
 
 _ROUNDS = 4  # undoing one kind of escape can bring another to light
 
@@ -43,6 +47,12 @@ _TWO_WORD_MARKS = re.compile(
     rb"%s[^\n]*+\n[\r\n]*+%s(?:[\"'],\s*+[\"']?+ *+)?+%s" % (_WORD_MARK.pattern, _INDENT, _WORD)
 )
 
+# The letters that no mark holds, nor \n and \r. Only the escapes and tags that open in these ways add or remove any.
+_STABLE_LETTERS = set(string.ascii_letters) - set(r"REM Rem rem dnl NB C c b u \n \r")
+_OPENINGS = ["\\" + sign for sign in "tfvuUx0123"] + ["&" + sign for sign in "#" + string.ascii_letters]
+_OTHER_ESCAPES = BytesAhoCorasick([opening.encode() for opening in (*_OPENINGS, "<span", "</span", "<br")])
+_IS_STABLE = bytes(chr(byte) in _STABLE_LETTERS for byte in range(256))
+
 
 def unescaped(text: str) -> bytes:
     """The text in UTF-8, with the escapes of strings and of HTML undone."""
@@ -70,6 +80,18 @@ def without_word_marks(data: bytes) -> bytes | None:
     """Without the marks such as REM, or the numbers, that open its lines. None unless two lines in a row have one."""
     lines = b"\n" + data
     return _WORD_MARK.sub(b"\n", lines) if _TWO_WORD_MARKS.search(lines) else None
+
+
+def stable_letters(data: bytes) -> bytes:
+    """Returns the letters that no mark holds. numpy drops the other bytes faster than `bytes.translate` does."""
+    is_stable = np.frombuffer(data.translate(_IS_STABLE), bool)
+    return np.frombuffer(data, np.uint8).compress(is_stable).tobytes()
+
+
+def unescaped_stable_letters(text: str) -> bytes:
+    """Returns `stable_letters(unescaped(text))`, without undoing the escapes that cannot change them."""
+    data = _utf8(text)
+    return stable_letters(unescaped(text) if _OTHER_ESCAPES.find_matches_as_indexes(data) else data)
 
 
 def _utf8(text: str) -> bytes:
