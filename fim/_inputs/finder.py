@@ -185,6 +185,8 @@ class Finder:
         for source in self._single_files:
             if folders.is_about_data(source.path):
                 self.left_out.append(LeftOutPath(source.path, "not_data"))
+            elif source.kind == "source" and source.path not in self._recorded:
+                folders.refuse_stray_part(source, data)
         if self._options.split != ALL_SPLITS:
             self._leave_out("other_splits", folders.held_out_beside_training(data))
 

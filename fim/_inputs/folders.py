@@ -114,6 +114,15 @@ def refuse_mixed_folder(folder: str, tree: Sequence[Source], data: Sequence[str]
         )
 
 
+def refuse_stray_part(source: Source, data: Sequence[str]) -> None:
+    """Refuses a file in no known language beside data files, since it may be a shard that opens in mid-record."""
+    if source.size and not language_of_path(source.path):
+        raise FimError(
+            f"{source.path} is given beside data files ({data[0]}), and is neither records nor code in a known "
+            "language. Leave it out, or add --read-as data if it holds records."
+        )
+
+
 def is_about_data(file: str) -> bool:
     """Returns whether it is a README, a licence or a mark that a tool leaves beside its data."""
     name = os.path.basename(file)

@@ -35,7 +35,7 @@ class Counted:
 
 
 class Estimated:
-    """Each character has a fixed cost. docs/pairs.md compares the result with real vocabularies."""
+    """Each character has a fixed cost. docs/own-benchmark.md compares the result with real vocabularies."""
 
     def __init__(self) -> None:
         self._eighths = np.full(_BEYOND_ASCII + 1, 6, np.uint8)  # of a token, by code point

@@ -138,7 +138,7 @@ def _outside_prompts(item: Mapping[str, Any], index: int) -> torch.Tensor:
     raise FimError(
         "loss='middle' needs a context_mask or a loss_mask, since ids alone do not show where an SPM middle starts, "
         f"and row {index} of the batch has only {', '.join(item)}. Give PackedDataset's rows, or write the files with "
-        "`fim pairs --tokenizer` or `fim transform --loss-mask`. With the transformers Trainer or TRL, set "
+        "`fim pairs` or `fim transform --loss-mask`. With the transformers Trainer or TRL, set "
         "remove_unused_columns=False."
     )
 

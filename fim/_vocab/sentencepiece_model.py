@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import tokenizers
 
-from fim._base.errors import FimError, brief, missing_extra
+from fim._base.errors import FimError, brief
 from fim._base.text import SPACE_MARK
 from fim._vocab import pipeline
 from fim._vocab.byte_level import added_token
@@ -61,10 +61,8 @@ def difference_from(text: str, path: Path) -> str | None:
 
 
 def _loaded(content: bytes, path: Path) -> Any:
-    try:
-        import sentencepiece
-    except ImportError:
-        raise missing_extra(f"{path}, a SentencePiece model,", "sentencepiece") from None
+    import sentencepiece  # here, since few runs need it
+
     try:
         model = sentencepiece.SentencePieceProcessor(model_proto=content)
         model.id_to_piece(list(range(len(model))))  # each must be UTF-8

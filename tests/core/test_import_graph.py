@@ -107,7 +107,7 @@ def test_the_nearest_of_equal_names_is_taken():
 def test_the_syntax_cutter_shares_the_tree():
     ImportGraph(["a.py"]).links("b.py", "import a  # once", "python")
     misses = parse.cache_info().misses
-    parse("import a  # once", 0, "python", 2)
+    parse("import a  # once", 0, "python")
     assert parse.cache_info().misses == misses
 
 

@@ -1,5 +1,4 @@
 import dataclasses
-import pickle
 
 import pytest
 
@@ -80,12 +79,6 @@ def test_under_last_only_the_last_file_with_text_is_transformed_and_at_the_rate(
     texts = [fim.Transform("qwen", rate=0.3)(repository, key) for key in range(1000)]
     assert all(text.startswith("<|repo_name|>r\n<|file_sep|>a.py\naaa\n<|file_sep|>b.py\n") for text in texts)
     assert sum("<|fim_prefix|>" in text for text in texts) == pytest.approx(300, abs=50)
-
-
-def test_a_repository_that_was_pickled_without_fim_files_loads():
-    repository = fim.Repository("r", FILES)
-    del vars(repository)["fim_files"]
-    assert pickle.loads(pickle.dumps(repository)) == fim.Repository("r", FILES, fim_files="each")
 
 
 def test_any_preset_without_a_file_token_can_take_path_comments():

@@ -5,6 +5,7 @@ import itertools
 import random
 import tokenize
 from collections import Counter
+from importlib.metadata import version
 
 import pytest
 from support import STDLIB, fim_cli, manifest, pieces_of, undo, write_lines
@@ -131,7 +132,7 @@ def test_another_grammar_version_is_another_run(tmp_path, out, monkeypatch):
     corpus = write_lines(tmp_path / "c.jsonl", [{"text": "x = 1"}])
     command = "transform", corpus, "-o", out, "--span", "syntax", "--language", "py"
     assert fim_cli(*command).code == 0
-    monkeypatch.setattr("fim._core.cutters.syntax.grammar_versions", lambda: {"tree-sitter": "0"})
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "0" if name == "tree-sitter" else version(name))
     assert fim_cli(*command).refused("grammars")
 
 

@@ -18,8 +18,15 @@ def test_a_sound_run_has_no_warning(tmp_path, options):
     assert warnings_of(tmp_path, code_documents(), **options) == ""
 
 
-def test_megatron_will_cut_whole_documents(tmp_path):
-    found = warnings_of(tmp_path, ["x" * 6000], to="megatron", tokenizer="bytes")
+@pytest.mark.parametrize("options", [{"to": "megatron"}, {"context_length": 64}])
+def test_rows_of_one_length_imply_context_level(tmp_path, out, options):
+    corpus = write_corpus(tmp_path / "c.jsonl", code_documents(15))
+    summary = fim.transform_corpus(corpus, out, tokenizer="bytes", rate=1, workers=1, **options)
+    assert (summary["settings"]["level"], summary["stats"]["cut_examples"]) == ("context", 0)
+
+
+def test_megatron_will_cut_the_whole_documents_that_were_asked_for(tmp_path):
+    found = warnings_of(tmp_path, ["x" * 6000], to="megatron", tokenizer="bytes", level="document")
     assert "--seq-length" in found
     assert "--level context" in found
 
@@ -35,18 +42,30 @@ def test_copies_miss_a_small_rate_too(tmp_path):
 
 
 def test_code_with_words_in_brackets_is_not_taken_for_fim_data(tmp_path):
-    assert "FIM data" not in warnings_of(tmp_path, ["x = a[PREFIX] + b[SUFFIX]", "html = '<PRE> <SUF> <MID>'"])
+    assert warnings_of(tmp_path, ["x = a[PREFIX] + b[SUFFIX]", "html = '<PRE> <SUF> <MID>'"]) == ""
 
 
 @pytest.mark.parametrize("options", [{}, {"tokenizer": "bytes"}])
 @pytest.mark.parametrize("family", fim.PRESETS)
 def test_a_corpus_that_is_fim_already(tmp_path, family, options):
     example = fim.Transform(family, rate=1)("a = b + c\n")
-    assert "FIM data already" in warnings_of(tmp_path, [example, "plain"], **options)
+    with pytest.raises(fim.FimError, match="line 1 is a FIM example already"):
+        warnings_of(tmp_path, [example, "plain"], **options)
 
 
 def test_fim_data_of_a_family_without_a_preset(tmp_path):
-    assert "FIM data already" in warnings_of(tmp_path, ["<|code_prefix|>a<|code_suffix|>c<|code_middle|>b"])
+    with pytest.raises(fim.FimError, match="FIM example already"):
+        warnings_of(tmp_path, ["<|code_prefix|>a<|code_suffix|>c<|code_middle|>b"])
+
+
+@pytest.mark.parametrize("within", ["", "data", "data/*", "data/part-00000.parquet"])
+def test_our_own_output_is_refused_unless_its_rate_was_0(tmp_path, within):
+    corpus = write_corpus(tmp_path / "c.jsonl", code_documents(9))
+    fim.transform_corpus(corpus, tmp_path / "examples", rate=0.2)
+    with pytest.raises(fim.FimError, match="--rate 0"):
+        fim.transform_corpus(tmp_path / "examples" / within, tmp_path / "again")
+    fim.transform_corpus(corpus, tmp_path / "plain", rate=0)
+    assert fim.transform_corpus(tmp_path / "plain" / within, tmp_path / "again")["stats"]["documents"] == 9
 
 
 @pytest.mark.parametrize(("length", "expected"), [(64, "3 of 4 examples continue a file"), (256, None)])

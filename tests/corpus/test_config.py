@@ -48,4 +48,4 @@ def test_each_set_of_problems_is_looked_for_beside_the_config(tmp_path, out):
     beside = [str(write_lines(tmp_path / f"recipe/{name}.jsonl", [])) for name in "ab"]
     (tmp_path / "recipe/c.toml").write_text('decontaminate = ["a.jsonl", "humaneval", "b.jsonl"]')
     settings = read_request(Settings, {"output": out}, tmp_path / "recipe/c.toml").settings
-    assert settings.problem_sets == (beside[0], "humaneval", beside[1])
+    assert settings.problem_sets == ("humaneval", *beside)

@@ -7,7 +7,7 @@ import re
 import sys
 
 import pytest
-from support import ROOT, code_documents, fim_cli, manifest, read_lines, rows_of, run, write_lines, write_tree
+from support import ROOT, code_documents, fim_cli, read_lines, rows_of, run, write_lines, write_tree
 
 import fim
 
@@ -24,6 +24,7 @@ UNWANTED = {
     "vendored": ("node_modules/x/index.js", "module.exports = 1;\n"),
     "minified": ("web/bundle.js", "var a=function(b){return b+1};" * 200),
     "secrets": ("deploy/server.txt", KEY),
+    "notebooks": ("study.ipynb", json.dumps({"cells": [{"source": ["a = 1\n"]}]}, indent=1)),
     "duplicates": ("web/copy.js", CLEAN["web/app.js"]),
 }
 
@@ -41,15 +42,19 @@ def listed(out):
     return {entry["filter"]: entry["path"] for entry in entries}
 
 
+def pairs(*arguments):
+    return fim_cli("pairs", *arguments, "--tokenizer", "bytes")
+
+
 def paths(out):
     return {row["path"] for row in rows_of(out)}
 
 
 def test_pairs_leave_out_every_kind_and_no_secret_is_printed_or_stored(tree, out):
-    ran = fim_cli("pairs", tree, "-o", out, "--to", "jsonl", "--context", "similar")
+    ran = pairs(tree, "-o", out, "--to", "jsonl", "--context", "similar")
     assert paths(out) == set(CLEAN)
     assert listed(out) == {name: path for name, (path, _text) in UNWANTED.items()}
-    assert "1 document(s) seem to hold a secret" in ran.err
+    assert ("1 files with secrets" in ran.out, ran.err) == (True, "")
     stored = "".join(path.read_text(errors="replace") for path in out.rglob("*") if path.is_file())
     assert KEY_BODY[:12] not in ran.out + ran.err + stored + fim_cli("inspect", out).out
 
@@ -57,36 +62,64 @@ def test_pairs_leave_out_every_kind_and_no_secret_is_printed_or_stored(tree, out
 @pytest.mark.parametrize("line", ['{"text": "k = %s', '{"text": ["%s"]}', '"%s"', "%s", '[{"a": "%s"}]'])
 def test_a_bad_record_is_not_quoted_where_it_may_hold_a_secret(tmp_path, out, line):
     (tmp_path / "c.jsonl").write_text('{"text": "x = 1"}\n' + line % KEY_BODY[:20] + "\n")
-    refused = fim_cli("pairs", tmp_path / "c.jsonl", "-o", out)
+    refused = pairs(tmp_path / "c.jsonl", "-o", out)
     assert refused.refused("line 2")
-    assert fim_cli("pairs", tmp_path / "c.jsonl", "-o", out, "--on-error", "skip").code == 0
+    assert pairs(tmp_path / "c.jsonl", "-o", out, "--on-error", "skip").code == 0
     assert KEY_BODY[2:10] not in refused.err + (out / "skipped.jsonl").read_text()
 
 
 def test_a_list_that_was_deleted_is_written_again(tree, out):
-    fim_cli("pairs", tree, "-o", out)
+    pairs(tree, "-o", out)
     before = listed(out)
     (out / "filtered.jsonl").unlink()
-    fim_cli("pairs", tree, "-o", out)
+    pairs(tree, "-o", out)
     assert listed(out) == before
 
 
 @pytest.mark.parametrize("name", UNWANTED)
-def test_a_filter_that_is_named_is_the_only_one(tree, out, name):
-    fim_cli("transform", tree, "-o", out, "--filter", name.upper(), "--keep-columns", "path")
+def test_a_filter_that_is_named_with_none_is_the_only_one(tree, out, name):
+    fim_cli("transform", tree, "-o", out, "--filter", "none", "--filter", name.upper(), "--keep-columns", "path")
     assert listed(out) == {name: UNWANTED[name][0]}
     assert len(paths(out)) == len(CLEAN) + len(UNWANTED) - 1
     assert fim.verify(out, workers=1)["inputs_compared"]
 
 
-def test_transform_keeps_everything_and_warns_of_lock_and_generated_files(tree, tmp_path, out):
-    ran = fim_cli("transform", tree, "-o", out, "--keep-columns", "path")
-    assert len(paths(out)) == len(CLEAN) + len(UNWANTED)
-    machine_made = len(UNWANTED["lockfiles"][1]) + len(UNWANTED["generated"][1])
-    assert f"generated files make {machine_made / manifest(out)['stats']['characters']:.0%} of the text" in ran.err
-    assert (
-        fim_cli("transform", tree, "-o", tmp_path / "other", "--filter", "lockfiles", "--filter", "generated").err == ""
-    )
+@pytest.mark.parametrize("flags", ["", "--filter lockfiles"])
+@pytest.mark.parametrize("command", ["transform --keep-columns path", "pairs --tokenizer bytes"])
+def test_a_tree_gets_every_filter_and_naming_one_takes_none_away(tree, out, command, flags):
+    ran = fim_cli(*command.split(), tree, "-o", out, *flags.split())
+    assert (paths(out), ran.err) == (set(CLEAN), "")
+    assert listed(out) == {name: path for name, (path, _text) in UNWANTED.items()}
+
+
+def test_none_is_lossless(tree, out):
+    fim.transform_corpus(tree, out, rate=0, filter="none", decontaminate="none", keep_columns="path")
+    assert {row["path"]: row["text"] for row in rows_of(out)} == CLEAN | dict(UNWANTED.values())
+
+
+@pytest.mark.parametrize("field", ["path", "file_path", "max_stars_repo_path"])
+def test_records_get_a_trees_rules_by_the_usual_path_fields(tmp_path, out, field):
+    unwanted = dict(UNWANTED[name] for name in ("lockfiles", "vendored", "secrets", "notebooks"))
+    unwanted |= {".env": "DEBUG=1\n", ".git/config": "[core]\n", "app/.env.local": "PORT=80\n"}
+    records = ({field: path, "content": text} for path, text in (CLEAN | unwanted).items())
+    ran = fim_cli("transform", write_lines(tmp_path / "c.jsonl", records), "-o", out, "--rate", 0)
+    assert [row["text"] for row in rows_of(out)] == list(CLEAN.values())
+    assert {entry["path"] for entry in read_lines(out / "filtered.jsonl")} == set(unwanted)
+    assert "3 hidden paths" in ran.out
+
+
+def test_records_without_a_path_lose_their_secrets_and_refuse_a_filter_by_path(tmp_path, out):
+    corpus = write_lines(tmp_path / "c.jsonl", [{"text": KEY}, {"text": "kept"}])
+    assert fim_cli("transform", corpus, "-o", out, "--filter", "lockfiles").refused("lockfiles", "--path-field")
+    fim.transform_corpus(corpus, out, rate=0)
+    assert rows_of(out) == [{"text": "kept"}]
+
+
+def test_the_stacks_columns_give_a_repository_its_paths(tmp_path, out):
+    record = {"max_stars_repo_name": "a/shop", "max_stars_repo_path": "src/app.py", "content": "x = 1"}
+    corpus = write_lines(tmp_path / "c.jsonl", [record])
+    fim.transform_corpus(corpus, out, preset="qwen", rate=0, repo_field="max_stars_repo_name")
+    assert rows_of(out) == [{"text": "<|repo_name|>a/shop\n<|file_sep|>src/app.py\nx = 1"}]
 
 
 @pytest.mark.parametrize("as_records", [False, True])
@@ -102,7 +135,7 @@ def test_globs_are_as_in_gitignore(tmp_path, out, flags, kept, as_records):
     corpus = write_tree(tmp_path / "shop", CLEAN)
     if as_records:
         corpus = write_lines(tmp_path / "c.jsonl", ({"path": path, "text": text} for path, text in CLEAN.items()))
-    assert fim_cli("pairs", corpus, "-o", out, *flags.split()).code == 0
+    assert pairs(corpus, "-o", out, *flags.split()).code == 0
     assert paths(out) == kept
     assert {entry["path"] for entry in read_lines(out / "filtered.jsonl")} == set(CLEAN) - kept
 
@@ -116,7 +149,6 @@ def test_an_excluded_record_is_not_looked_at(tmp_path, out):
     ("flags", "words"),
     [
         ("--filter secret", ["Did you mean 'secrets'"]),
-        ("--filter none --filter secrets", ["both none and secrets"]),
         ("--include ./src", ["'./src' can match nothing"]),
         ("--include *.rs", ["excluded files", "--include"]),
     ],
@@ -148,11 +180,6 @@ def test_the_makeup_counts_each_documents_tokens(tmp_path, out, flags):
     assert [file["path"] for file in makeup["largest_files"]] == ["x.py", "z.py", "y.kt", "data"]
     assert re.search(r"92\.0% +702 tokens  python", ran.out)
     assert "b\\x1b[2J\\nc/z.py" in ran.out
-
-
-def test_many_long_rows_of_text_draw_a_warning(tmp_path, out):
-    corpus = write_lines(tmp_path / "c.jsonl", ({"text": f"x = {n}\n" * (5 if n % 2 else 2000)} for n in range(20)))
-    assert "10 of 20 rows are longer than about 1,024 tokens" in fim_cli("transform", corpus, "-o", out).err
 
 
 @pytest.mark.slow

@@ -2,11 +2,12 @@
 
 import gzip
 import json
+import os
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import column, fim_cli, read_lines
+from support import column, fim_cli, read_lines, run
 
 from fim._core.documents import DOCUMENT_LIMIT
 from fim._inputs.options import InputOptions
@@ -35,12 +36,16 @@ def transform(out, *arguments):
     return fim_cli("transform", *arguments, "-o", out, "--rate", 0, "--workers", 1, "--json")
 
 
+def ignored(out, root):
+    return {os.path.relpath(entry["file"], root) for entry in read_lines(out / "ignored.jsonl")}
+
+
 def names(files):
     return " ".join(files) if isinstance(files, dict) else None
 
 
-def documents_of(path, reading):
-    reader = Reader(InputOptions(reading=reading), skip=True)
+def documents_of(path):
+    reader = Reader(InputOptions(), skip=True)
     found = reader.documents([Piece(describe(str(path), "source", str(path.parent)))])
     return [document.text for document in found], reader.stats
 
@@ -88,13 +93,15 @@ def test_a_glob_leaves_out_uncommitted_output(tmp_path, out):
         ({"train.json": json.dumps({"body": {"0": "a" * 2**20}}), "load.py": "x = 1"}, "--read-as data"),
         ({"c.csv": "text\na\n", "load.py": "x = 1"}, "--read-as data"),
         ({"c.txt": (A + B) * 9, "get.sh": "ls", "notes.md": "hi"}, "--read-as data"),
+        ({"corpus.jsonl": A + B, "load.py": "x = 1\n" * 99, "get.py": "y = 1\n" * 99}, "--read-as data"),
+        ({"c.zip": b"PK\3\4" + bytes(99), "load.py": "x", "README.md": "about"}, "--read-as data"),
         ({"c.csv": "text\na\n"}, "not JSONL"),
         ({"a.jsonl": A, "c.TSV.gz": gzip.compress(b"text\na\n")}, "not JSONL"),
         ({"c.zip": b"PK\3\4\0", "README.md": "about"}, "not JSONL"),
         ({"c.jsonl.lz4": b"\4\0", "README.md": "about"}, "not JSONL"),
         ({"train.json": POINTER, "load.py": "x = 1", "README.md": "about"}, "--read-as data"),
-        ({"part-00000": "text\na\n", "_SUCCESS": ""}, "not valid JSON"),
-        ({"c.txt.gz": gzip.compress(b"some prose\n"), "README.md": "about"}, "not valid JSON"),
+        ({"part-00000": "text\na\n", "_SUCCESS": ""}, "line 1"),
+        ({"c.txt.gz": gzip.compress(b"some prose\n"), "README.md": "about"}, "line 1"),
     ],
     ids=names,
 )
@@ -118,25 +125,16 @@ def test_data_never_silently_becomes_a_document(tmp_path, out, files, words):
     ids=names,
 )
 def test_a_source_tree_stays_one_without_a_warning(tmp_path, out, files):
-    assert transform(out, folder(tmp_path / "in", files)).json["warnings"] == []
+    assert transform(out, folder(tmp_path / "in", files), "--filter", "none").json["warnings"] == []
     assert sorted(column(out, "text")) == sorted(files.values())
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"a.py": "x", "b.py": "y", "tests/c.csv": "text\na\n"},
-        {"a.py": "x", "b.py": "y", "tests/c.json": A + B},
-        {"package.json": PACKAGE, "index.js": "x", "tests/c.json": A + B, "tests/d.json": A, "tests/e.csv": "a"},
-    ],
-    ids=names,
-)
-def test_a_source_tree_with_fixtures_names_them(tmp_path, out, files):
-    root = folder(tmp_path / "in", files)
-    [warning] = transform(out, root).json["warnings"]
-    assert "tests/c." in warning
-    assert sorted(column(out, "text")) == sorted(files.values())
-    assert transform(tmp_path / "meant", root, "--read-as", "source").json["warnings"] == []
+def test_a_projects_fixtures_are_left_out_and_listed(tmp_path, out):
+    fixtures = {"tests/c.json": A + B, "tests/d.jsonl": A, "tests/e.csv": "a"}
+    root = folder(tmp_path / "in", {"package.json": PACKAGE, "index.js": "x"} | fixtures)
+    assert transform(out, root).json["warnings"] == []
+    assert (column(out, "text"), ignored(out, root)) == (["x", PACKAGE], set(fixtures))
+    assert transform(tmp_path / "meant", root, "--read-as", "source").json["stats"]["documents"] == 5
 
 
 def test_ignored_tables_leave_a_tree_in_no_doubt(tmp_path, out):
@@ -146,29 +144,22 @@ def test_ignored_tables_leave_a_tree_in_no_doubt(tmp_path, out):
 
 def test_read_as_data_says_what_it_passes_over(tmp_path, out):
     root = folder(tmp_path / "in", {"a.jsonl": A, "c.csv": "text\nc\n", "run.log": '{"step": 1}\n' * 2, "get.py": "x"})
-    [warning] = transform(out, root, "--read-as", "data").json["warnings"]
-    assert ("2 data files" in warning, "c.csv" in warning, column(out, "text")) == (True, True, ["a"])
+    assert transform(out, root, "--read-as", "data").code == 0
+    assert (column(out, "text"), ignored(out, root)) == (["a"], {"c.csv", "run.log", "get.py"})
 
 
 @pytest.mark.parametrize("copy", ["a.jsonl.bak", "a.jsonl~", "b.jsonl.crdownload", "a.jsonl.00", "_committed_1"])
 def test_a_leftover_beside_named_data_is_not_read(tmp_path, out, copy):
     root = folder(tmp_path / "in", {"a.jsonl": A, copy: A})
     assert transform(out, root).refused(copy, "--read-as data")
-    [warning] = transform(out, root, "--read-as", "data").json["warnings"]
-    assert copy in warning
-    assert column(out, "text") == ["a"]
-
-
-def test_an_archive_that_is_most_of_a_tree_is_named(tmp_path, out):
-    root = folder(tmp_path / "in", {"c.zip": b"PK\3\4" + bytes(99), "load.py": "x", "README.md": "about"})
-    [warning] = transform(out, root).json["warnings"]
-    assert "c.zip" in warning
+    assert transform(out, root, "--read-as", "data").code == 0
+    assert (column(out, "text"), ignored(out, root)) == (["a"], {copy})
 
 
 @pytest.mark.parametrize("odd", ['xt": "b"}\n', POINTER])
-def test_an_odd_file_among_matched_data_is_named(tmp_path, out, odd):
+def test_an_odd_file_among_matched_data_is_refused(tmp_path, out, odd):
     root = folder(tmp_path / "in", {"xaa": A, "xab": odd})
-    assert "xab is read as a source file" in transform(out, root / "x*").json["warnings"][0]
+    assert transform(out, root / "x*").refused("xab", "--read-as data")
 
 
 def test_an_unnamed_shard_that_is_a_pointer_stops_the_run(tmp_path, out):
@@ -186,8 +177,7 @@ def test_a_run_that_began_on_a_tree_goes_on_with_it(tmp_path, out):
     stored["identity"]["read_as"] = None
     record.write_text(json.dumps(stored))
     (out / "manifest.json").unlink()
-    [warning] = transform(out, root).json["warnings"]
-    assert "en.json" in warning
+    assert transform(out, root).json["resumed"]
     assert column(out, "text") == list(files.values())
 
 
@@ -202,18 +192,19 @@ def test_a_folder_behind_a_url_follows_the_same_rule(tmp_path, out):
 
 
 @pytest.mark.parametrize("flag", ["--text-field", "--path-field", "--language-field"])
-def test_a_field_option_on_a_tree_is_said_to_have_no_effect(tmp_path, out, flag):
-    [warning] = transform(out, folder(tmp_path / "in", {"a.py": "x"}), flag, "nope").json["warnings"]
-    assert f"{flag} 'nope' has no effect" in warning
+def test_a_field_option_on_a_tree_is_refused(tmp_path, out, flag):
+    assert transform(out, folder(tmp_path / "in", {"a.py": "x"}), flag, "nope").refused(f"{flag} 'nope'", "--read-as")
 
 
 REPOSITORIES = {"a/m.py": "1", "a/src/n.py": "2", "b/m.py": "3"}
 GROUPED = "--repo-field", "repo", "--preset", "qwen", "--file-order", "path"
 
 
-@pytest.mark.parametrize("inputs", [["**/*.py"], ["*/*.py", "*/*/*.py"], list(REPOSITORIES), ["*"]])
+@pytest.mark.parametrize("inputs", [["**/*.py"], ["*/*.py", "*/*/*.py"], list(REPOSITORIES), ["*"], [""]])
 def test_a_file_belongs_to_its_enclosing_repository(tmp_path, out, inputs):
-    root = folder(tmp_path / "repos", REPOSITORIES | {"a/.git/HEAD": "", "b/.git": "gitdir: elsewhere"})
+    root = folder(tmp_path / "repos", REPOSITORIES)
+    run("git", "init", root / "a")
+    run("git", "init", "--separate-git-dir", tmp_path / "elsewhere", root / "b")
     assert transform(out, *(root / name for name in inputs), *GROUPED).json["warnings"] == []
     assert column(out, "text") == [
         "<|repo_name|>a\n<|file_sep|>m.py\n1<|file_sep|>src/n.py\n2",
@@ -222,18 +213,19 @@ def test_a_file_belongs_to_its_enclosing_repository(tmp_path, out, inputs):
     assert fim_cli("verify", out, "--workers", 1, "--json").json["inputs_compared"]
 
 
-@pytest.mark.parametrize("around", [{}, {".git/HEAD": "", ".gitignore": "/repos/"}])
-def test_a_file_in_no_known_repository_is_warned_of(tmp_path, out, around):
-    root = folder(folder(tmp_path, around) / "repos", REPOSITORIES)
-    [warning] = transform(out, root / "*/*.py", *GROUPED).json["warnings"]
-    assert f"No git repository is known for {root}/a/m.py" in warning
+def test_a_repository_that_ignores_a_folder_is_not_its_repository(tmp_path, out):
+    root = folder(tmp_path / "home/repos", REPOSITORIES)
+    folder(root.parent, {".gitignore": "/repos/"})
+    run("git", "init", root.parent)
+    assert transform(out, root / "*/*.py", *GROUPED).code == 0
+    assert column(out, "text") == ["<|repo_name|>repos\n<|file_sep|>a/m.py\n1<|file_sep|>b/m.py\n3"]
 
 
-def test_a_resumed_run_keeps_the_repositories_that_it_began_with(tmp_path, out):
+def test_a_run_is_not_resumed_with_other_repositories(tmp_path, out):
     root = folder(tmp_path / "repos", REPOSITORIES)
     assert transform(out, root / "*/*.py", *GROUPED).code == 0
-    (root / "a/.git").mkdir()
-    assert transform(out, root / "*/*.py", *GROUPED).json["resumed"]
+    run("git", "init", root / "a")
+    assert transform(out, root / "*/*.py", *GROUPED).refused("inputs changed", "a/m.py")
 
 
 @pytest.mark.parametrize("name", ["train.parquet", "train.arrow", "train.jsonl", "c.txt.gz", "part-00000"])
@@ -249,14 +241,13 @@ def test_a_git_lfs_pointer_is_no_source_file(tmp_path, out):
     assert transform(out, root).json["stats"]["binary_files"] == 1
     assert column(out, "text") == [about]
     assert fim_cli("verify", out, "--workers", 1, "--json").json["inputs_compared"]
-    assert documents_of(root / "model.bin", 1)[0] == [POINTER]
 
 
 @pytest.mark.slow
 def test_a_source_files_limit_is_in_characters(tmp_path):
     root = folder(tmp_path, {"a.py": "漢" * 12_000_000, "b.py": "x" * (DOCUMENT_LIMIT + 1)})
-    assert documents_of(root / "a.py", 2)[1] == {"documents": 1, "characters": 12_000_000}
-    assert documents_of(root / "a.py", 1)[1] == documents_of(root / "b.py", 2)[1] == {"bad_records": 1}
+    assert documents_of(root / "a.py")[1] == {"documents": 1, "characters": 12_000_000}
+    assert documents_of(root / "b.py")[1] == {"bad_records": 1}
 
 
 @pytest.mark.parametrize(

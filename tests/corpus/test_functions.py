@@ -38,7 +38,7 @@ def test_python_values_serve_as_options_and_nothing_is_printed(corpus, out, docu
     preset = fim.Preset("mine", prefix="<p>", suffix="<s>", middle="<m>")
     config = out.with_name("config.toml")
     config.write_text("rate = 1\nseed = 5\n")
-    summary = fim.transform_corpus(corpus, out, preset=preset, seed=0, config=config)
+    summary = fim.transform_corpus(corpus, out, preset=preset, seed=0, config=config, filter="none")
     assert column(out, "text")[0] == fim.Transform(preset, rate=1)(documents[0])
     assert "spell a sentinel" in summary["warnings"][0]
     assert capfd.readouterr() == ("", "")
@@ -83,7 +83,7 @@ def test_a_compressed_file_in_a_tree_weighs_in_the_plan_as_it_did_in_the_release
     (tmp_path / "src").mkdir()
     for name, data in {"a.py": b"a", "b.tar.gz": bytes(400), "c.py": b"c"}.items():
         (tmp_path / "src" / name).write_bytes(data)
-    assert fim.transform_corpus(tmp_path / "src", out, shard_size=1000, workers=1)["shards"] == 2
+    assert fim.transform_corpus(tmp_path / "src", out, read_as="source", shard_size=1000, workers=1)["shards"] == 2
 
 
 def test_verify_raises_for_a_damaged_folder(corpus, out):

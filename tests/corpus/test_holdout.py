@@ -4,7 +4,7 @@ import random
 
 import datasets
 import pytest
-from support import fim_cli, manifest, read_lines, rows_of, write_corpus, write_lines, write_tree, written_bytes
+from support import fim_cli, manifest, read_lines, rows_of, run, write_corpus, write_lines, write_tree, written_bytes
 
 import fim
 
@@ -25,7 +25,7 @@ def split(request, tmp_path):
         path, out = write_lines(tmp_path / f"{name}.jsonl", corpus), tmp_path / name
         options = {"filter": "none", "workers": 1} | options
         if request.param == "pairs":
-            run.summary = fim.make_pairs(path, out, preset="qwen", **options)
+            run.summary = fim.make_pairs(path, out, preset="qwen", tokenizer="bytes", **options)
         else:
             run.summary = fim.transform_corpus(path, out, keep_columns="repo,path", **options)
         assert fim.verify(out, workers=1)["inputs_compared"]
@@ -38,8 +38,8 @@ def repositories_in(files):
     return {repo for repo, _path in files}
 
 
-def test_many_repositories_are_held_out_whole_and_stay_so_as_the_corpus_grows(split):
-    train, validation = split(records(30, 3), holdout=0.25)
+def test_repositories_are_held_out_whole_and_stay_so_as_the_corpus_grows(split):
+    train, validation = split(records(30, 3), holdout=0.25, holdout_by="repository")
     assert len(train | validation) == 90
     assert repositories_in(train).isdisjoint(repositories_in(validation))
     assert split.summary["holdout"] == {
@@ -49,17 +49,17 @@ def test_many_repositories_are_held_out_whole_and_stay_so_as_the_corpus_grows(sp
     }
     grown = records(100, 4)
     random.Random(0).shuffle(grown)
-    later_train, later_validation = split(grown, "grown", holdout=0.25, seed=7)
+    later_train, later_validation = split(grown, "grown", holdout=0.25, holdout_by="repository", seed=7)
     assert train <= later_train
     assert validation <= later_validation
     assert 0.15 < len(later_validation) / 400 < 0.35
 
 
-def test_few_repositories_are_held_out_by_file_whatever_is_edited(split):
+def test_the_default_is_by_file_however_many_repositories_come_and_whatever_is_edited(split):
     train, validation = split(records(2, 60), holdout=0.25)
     assert repositories_in(validation) == {"repo0", "repo1"}
     edited = [record | {"text": record["text"] + "more = 1\n"} for record in records(40, 3) + records(2, 60)[3:60]]
-    later_train, later_validation = split(edited, "grown", holdout=0.25, holdout_by="file")
+    later_train, later_validation = split(edited, "grown", holdout=0.25)
     assert train.isdisjoint(later_validation)
     assert validation.isdisjoint(later_train)
     assert validation & later_validation
@@ -74,7 +74,7 @@ def test_a_copy_of_a_held_out_file_is_never_trained_on(split, tmp_path, filter, 
         for each in originals
     ]
     _, held_before = split(originals, "before", holdout=0.3)
-    train, validation = split(copies + originals, holdout=0.3, filter=filter, shard_size=500)
+    train, validation = split(copies + originals, holdout=0.3, filter=["none", filter], shard_size=500)
 
     def names(files):
         return {path.removeprefix("copy/") for _repo, path in files}
@@ -113,7 +113,7 @@ def test_every_kind_of_row_has_both_splits(tmp_path, out, flags):
     ran = fim_cli(
         "transform", corpus, "-o", out, "--holdout", 0.2, "--shard-size", "2K", "--workers", 1, *flags.split()
     )
-    assert "by whole files, since there are too few repositories" in ran.out
+    assert "by whole files" in ran.out
     loaded, stats = datasets.load_dataset(str(out)), manifest(out)["stats"]
     assert len(loaded["validation"]) == stats["validation_rows"] > 0
     assert len(loaded["train"]) == stats["rows"] - stats["validation_rows"]
@@ -130,31 +130,31 @@ def test_megatrons_training_blend_has_no_held_out_shard(tmp_path, out):
     assert (out / "validation-blend.txt").read_text().split()[1:] == [str(out / "validation/part-00000")]
 
 
-def test_source_folders_are_repositories_and_a_folder_of_them_draws_a_warning(tmp_path, out):
+@pytest.mark.parametrize("given", ["all", "all/*"])
+def test_each_clone_in_a_folder_is_a_repository(tmp_path, out, given):
     for record in records(12, 2):
-        write_tree(tmp_path / "all" / record["repo"], {record["path"]: record["text"], ".git/HEAD": ""})
-    summary = fim.transform_corpus(tmp_path / "all/*", out, holdout=0.4, workers=1)
-    assert summary["holdout"]["by"] == "repository"
-    together = fim.transform_corpus(tmp_path / "all", tmp_path / "together", holdout=0.4, workers=1)
-    assert "holds 12 git repositories, and is read as one" in together["warnings"][0]
+        run("git", "init", write_tree(tmp_path / "all" / record["repo"], {record["path"]: record["text"]}))
+    summary = fim.make_pairs(tmp_path / given, out, tokenizer="bytes", workers=1)
+    assert {(row["repo"], row["path"]) for row in rows_of(out)} == {(r["repo"], r["path"]) for r in records(12, 2)}
+    assert summary["warnings"] == []
 
 
-def test_where_nothing_is_drawn_the_nearest_is_held_out_and_a_stable_share_is_named(split):
-    _, validation = split(records(6, 2), holdout=0.0001, holdout_by="repository")
-    assert len(repositories_in(validation)) == 1
-    share = float(split.summary["warnings"][0].split("With --holdout ")[1].split()[0])
-    assert validation <= split(records(60, 2), "grown", holdout=share, holdout_by="repository")[1]
+@pytest.mark.parametrize("by", ["file", "repository"])
+def test_nothing_is_held_out_that_was_not_drawn(split, by):
+    assert split(records(6, 2), holdout=0.0001, holdout_by=by)[1] == set()
+    assert split.summary["warnings"] == []
 
 
 def test_holding_out_by_repository_needs_their_names(tmp_path, out):
     corpus = write_lines(tmp_path / "c.jsonl", ({"text": f"x{n}", "repo": None, "project": "a"} for n in range(9)))
-    assert fim_cli("pairs", corpus, "-o", out, "--holdout-by", "repository").refused("--repo-field")
-    assert fim_cli("pairs", corpus, "-o", out, "--holdout-by", "repository", "--repo-field", "project").code == 0
+    command = "pairs", corpus, "-o", out, "--tokenizer", "bytes", "--holdout-by", "repository"
+    assert fim_cli(*command).refused("--repo-field")
+    assert fim_cli(*command, "--repo-field", "project").code == 0
 
 
-def test_an_empty_validation_split_draws_a_warning(split):
-    assert split(records(1, 2), holdout=0.001)[1] == set()
-    assert "no row of the 2 documents fell in the validation split" in split.summary["warnings"][0]
+def test_a_run_that_holds_everything_out_is_refused(split):
+    with pytest.raises(fim.FimError, match="nothing to train on"):
+        split(records(1, 2), holdout=0.999)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from vocabularies import SMALL, trained_tokenizer
 
 def read(out, *arguments):
     """The documents that the command reads."""
-    ran = fim_cli("transform", *arguments, "-o", out, "--rate", 0, "--workers", 1)
+    ran = fim_cli("transform", *arguments, "-o", out, "--rate", 0, "--filter", "none", "--workers", 1)
     assert ran.code == 0, ran.err
     return column(out, "text")
 
@@ -142,16 +142,20 @@ def test_source_text_is_decoded_as_declared_and_never_altered(tmp_path, out):
         "e.cs": ("é", "utf-8-sig"),
         "f.xml": ('<?xml version="1.0" encoding="windows-1251"?>Ж', "cp1251"),
     }
-    others = {"g.png": b"\x89PNG\0\0", "h.c": b"/* ok */\n\xe9", "i.py": b"", ".env": "KEY=1"}
+    others = {"g.png": b"\x89PNG\0\0", "i.py": b"", ".env": "KEY=1"}
     root = tree(tmp_path / "src", {name: text.encode(codec) for name, (text, codec) in texts.items()} | others)
     os.symlink(root / "a.py", root / "link.py")
     assert read(out, root) == [text for text, _ in texts.values()]
     stats = manifest(out)["stats"]
-    assert [stats[name] for name in ("binary_files", "undecodable_files", "empty_documents", "hidden", "links")] == [
-        1
-    ] * 5
-    [skipped] = read_lines(out / "skipped.jsonl")
-    assert (skipped["file"], "line 2" in skipped["reason"]) == (str(root / "h.c"), True)
+    assert [stats[name] for name in ("binary_files", "empty_documents", "hidden", "links")] == [1] * 4
+    listed = {os.path.basename(entry["file"]) for entry in read_lines(out / "ignored.jsonl")}
+    assert listed == {*others, "link.py"}
+
+
+def test_source_files_in_windows_1252_are_read(tmp_path, out):
+    comments = ["Auteur : René Müller", "le coût total, en €", "año y dirección", "größer als nötig", "it’s “quoted”"]
+    texts = [f"// {comment}\nint total(int a, int b) {{\n    return a + b;\n}}\n" for comment in comments]
+    assert read(out, tree(tmp_path / "src", {f"{n}.c": text.encode("cp1252") for n, text in enumerate(texts)})) == texts
 
 
 def test_a_folder_of_both_kinds_needs_read_as(tmp_path):
@@ -236,8 +240,9 @@ def test_refusals_leave_no_folder(tmp_path, out, records, options, words):
 
 
 @pytest.mark.parametrize("encoding", SMALL, indirect=True)
-def test_a_tokenizer_without_the_sentinels_is_refused_before_any_data_is_read(encoding, out):
-    ran = fim_cli("transform", "absent.jsonl", "-o", out, "--tokenizer", encoding.name, "--preset", "starcoder")
+def test_a_tokenizer_without_the_sentinels_is_refused_before_any_data_is_read(encoding, tmp_path, out):
+    broken = tree(tmp_path, {"c.jsonl": "{broken"}) / "c.jsonl"
+    ran = fim_cli("transform", broken, "-o", out, "--tokenizer", encoding.name, "--preset", "starcoder")
     assert ran.refused("<fim_prefix>", "fit it: openai", "--add-sentinels")
 
 
@@ -265,19 +270,19 @@ def test_a_stale_or_accidental_declaration_garbles_nothing(tmp_path, out):
         "// Fallback encoding: latin1\ncafé",
         '# decoding: unicode_escape\n"a\\nb"',
     ]
-    files = {f"{i}.c": text for i, text in enumerate(texts)} | {
-        "7.py": "# coding: iso-2022-jp\n漢".encode("iso-2022-jp"),
-        "8.c": b"// coding: utf-16\n\xe9 ",
-    }
-    assert read(out, tree(tmp_path / "src", files)) == [*texts, "# coding: iso-2022-jp\n漢"]
-    assert manifest(out)["stats"]["undecodable_files"] == 1
+    assert read(out, tree(tmp_path / "src", {f"{i}.c": text for i, text in enumerate(texts)})) == texts
 
 
-def test_no_data_file_is_passed_over_for_its_name(tmp_path, out):
-    names = ["licensed.jsonl", "readme.jsonl", "test.jsonl"]
-    root = tree(tmp_path / "data", {name: json.dumps({"text": name}) for name in names} | {"README.md": "about"})
-    assert "--split train" in fim_cli("transform", root, "-o", out, "--rate", 0).err
-    assert (column(out, "text"), manifest(out)["stats"]["not_data"]) == (names, 1)
+@pytest.mark.parametrize("given", ["", "*", "*.jsonl"])
+def test_only_the_training_split_is_read_unless_split_says_otherwise(tmp_path, out, given):
+    training = ["contest.jsonl", "licensed.jsonl", "readme.jsonl", "train.jsonl"]
+    held_out = [f"{name}.jsonl" for name in ("code-test-00001", "dev", "eval", "test", "val", "validation")]
+    files = {name: json.dumps({"text": name}) for name in training + held_out}
+    root = tree(tmp_path / "data", files | {"README.md": "about"})
+    assert read(out, root / given) == training
+    assert {os.path.basename(entry["file"]) for entry in read_lines(out / "ignored.jsonl")} >= set(held_out)
+    assert read(tmp_path / "all", root / given, "--split", "all") == sorted(files)
+    assert read(tmp_path / "named", root / "test.jsonl") == ["test.jsonl"]
 
 
 def test_a_bad_first_record_can_be_skipped(tmp_path, out):

@@ -58,11 +58,18 @@ def test_the_statistics_are_those_of_the_rows(corpus, out, documents):
     assert rows == [row.tolist() for row in fim.Packer(documents, fim.Encoder(fim.Transform(spm_rate=0), "bytes"), 200)]
 
 
-def test_text_output_equals_the_python_api_and_counts_spelled_tokens(corpus, out, documents):
+def test_text_output_equals_the_python_api_and_lists_a_document_that_spells_a_token(corpus, out, documents):
     ran = fim_cli("transform", corpus, "-o", out, "--rate", 1, "--seed", 5)
+    plain = [text for text in documents if "<|endoftext|>" not in text]
+    assert column(out, "text") == list(map(fim.Transform(rate=1, seed=5), plain))
+    [entry] = read_lines(out / "filtered.jsonl")
+    assert (documents[entry["line"] - 1] in plain, entry["filter"], ran.err) == (False, "sentinels", "")
+
+
+def test_without_filters_a_document_that_spells_a_token_is_written_as_it_is(corpus, out, documents):
+    ran = fim_cli("transform", corpus, "-o", out, "--rate", 1, "--filter", "none")
     with pytest.warns(UserWarning, match="untransformed"):
-        assert column(out, "text") == list(map(fim.Transform(rate=1, seed=5), documents))
-    assert manifest(out)["stats"]["spelled_documents"] == 1
+        assert column(out, "text") == list(map(fim.Transform(rate=1), documents))
     assert "left untransformed" in ran.err
 
 
@@ -75,8 +82,8 @@ def test_ids_for_each_document(corpus, out, documents):
 def test_chunking_and_trimming_report_what_they_cut(tmp_path):
     corpus = write_corpus(tmp_path / "c.jsonl", ["x" * 100, "ab"])
     common = "transform", corpus, "--tokenizer", "bytes", "--context-length", 16, "--rate", 1, "--json"
-    assert fim_cli(*common, "-o", tmp_path / "a").json["stats"]["cut_examples"] == 1
-    assert fim_cli(*common, "-o", tmp_path / "b", "--level", "context").json["stats"]["cut_examples"] == 0
+    assert fim_cli(*common, "-o", tmp_path / "a", "--level", "document").json["stats"]["cut_examples"] == 1
+    assert fim_cli(*common, "-o", tmp_path / "b").json["stats"]["cut_examples"] == 0
     stats = fim_cli(*common, "-o", tmp_path / "c", "--level", "context", "--overflow", "trim").json["stats"]
     assert stats["dropped_tokens"] == 104 + 3 * stats["examples"] - (stats["tokens"] - stats["padding"]) == 18
     assert stats["cut_examples"] == 6

@@ -73,12 +73,12 @@ def test_workers_parts_and_a_rewritten_shard_give_the_same_bytes(scattered, tmp_
 def test_a_source_folder_is_a_repository(tmp_path, out):
     for name in ("one/a.py", "one/b/c.py", "two/a.py"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text("x")
+        (tmp_path / name).write_text(name)
     options = "--preset qwen --rate 0 --repo-field repo --file-order path".split()
     fim_cli("transform", tmp_path / "one", tmp_path / "two", "-o", out, *options)
     assert column(out, "text") == [
-        "<|repo_name|>one\n<|file_sep|>a.py\nx<|file_sep|>b/c.py\nx",
-        "<|repo_name|>two\n<|file_sep|>a.py\nx",
+        "<|repo_name|>one\n<|file_sep|>a.py\none/a.py<|file_sep|>b/c.py\none/b/c.py",
+        "<|repo_name|>two\n<|file_sep|>a.py\ntwo/a.py",
     ]
 
 

@@ -37,13 +37,13 @@ def test_the_share_at_the_edge_is_given_and_draws_a_warning_when_high(long_files
 
 
 @pytest.mark.parametrize("begun", ["carry", "trim"])
-def test_a_folder_keeps_its_rule_unless_one_is_named(tmp_path, long_files, out, begun):
+def test_a_folder_resumes_only_under_its_own_rule(tmp_path, long_files, out, begun):
     options = ROWS | {"shard_size": "6K"}
     fim.transform_corpus(long_files, tmp_path / "whole", overflow=begun, **options)
     assert not fim.transform_corpus(long_files, out, overflow=begun, part="0/2", **options)["complete"]
     with pytest.raises(fim.FimError, match=f"--overflow '{begun}', and this one has 'spread'"):
-        fim.transform_corpus(long_files, out, overflow="spread", **options)
-    assert fim.transform_corpus(long_files, out, **options)["settings"]["overflow"] == begun
+        fim.transform_corpus(long_files, out, **options)
+    assert fim.transform_corpus(long_files, out, overflow=begun, **options)["complete"]
     assert shard_bytes(out) == shard_bytes(tmp_path / "whole")
 
 
@@ -81,7 +81,7 @@ def test_best_fit_gives_the_packers_rows_and_verify_says_what_it_can_check(corpu
     "rows",
     [
         {},
-        {"context_length": 50},
+        {"context_length": 50, "level": "document"},
         {"context_length": 900, "level": "context"},
         {"context_length": 90, "packing": "best-fit"},
     ],
@@ -121,7 +121,7 @@ def test_what_cannot_go_together_is_refused(long_files, out, flags, words):
 
 
 def test_a_refusal_to_resume_names_the_setting_that_was_changed(long_files, out):
-    fim.transform_corpus(long_files, out, overflow="carry", **ROWS)
+    fim.transform_corpus(long_files, out, **ROWS)
     with pytest.raises(fim.FimError, match="--packing unset, and this one has 'best-fit'"):
         fim.transform_corpus(long_files, out, packing="best-fit", **ROWS)
 

@@ -110,8 +110,8 @@ def test_a_changed_input_or_a_newer_format_is_reported(corpus, out):
     fim_cli("transform", corpus, "-o", out)
     corpus.write_text(corpus.read_text() + '{"text": "more"}\n')
     assert fim_cli("verify", out).refused("has changed")
-    (out / "manifest.json").write_text(json.dumps(manifest(out) | {"format_version": 2}))
-    assert fim_cli("inspect", out).refused("format version 2")
+    (out / "manifest.json").write_text(json.dumps(manifest(out) | {"format_version": 3}))
+    assert fim_cli("inspect", out).refused("format version 3")
 
 
 @pytest.mark.slow

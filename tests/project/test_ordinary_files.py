@@ -96,7 +96,7 @@ def test_a_results_file_scored_again_loses_its_old_verdicts(tmp_path):
     path = saved(tmp_path, "lines.json", [stale])
     for _ in range(2):
         assert eval_cli(path, "-o", path, "--json").json["pass@1"] == 0
-    assert [sorted(row) for row in read_lines(path)] == [["completion", "passed", "result", "task_id"]]
+    assert [sorted(row) for row in read_lines(path)] == [["cause", "completion", "passed", "result", "task_id"]]
 
 
 @pytest.mark.slow

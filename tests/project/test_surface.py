@@ -20,6 +20,9 @@ from infilling_eval._cli.main import COMMANDS, app_for
 
 LISTED = Path(__file__).with_name("surface.txt")
 MODULES = ("fim", "fim.torch", "infilling_eval", "infilling_eval.compat", "infilling_eval.trainer")
+# CHANGELOG.md has the upgrade step for each.
+REMOVED = ["fim.Preset.earlier_definitions(self)"]
+CHANGED_DEFAULTS = {"Transform(preset='openai'": "Transform(preset=None", "loss='all'": "loss=None"}
 
 
 def signature(function):
@@ -61,12 +64,10 @@ def test_names_signatures_and_flags_are_as_listed():
 def test_what_was_released_is_kept_and_has_gained_only_optional_arguments():
     today = [*python_names(), *flags()]
     for released in (ROOT / "tests/release/surface.txt").read_text().splitlines():
-        released = released.replace("overflow='carry'", "overflow=None")  # a stored state's rule, or else spread
-        # Left out, it is the protocol's own limit, which for every released benchmark is 512.
-        released = released.replace("max_tokens=512", "max_tokens=None").replace("--max-tokens = 512", "--max-tokens")
-        released = released.replace("task_id, entry_point,", "task_id, entry_point='',").replace(
-            ", test)", ", test='')"
-        )
+        if released in REMOVED:
+            continue
+        for old, new in CHANGED_DEFAULTS.items():
+            released = released.replace(old, new)
         with_more = re.escape(released.removesuffix(")")) + r"(, \*|, \w+=[^=]+)+\)"
         assert released in today or any(re.fullmatch(with_more, line) for line in today), released
 

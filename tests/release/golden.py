@@ -121,7 +121,10 @@ def written(out, *arguments):
 
 def command_flags():
     packed = "--tokenizer bytes --context-length 80"
-    id_rows = ["--tokenizer bytes", *(f"{packed} --level {level} --overflow {rule}" for level, rule in PACKINGS)]
+    id_rows = [
+        "--tokenizer bytes --level document",
+        *(f"{packed} --level {level} --overflow {rule}" for level, rule in PACKINGS),
+    ]
     for to in ("parquet", "jsonl"):
         yield f"--to {to} --keep-columns path,stars"
         yield f"--to {to} --preset qwen --repo-field repo --keep-columns repo"
@@ -143,10 +146,10 @@ def command_flags():
 
 
 PAIR_FLAGS = (
-    "--preset openai",
+    "--preset openai --holdout 0",
     "--preset codellama --holdout 0.3 --to jsonl",
     "--preset qwen --holdout 0.3 --context similar",
-    "--preset starcoder2 --holdout 0.5 --holdout-by repository --context imports --middle line=2,syntax --seed 1",
+    "--preset starcoder2 --holdout 0.3 --holdout-by repository --context imports --middle line=2,syntax --seed 1",
 )
 TASK_FLAGS = (
     "--count 30",

@@ -99,7 +99,7 @@ def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
         from fim._inputs.filters.base import Filter
 
         class Second(Filter):
-            listing, statistic, description, warning = "seconds", "second_files", "second files", "came second"
+            listing, statistic, description = "seconds", "second_files", "second files"
 
             def objection(self, document):
                 return {"path": document.path} if document.path == "2.py" else None
@@ -136,7 +136,7 @@ def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
         ("_core/cutters", "first", "syntax.CUTTER,\n", "'first': first.CUTTER,"),
         ("_outputs/formats", "hexadecimal", "Megatron(),\n", "'hex': hexadecimal.Hexadecimal(),"),
     ]:
-        copy.insert(f"fim/{package}/__init__.py", 'one file each."""\n', f"from . import {module}\n")
+        copy.insert(f"fim/{package}/__init__.py", '."""\n\nfrom ', f". import {module}\nfrom ")
         copy.insert(f"fim/{package}/__init__.py", after, line)
 
     corpus, out = tmp_path / "corpus.lines", tmp_path / "out"
@@ -144,7 +144,6 @@ def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
     flags = "--span first --to hex --rate 1 --preset starcoder2".split()
     ran = copy.fim("transform", corpus, "-o", out, *flags)
     assert "1 second files" in ran.out
-    assert "1 document(s) came second" in ran.err
     assert bytes.fromhex((out / "data/part-00000.hex").read_text()) == b"<fim_prefix><fim_suffix>bc\n<fim_middle>a"
     assert read_lines(out / "seconds.jsonl") == [{"file": str(corpus), "row": 2, "path": "2.py"}]
     assert copy.fim("verify", out, "--json").json["inputs_compared"]

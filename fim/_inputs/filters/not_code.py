@@ -1,6 +1,6 @@
 """Dropping documents that are no plain code: hidden files, notebooks, and text with a model's sentinels."""
 
-from fim._base.text import bare
+from fim._base.text import SPACE_MARK, bare
 from fim._core.documents import Document
 from fim._core.families import OTHER_SENTINELS, PRESETS, starcoder_header_size
 from fim._core.formatter import Formatter
@@ -13,6 +13,7 @@ _FAMILIES = [
 ]
 _REPOSITORY_TOKENS = {token for preset in PRESETS.values() for token in (preset.repo, preset.file) if token}
 _OPENERS = tuple(_REPOSITORY_TOKENS.union(*_FAMILIES))
+_CLOSERS = tuple(preset.middle_end for preset in PRESETS.values() if preset.middle_end)
 
 
 class Hidden(NamedFilter):
@@ -63,9 +64,11 @@ class Sentinels(NamedFilter):
 
 
 def is_fim_example(text: str) -> bool:
-    """Returns whether a text opens with a model's token and has all of a family's sentinels.
+    """Returns whether a text opens or closes with a model's token, and has all of a family's sentinels.
 
-    Code that deals with FIM has those too, but does not open with one.
+    Code that deals with FIM has those too, but within its strings.
     """
-    opening = text[:80].removeprefix("<s>").lstrip()
-    return opening.startswith(_OPENERS) and any(all(token in text for token in family) for family in _FAMILIES)
+    opening = text[:80].removeprefix("<s>").lstrip().lstrip(SPACE_MARK)
+    if not opening.startswith(_OPENERS) and not text.endswith(_CLOSERS):
+        return False
+    return any(all(token in text for token in family) for family in _FAMILIES)
