@@ -10,11 +10,9 @@ from typing import Any
 
 import tree_sitter
 import tree_sitter_python
-from measuring import command, megabytes, real_code, row, run_transform, timed, write_lines
+from measuring import NOTHING_DROPPED, command, megabytes, real_code, row, run_transform, timed, write_lines
 
 import fim
-
-NOTHING_DROPPED = "--filter", "none", "--decontaminate", "none"
 
 
 def context(texts: list[str]) -> None:

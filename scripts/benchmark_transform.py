@@ -14,7 +14,7 @@ from pathlib import Path
 
 import tiktoken
 from huggingface_hub import hf_hub_download
-from measuring import Usage, command, megabytes, real_code, row, run_transform, timed, write_lines
+from measuring import NOTHING_DROPPED, Usage, command, megabytes, real_code, row, run_transform, timed, write_lines
 from tiktoken_ext.openai_public import r50k_pat_str
 
 import fim
@@ -61,6 +61,21 @@ def transform(source: Path, *options: object, workers: int = 1) -> Usage:
     return run_transform(source, "--level", "context", *options, workers=workers)
 
 
+def cost_of_defaults(what: str, source: Path, rounds: int) -> None:
+    """Prints a row. The runs with and without the filters alternate, so that a busy spell slows both."""
+    runs = [(transform(source), transform(source, *NOTHING_DROPPED)) for _ in range(rounds)]
+    ratio = statistics.median(default.seconds / lossless.seconds for default, lossless in runs)
+    row(what, f"{ratio:.2f}", f"{max(default.largest for default, _ in runs):.0f}")
+
+
+def write_tree(folder: Path, texts: list[str]) -> Path:
+    for number, text in enumerate(texts):
+        path = folder / f"{number // 100}/{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+    return folder
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--qwen", type=Path, metavar="FILE", help="Qwen's tokenizer.json")
@@ -86,7 +101,8 @@ def main() -> None:
         corpus = write_lines(folder / "corpus.jsonl", ({"text": text} for text in texts))
         variants: dict[str, tuple[object, ...]] = {
             "`fim transform`, GPT-2's vocabulary": (),
-            "The same with `--overflow carry`": ("--overflow", "carry"),
+            "The same with no filters": NOTHING_DROPPED,
+            "With `--overflow carry`": ("--overflow", "carry"),
             "Mistral v3's SentencePiece model": WITH_MISTRAL,
         }
         if options.qwen:
@@ -105,6 +121,12 @@ def main() -> None:
             tokenizer = hf_hub_download("openai-community/gpt2", "tokenizer.json")
             datatrove = partial(command, options.peers, "-c", DATATROVE, sample.parent, folder / "tokens", tokenizer)
             table.add("datatrove, plain tokenising of a tenth", datatrove, megabytes(texts[::10]), 1)
+
+        print()
+        row("Input", "Time with the defaults, over that with no filters", "Peak MB")
+        row(*["---"] * 3)
+        cost_of_defaults("JSONL", corpus, options.rounds)
+        cost_of_defaults("A source tree", write_tree(folder / "tree", texts), options.rounds)
 
         long = write_lines(folder / "long.jsonl", [{"text": "".join(texts)[:LONG_DOCUMENT]}])
         print(f"\nOne document of 6 MB with Mistral's model: {transform(long, *WITH_MISTRAL).largest:.0f} MB.")

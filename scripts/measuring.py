@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import psutil
 
 BIN = Path(sys.executable).parent
+NOTHING_DROPPED = "--filter", "none", "--decontaminate", "none"
 
 
 class Usage(NamedTuple):

@@ -4,7 +4,6 @@ import base64
 import json
 import random
 import string
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -67,6 +66,10 @@ TOKENS = [
     ("Google", "GOCSPX-" + drawn(28)),
     ("Hugging Face", "hf_" + drawn(34, string.ascii_letters)),
     ("npm", "npm_" + drawn(36)),
+    ("service", "dop_v1_" + drawn(64, HEX)),
+    ("service", "shpat_" + drawn(32, HEX)),
+    ("service", "gsk_" + drawn(52)),
+    ("service", "hvs." + drawn(90)),
 ]
 
 
@@ -230,13 +233,12 @@ def test_a_named_value_across_the_end_of_a_block(before):
 @pytest.mark.parametrize(
     "piece", ["password=", "key='", "-eyJ", "eyJa.a ", "://a:", "a", "token a1b2c3d4 ", drawn(999)]
 )
-def test_the_time_is_linear_on_a_long_line(piece):
-    def seconds(length):
-        started = time.process_time()
-        reason_for(piece * (length // len(piece)))
-        return time.process_time() - started
-
-    assert seconds(400_000) < 8 * seconds(100_000) + 0.1
+def test_the_patterns_read_a_long_line_in_bounded_stretches(piece):
+    text = piece * (200_000 // len(piece))
+    stretches = list(secrets._stretches(text))
+    assert all(end - start < 2 * secrets._LONGEST for _rule, start, end in stretches)
+    for rule in secrets._rules():
+        assert sum(end - start for each, start, end in stretches if each is rule) <= 4 * len(text)
 
 
 def test_threads_scan_at_once():

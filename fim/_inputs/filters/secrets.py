@@ -43,7 +43,13 @@ _DETECTORS = (
     ("telegram_token.TelegramBotTokenDetector", "a Telegram token", ":AA"),
     ("twilio.TwilioKeyDetector", "a Twilio key", "^SK[0-9a-f]"),
 )
+_TOKEN_PREFIXES = (
+    *("AGE-SECRET-KEY-1", "ATATT3", "PMAK-", "dapi", "dckr_pat_", "do[opr]_v1_", r"dp\.pt\.", "glc_", "glsa_", "gsk_"),
+    *(r"hv[bs]\.", "lin_api_", "lsv2_(?:pt|sk)_", "ntn_", "pplx-", "pscale_(?:pw|tkn)_", "pul-", "r8_", "rubygems_"),
+    *("sbp_", "shp(?:at|ca|pa|ss)_", "sk-or-v1-", "sntry[su]_", "xai-"),
+)
 _NEWER_FORMATS = (
+    ("a service's token", rf"(?:{'|'.join(_TOKEN_PREFIXES)})(?=[A-Za-z]*\d)[A-Za-z0-9]{{24,}}"),
     ("an Anthropic key", r"sk-ant-[a-z]+\d\d-[\w-]{40,}"),
     ("a GitHub token", r"github_pat_\w{60,}"),
     ("a Google API key", r"AIza[\w-]{35}"),
