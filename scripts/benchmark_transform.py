@@ -129,7 +129,8 @@ def main() -> None:
         cost_of_defaults("A source tree", write_tree(folder / "tree", texts), options.rounds)
 
         long = write_lines(folder / "long.jsonl", [{"text": "".join(texts)[:LONG_DOCUMENT]}])
-        print(f"\nOne document of 6 MB with Mistral's model: {transform(long, *WITH_MISTRAL).largest:.0f} MB.")
+        peak = transform(long, *WITH_MISTRAL, *NOTHING_DROPPED).largest
+        print(f"\nOne document of 6 MB with Mistral's model: {peak:.0f} MB.")
         short = write_lines(folder / "short.jsonl", ({"text": text} for text in texts[:30]))
         print(f"Start-up, as a run on 30 files: {min(transform(short).seconds for _ in range(3)):.1f} s.")
 

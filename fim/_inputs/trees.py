@@ -17,6 +17,7 @@ from fim._base.git import git_entries, git_reason, run_git
 from fim._base.text import marked_encoding
 from fim._inputs.filters.vendored import vendored_folder
 from fim._inputs.sources import LeftOutPath
+from fim._syntax.languages import language_of_path
 
 STATE_FOLDER = ".fim"  # marks an output folder
 PROJECT_FILES = {
@@ -166,7 +167,7 @@ def _reason_to_leave_out(path: str, rules: _Rules) -> str | None:
         return "links"
     if os.path.isdir(path):
         return "output_folders" if _is_another_output(path) else None
-    return "eval_files" if is_eval_file(path) else None
+    return "eval_files" if not language_of_path(path) and is_eval_file(path) else None
 
 
 def _counted_by_git(folder: str) -> set[str] | None:

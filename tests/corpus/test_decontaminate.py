@@ -7,7 +7,7 @@ import textwrap
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import SHARED, STDLIB, column, fim_cli, read_lines, slow_except, write_corpus, write_lines, write_tree
 
@@ -313,8 +313,9 @@ def test_the_summary_says_how_many_texts_each_set_gave(tmp_path, out):
         st.sampled_from([*"\\&#;<>/ \n'ntrfvuUx0123ag", "amp", "span", "br", "REM ", "\nC ", "\n12 ", "é", "\xa0"])
     )
 )
-@settings(max_examples=2000)
+@example(list("&\\x6ct;"))
+@settings(max_examples=1000)
 def test_the_prefilter_sees_the_letters_that_the_search_does(pieces):
-    text = "".join(pieces)
+    text = "".join(pieces).replace("/", "/" * 600, 2)
     data = unescaped(text)
     assert unescaped_stable_letters(text) == stable_letters(data) == stable_letters(without_word_marks(data) or data)

@@ -112,6 +112,7 @@ _OPENING = re.compile(r"(?:[\"'`>\[{]|[=:\n-] *)\Z")
 _OWN_VALUE = re.compile(r"[\"']?[=:] ?[\"'][^\"']*[\"']")
 _SENTENCE = re.compile(r"[,.]? +[a-z]+[ .\n]|\.\s")
 _NEAR_CHARACTERS = 300
+_NEAR_CHARACTERS_AFTER = 80
 _NEAR_LINES = 6
 
 
@@ -168,13 +169,17 @@ def is_named_random_value(found: re.Match[str]) -> bool:
     """Tell whether a text without spaces holds a random value that a secret's name is near, in whatever syntax."""
     text = found.string
     start, end = found.span()
-    if not _has_secret_word(text[max(0, start - _NEAR_CHARACTERS) : end + 80]):
+    if not has_secret_word_near(text, start, end):
         return False
     values = list(_KEY_TEXT.finditer(text, start, end + 1))
     for value in _WHOLE_VALUE.finditer(text, start, end + 2):
         if not _KEY_TEXT.fullmatch(value[0]) and len(re.findall(_TURN, value[0])) >= 2 and re.search(r"\d", value[0]):
             values.append(value)
     return any(_is_random(value[0]) and (_follows_name(value) or _precedes_name(value)) for value in values)
+
+
+def has_secret_word_near(text: str, start: int, end: int) -> bool:
+    return _has_secret_word(text[max(0, start - _NEAR_CHARACTERS) : end + _NEAR_CHARACTERS_AFTER])
 
 
 def _has_secret_word(text: str) -> bool:

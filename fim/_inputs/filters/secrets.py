@@ -67,6 +67,7 @@ class _Rule:
     pattern: re.Pattern[str]
     is_secret: Callable[[re.Match[str]], bool]
     reach: int = 500  # the most characters of a match after the end of its trigger
+    needs_name: bool = False  # whether it finds nothing far from a word such as "key"
 
 
 class Secrets(NamedFilter):
@@ -77,6 +78,8 @@ class Secrets(NamedFilter):
     def reason_by_text(self, document: Document) -> str | None:
         text = document.text
         for rule, start, end in _stretches(text):
+            if rule.needs_name and not values.has_secret_word_near(text, start, end):
+                continue
             for found in rule.pattern.finditer(text, start, end):
                 if rule.is_secret(found):
                     line = text.count("\n", 0, found.start()) + 1
@@ -160,6 +163,7 @@ def _rules() -> list[_Rule]:
             pattern=values.LONG_TEXT,
             is_secret=values.is_named_random_value,
             reach=50,
+            needs_name=True,
         ),
     ]
 

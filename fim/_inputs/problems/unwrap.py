@@ -51,12 +51,16 @@ _TWO_WORD_MARKS = re.compile(
 _STABLE_LETTERS = set(string.ascii_letters) - set(r"REM Rem rem dnl NB C c b u \n \r")
 _OPENINGS = ["\\" + sign for sign in "tfvuUx0123"] + ["&" + sign for sign in "#" + string.ascii_letters]
 _OTHER_ESCAPES = BytesAhoCorasick([opening.encode() for opening in (*_OPENINGS, "<span", "</span", "<br")])
+_STRETCH = 1000  # bytes that are unescaped at once, at the least
 _IS_STABLE = bytes(chr(byte) in _STABLE_LETTERS for byte in range(256))
 
 
 def unescaped(text: str) -> bytes:
     """The text in UTF-8, with the escapes of strings and of HTML undone."""
-    data = _utf8(text)
+    return _unescaped(_utf8(text))
+
+
+def _unescaped(data: bytes) -> bytes:
     for _ in range(_ROUNDS):
         decoded = 0
         if b"\\" in data:
@@ -89,9 +93,18 @@ def stable_letters(data: bytes) -> bytes:
 
 
 def unescaped_stable_letters(text: str) -> bytes:
-    """Returns `stable_letters(unescaped(text))`, without undoing the escapes that cannot change them."""
+    """Returns `stable_letters(unescaped(text))`. It unescapes only the stretches of lines where that can matter."""
     data = _utf8(text)
-    return stable_letters(unescaped(text) if _OTHER_ESCAPES.find_matches_as_indexes(data) else data)
+    parts = []
+    done = 0
+    for _number, opening, _end in _OTHER_ESCAPES.find_matches_as_indexes(data):
+        if opening >= done:
+            start = max(done, data.rfind(b"\n", done, opening))
+            newline = data.find(b"\n", opening + _STRETCH)
+            stop = len(data) if newline < 0 else newline
+            parts += [data[done:start], _unescaped(data[start:stop])]
+            done = stop
+    return stable_letters(b"".join([*parts, data[done:]]))
 
 
 def _utf8(text: str) -> bytes:
