@@ -1,8 +1,10 @@
 """What `fim-eval` stored at commit 7c48ed8 resumes, scores and reports as it did there."""
 
 import json
+import shutil
 
 import pytest
+from mock_server import serving
 from pin_scoring import COMMANDS, STORED, copy_of_stored, outcome
 from support import eval_cli, read_lines, slow_except
 
@@ -53,3 +55,14 @@ def test_a_report_finds_the_causes_of_rows_that_store_none(stored):
     assert eval_cli(*COMMANDS["report by tests"].split()).code == 0
     causes = json.loads((stored / "by_tests.summary.json").read_text())["causes"]
     assert json.dumps(causes, separators=(",", ":")) in (stored / "page.html").read_text()
+
+
+def test_the_unfinished_samples_of_311ee59_resume_and_score(tmp_path):
+    samples = shutil.copytree(STORED.with_name("unfinished"), tmp_path / "stored") / "samples.jsonl"
+    begun = samples.read_bytes()
+    with serving() as server:
+        flags = "--backend openai --model m --preset qwen --benchmark single_line --limit 6".split()
+        made = eval_cli("generate", *flags, "--base-url", server.url, "-o", samples, "--json").json
+    assert (made["samples"], made["new"]) == (6, 6 - begun.count(b"\n"))
+    assert samples.read_bytes().startswith(begun)
+    assert eval_cli(samples, "--benchmark", "single_line", "--partial", "--json").json["pass@1"] == 1
