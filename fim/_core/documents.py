@@ -12,6 +12,7 @@ from fim._syntax.languages import language_named, language_of_path
 
 TEXT_FIELDS = ("text", "content", "code")
 LANGUAGE_FIELDS = ("language", "lang")
+METADATA = "metadata"
 PATH_FIELDS = ("path", "file_path", "filepath", "max_stars_repo_path", "file_name", "filename")
 UNKNOWN_LANGUAGE = "unknown"
 TRAIN, VALIDATION = "train", "validation"  # the splits
@@ -86,12 +87,17 @@ def find_text_field(fields: Collection[str], remedy: str = "Pass the strings the
 
 
 def find_path(record: Mapping[str, Any], fields: Collection[str]) -> str:
-    """Returns the path in the first of these fields that has one. Web corpora put a shard's URL in `file_path`."""
+    """Returns the path in the first of these fields that has one, or else in datatrove's `metadata.path`.
+
+    Web corpora put a shard's URL in `file_path`.
+    """
     for name in fields:
         path = record.get(name)
         if isinstance(path, str) and path and not (name == "file_path" and "://" in path):
             return path
-    return ""
+    metadata = record.get(METADATA)
+    path = metadata.get("path") if isinstance(metadata, Mapping) else None
+    return path if isinstance(path, str) else ""
 
 
 def find_language(record: Mapping[str, Any], fields: Collection[str], path: str) -> str | None:

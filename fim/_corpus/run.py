@@ -136,6 +136,10 @@ class Run:
         elif begun.first_rules is None:
             refuse_another_run(self.folder, begun, self._record)
         elif self.folder.is_complete():
+            self._outcome.notes.append(
+                f"{self.folder.path} was finished by fim-toolkit 0.1.0, and is left as it is. That release let "
+                "secrets, ignored files and benchmark problems through. For today's defaults, choose another -o."
+            )
             return
         else:
             self._migrate()

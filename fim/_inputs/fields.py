@@ -13,6 +13,7 @@ from fim._core.documents import (
     DOCUMENT_LIMIT,
     DOCUMENT_TOO_LONG,
     LANGUAGE_FIELDS,
+    METADATA,
     PATH_FIELDS,
     TEXT_FIELDS,
     Document,
@@ -40,7 +41,7 @@ class Fields:
         text_fields = (options.text_field,) if options.text_field else TEXT_FIELDS
         self._given = [*filter(None, [options.text_field]), *self._named, *options.keep_columns]
         self._dotted = [name for name in self._given if "." in name]
-        self._needed = {*text_fields, *self._given, *self._language_fields, *self._path_fields}
+        self._needed = {*text_fields, *self._given, *self._language_fields, *self._path_fields, METADATA}
         self._needed.update(name.partition(".")[0] for name in self._dotted)
 
     def wanted(self, schema: pa.Schema | None) -> set[str]:

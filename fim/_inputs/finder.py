@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from fim._base.errors import FimError, brief
 from fim._base.urls import is_url, without_file_scheme
 from fim._inputs import folders, hub, recognise
+from fim._inputs.filters.vendored import vendored_folder
 from fim._inputs.formats import INPUT_FORMATS
 from fim._inputs.options import ALL_SPLITS, InputOptions
 from fim._inputs.remote import list_url
@@ -90,7 +91,10 @@ class Finder:
     def _matches(self, pattern: str) -> list[_Local]:
         # The leading folders that exist are names, not patterns, whatever brackets they hold.
         base = next(folder for folder in Path(pattern).parents if folder.is_dir())
-        names = sorted(glob.glob(str(Path(pattern).relative_to(base)), root_dir=base, recursive=True))
+        below_base = Path(pattern).relative_to(base).as_posix()
+        if below_base in ("**", "**/*") and is_project(str(base)):
+            return [_Local(os.path.abspath(base))]
+        names = sorted(glob.glob(below_base, root_dir=base, recursive=True))
         paths = [os.path.abspath(base / name) for name in names]
         paths = [path for path in paths if not self._is_output(path)]
         if not paths:
@@ -127,29 +131,40 @@ class Finder:
     def _place_in_trees(self, inputs: list[_Local]) -> None:
         """Finds what the rules of their source trees say of the inputs.
 
-        Where they would leave out all that was given of a tree, it is those very paths that the user wants.
+        Where they would leave out all that was named of a tree, it is those very paths that the user wants.
         """
         groups: dict[str, list[_Local]] = defaultdict(list)
         for each in inputs:
-            if self._has_tree_rules(each):
+            if self._options.read_as != "data" and not self._is_output(each.path):
                 groups[each.glob_root or work_tree(each.root) or each.root].append(each)
-        for members in groups.values():
-            if len(members) == 1:
+        for group in groups.values():
+            has_code = any(language_of_path(each.path) for each in group)
+            members = [each for each in group if self._has_tree_rules(each, has_code)]
+            if not members:
                 continue
             root = os.path.commonpath([member.root for member in members])
-            found = {member: self._walk.find(root, member.path) for member in members}
-            if any(isinstance(each, TreeFile) for each in found.values()):
-                self._in_trees |= found
+            found = {member: self._in_tree(root, member.path) for member in members}
+            if members[0].glob_root or any(isinstance(each, TreeFile) for each in found.values()):
+                self._in_trees |= {each: place for each, place in found.items() if each.glob_root or len(members) > 1}
 
-    def _has_tree_rules(self, given: _Local) -> bool:
-        """Data is read wherever it lies, and so is a clone."""
-        if self._options.read_as == "data" or self._is_output(given.path):
-            return False
+    def _in_tree(self, root: str, path: str) -> TreeFile | LeftOutPath:
+        """A folder that is given becomes a root, and the filter could then not see its name."""
+        if "vendored" in self._options.filter and os.path.isdir(path) and vendored_folder(path[len(root) :] + "/"):
+            return LeftOutPath(path, "vendored_files")
+        return self._walk.find(root, path)
+
+    def _has_tree_rules(self, given: _Local, is_among_code: bool) -> bool:
+        """A clone is read wherever it lies, and so is data that is not given among code."""
         if os.path.isdir(given.path):
             files = Walk(self._output).data_files(given.path)
             is_data = (recognise.kind_by_name(file) or folders.is_about_data(file) for file in files)
-            return not is_clone(given.path) and bool(work_tree(given.root)) and not all(is_data)
-        return self._options.read_as == "source" or not folders.is_named_data(given.path)
+            is_in_a_project = bool(work_tree(given.root)) or is_project(given.root)
+            return not is_clone(given.path) and is_in_a_project and not all(is_data)
+        return (
+            self._options.read_as == "source"
+            or is_among_code
+            or not (folders.is_named_data(given.path) or recognise.holds_documents(given.path))
+        )
 
     def _has_code(self, folder: str) -> bool:
         return any(map(language_of_path, Walk(self._output).data_files(folder)))
@@ -182,10 +197,11 @@ class Finder:
         data = [source.path for source in self._single_files if source.kind != "source"]
         if not data:
             return
+        has_code = any(language_of_path(source.path) for source in self._single_files)
         for source in self._single_files:
             if folders.is_about_data(source.path):
                 self.left_out.append(LeftOutPath(source.path, "not_data"))
-            elif source.kind == "source" and source.path not in self._recorded:
+            elif source.kind == "source" and not has_code and source.path not in self._recorded:
                 folders.refuse_stray_part(source, data)
         if self._options.split != ALL_SPLITS:
             self._leave_out("other_splits", folders.held_out_beside_training(data))

@@ -12,9 +12,9 @@ from fim._syntax.languages import language_of_path
 
 _ABOUT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|_success|_(common_)?metadata|.*\.crc", re.IGNORECASE)
 _DATASET_INFOS = ("dataset_info.json", "dataset_infos.json")
-_TRAINING = re.compile(r"(?<![a-z])train(ing)?(?![a-z])", re.IGNORECASE)
+_TRAINING = re.compile(r"(?<![a-z])train(ing)?(set|data)?(?![a-z])")
 _HELD_OUT = re.compile(
-    r"(?<![a-z])(test(ing)?|val|valid(ation)?|dev|eval(uation)?|hold[-_]?out|held[-_]?out)(?![a-z])", re.IGNORECASE
+    r"(?<![a-z])(test(ing)?|val|valid(ation)?|dev|evals?|evaluation|hold[-_]?out|held[-_]?out)(set|data)?(?![a-z])"
 )
 _UNCOMMITTED = re.compile(r"[/\\]_temporary[/\\]")
 _LARGE_JSON = 2**20  # from here, a .json file is taken for data whatever its shape
@@ -71,16 +71,21 @@ def other_splits(folder: str, files: Sequence[str]) -> list[str]:
 def held_out_beside_training(files: Sequence[str]) -> list[str]:
     """Returns, of files that were named or matched, those of a held-out split, if a training split is among them."""
     folder = os.path.dirname(os.path.commonprefix(files))  # noqa: RUF071 (these may be URLs)
-    has_training = any(_TRAINING.search(file, len(folder)) for file in files)
+    has_training = any(_TRAINING.search(file[len(folder) :].lower()) for file in files)
     return other_splits(folder, files) if has_training else []
 
 
 def _held_out_split(name: str) -> str | None:
-    """The innermost name that has a split's word decides, as in train_test_split/test.jsonl."""
-    for part in reversed(re.split(r"[/\\]", name)):
-        held_out = _HELD_OUT.search(part)
+    """The innermost name that has a split's word decides, as in train_test_split/test.jsonl.
+
+    Within a folder that is called train, a name must open with its word: train/web-dev.jsonl is for training.
+    """
+    parts = re.split(r"[/\\]", name.lower())
+    find_held_out = _HELD_OUT.match if any(map(_TRAINING.fullmatch, parts)) else _HELD_OUT.search
+    for part in reversed(parts):
+        held_out = find_held_out(part)
         if held_out:
-            return held_out.group().lower()
+            return held_out.group()
         if _TRAINING.search(part):
             return None
     return None

@@ -37,6 +37,7 @@ REASONS = {
     "hidden": "it is hidden",
     "ignored": "git ignores it",
     "links": "it is a symbolic link",
+    "vendored_files": "it is a folder of other people's code. To read it, name it on its own",
     "output_folders": "it is the output of another run",
     "eval_files": "fim-eval wrote it, so it holds a benchmark's answers",
     "not_data": "it is not one of the data files",

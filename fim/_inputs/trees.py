@@ -120,7 +120,9 @@ class Walk:
     def enclosing_repository(self, folder: str) -> str | None:
         """Returns the work tree that a folder is part of. One that ignores the folder merely surrounds it."""
         top = work_tree(folder)
-        return top if top and self._counted_by_git(folder) else None
+        if top is None or self._counted_by_git(folder) is None:
+            return None
+        return top if self._counted_by_git(folder) or not _is_ignored_whole(folder) else None
 
     def _rules_at(self, root: str) -> _Rules:
         if self.enclosing_repository(os.path.realpath(root)):
@@ -188,6 +190,11 @@ def _counted_by_git(folder: str) -> set[str] | None:
             counted.add(path)
             path = os.path.dirname(path)
     return counted
+
+
+def _is_ignored_whole(folder: str) -> bool:
+    """Returns whether git would ignore a file of any name in the folder."""
+    return run_git(folder, "check-ignore", "--quiet", "any-name").returncode == 0
 
 
 def _ignore_files(folder: str) -> tuple[_IgnoreFile, ...]:

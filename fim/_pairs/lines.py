@@ -42,10 +42,6 @@ class Lines:
     def line_at(self, offset: int) -> int:
         return bisect.bisect_right(self.starts, offset) - 1
 
-    def boundary_from(self, offset: int) -> int:
-        """The first one at this offset or after it."""
-        return bisect.bisect_left(self.starts, offset)
-
     def content(self, line: int) -> str:
         """Without its line end."""
         return self.text[self.starts[line] : self.starts[line + 1]].rstrip("\r\n")

@@ -108,6 +108,13 @@ def test_records_get_a_trees_rules_by_the_usual_path_fields(tmp_path, out, field
     assert "3 hidden paths" in ran.out
 
 
+def test_a_path_is_found_in_datatroves_metadata_and_may_be_absolute(tmp_path, out):
+    kept, hidden = ["/home/u/.cache/repos/x/a.py"], [".env", "/home/u/x/.env", "/home/u/x/.git/config"]
+    corpus = write_lines(tmp_path / "c.jsonl", ({"text": path, "metadata": {"path": path}} for path in kept + hidden))
+    fim.transform_corpus(corpus, out, rate=0)
+    assert [row["text"] for row in rows_of(out)] == kept
+
+
 def test_records_without_a_path_lose_their_secrets_and_refuse_a_filter_by_path(tmp_path, out):
     corpus = write_lines(tmp_path / "c.jsonl", [{"text": KEY}, {"text": "kept"}])
     assert fim_cli("transform", corpus, "-o", out, "--filter", "lockfiles").refused("lockfiles", "--path-field")

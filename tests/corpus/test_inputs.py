@@ -142,18 +142,24 @@ def test_source_text_is_decoded_as_declared_and_never_altered(tmp_path, out):
         "e.cs": ("é", "utf-8-sig"),
         "f.xml": ('<?xml version="1.0" encoding="windows-1251"?>Ж', "cp1251"),
     }
-    others = {"g.png": b"\x89PNG\0\0", "i.py": b"", ".env": "KEY=1"}
+    others = {
+        "h.ai": b"%PDF-1.5\n%\xe2\xe3\xcf\xd3\n" + b"0 obj\n" * 2000 + bytes(range(256)),
+        "g.png": b"\x89PNG\0\0",
+        "i.py": b"",
+        ".env": "KEY=1",
+    }
     root = tree(tmp_path / "src", {name: text.encode(codec) for name, (text, codec) in texts.items()} | others)
     os.symlink(root / "a.py", root / "link.py")
     assert read(out, root) == [text for text, _ in texts.values()]
     stats = manifest(out)["stats"]
-    assert [stats[name] for name in ("binary_files", "empty_documents", "hidden", "links")] == [1] * 4
+    assert [stats[name] for name in ("binary_files", "empty_documents", "hidden", "links")] == [2, 1, 1, 1]
     listed = {os.path.basename(entry["file"]) for entry in read_lines(out / "ignored.jsonl")}
     assert listed == {*others, "link.py"}
 
 
 def test_source_files_in_windows_1252_are_read(tmp_path, out):
     comments = ["Auteur : René Müller", "le coût total, en €", "año y dirección", "größer als nötig", "it’s “quoted”"]
+    comments += ["français", "don’t", "© 2020 Acme", "5 °C"]
     texts = [f"// {comment}\nint total(int a, int b) {{\n    return a + b;\n}}\n" for comment in comments]
     assert read(out, tree(tmp_path / "src", {f"{n}.c": text.encode("cp1252") for n, text in enumerate(texts)})) == texts
 
@@ -276,13 +282,21 @@ def test_a_stale_or_accidental_declaration_garbles_nothing(tmp_path, out):
 @pytest.mark.parametrize("given", ["", "*", "*.jsonl"])
 def test_only_the_training_split_is_read_unless_split_says_otherwise(tmp_path, out, given):
     training = ["contest.jsonl", "licensed.jsonl", "readme.jsonl", "train.jsonl"]
-    held_out = [f"{name}.jsonl" for name in ("code-test-00001", "dev", "eval", "test", "val", "validation")]
+    held_out = [
+        f"{name}.jsonl"
+        for name in ("code-test-00001", "dev", "eval", "test", "testData", "val", "valset", "validation")
+    ]
     files = {name: json.dumps({"text": name}) for name in training + held_out}
     root = tree(tmp_path / "data", files | {"README.md": "about"})
     assert read(out, root / given) == training
     assert {os.path.basename(entry["file"]) for entry in read_lines(out / "ignored.jsonl")} >= set(held_out)
     assert read(tmp_path / "all", root / given, "--split", "all") == sorted(files)
     assert read(tmp_path / "named", root / "test.jsonl") == ["test.jsonl"]
+
+
+def test_within_a_training_folder_a_name_must_open_with_a_held_out_word(tmp_path, out):
+    names = ["testset/a.jsonl", "train/test.jsonl", "train/web-dev.jsonl"]
+    assert read(out, tree(tmp_path / "data", {name: json.dumps({"text": name}) for name in names})) == names[2:]
 
 
 def test_a_bad_first_record_can_be_skipped(tmp_path, out):

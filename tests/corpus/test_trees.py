@@ -77,15 +77,28 @@ def test_a_negation_brings_back_nothing_from_an_ignored_folder(tmp_path, out, is
     assert read(out, root) == ["app"]
 
 
-@pytest.mark.parametrize("given", ["*", "**/*.py", "by the shell", "by the shell, with **"])
+@pytest.mark.parametrize("given", ["*", "**/*", "**/*.*", "**/*.py", "by the shell", "by the shell, with **"])
 def test_globs_get_the_rules_of_their_tree(tmp_path, out, given):
-    names = ["app.py", "local.py", "src/lib.py", "src/local.py", "made/x.py"]
+    names = ["app.py", "local.py", "src/lib.py", "src/local.py", "made/x.py", "made/d.jsonl"]
     root = clone(tmp_path / "repo", names, {".gitignore": "local.py\nmade/\n"})
     write_tree(tmp_path, {"outside/far.py": "far"})
     (root / "linked").symlink_to(tmp_path / "outside")
     (root / "link.py").symlink_to(tmp_path / "outside/far.py")
     expanded = {"by the shell": root.glob("[!.]*"), "by the shell, with **": root.glob("**/*.py")}
     assert read(out, *expanded.get(given, [root / given])) == ["app.py", "src/lib.py"]
+
+
+@pytest.mark.parametrize("pattern", ["config/*.py", "**/local_a.py", "**/*.rb"])
+def test_a_glob_whose_matches_are_all_left_out_is_refused(tmp_path, out, pattern):
+    root = clone(tmp_path / "repo", ["app.py", "config/local_a.py", "config/local_b.py"], {".gitignore": "local_*"})
+    (root / "linked").symlink_to(write_tree(tmp_path / "outside", {"far.rb": "far"}))
+    assert fim_cli("transform", root / pattern, "-o", out).refused("no files to read", "Left out")
+
+
+def test_a_vendored_folder_among_others_is_left_out(tmp_path, out):
+    root = clone(tmp_path / "repo", ["README.md", "src/app.js", "node_modules/x/index.js"])
+    assert read(out, root / "src", root / "node_modules") == ["src/app.js"]
+    assert read(tmp_path / "alone", root / "node_modules") == ["node_modules/x/index.js"]
 
 
 def test_an_ignored_path_that_is_named_on_its_own_is_read(tmp_path, out):

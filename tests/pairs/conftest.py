@@ -26,7 +26,7 @@ def repository(tmp_path_factory, sources):
 
 @pytest.fixture(scope="session")
 def near_copies():
-    """Twelve unrelated modules, each in four folders: as it is, with one line changed, with a comment, and with tabs."""
+    """Twelve unrelated modules, each as it is, with one line changed, with a comment, with tabs, and doubled in size."""
     draw = random.Random(0)
     files = {}
     for number in range(12):
@@ -35,6 +35,7 @@ def near_copies():
         files[f"v1/m{number}.py"] = text
         files[f"v2/m{number}.py"] = text.replace(f"total(items, {names[4].upper()})", "len(items)")
         files[f"fork/m{number}.py"] = "# Forked for our own needs.\n" + text
+        files[f"grown/m{number}.py"] = text + "".join(f"size_{number}_{n} = limit({n}, {number})\n" for n in range(20))
         files[f"tabs/m{number}.py"] = text.replace("    ", "\t")
     return files
 

@@ -45,6 +45,7 @@ def test_a_finished_folder_inspects_and_verifies_against_its_inputs(work):
 
     again = stored.run(folder, stored.RUNS[release][name], out).json
     assert (again["complete"], again["units_run"]) == (True, 0)
+    assert "finished by fim-toolkit 0.1.0" in " ".join(again["warnings"])
     assert (folder_content(out), (out / "manifest.json").read_bytes()) == before
 
 

@@ -59,7 +59,7 @@ def test_a_report_finds_the_causes_of_rows_that_store_none(stored):
 
 def test_the_unfinished_samples_of_311ee59_resume_and_score(tmp_path):
     samples = shutil.copytree(STORED.with_name("unfinished"), tmp_path / "stored") / "samples.jsonl"
-    begun = samples.read_bytes()
+    begun = samples.read_bytes().rpartition(b"\n")[0] + b"\n"  # its last line was cut off
     with serving() as server:
         flags = "--backend openai --model m --preset qwen --benchmark single_line --limit 6".split()
         made = eval_cli("generate", *flags, "--base-url", server.url, "-o", samples, "--json").json

@@ -26,6 +26,8 @@ class Hidden(NamedFilter):
 
     def reason_by_path(self, path: str) -> str | None:
         names = path.replace("\\", "/").split("/")
+        if path.startswith("/") and ".git" not in names:  # its repository may lie within a folder such as ~/.cache
+            names = [names[1], names[-1]]
         if any(name.startswith(".") and name not in (".", "..") for name in names):
             return "it is hidden"
         return None

@@ -12,6 +12,10 @@ _KEY_BODY_WITHIN = 500  # characters, with room for the fields of an encrypted k
 _WITHIN_WORD = re.compile(r"(?<=[A-Za-z0-9])(?<!\\[nrt])(?<!%[0-9A-F]{2})(?<!bot)[A-Za-z0-9]")
 
 URL = re.compile(r"://[^\s:/?#@\"'`]{0,100}:(?P<password>[^\s/@\"'`\\]{5,200})@(?P<host>[\w.\[${%<-]{1,200})")
+# curl's -u, a token in place of a URL's user, and SQL's CREATE USER.
+_LOGIN_OPENING = r"\s(?:-u|--user) [\"']?[\w.@-]{1,60}:|https://(?=[\w-]+@)|(?:IDENTIFIED BY|identified by) '"
+LOGIN_TRIGGERS = (r"\s(?:-u|--user) \S+:", r"https://[\w-]{16,}@", r"(?i)identified by '")
+LOGIN = re.compile(rf"(?:{_LOGIN_OPENING})(?P<value>[\w+/=-]{{16,200}})")
 _STOCK_HOST = re.compile(r"(?:^|\.)(?:example(?:\.\w+)?|invalid|test|host|hostname)$")
 _STOCK_PASSWORDS = frozenset({"admin", "guest", "mysql", "postgres", "rabbitmq", "redis", "username"})
 
@@ -89,9 +93,10 @@ _MOST_COMMON_PAIRS_IN_MIXED_CASE = 0.42
 _NAME = re.compile(r"(?:\b(?i:api|secret|access|private|license|signing|encryption|app|public)[ .])?[A-Za-z][\w-]*")
 _SECRET_WORD = (
     r"(?:pass(?:word|wd|phrase)|pwd|secret|token|credential|contrasena|key"
-    r"|(?:^|_|db|key|store)pass|(?:^|_)(?:cred|authorization|bearer|pat))s?"
+    r"|(?:^|_|db|key|store|require)pass|(?:^|_)(?:cred|authorization|bearer|pat|pw|psk|salt))s?"
 )
 _SECRET_NAME = re.compile(_SECRET_WORD + r"(?:_(?:base|value|prod|live|hex|b|v|str|string|bytes))*$")
+_SECRET_WITH_HARMLESS_END = re.compile(r"secret_(?:id|sha)$")  # Vault's secret id is the secret
 _SECRET_WITHIN_NAME = re.compile(rf"(?!^key){_SECRET_WORD}_|(?:^|_)(?:o?auth|pass)$|^basic$")
 _COMMON_NAME = re.compile(r"keys?|tokens|pwd|pat|secret_str")
 _HARMLESS_NAME = re.compile(
@@ -101,15 +106,21 @@ _HARMLESS_NAME = re.compile(
     r"|id|uuid|guid|address|ssh_rsa|ssh_ed|cert|certificate)s?$"
 )
 _SECRET_STEMS = BytesAhoCorasick(
-    [b"key", b"token", b"pass", b"secret", b"auth", b"cred", b"pwd", b"bearer", b"basic", b"_pat", b"contrasena"]
+    [
+        *(b"key", b"token", b"pass", b"secret", b"auth", b"cred", b"pwd", b"bearer", b"basic", b"contrasena"),
+        *(b"_pat", b"_pw", b"psk", b"salt"),
+    ]
 )
 _ASSIGNMENT = re.compile(r"(?:[^\w\n,]|(?<==)\r?\n){1,40}[bru]?[\"']?")
 _NAME_AFTER = re.compile(
-    r"[\"']?(?:\s+name[:=] ?[\"']?| ?[!=]==? ?(?:\w+\.)*|\.equals\(|[,;)]* +(?:#|//) ?)(?P<name>[\w -]{1,60})"
+    r"[\"']?(?:,?\s+[\"']?(?:name|key)[\"']?[:=] ?[\"']?"
+    r"| ?[!=]==? ?(?:\w+\.)*|\.equals\(|[,;)]* +(?:#|//) ?)(?P<name>[\w -]{1,60})"
 )
 # What stands before a value, as opposed to an identifier in code.
 _OPENING = re.compile(r"(?:[\"'`>\[{]|[=:\n-] *)\Z")
-_OWN_VALUE = re.compile(r"[\"']?[=:] ?[\"'][^\"']*[\"']")
+_OWN_VALUE = re.compile(r"[\"']?[=:] ?(?:[\"'][^\"']*[\"']|\d+\b)")
+# The name that a line assigns to, where the value is a string within the expression.
+_TARGET = re.compile(r"(?:^|\n)[ \t\ufeff]*(?:[a-z]+ )*(?P<name>[\w.]+)(?: ?:[^\n]*)? = [^\n;]*[\"']\Z")
 _SENTENCE = re.compile(r"[,.]? +[a-z]+[ .\n]|\.\s")
 _NEAR_CHARACTERS = 300
 _NEAR_CHARACTERS_AFTER = 80
@@ -145,6 +156,10 @@ def is_url_password(found: re.Match[str]) -> bool:
         return True
     is_stock = value.lower() in _STOCK_PASSWORDS or _STOCK_WORD.search(value) or _STOCK_HOST.search(found["host"])
     return not is_stock and not _stands_for_another(value)
+
+
+def is_random_login(found: re.Match[str]) -> bool:
+    return _is_random(found["value"])
 
 
 def is_assigned_password(found: re.Match[str]) -> bool:
@@ -189,6 +204,9 @@ def _has_secret_word(text: str) -> bool:
 def _follows_name(value: re.Match[str]) -> bool:
     """Read the names before a value, nearest first, until one tells what the value is."""
     before = value.string[max(0, value.start() - _NEAR_CHARACTERS) : value.start()]
+    target = _TARGET.search(before)
+    if target and _kind_of_name(target["name"]) is _Name.SECRET:
+        return True
     for distance, name in enumerate(reversed(list(_NAME.finditer(before)))):
         gap = before[name.end() :]
         lines = gap.count("\n")
@@ -200,6 +218,8 @@ def _follows_name(value: re.Match[str]) -> bool:
             case _Name.PARTLY_SECRET if _ASSIGNMENT.fullmatch(gap) or (lines == 0 and _OPENING.search(before)):
                 return True
             case _Name.COMMON if _ASSIGNMENT.fullmatch(gap) and not _HEX.fullmatch(value[0]):
+                return True
+            case _Name.COMMON if gap == "=" and before.endswith(("?key=", "&key=")):
                 return True
             case _Name.HARMLESS if _OWN_VALUE.match(gap):  # as in <password id="db">
                 continue
@@ -217,6 +237,8 @@ def _precedes_name(value: re.Match[str]) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _kind_of_name(name: str) -> _Name:
     words = "_".join(_WORD.findall(name)).lower()  # apiKey and API-KEY-2 are both api_key
+    if name in ("KEY", "KEYS", "TOKENS") or _SECRET_WITH_HARMLESS_END.search(words):
+        return _Name.SECRET
     if _HARMLESS_NAME.search(words):
         return _Name.HARMLESS
     if _COMMON_NAME.fullmatch(words):

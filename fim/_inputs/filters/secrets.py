@@ -151,6 +151,12 @@ def _rules() -> list[_Rule]:
             is_secret=values.is_url_password,
         ),
         _Rule(
+            kind="a login",
+            triggers=values.LOGIN_TRIGGERS,
+            pattern=values.LOGIN,
+            is_secret=values.is_random_login,
+        ),
+        _Rule(
             kind="a password",
             triggers=(values.PASSWORD_TRIGGER,),
             pattern=values.PASSWORD,

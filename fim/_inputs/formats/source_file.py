@@ -13,6 +13,11 @@ from fim._inputs.sources import Piece, Source
 
 BINARY_PROBE = 8192  # a NUL within this many bytes marks a binary file, much as git judges it
 MOST_BYTES = 4 * (DOCUMENT_LIMIT + 1)  # that a document within the limit takes, with a byte order mark
+# Among all that chardet knows, half of the short files with one Western accent are taken for a DOS or a Mac encoding.
+_ENCODINGS = (
+    *("utf-16", "utf-32", "iso-8859-2", "koi8-r", "shift_jis", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+)
 
 
 class SourceFile(InputFormat):
@@ -45,7 +50,7 @@ def _read(source: Source) -> Record | BadRecord | LeftOut:
     except FimError as error:
         return BadRecord(str(error))
     if text is None:
-        return LeftOut("undecodable_files", "it is in no known encoding. Convert it to UTF-8.")
+        return LeftOut("binary_files")
     return {"text": text, "path": _path_within(source), "repo": without_surrogates(os.path.basename(source.root))}
 
 
@@ -58,11 +63,11 @@ def is_binary(head: bytes) -> bool:
 
 
 def decode(data: bytes) -> str | None:
-    """Returns the text, or None if it is in no known encoding. Line ends stay as they are."""
+    """Returns the text, or None for bytes that are text in no encoding. Line ends stay as they are."""
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         import chardet  # here, since it is slow to load and seldom needed
 
-        encoding = chardet.detect(data, max_bytes=len(data), no_match_encoding=None)["encoding"]
-    return data.decode(encoding) if encoding else None
+        found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS, no_match_encoding=None)
+    return data.decode(found["encoding"]) if found["encoding"] else None
