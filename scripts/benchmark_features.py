@@ -66,18 +66,6 @@ def syntax(texts: list[str], folder: Path) -> None:
         row(f"Syntax spans on every fragment, {level} level", *speeds, f"{peer / ours:.2f}")
 
 
-def decontamination(texts: list[str], folder: Path) -> None:
-    corpus, size = write_lines(folder / "all.jsonl", ({"text": text} for text in texts)), megabytes(texts)
-    peer = run_transform(corpus, "--level", "context", *NOTHING_DROPPED).seconds
-    ours = run_transform(corpus, "--level", "context", *NOTHING_DROPPED, "--decontaminate", "humaneval").seconds
-    row(
-        "`--decontaminate humaneval`",
-        f"{size / ours:.1f} MB/s",
-        f"without it, {size / peer:.1f} MB/s",
-        f"{peer / ours:.2f}",
-    )
-
-
 def main() -> None:
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     texts = real_code()
@@ -87,7 +75,6 @@ def main() -> None:
     ranks(texts)
     with tempfile.TemporaryDirectory() as folder:
         syntax(texts[::5], Path(folder))
-        decontamination(texts, Path(folder))
     peer, ours = (min(command(sys.executable, "-c", code).seconds for _ in range(5)) for code in ("", "import fim"))
     row("`python -c 'import fim'`", f"{ours:.2f} s", f"an empty program, {peer:.2f} s", "")
 
