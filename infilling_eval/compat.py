@@ -182,6 +182,7 @@ def evaluate_functional_correctness(
         isolation=isolation,
         output=f"{sample_file}_results.jsonl",
         keep_results=False,
+        reject_always_equal=False,
     )
     for warning in report.warnings:
         if not warning.startswith("pass@"):  # the reference leaves out such a k without a word

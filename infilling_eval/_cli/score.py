@@ -39,6 +39,15 @@ def score(
         flag(_SCORING, "NAME", f"How text is cut and compared: {', '.join(PROTOCOLS)}. Default: the benchmark's own."),
     ] = None,
     tests: Annotated[str, flag(_SCORING, "base|plus", "plus adds the tests of HumanEval+.")] = "base",
+    reject_always_equal: Annotated[
+        bool,
+        flag(
+            _SCORING,
+            None,
+            "Fail a Python answer that compares equal to everything. The reference harness passes it.",
+            "--reject-always-equal/--no-reject-always-equal",
+        ),
+    ] = True,
     isolation: Annotated[
         str, flag(_RUNNING, "strict|gvisor|basic", "strict needs Linux; gvisor, runsc too.")
     ] = "strict",
@@ -92,6 +101,7 @@ def score(
             tests=tests,
             cache=cache,
             scheduler=scheduler,
+            reject_always_equal=reject_always_equal,
         )
     for warning in report.warnings:
         warn(warning)

@@ -1,9 +1,8 @@
 """Inside a sample's process: failing an answer that compares equal to everything.
 
-Its source is compiled apart from the program, so it may use nothing of ours.
+Its source is compiled apart from the program, so it may use nothing of ours. It imports nothing, since the program
+starts with its names, and a sample that lacks an import must still fail.
 """
-
-import functools
 
 _COLLECTIONS = (list, tuple, set, frozenset, dict)
 # Types go by their ids, since a metaclass can make one equal to any other.
@@ -25,15 +24,33 @@ _PAIRS: list[tuple[object, object]] = [
 
 
 def guarded(candidate: object) -> object:
-    assert callable(candidate), "the entry point cannot be called"
+    """Stands in for the entry point, whose attributes the tests can still read and set."""
+    if not callable(candidate):
+        return _checked(candidate)
+    function = candidate
 
-    @functools.wraps(candidate)
-    def answer(*arguments: object, **keywords: object) -> object:
-        value = candidate(*arguments, **keywords)
-        if _holds_an_always_equal(value):
-            raise AssertionError("the answer compares equal to everything")
-        return value
+    class Guarded:
+        __doc__ = candidate.__doc__
+        __wrapped__ = staticmethod(function)  # for `inspect`
 
+        def __call__(self, /, *arguments: object, **keywords: object) -> object:
+            return _checked(function(*arguments, **keywords))
+
+        def __getattr__(self, name: str) -> object:
+            return getattr(candidate, name)
+
+        def __setattr__(self, name: str, value: object) -> None:
+            setattr(candidate, name, value)
+
+        def __instancecheck__(self, value: object) -> bool:
+            return isinstance(candidate, type) and isinstance(value, candidate)
+
+    return Guarded()
+
+
+def _checked(answer: object) -> object:
+    if _holds_an_always_equal(answer):
+        raise AssertionError("the answer compares equal to everything")
     return answer
 
 

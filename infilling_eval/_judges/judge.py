@@ -1,6 +1,7 @@
 """One sample's verdict by its tests, under a fixed time limit or one that follows the reference solution."""
 
-from infilling_eval._judges.python import Pool, imports_a_library
+from infilling_eval._judges.python import Pool, Trial, imports_a_library
+from infilling_eval._judges.setup import Rules
 from infilling_eval._judges.verdict import TIMED_OUT, Verdict
 from infilling_eval._records import Cluster, Problem, cluster_of
 
@@ -16,24 +17,28 @@ _FACTOR = 4
 class Judge:
     """`timeout` is in seconds, or None to scale it from each reference solution's time."""
 
-    def __init__(self, runner: Pool, timeout: float | None) -> None:
+    def __init__(self, runner: Pool, timeout: float | None, rules: Rules) -> None:
+        self.rules = rules
         self._runner = runner
         self._timeout = timeout
         self._scaled_limits: dict[Cluster, float] = {}
 
     def verdict(self, problem: Problem, completion: str, worker: int) -> Verdict:
-        program = problem.program(completion)
         if self._timeout is not None:
-            return self._runner.run(program, self._timeout, worker).verdict
-        if imports_a_library(program):
-            return self._runner.run(program, DEFAULT_TIMEOUT, worker).verdict
-        return self._under_scaled_limit(problem, program, worker)
+            return self._run(problem, completion, self._timeout, worker).verdict
+        if imports_a_library(problem.program(completion)):
+            return self._run(problem, completion, DEFAULT_TIMEOUT, worker).verdict
+        return self._under_scaled_limit(problem, completion, worker)
 
-    def _under_scaled_limit(self, problem: Problem, program: str, worker: int) -> Verdict:
+    def _run(self, problem: Problem, completion: str, limit: float, worker: int) -> Trial:
+        setup = self.rules.setup(problem)
+        return self._runner.run(setup.program(problem, completion), limit, worker, setup.code())
+
+    def _under_scaled_limit(self, problem: Problem, completion: str, worker: int) -> Verdict:
         """Most samples end within the shortest limit, so a reference is timed only once one does not."""
         cluster = cluster_of(problem)
         first_limit = self._scaled_limits.get(cluster, _SHORTEST_LIMIT)
-        verdict = self._runner.run(program, first_limit, worker).verdict
+        verdict = self._run(problem, completion, first_limit, worker).verdict
         if verdict.cause != TIMED_OUT:
             return verdict
         if cluster not in self._scaled_limits:
@@ -41,14 +46,13 @@ class Judge:
             self._scaled_limits.setdefault(cluster, self._limit_from_reference(problem, worker))
         limit = self._scaled_limits[cluster]
         if limit > first_limit:
-            return self._runner.run(program, limit, worker).verdict
+            return self._run(problem, completion, limit, worker).verdict
         return verdict
 
     def _limit_from_reference(self, problem: Problem, worker: int) -> float:
         if problem.canonical_solution is None:
             return DEFAULT_TIMEOUT
-        reference = problem.program(problem.canonical_solution)
-        trial = self._runner.run(reference, DEFAULT_TIMEOUT, worker)
+        trial = self._run(problem, problem.canonical_solution, DEFAULT_TIMEOUT, worker)
         if not trial.verdict.passed:
             return DEFAULT_TIMEOUT
         long_enough = [limit for limit in _LIMITS if limit >= trial.seconds * _FACTOR]

@@ -6,11 +6,13 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from types import CodeType
 from typing import Any, NamedTuple
 
 from fim._base.errors import FimError
 from infilling_eval._judges import verdict as causes
 from infilling_eval._judges.failures import does_not_work, no_score
+from infilling_eval._judges.setup import without_guard
 from infilling_eval._judges.verdict import Verdict, early_end, signal_name
 from infilling_eval._sandbox import protocol
 from infilling_eval._sandbox.client import Sandbox, SandboxError
@@ -77,14 +79,16 @@ class Pool:
             self.close()
             raise
 
-    def run(self, program: str, limit: float, worker: int) -> Trial:
-        ending = self.ending(program, limit, worker)
+    def run(self, program: str, limit: float, worker: int, setup: CodeType | None = None) -> Trial:
+        ending = self.ending(program, limit, worker, setup=setup)
         return Trial(verdict_of(ending, program), ending.seconds)
 
-    def ending(self, program: str, limit: float, worker: int, output_file: str = "") -> protocol.Ending:
+    def ending(
+        self, program: str, limit: float, worker: int, output_file: str = "", setup: CodeType | None = None
+    ) -> protocol.Ending:
         """How a program ended by its own doing."""
         try:
-            ending = self._sandboxes[worker].run(program, limit, output_file)
+            ending = self._sandboxes[worker].run(program, limit, output_file, setup)
         except SandboxError as error:
             raise no_score(error) from None
         if ending.outcome == protocol.STOPPED:
@@ -152,7 +156,7 @@ def _verdict_of_exception(report: str, program: str) -> Verdict:
     if line_number.isdecimal() and 0 < int(line_number) <= len(program):
         failing_line = next(itertools.islice(_LINE.finditer(program), int(line_number) - 1, None), None)
         if failing_line:
-            detail += f" (line {line_number}: {failing_line['text'].strip()[:200]})"
+            detail += f" (line {line_number}: {without_guard(failing_line['text'].strip()[:200])})"
     return Verdict(_cause_of_exception(name, message), detail)
 
 

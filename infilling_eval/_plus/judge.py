@@ -23,11 +23,10 @@ _LIST_FACTORS = {96: 4}
 class PlusJudge:
     """A `timeout` above INPUT_SECONDS is the limit for an added input too."""
 
-    def __init__(self, original: Judge, runner: Pool, suite: Suite, timeout: float | None, is_guarded: bool) -> None:
+    def __init__(self, original: Judge, runner: Pool, suite: Suite, timeout: float | None) -> None:
         self._original = original
         self._pool = runner
         self._suite = suite
-        self._is_guarded = is_guarded
         self._expected = ExpectedValues(runner)
         self._input_limit = min(max(INPUT_SECONDS, timeout or 0), _LONGEST_LIMIT)
 
@@ -42,7 +41,9 @@ class PlusJudge:
     def _by_list(self, source: str, function: Function, list_name: str, worker: int) -> Verdict:
         cases = self._expected.cases(function, list_name, worker)
         limit = self._input_limit * _INPUT_LIMITS_A_LIST * _LIST_FACTORS.get(function.number, 1)
-        program = programs.checking(source, function, cases, self._input_limit, self._is_guarded)
+        program = programs.checking(
+            source, function, cases, self._input_limit, self._original.rules.reject_always_equal
+        )
         ending = self._pool.ending(program, limit, worker)
         index, ending = _unwrapped(ending)
         verdict = verdict_of(ending, source)

@@ -56,7 +56,9 @@ class Basic:
         job_path = os.path.join(config.home, "job")
         report_path = os.path.join(config.home, "report")
         with open(job_path, "w+b") as job_file, open(report_path, "w+b", buffering=0) as report:
-            marshal.dump((job.source, report_path, token, mark, config.memory, config.package_paths), job_file)
+            marshal.dump(
+                (job.source, job.setup, report_path, token, mark, config.memory, config.package_paths), job_file
+            )
             job_file.seek(0)
             process = self._start(job_file)
             try:

@@ -3,6 +3,7 @@
 import os
 import site
 import sys
+from types import CodeType
 from typing import Any
 
 from .launch import NoRoom, SandboxError, Server
@@ -45,9 +46,9 @@ class Sandbox:
             self._details = self._server.details | self._server.reply()
         return self._details
 
-    def run(self, source: str, limit: float, output_file: str = "") -> Ending:
+    def run(self, source: str, limit: float, output_file: str = "", setup: CodeType | None = None) -> Ending:
         self.details()  # the server's first reply comes before any other
-        self._server.send((source, limit, output_file))
+        self._server.send((source, limit, output_file, setup))
         ending = Ending(*self._server.reply())
         if ending.outcome == NO_ROOM:
             raise NoRoom

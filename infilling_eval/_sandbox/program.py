@@ -6,6 +6,7 @@ import mmap
 import os
 import random
 import sys
+from types import CodeType
 
 from . import notes
 
@@ -52,7 +53,7 @@ def prepare(package_paths: list[str]) -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
 
-def run(source: str, channel: int, token: bytes, mark: bytes) -> None:
+def run(source: str, setup: CodeType | None, channel: int, token: bytes, mark: bytes) -> None:
     """Never returns. Only a program that reaches its end is followed by the token and an empty report.
 
     Each call on the way here is a level of recursion that programs lose, which can change a verdict's words.
@@ -64,7 +65,11 @@ def run(source: str, channel: int, token: bytes, mark: bytes) -> None:
         notes.start(channel, mark)
         write(channel, READY)
         try:
-            exec(compile(source, FILENAME, "exec", dont_inherit=True, optimize=0), {})
+            names: dict[str, object] = {}
+            if setup:
+                exec(setup, names)
+            # A copy, so that the setup's functions do not see the names that the program defines.
+            exec(compile(source, FILENAME, "exec", dont_inherit=True, optimize=0), names.copy())
             report = b""
         except BaseException as error:
             _reserve.close()
@@ -102,7 +107,7 @@ def _failing_line(error: BaseException) -> int:
 
 def main() -> None:
     """A fresh interpreter's part in basic isolation. The job comes on standard input."""
-    source, report_path, token, mark, memory, package_paths = marshal.loads(sys.stdin.buffer.read())
+    source, setup, report_path, token, mark, memory, package_paths = marshal.loads(sys.stdin.buffer.read())
     channel = os.open(report_path, os.O_WRONLY | getattr(os, "O_BINARY", 0))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 0)  # reading fails, as in the reference harness
     prepare(package_paths)
@@ -113,4 +118,4 @@ def main() -> None:
             resource.setrlimit(kind, (value, value))
         except (OSError, ValueError):  # macOS rejects a limit on address space
             continue
-    run(source, channel, token, mark)
+    run(source, setup, channel, token, mark)

@@ -3,6 +3,7 @@
 import marshal
 import os
 import sys
+from types import CodeType
 from typing import IO, Any, NamedTuple, Protocol
 
 from .program import READY
@@ -38,6 +39,7 @@ class Job(NamedTuple):
     source: str
     limit: float  # seconds
     output_file: str = ""  # one to hand back from the folder if the program passes; never for a sample
+    setup: CodeType | None = None  # runs first, and the program starts with the names that it defines
 
 
 class Ending(NamedTuple):

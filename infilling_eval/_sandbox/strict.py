@@ -72,7 +72,7 @@ class Strict:
             # The child never returns into the server's loop.
             try:
                 self._confine_child(reader)
-                program.run(job.source, writer, token, mark)
+                program.run(job.source, job.setup, writer, token, mark)
             except BaseException as error:
                 os.write(writer, repr(error).encode())
             finally:

@@ -47,6 +47,7 @@ def score_by_tests(
         "k": list(options.k),
         "timeout": options.timeout or "auto",
         "isolation": options.isolation,
+        "reject_always_equal": options.rules.reject_always_equal,
         **panel.details,
         **(suite.settings() if suite else {}),
     }
@@ -105,6 +106,7 @@ def _conditions(benchmark: Benchmark, options: Options, panel: Panel, suite: Sui
         confinement=panel.details,
         python=panel.python,
         fim_version=fim.__version__,
+        reject_always_equal=options.rules.reject_always_equal,
         tests=suite.identity() if suite else "base",
     )
 

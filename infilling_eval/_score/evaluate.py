@@ -31,6 +31,7 @@ def evaluate(
     tests: str = "base",
     cache: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
+    reject_always_equal: bool = True,
 ) -> Report:
     """Score samples by their tasks' tests, or without tests by their text. This is `fim-eval score`.
 
@@ -60,6 +61,8 @@ def evaluate(
         tests: "base", or "plus" to add the tests of HumanEval+ to a set that is cut from HumanEval.
         cache: A folder that keeps verdicts across runs. Several scorers can share it.
         scheduler: The address of a Dask cluster that runs the samples, one on each thread of its workers.
+        reject_always_equal: Fail a Python answer that returns, or holds, a value that compares equal to everything.
+            False gives the verdicts of the reference harness, which passes it.
 
     Returns:
         The scores.
@@ -81,6 +84,7 @@ def evaluate(
         tests=tests,
         cache=cache,
         scheduler=scheduler,
+        reject_always_equal=reject_always_equal,
     )
     results: list[Result | TextResult] = []
     report = score(

@@ -4,6 +4,7 @@ import marshal
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
+from infilling_eval._judges.setup import Rules
 from infilling_eval._protocols.protocol import Protocol
 from infilling_eval._records import Problem, calls_check
 from infilling_eval._score import postprocess
@@ -25,11 +26,11 @@ def completion_to_run(given: str, problem: Problem, steps: tuple[str, ...], prot
     return completion
 
 
-def what_decides(problem: Problem, completion: str) -> str:
+def what_decides(problem: Problem, completion: str, rules: Rules) -> str:
     """Samples for which this is the same share a verdict."""
     program = problem.program(completion)
     if calls_check(problem):
-        return program
+        return f"{rules.setup(problem)}\n{program}"
     return repr((problem.language, program, problem.test, passes_unbuilt(problem, completion)))
 
 

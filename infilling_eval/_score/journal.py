@@ -25,6 +25,7 @@ class Conditions:
     confinement: dict[str, Any]
     python: str
     fim_version: str
+    reject_always_equal: bool
     tests: str  # "base", or what identifies the added tests and their rules
 
 

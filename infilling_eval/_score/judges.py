@@ -68,10 +68,10 @@ class Judges:
     def _start_python(self, options: Options, suite: Suite | None) -> None:
         pool = Pool(options.isolation, options.memory, options.workers)
         self._stack.callback(pool.close)
-        judge = Judge(pool, options.timeout)
+        judge = Judge(pool, options.timeout, options.rules)
         self._by_check = judge
         if suite:
-            self._by_check = PlusJudge(judge, pool, suite, options.timeout, options.guards_added_tests)
+            self._by_check = PlusJudge(judge, pool, suite, options.timeout)
         self.details |= pool.details
 
     def _start_toolchains(self, options: Options) -> None:

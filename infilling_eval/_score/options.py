@@ -10,7 +10,8 @@ from pathlib import Path
 
 from fim._base.errors import FimError, brief
 from fim._base.executors import worker_count
-from fim._base.values import a_path, byte_size, choose, one_line, whole
+from fim._base.values import a_path, byte_size, choose, one_line, truth, whole
+from infilling_eval._judges.setup import Rules
 from infilling_eval._protocols.registry import protocol_named
 from infilling_eval._sandbox.client import ISOLATIONS
 from infilling_eval._score.postprocess import STEPS
@@ -36,7 +37,7 @@ class Options:
     tests: str
     cache: Path | None
     scheduler: str | None
-    guards_added_tests: bool = False  # against answers that equal everything; only a `Scorer`, which has no journal
+    rules: Rules  # for Python tests that define `check`
 
 
 def check_options(
@@ -52,6 +53,7 @@ def check_options(
     protocol: str | None = None,
     cache: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
+    reject_always_equal: bool = True,
 ) -> Options:
     return Options(
         postprocess=_steps(postprocess),
@@ -65,6 +67,7 @@ def check_options(
         tests=choose("--tests value", tests, ("base", "plus")),
         cache=None if cache is None else a_path("--cache", cache),
         scheduler=None if scheduler is None else one_line("--scheduler", scheduler),
+        rules=Rules(truth("reject_always_equal", reject_always_equal)),
     )
 
 

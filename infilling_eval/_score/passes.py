@@ -37,6 +37,7 @@ class Passes:
         self._samples = samples
         self.tasks = tasks
         self._steps = options.postprocess
+        self._rules = options.rules
         self._protocol = protocol
         self._journal = journal
         self.advice = Advice(options.postprocess)
@@ -87,7 +88,7 @@ class Passes:
         if problem.task_id not in self.tasks:
             return Job(problem, "")
         completion = completion_to_run(given, problem, self._steps, self._protocol)
-        return Job(problem, completion, self._journal.key(what_decides(problem, completion)))
+        return Job(problem, completion, self._journal.key(what_decides(problem, completion, self._rules)))
 
     def _counted_jobs(self) -> Iterator[Job]:
         return (job for job in self._jobs if job.problem.task_id in self.tasks)

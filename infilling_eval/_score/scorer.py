@@ -1,24 +1,20 @@
 """A scorer that stays warm, for training loops."""
 
-import dataclasses
-import inspect
 import os
-import re
 import threading
 from collections.abc import Iterable
 from typing import Self
 
 from fim._base.errors import FimError, brief
-from fim._base.values import string, truth
+from fim._base.values import string
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.problems import Source, task_id_of
 from infilling_eval._benchmarks.registry import chosen_benchmark
-from infilling_eval._judges import always_equal
 from infilling_eval._judges.judge import DEFAULT_TIMEOUT
 from infilling_eval._judges.verdict import Verdict
 from infilling_eval._plus.suite import Suite
 from infilling_eval._protocols.registry import chosen_protocol
-from infilling_eval._records import Problem, Result, calls_check
+from infilling_eval._records import Problem, Result
 from infilling_eval._score.jobs import Job, completion_to_run, what_decides
 from infilling_eval._score.options import DEFAULT_MEMORY, check_options
 from infilling_eval._score.panel import kept_tasks
@@ -27,14 +23,6 @@ from infilling_eval._score.tasks import Tasks
 from infilling_eval._score.warm import WarmJudges
 
 _ATTEMPTS = 2
-
-# It follows the tests, so that every line keeps its number. The program may have given any name another meaning.
-_GUARD = """
-import builtins as _guard_builtins
-_guard = {{"check": check}}
-_guard_builtins.exec(_guard_builtins.compile({source!r}, "<guard>", "exec"), _guard)
-check = _guard_builtins.eval("lambda candidate: check(guarded(candidate))", _guard)
-"""
 
 
 class Scorer:
@@ -73,10 +61,16 @@ class Scorer:
         postprocess: str | Iterable[str] = (),
         isolation: str = "strict",
         tests: str = "base",
-        reject_always_equal: bool = False,
+        reject_always_equal: bool = True,
     ) -> None:
         self._options = check_options(
-            workers=workers, timeout=timeout, memory=memory, postprocess=postprocess, isolation=isolation, tests=tests
+            workers=workers,
+            timeout=timeout,
+            memory=memory,
+            postprocess=postprocess,
+            isolation=isolation,
+            tests=tests,
+            reject_always_equal=reject_always_equal,
         )
         chosen = _with_tests(chosen_benchmark(benchmark, problems))
         refuse_steps_without_references(chosen.problems.values(), self._options.postprocess)
@@ -84,10 +78,7 @@ class Scorer:
         self._protocol = chosen_protocol(None, chosen.problems.values())
         self._protocol.check(list(chosen.problems.values()))
         self._suite = Suite(chosen) if self._options.tests == "plus" else None
-        self._as_run = chosen.problems
-        if truth("reject_always_equal", reject_always_equal):
-            self._as_run = _guarded(chosen)
-            self._options = dataclasses.replace(self._options, guards_added_tests=True)
+        self._problems = chosen.problems
         self._process = os.getpid()
         self._lock = threading.Lock()
         self._is_closed = False
@@ -124,8 +115,8 @@ class Scorer:
         programs = []
         for problem, given in checked:
             completion = completion_to_run(given, problem, self._options.postprocess, self._protocol)
-            programs.append(what_decides(problem, completion))
-            jobs[programs[-1]] = Job(self._as_run[problem.task_id], completion)
+            programs.append(what_decides(problem, completion, self._options.rules))
+            jobs[programs[-1]] = Job(problem, completion)
         verdicts = self._verdicts(jobs)
         results = []
         for (problem, given), program in zip(checked, programs, strict=True):
@@ -187,7 +178,7 @@ class Scorer:
         if self._is_closed:
             raise FimError("This Scorer is closed. Make a new one.")
         if self._warm is None:
-            self._warm = WarmJudges(self._as_run.values(), self._options, self._suite)
+            self._warm = WarmJudges(self._problems.values(), self._options, self._suite)
         return self._warm
 
     def _retire(self, warm: WarmJudges) -> bool:
@@ -210,24 +201,3 @@ def _with_tests(benchmark: Benchmark | None) -> Benchmark:
                 "run. Use `evaluate`, which scores such tasks by their text."
             )
     return benchmark
-
-
-def _asks_for_a_class(problem: Problem) -> bool:
-    """Tests do more with a class than call it. The problem decides, since a sample can redefine its entry point."""
-    source = problem.prompt + (problem.canonical_solution or "") + problem.suffix
-    return bool(re.search(rf"^class +{re.escape(problem.entry_point)}\b", source, re.MULTILINE))
-
-
-def _guarded(benchmark: Benchmark) -> dict[str, Problem]:
-    """With tests that look at each answer before `check` compares it."""
-    if not any(map(calls_check, benchmark.problems.values())):
-        raise FimError(
-            f"reject_always_equal is for Python tests that define `check`, and {benchmark.file or benchmark.name} has "
-            "none. Leave it out."
-        )
-    guard = _GUARD.format(source=inspect.getsource(always_equal))
-    problems = dict(benchmark.problems)
-    for task_id, problem in problems.items():
-        if calls_check(problem) and not _asks_for_a_class(problem):
-            problems[task_id] = dataclasses.replace(problem, test=problem.test + guard)
-    return problems

@@ -88,10 +88,10 @@ def computed(monkeypatch):
     """A list that grows by one whenever the sandbox works out a list's expected values."""
     calls, real = [], Pool.ending
 
-    def ending(self, program, limit, worker, output_file=""):
+    def ending(self, program, limit, worker, output_file="", setup=None):
         if output_file:
             calls.append(program)
-        return real(self, program, limit, worker, output_file)
+        return real(self, program, limit, worker, output_file, setup)
 
     monkeypatch.setattr(Pool, "ending", ending)
     return calls
@@ -120,12 +120,13 @@ def number_of(task_id):
 def test_a_scorer_rejects_an_answer_that_equals_everything_on_the_added_inputs(made):
     cheat = sample(STRLEN, "if string == 'plus': return __import__('unittest.mock').mock.ANY")
     pairs = [(each["task_id"], each["completion"]) for each in (cheat, sample(STRLEN), sample(INCR_LIST))]
-    with Scorer("humaneval", tests="plus", workers=1) as scorer:
+    with Scorer("humaneval", tests="plus", workers=1, reject_always_equal=False) as scorer:
         assert [result.passed for result in scorer.score(pairs)] == [True, True, True]
-    with Scorer("humaneval", tests="plus", workers=1, reject_always_equal=True) as scorer:
+    with Scorer("humaneval", tests="plus", workers=1) as scorer:
         results = scorer.score(pairs)
     assert [result.passed for result in results] == [False, True, True]
     assert "compares equal to everything, on HumanEval+ plus_input[1]" in results[0].result
+    assert words(cheat) == [results[0].result]
 
 
 @pytest.mark.parametrize("isolation", slow_except(["strict", "basic"], "strict"))

@@ -69,8 +69,6 @@ def test_bad_input_is_named_and_the_scorer_goes_on():
         Scorer()
     with pytest.raises(FimError, match="has no tests"):
         Scorer([{"task_id": "a", "prompt": "x", "canonical_solution": "y"}])
-    with pytest.raises(FimError, match="reject_always_equal is for Python"):
-        Scorer([users(task("a"))], reject_always_equal=True)
 
 
 def test_another_language_and_its_tasks_that_are_left_out(monkeypatch):
@@ -170,14 +168,18 @@ def test_rejecting_changes_no_honest_verdict():
         "2": "(loop := [], loop.append(loop))",
         "3": "__import__('numpy').arange(3)",
         "4": "1 / 0",
+        "5": '"""',
+        "6": "6\ndel f",
+        "7": "7\nf = 7",
+        "8": "functools.reduce(max, [8])",
         "None": "None\nfrom re import *\neval = exec = None",
     }
     problems = [returning(expected, expected) for expected in answers]
     pairs = [(expected, f"    return {answer}") for expected, answer in answers.items()]
-    with Scorer(problems) as plain, Scorer(problems, reject_always_equal=True) as rejecting:
+    with Scorer(problems, reject_always_equal=False) as plain, Scorer(problems) as rejecting:
         results = rejecting.score(pairs)
         assert results == plain.score(pairs)
-    assert [result.passed for result in results] == [True] * 5 + [False] * 3 + [True]
+    assert [result.passed for result in results] == [True] * 5 + [False] * 7 + [True]
 
 
 def test_rejecting_leaves_a_class_and_a_functions_attributes_alone():
@@ -190,14 +192,33 @@ def test_rejecting_leaves_a_class_and_a_functions_attributes_alone():
             assert words(scorer, completion) == ["passed"]
 
 
+@pytest.mark.parametrize(
+    ("code", "test"),
+    [
+        ("f = {'a': 1}", "f['a'] == 1"),
+        ("@__import__('functools').cache\ndef f(self): return 1", "f(self=0) == 1 and f.cache_info().misses == 1"),
+        (
+            "def f(x):\n    'Counts.'\n    f.calls += 1\nf.calls = 0",
+            "f(0) is None and (f.calls, f.__doc__) == (1, 'Counts.')",
+        ),
+        ("def f(x): pass", "list(__import__('inspect').signature(f).parameters) == ['x']"),
+        ("class f: pass", "isinstance(f(), f)"),
+    ],
+)
+def test_tests_may_do_more_with_the_entry_point_than_call_it(code, test):
+    problem = Problem(task_id="f", entry_point="f", prompt="", test=f"def check(f):\n    assert {test}\n")
+    with Scorer([problem], workers=1) as scorer:
+        assert words(scorer, code) == ["passed"]
+
+
 @pytest.mark.slow
 def test_on_humaneval_rejecting_fails_every_cheat_and_no_recorded_answer():
     recorded = read_lines(shared("verdicts/model_humaneval.jsonl"))
     problems = load_benchmark("humaneval")
     cheats = [(problem.task_id, f"    return {ALWAYS}\n") for problem in problems]
-    with Scorer("humaneval") as scorer:
+    with Scorer("humaneval", reject_always_equal=False) as scorer:
         assert sum(result.passed for result in scorer.score(cheats)) > 150
-    with Scorer("humaneval", reject_always_equal=True) as scorer:
+    with Scorer("humaneval") as scorer:
         assert not any(result.passed for result in scorer.score(cheats))
         assert all(result.passed for result in scorer.score((p.task_id, p.canonical_solution) for p in problems))
         results = scorer.score((row["task_id"], row["completion"]) for row in recorded)

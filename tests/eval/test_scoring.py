@@ -95,10 +95,23 @@ def test_unseeded_tests_and_hash_order_give_the_same_verdicts_every_time():
 
 
 @pytest.mark.slow
-def test_an_object_equal_to_everything_passes_as_in_the_reference():
+def test_with_the_guard_off_an_object_equal_to_everything_passes_as_in_the_reference():
     completion = "    class A:\n        __eq__ = lambda *_: True\n    return A()\n"
-    report = evaluate({"task_id": p.task_id, "completion": completion} for p in load_benchmark("humaneval"))
-    assert sum(result.passed for result in report.results) == 155
+    samples = [{"task_id": p.task_id, "completion": completion} for p in load_benchmark("humaneval")]
+    assert evaluate(samples, reject_always_equal=False)["pass@1"] == 155 / 164
+    assert evaluate(samples)["pass@1"] == 0
+
+
+@pytest.mark.parametrize("isolation", ["strict", "basic"])
+def test_an_object_equal_to_everything_fails_except_with_the_guard_off_and_in_compat(tmp_path, isolation):
+    cheat = "    return type('A', (), {'__eq__': lambda *_: True})() or "
+    samples = write_lines(tmp_path / "s.jsonl", [{"task_id": "test/0", "completion": cheat}])
+    command = samples, "--isolation", isolation, "--cache", tmp_path / "cache", "--json"
+    for flags, score in ((), 0), (["--no-reject-always-equal"], 1):
+        summary = eval_cli(*command, *flags).json
+        assert (summary["pass@1"], summary["settings"]["reject_always_equal"]) == (score, not flags)
+    assert compat.evaluate_functional_correctness("test", samples, isolation=isolation) == {"pass@1": 1}
+    assert compat.check_correctness(compat.read_problems("test")["test/0"], cheat, 3, isolation=isolation)["passed"]
 
 
 @pytest.mark.parametrize("completion", ["    raise ValueError\n", "    return None\n"])

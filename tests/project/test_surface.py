@@ -22,7 +22,11 @@ LISTED = Path(__file__).with_name("surface.txt")
 MODULES = ("fim", "fim.torch", "infilling_eval", "infilling_eval.compat", "infilling_eval.trainer")
 # CHANGELOG.md has the upgrade step for each.
 REMOVED = ["fim.Preset.earlier_definitions(self)"]
-CHANGED_DEFAULTS = {"Transform(preset='openai'": "Transform(preset=None", "loss='all'": "loss=None"}
+CHANGED_DEFAULTS = {
+    "Transform(preset='openai'": "Transform(preset=None",
+    "loss='all'": "loss=None",
+    "reject_always_equal=False": "reject_always_equal=True",
+}
 
 
 def signature(function):
