@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import dataclasses
 import gzip
 import itertools
 import os
@@ -22,9 +23,9 @@ from infilling_eval._judges.judge import DEFAULT_TIMEOUT
 from infilling_eval._judges.python import Pool
 from infilling_eval._records import Problem, by_label, calls_check
 from infilling_eval._sandbox.client import ISOLATIONS
-from infilling_eval._score.evaluate import evaluate
 from infilling_eval._score.metrics import pass_at_k
-from infilling_eval._score.options import DEFAULT_KS, DEFAULT_MEMORY, seconds
+from infilling_eval._score.options import DEFAULT_KS, DEFAULT_MEMORY, check_options, seconds
+from infilling_eval._score.scoring import score
 
 __all__ = [
     "check_correctness",
@@ -173,17 +174,18 @@ def evaluate_functional_correctness(
     """
     benchmark = find_benchmark(benchmark_name)
     _require_check(benchmark.problems.values(), benchmark.file)
-    report = evaluate(
-        sample_file,
-        benchmark_name,
+    options = check_options(
         k=k,
         workers=n_workers,
         timeout=timeout,
+        memory=DEFAULT_MEMORY,
+        postprocess="none",
         isolation=isolation,
-        output=f"{sample_file}_results.jsonl",
-        keep_results=False,
+        tests="base",
         reject_always_equal=False,
     )
+    options = dataclasses.replace(options, keeps_broken_tasks=True)
+    report = score(sample_file, benchmark, options, output=Path(f"{sample_file}_results.jsonl"), collect=None)
     for warning in report.warnings:
         if not warning.startswith("pass@"):  # the reference leaves out such a k without a word
             warnings.warn(warning, stacklevel=2)

@@ -49,6 +49,7 @@ class Benchmark(NamedTuple):
     with_files: tuple[Problem, ...] = ()  # those with Python's `check` and `files`, as a prompt shows them
     file_faults: tuple[str, ...] = ()  # why the `files` of other such tasks cannot be shown
     warnings: tuple[str, ...] = ()  # about its data, for every score on it
+    is_own: bool = False  # whether its records are in our own format, and were given by the user
 
     def has_tests(self) -> bool:
         return all(problem.test for problem in self.problems.values())

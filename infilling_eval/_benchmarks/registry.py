@@ -115,4 +115,5 @@ def _own_problems(source: Source) -> Benchmark:
         with_files=found.with_files,
         file_faults=found.file_faults,
         warnings=tuple(warnings),
+        is_own=not found.benchmarks,
     )

@@ -12,7 +12,7 @@ from infilling_eval._plus.suite import Suite
 from infilling_eval._protocols.protocol import Protocol
 from infilling_eval._score.journal import Conditions, Journal
 from infilling_eval._score.options import DEFAULT_KS, Options
-from infilling_eval._score.panel import Panel, kept_tasks, leave_out_unbuildable, open_cache, start_panel
+from infilling_eval._score.panel import Panel, kept_tasks, open_cache, start_panel
 from infilling_eval._score.passes import Passes
 from infilling_eval._score.rows import Destination, Scored
 from infilling_eval._score.samples import Samples, new_spool
@@ -36,10 +36,12 @@ def score_by_tests(
     journal = stack.enter_context(Journal(destination.results_file, conditions))
     passes = Passes(samples, counts, options, protocol, journal, stack.enter_context(new_spool()))
     passes.judge_new_programs(panel, cache)
-    if "toolchains" in panel.details:
-        leave_out_unbuildable(panel, passes.not_shown_to_build())
-        counts = passes.tasks = _without_left_out(counts, panel.left_out)
-        _refuse_to_lose_samples(samples, counts, destination)
+    cache_use = {"hits": cache.hits, "misses": cache.misses} if cache else None  # by the samples alone
+    left_out = dict(panel.left_out)
+    if not options.keeps_broken_tasks:
+        left_out |= passes.tasks_with_broken_references(panel, cache)
+    counts = passes.tasks = _without_left_out(counts, left_out)
+    _refuse_to_lose_samples(samples, counts, destination)
     tally = Tally(problems, protocol)
     destination.write(passes.result_rows(tally, destination.collect))
 
@@ -55,10 +57,10 @@ def score_by_tests(
         tally,
         settings,
         warnings=[*passes.advice.warnings(), *_too_few_samples(counts, options.k), *(cache.warnings if cache else ())],
-        left_out=suite.left_out if suite else dict(panel.left_out),
+        left_out=(suite.left_out if suite else {}) | left_out,
         whole_size=len(suite.functions) if suite else len(problems),
         python=panel.python,
-        cache={"hits": cache.hits, "misses": cache.misses} if cache else None,
+        cache=cache_use,
     )
 
 

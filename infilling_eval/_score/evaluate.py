@@ -68,9 +68,9 @@ def evaluate(
         The scores.
 
     Raises:
-        FimError: An option, a sample or a problem is wrong; `output` would replace an input or a file that is
-            not results; the sandbox does not work here, has no disk space or is stopped from outside; or the
-            cluster is lost, or its workers differ.
+        FimError: An option, a sample or a problem is wrong; every reference fails; `output` would replace an input or
+            a file that is not results; the sandbox does not work here, has no disk space or is stopped from outside;
+            or the cluster is lost, or its workers differ.
     """
     options = check_options(
         k=k,

@@ -26,12 +26,13 @@ def completion_to_run(given: str, problem: Problem, steps: tuple[str, ...], prot
     return completion
 
 
-def what_decides(problem: Problem, completion: str, rules: Rules) -> str:
+def what_decides(problem: Problem, completion: str, rules: Rules, must_build: bool = False) -> str:
     """Samples for which this is the same share a verdict."""
     program = problem.program(completion)
     if calls_check(problem):
         return f"{rules.setup(problem)}\n{program}"
-    return repr((problem.language, program, problem.test, passes_unbuilt(problem, completion)))
+    is_unbuilt = passes_unbuilt(problem, completion) and not must_build
+    return repr((problem.language, program, problem.test, is_unbuilt))
 
 
 class Jobs:

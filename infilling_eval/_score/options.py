@@ -38,6 +38,7 @@ class Options:
     cache: Path | None
     scheduler: str | None
     rules: Rules  # for Python tests that define `check`
+    keeps_broken_tasks: bool = False  # those whose own reference fails, as the reference harness does
 
 
 def check_options(

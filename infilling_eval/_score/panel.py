@@ -1,24 +1,21 @@
 """A run's judges, wherever they are: on this machine or on a cluster."""
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
 from fim._base.errors import FimError
-from fim._base.progress import start_stage
-from infilling_eval._judges.verdict import COMPILE_ERROR, Verdict
+from infilling_eval._judges.verdict import Verdict
 from infilling_eval._plus.suite import Suite
 from infilling_eval._records import Problem
 from infilling_eval._score.jobs import Job
 from infilling_eval._score.judges import Judges
 from infilling_eval._score.machine import Machine
 from infilling_eval._score.options import Options
+from infilling_eval._score.references import FAILING
 
 if TYPE_CHECKING:
     from infilling_eval._score.cache import Cache
-
-_UNBUILDABLE = "their own reference does not compile here, perhaps for want of a library or of a newer toolchain"
 
 
 class Panel(Protocol):
@@ -61,26 +58,8 @@ def kept_tasks(task_ids: Iterable[str], left_out: dict[str, list[str]]) -> list[
     absent = {task_id for members in left_out.values() for task_id in members}
     kept = [task_id for task_id in task_ids if task_id not in absent]
     if not kept:
-        raise FimError(f"None of the tasks can be scored here, since {'; or '.join(left_out)}.")
+        message = f"None of the tasks can be scored here, since {'; or '.join(left_out)}."
+        if any(reason.startswith(FAILING) for reason in left_out):
+            message += " Correct `test` or `canonical_solution`, or remove a `canonical_solution` that is no answer."
+        raise FimError(message)
     return kept
-
-
-def leave_out_unbuildable(panel: Panel, suspects: Collection[Problem]) -> None:
-    """Where a task's reference has a compile error, the toolchain or the task is at fault, and no sample."""
-    by_program = defaultdict(list)
-    for problem in suspects:
-        if problem.canonical_solution is not None:
-            by_program[problem.language, problem.program(problem.canonical_solution)].append(problem)
-    if not by_program:
-        return
-    alike = {first.task_id: [first, *others] for first, *others in by_program.values()}
-    jobs = [Job(first, first.canonical_solution or "", must_build=True) for first, *_ in alike.values()]
-    advance = start_stage("references", len(jobs))
-    unbuildable = set()
-    for job, verdict in panel.verdicts(jobs, len(jobs)):
-        if verdict.cause == COMPILE_ERROR:
-            unbuildable.update(alike[job.problem.task_id])
-        advance()
-    for problem in suspects:
-        if problem in unbuildable:
-            panel.left_out.setdefault(_UNBUILDABLE, []).append(problem.task_id)

@@ -1,6 +1,6 @@
 """The passes over samples that have tests. Each reads them again, so that they are never all in memory."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import IO, TYPE_CHECKING
 
 from fim._base.progress import start_stage
@@ -13,6 +13,7 @@ from infilling_eval._score.jobs import Job, Jobs, completion_to_run, what_decide
 from infilling_eval._score.journal import Journal
 from infilling_eval._score.options import Options
 from infilling_eval._score.panel import Panel
+from infilling_eval._score.references import broken_tasks, must_pass, reference_jobs
 from infilling_eval._score.rows import Collector
 from infilling_eval._score.samples import Samples
 from infilling_eval._score.tally import Tally
@@ -44,13 +45,34 @@ class Passes:
         self._jobs = Jobs(samples, self._job_for, spool)
 
     def judge_new_programs(self, panel: Panel, cache: "Cache | None") -> None:
+        self._judge("programs", self._counted_jobs, panel, cache)
+
+    def tasks_with_broken_references(self, panel: Panel, cache: "Cache | None") -> dict[str, list[str]]:
+        """Task ids, by the reason. Each of the user's own is tried, so that every model is scored on the same ones."""
+        benchmark = self._samples.benchmark
+        doubted = self._not_shown_to_build() if "toolchains" in panel.details else set()
+        problems = [
+            problem
+            for task_id, problem in benchmark.problems.items()
+            if task_id in self.tasks and (task_id in doubted or must_pass(problem, benchmark))
+        ]
+        jobs = []
+        for job in reference_jobs(problems):
+            program = what_decides(job.problem, job.completion, self._rules, must_build=True)
+            jobs.append(job._replace(key=self._journal.key(program)))
+        if any(job.key not in self._journal.verdicts for job in jobs):
+            self._judge("references", lambda: jobs, panel, cache)
+        return broken_tasks({job.problem.task_id: self._journal.verdicts[job.key] for job in jobs}, benchmark)
+
+    def _judge(self, stage: str, jobs: Callable[[], Iterable[Job]], panel: Panel, cache: "Cache | None") -> None:
+        """Gives the journal a verdict for each job. `jobs` is called for each pass over them."""
         if cache:
-            for job, verdict in cache.find(self._first_with_each(self._new_keys())):
+            for job, verdict in cache.find(_first_with_each(self._new_keys(jobs()), jobs())):
                 self._journal.add(job.key, verdict)
-        new_keys = self._new_keys()
-        advance = start_stage("programs", len(new_keys))
+        new_keys = self._new_keys(jobs())
+        advance = start_stage(stage, len(new_keys))
         try:
-            for job, verdict in panel.verdicts(self._first_with_each(new_keys), len(new_keys)):
+            for job, verdict in panel.verdicts(_first_with_each(new_keys, jobs()), len(new_keys)):
                 self._journal.add(job.key, verdict)
                 if cache and not panel.has_other_processors:
                     cache.add(job, verdict)
@@ -59,13 +81,13 @@ class Passes:
             if cache:
                 cache.flush()
 
-    def not_shown_to_build(self) -> list[Problem]:
+    def _not_shown_to_build(self) -> set[str]:
         """The tasks with a compile error, or with a sample that passed unbuilt for being the reference."""
-        tasks = set()
-        for job in self._counted_jobs():
-            if passes_unbuilt(job.problem, job.completion) or self._journal.verdicts[job.key].cause == COMPILE_ERROR:
-                tasks.add(job.problem.task_id)
-        return [problem for problem in self._samples.benchmark.problems.values() if problem.task_id in tasks]
+        return {
+            job.problem.task_id
+            for job in self._counted_jobs()
+            if passes_unbuilt(job.problem, job.completion) or self._journal.verdicts[job.key].cause == COMPILE_ERROR
+        }
 
     def result_rows(self, tally: Tally, collect: Collector | None) -> Iterator[Record]:
         for (row, problem), job in zip(self._samples, self._jobs, strict=True):
@@ -93,14 +115,15 @@ class Passes:
     def _counted_jobs(self) -> Iterator[Job]:
         return (job for job in self._jobs if job.problem.task_id in self.tasks)
 
-    def _new_keys(self) -> set[bytes]:
-        return {job.key for job in self._counted_jobs() if job.key not in self._journal.verdicts}
+    def _new_keys(self, jobs: Iterable[Job]) -> set[bytes]:
+        return {job.key for job in jobs if job.key not in self._journal.verdicts}
 
-    def _first_with_each(self, keys: set[bytes]) -> Iterator[Job]:
-        """One job for each key. It uses the set up."""
-        for job in self._counted_jobs():
-            if job.key in keys:
-                keys.remove(job.key)
-                yield job
-            if not keys:
-                return
+
+def _first_with_each(keys: set[bytes], jobs: Iterable[Job]) -> Iterator[Job]:
+    """One job for each key. It uses the set up."""
+    for job in jobs:
+        if job.key in keys:
+            keys.remove(job.key)
+            yield job
+        if not keys:
+            return

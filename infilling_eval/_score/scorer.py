@@ -14,10 +14,11 @@ from infilling_eval._judges.judge import DEFAULT_TIMEOUT
 from infilling_eval._judges.verdict import Verdict
 from infilling_eval._plus.suite import Suite
 from infilling_eval._protocols.registry import chosen_protocol
-from infilling_eval._records import Problem, Result
+from infilling_eval._records import Problem, Result, calls_check
 from infilling_eval._score.jobs import Job, completion_to_run, what_decides
 from infilling_eval._score.options import DEFAULT_MEMORY, check_options
 from infilling_eval._score.panel import kept_tasks
+from infilling_eval._score.references import broken_tasks, must_pass, reference_jobs
 from infilling_eval._score.scoring import refuse_steps_without_references
 from infilling_eval._score.tasks import Tasks
 from infilling_eval._score.warm import WarmJudges
@@ -43,7 +44,7 @@ class Scorer:
             It does not stop an answer that is written for these very tests, or that inspects them.
 
     Raises:
-        FimError: An option or a problem is wrong, or the sandbox does not work here.
+        FimError: An option or a problem is wrong, every reference fails, or the sandbox does not work here.
 
     >>> with Scorer("test") as scorer:
     ...     [result.passed for result in scorer.score([("test/0", "    return "), ("test/0", "    ")])]
@@ -83,17 +84,20 @@ class Scorer:
         self._lock = threading.Lock()
         self._is_closed = False
         self._warm: WarmJudges | None = None  # None after a fault, until the next call
-        left_out = self._warm_judges().judges.left_out | (self._suite.left_out if self._suite else {})
-        self._reasons = {task_id: reason for reason, task_ids in left_out.items() for task_id in task_ids}
         try:
+            left_out = self._warm_judges().judges.left_out | (self._suite.left_out if self._suite else {})
+            left_out |= self._tasks_with_broken_references(chosen, kept_tasks(chosen.problems, left_out))
             self._task_ids = tuple(kept_tasks(chosen.problems, left_out))
-        except FimError:
+        except BaseException:
             self.close()
             raise
+        self._reasons = {task_id: reason for reason, task_ids in left_out.items() for task_id in task_ids}
 
     @property
     def task_ids(self) -> tuple[str, ...]:
-        """The tasks that it can score: all but those that `tests="plus"` or a missing library leaves out."""
+        """The tasks that it can score: all but those that `tests="plus"`, a missing library or a failing reference
+        leaves out.
+        """
         return self._task_ids
 
     def score(self, samples: Iterable[tuple[str, str]]) -> list[Result]:
@@ -138,6 +142,22 @@ class Scorer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _tasks_with_broken_references(self, benchmark: Benchmark, task_ids: list[str]) -> dict[str, list[str]]:
+        """Task ids, by the reason. SAFIM's tasks, which have a protocol, are too many to build in advance."""
+        problems = [
+            problem
+            for problem in (benchmark.problems[task_id] for task_id in task_ids)
+            if must_pass(problem, benchmark) or not (calls_check(problem) or problem.protocol)
+        ]
+        jobs = {}
+        programs = {}  # by task id
+        for job in reference_jobs(problems):
+            program = what_decides(job.problem, job.completion, self._options.rules, must_build=True)
+            programs[job.problem.task_id] = program
+            jobs[program] = job
+        verdicts = self._verdicts(jobs)
+        return broken_tasks({task_id: verdicts[program] for task_id, program in programs.items()}, benchmark)
 
     def _checked(self, sample: object, place: str) -> tuple[Problem, str]:
         if not isinstance(sample, tuple | list) or len(sample) != 2:

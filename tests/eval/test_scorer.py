@@ -80,6 +80,20 @@ def test_another_language_and_its_tasks_that_are_left_out(monkeypatch):
             words(scorer, "2", task_id="Shell/b")
 
 
+def test_tasks_whose_references_fail_or_do_not_compile_are_left_out(monkeypatch, children):
+    monkeypatch.setitem(LANGUAGES, BORROWED_NAME, LANGUAGE)
+    failing = returning(1).to_dict() | {"canonical_solution": "    return 2"}
+    shell = [task("a"), task("b", prompt="missing_header;x="), task("c", canonical_solution="3")]
+    with Scorer([failing, *map(users, shell)], workers=1) as scorer:
+        assert scorer.task_ids == ("Shell/a",)
+        for task_id, reason in ("f", "fails their tests"), ("Shell/b", "does not compile"):
+            with pytest.raises(FimError, match=f"left out, since their own reference {reason}"):
+                words(scorer, "", task_id=task_id)
+    with pytest.raises(FimError, match="None of the tasks"):
+        Scorer([failing], workers=1)
+    assert not children()
+
+
 def test_a_killed_sandbox_is_never_a_verdict(children):
     slow = [f"    __import__('time').sleep(0.05); return 1  # {number}" for number in range(12)]
     with Scorer([returning(1)], workers=2) as scorer, ThreadPoolExecutor(3) as threads:

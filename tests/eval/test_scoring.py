@@ -146,6 +146,26 @@ def test_the_results_file_keeps_order_and_fields_and_the_summary_is_saved(tmp_pa
     assert all(saved[key] == value for key, value in summary.items() if key != "results")
 
 
+def test_own_problems_whose_references_fail_are_left_out_whatever_the_samples_do(tmp_path):
+    fields = {"entry_point": "f", "prompt": "def f():\n    return ", "test": "def check(f): assert f() == 1"}
+    references = {"sound": "1", "wrong": "2", "unclosed": "(", "unknown": None}
+    records = [fields | {"task_id": name, "canonical_solution": text} for name, text in references.items()]
+    problems = write_lines(tmp_path / "p.jsonl", records)
+    for completion, score in ("0 + 1", 1), ("3", 0):
+        samples = write_lines(
+            tmp_path / "s.jsonl", [{"task_id": name, "completion": completion} for name in references]
+        )
+        summary = eval_cli(samples, "--problems", problems, "--json").json
+        assert (summary["pass@1"], summary["tasks"], summary["partial"]) == (score, 2, True)
+        [(reason, task_ids)] = summary["left_out"].items()
+        assert task_ids == ["wrong", "unclosed"]
+        assert "that of wrong failed: AssertionError" in reason
+    with pytest.raises(FimError, match="None of the tasks.*own reference fails.*Correct `test`"):
+        evaluate([{"task_id": "wrong", "completion": "1"}], records[1:2])
+    compat.evaluate_functional_correctness(str(problems), samples, n_workers=1)
+    assert len(read_lines(f"{samples}_results.jsonl")) == 4
+
+
 def test_identical_programs_run_once(monkeypatch):
     ran, real = [], Pool.run
     monkeypatch.setattr(Pool, "run", lambda self, source, *rest: ran.append(source) or real(self, source, *rest))
