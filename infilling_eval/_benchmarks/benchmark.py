@@ -37,6 +37,8 @@ class Definition(NamedTuple):
     has_tests: bool = True
     # Warnings about some problems of it. It is told whether they pass for the whole set.
     check: Callable[[Sequence[Problem], bool], Iterable[str]] = lambda problems, as_whole: ()
+    # How many of its tasks those problems lack.
+    missing_tasks: Callable[[Sequence[Problem], bool], int] = lambda problems, as_whole: 0
 
     def has_id(self, task_id: str) -> bool:
         return re.match(self.id_pattern or re.escape(self.id_prefix + "/"), task_id) is not None
@@ -50,6 +52,11 @@ class Benchmark(NamedTuple):
     file_faults: tuple[str, ...] = ()  # why the `files` of other such tasks cannot be shown
     warnings: tuple[str, ...] = ()  # about its data, for every score on it
     is_own: bool = False  # whether its records are in our own format, and were given by the user
+    missing_tasks: int = 0  # those of the published set that `problems` lacks
+
+    def whole_size(self) -> int:
+        """A score on fewer tasks is partial."""
+        return len(self.problems) + self.missing_tasks
 
     def has_tests(self) -> bool:
         return all(problem.test for problem in self.problems.values())

@@ -14,7 +14,7 @@ from infilling_eval._benchmarks import copies
 from infilling_eval._benchmarks.benchmark import Definition
 from infilling_eval._benchmarks.downloads import cache_folder, get_each
 from infilling_eval._benchmarks.problems import read_published_files
-from infilling_eval._benchmarks.published import PublishedSet, differences
+from infilling_eval._benchmarks.published import PublishedSet, differences, missing_tasks
 from infilling_eval._records import Problem
 
 
@@ -27,6 +27,7 @@ def definition_of(
         load=functools.partial(load, published),
         whereabouts=functools.partial(copies.whereabouts, published),
         check=functools.partial(differences, published),
+        missing_tasks=functools.partial(missing_tasks, published),
         tasks=published.tasks(),
         languages=languages,
         protocol=protocol,

@@ -29,10 +29,8 @@ class PublishedSet(NamedTuple):
 
 
 def differences(published: PublishedSet, problems: Sequence[Problem], as_whole: bool) -> Iterator[str]:
-    """A user's own file may leave out whole parts, such as languages, since scores are published for each."""
-    found = Counter(getattr(problem, published.part_field) for problem in problems)
-    parts = [part for part in published.counts if as_whole or part in found]
-    unequal = [part for part in parts if found[part] != published.counts[part]]
+    found = _tasks_by_part(published, problems, as_whole)
+    unequal = [part for part in found if found[part] != published.counts[part]]
     title = published.kind.title
     if unequal:
         counts = ", ".join(f"{found[part]:,} of {published.counts[part]:,} {part} tasks" for part in unequal)
@@ -46,6 +44,17 @@ def differences(published: PublishedSet, problems: Sequence[Problem], as_whole: 
             f"These tasks are not those of {title} at {published.revision[:7]}, whose other versions use the same "
             f"ids. For a score that compares with that version's, take its files from {published.url}"
         )
+
+
+def missing_tasks(published: PublishedSet, problems: Sequence[Problem], as_whole: bool) -> int:
+    found = _tasks_by_part(published, problems, as_whole)
+    return sum(max(published.counts[part] - count, 0) for part, count in found.items())
+
+
+def _tasks_by_part(published: PublishedSet, problems: Sequence[Problem], as_whole: bool) -> dict[str, int]:
+    """A user's own file may leave out whole parts, such as languages, since scores are published for each."""
+    found = Counter(getattr(problem, published.part_field) for problem in problems)
+    return {part: found[part] for part in published.counts if as_whole or part in found}
 
 
 def _is_another_version(published: PublishedSet, problems: Sequence[Problem]) -> bool:

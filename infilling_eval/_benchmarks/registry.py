@@ -83,7 +83,8 @@ def find_benchmark(source: Source) -> Benchmark:
     definition = BENCHMARKS[name]
     problems = definition.load()
     by_id = {problem.task_id: problem for problem in problems}
-    return Benchmark(name, by_id, warnings=tuple(definition.check(problems, True)))
+    warnings = tuple(definition.check(problems, True))
+    return Benchmark(name, by_id, warnings=warnings, missing_tasks=definition.missing_tasks(problems, True))
 
 
 def benchmark_of(task_id: str) -> str | None:
@@ -103,11 +104,13 @@ def _own_problems(source: Source) -> Benchmark:
     file = os.path.abspath(source) if isinstance(source, str | os.PathLike) else None
     found = read_problem_set(source)
     warnings = list(found.warnings)
+    missing_tasks = 0
     # What `build` wrote from a published set is in our own format, and is known by its ids.
     for name in found.benchmarks or filter(None, [benchmark_of(next(iter(found.problems)))]):
         definition = BENCHMARKS[name]
         from_it = [problem for problem in found.problems.values() if problem.protocol == definition.protocol]
         warnings += definition.check(from_it, False)
+        missing_tasks += definition.missing_tasks(from_it, False)
     return Benchmark(
         "custom",
         found.problems,
@@ -116,4 +119,5 @@ def _own_problems(source: Source) -> Benchmark:
         file_faults=found.file_faults,
         warnings=tuple(warnings),
         is_own=not found.benchmarks,
+        missing_tasks=missing_tasks,
     )

@@ -58,7 +58,7 @@ def score_by_tests(
         settings,
         warnings=[*passes.advice.warnings(), *_too_few_samples(counts, options.k), *(cache.warnings if cache else ())],
         left_out=(suite.left_out if suite else {}) | left_out,
-        whole_size=len(suite.functions) if suite else len(problems),
+        whole_size=samples.benchmark.whole_size() - (len(problems) - len(suite.functions) if suite else 0),
         python=panel.python,
         cache=cache_use,
     )

@@ -121,6 +121,10 @@ def test_the_translations_of_one_function_are_one_cluster():
     assert evaluate([{"task_id": "Python/0", "completion": "    pass"}], problems=[published()])["pass@1"] == 0
 
 
+def test_a_score_on_some_of_a_languages_records_is_partial():
+    assert evaluate([{"task_id": "Python/0", "completion": "    return 1"}], problems=[published()]).partial
+
+
 def test_gos_tests_need_their_setup():
     with pytest.raises(FimError, match="no 'test_setup'"):
         read_problems([published("Go/0")])

@@ -481,3 +481,10 @@ def test_every_score_on_a_part_of_repoeval_warns(tmp_path, requests):
         ran = eval_cli(samples, *flags, "--json")
         assert ran.json["exact_match"] == 1
         assert "330 of 455 function tasks" in ran.err
+
+
+@pytest.mark.parametrize(("count", "whole_size"), [(100, 300), (300, 300), (301, 301)])
+def test_a_part_of_a_language_is_measured_against_the_published_count(count, whole_size):
+    records = [dev(number=str(number)) for number in range(count)]
+    as_built = [problem.to_dict() for problem in read_problems(records)]
+    assert find_benchmark(records).whole_size() == find_benchmark(as_built).whole_size() == whole_size
