@@ -21,6 +21,7 @@ from infilling_eval._benchmarks import problems
 from infilling_eval._benchmarks.registry import find_benchmark
 from infilling_eval._judges.judge import DEFAULT_TIMEOUT
 from infilling_eval._judges.python import Pool
+from infilling_eval._judges.setup import Rules
 from infilling_eval._records import Problem, by_label, calls_check
 from infilling_eval._sandbox.client import ISOLATIONS
 from infilling_eval._score.metrics import pass_at_k
@@ -182,9 +183,9 @@ def evaluate_functional_correctness(
         postprocess="none",
         isolation=isolation,
         tests="base",
-        reject_always_equal=False,
     )
-    options = dataclasses.replace(options, keeps_broken_tasks=True)
+    rules = Rules(reject_always_equal=False, usual_imports=False)
+    options = dataclasses.replace(options, rules=rules, keeps_broken_tasks=True)
     report = score(sample_file, benchmark, options, output=Path(f"{sample_file}_results.jsonl"), collect=None)
     for warning in report.warnings:
         if not warning.startswith("pass@"):  # the reference leaves out such a k without a word

@@ -26,12 +26,12 @@ class Judge:
     def verdict(self, problem: Problem, completion: str, worker: int) -> Verdict:
         if self._timeout is not None:
             return self._run(problem, completion, self._timeout, worker).verdict
-        if imports_a_library(problem.program(completion)):
+        if imports_a_library(self.rules.setup(problem, completion).imports + problem.program(completion)):
             return self._run(problem, completion, DEFAULT_TIMEOUT, worker).verdict
         return self._under_scaled_limit(problem, completion, worker)
 
     def _run(self, problem: Problem, completion: str, limit: float, worker: int) -> Trial:
-        setup = self.rules.setup(problem)
+        setup = self.rules.setup(problem, completion)
         return self._runner.run(setup.program(problem, completion), limit, worker, setup.code())
 
     def _under_scaled_limit(self, problem: Problem, completion: str, worker: int) -> Verdict:

@@ -7,16 +7,25 @@ import re
 from types import CodeType
 from typing import NamedTuple
 
+from infilling_eval._benchmarks.kinds.humanevalpack import function_number
 from infilling_eval._judges import always_equal
 from infilling_eval._records import Problem
 
 _GUARD_NAME = "_fim_eval_guarded"  # one that no program uses
 
+# What bigcode-evaluation-harness imports before each HumanEvalPack program.
+_MODULES = "collections, copy, datetime, functools, hashlib, heapq, itertools, math, re, statistics, string, sys"
+_USUAL_IMPORTS = f"import {_MODULES}\nfrom typing import *\nfrom collections import *\n"
+# It imports NumPy too. That takes longer than most programs do, so it is done only for those that name it.
+_NUMPY_IMPORTS = "import numpy, numpy as np\n"
+_NUMPY_NAME = re.compile(r"\b(np|numpy)\b")
+
 
 class Setup(NamedTuple):
     guard: bool = False  # whether an answer that compares equal to everything fails
+    imports: str = ""  # as source
 
-    def code(self) -> CodeType | None:
+    def code(self) -> CodeType:
         return _compiled(self)
 
     def program(self, problem: Problem, completion: str) -> str:
@@ -30,9 +39,13 @@ class Rules(NamedTuple):
     """A run's choices, from which each program's setup follows."""
 
     reject_always_equal: bool
+    usual_imports: bool = True  # for HumanEvalPack, and the tasks that are cut from it
 
-    def setup(self, problem: Problem) -> Setup:
-        return Setup(guard=self.reject_always_equal and not _asks_for_a_class(problem))
+    def setup(self, problem: Problem, completion: str) -> Setup:
+        imports = ""
+        if self.usual_imports and function_number(problem.task_id) is not None:
+            imports = _USUAL_IMPORTS + (_NUMPY_IMPORTS if _NUMPY_NAME.search(problem.program(completion)) else "")
+        return Setup(guard=self.reject_always_equal and not _asks_for_a_class(problem), imports=imports)
 
 
 def without_guard(line: str) -> str:
@@ -41,10 +54,10 @@ def without_guard(line: str) -> str:
 
 
 @functools.cache
-def _compiled(setup: Setup) -> CodeType | None:
-    if not setup.guard:
-        return None
-    source = f"{inspect.getsource(always_equal)}\n{_GUARD_NAME} = guarded\ndel guarded, __doc__"
+def _compiled(setup: Setup) -> CodeType:
+    source = setup.imports
+    if setup.guard:
+        source += f"{inspect.getsource(always_equal)}\n{_GUARD_NAME} = guarded\ndel guarded\n"
     return compile(source, "<setup>", "exec", dont_inherit=True, optimize=0)
 
 

@@ -4,6 +4,7 @@ import json
 
 from infilling_eval._judges.judge import Judge
 from infilling_eval._judges.python import Pool, verdict_of
+from infilling_eval._judges.setup import Setup
 from infilling_eval._judges.verdict import TIMED_OUT, Verdict
 from infilling_eval._plus import checker, programs
 from infilling_eval._plus.data import LISTS, Function
@@ -33,18 +34,19 @@ class PlusJudge:
     def verdict(self, problem: Problem, completion: str, worker: int) -> Verdict:
         verdict = self._original.verdict(problem, completion, worker)
         source = problem.prompt + completion + problem.suffix
+        setup = self._original.rules.setup(problem, completion)._replace(guard=False)  # the checker has its own
         for list_name in LISTS:
             if verdict.passed:
-                verdict = self._by_list(source, self._suite.functions[problem.task_id], list_name, worker)
+                verdict = self._by_list(source, setup, self._suite.functions[problem.task_id], list_name, worker)
         return verdict
 
-    def _by_list(self, source: str, function: Function, list_name: str, worker: int) -> Verdict:
+    def _by_list(self, source: str, setup: Setup, function: Function, list_name: str, worker: int) -> Verdict:
         cases = self._expected.cases(function, list_name, worker)
         limit = self._input_limit * _INPUT_LIMITS_A_LIST * _LIST_FACTORS.get(function.number, 1)
         program = programs.checking(
             source, function, cases, self._input_limit, self._original.rules.reject_always_equal
         )
-        ending = self._pool.ending(program, limit, worker)
+        ending = self._pool.ending(program, limit, worker, setup=setup.code())
         index, ending = _unwrapped(ending)
         verdict = verdict_of(ending, source)
         if verdict.passed:

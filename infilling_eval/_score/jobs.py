@@ -30,7 +30,7 @@ def what_decides(problem: Problem, completion: str, rules: Rules, must_build: bo
     """Samples for which this is the same share a verdict."""
     program = problem.program(completion)
     if calls_check(problem):
-        return f"{rules.setup(problem)}\n{program}"
+        return f"{rules.setup(problem, completion)}\n{program}"
     is_unbuilt = passes_unbuilt(problem, completion) and not must_build
     return repr((problem.language, program, problem.test, is_unbuilt))
 

@@ -9,7 +9,7 @@ import pytest
 from support import eval_cli, read_lines, shared, slow_except, write_lines
 
 from fim import FimError
-from infilling_eval import benchmarks, build, compat, evaluate, load_benchmark
+from infilling_eval import Problem, benchmarks, build, compat, evaluate, load_benchmark
 from infilling_eval._benchmarks.kinds.humanevalpack import function_number
 from infilling_eval._benchmarks.problems import read_problems
 from infilling_eval._benchmarks.registry import benchmark_of, find_benchmark
@@ -123,6 +123,17 @@ def test_the_translations_of_one_function_are_one_cluster():
 
 def test_a_score_on_some_of_a_languages_records_is_partial():
     assert evaluate([{"task_id": "Python/0", "completion": "    return 1"}], problems=[published()]).partial
+
+
+def test_pythons_programs_and_their_cuts_get_the_usual_imports_and_keep_their_line_numbers():
+    answers = ["math.floor(1.5)", "len(hashlib.md5().name) - 2", "Counter('a')['a']", "np.ones(1)[0]", "os.EX_OK + 1"]
+    [cut] = build("single_line", source=[published()])
+    other = Problem(**cut.to_dict() | {"task_id": "mine"})
+    samples = [{"task_id": "Python/0", "completion": f"    return {answer}\n"} for answer in answers]
+    samples += [samples[0] | {"task_id": problem.task_id} for problem in (cut, other)]
+    results = evaluate(samples, problems=[published(), cut, other], workers=1).results
+    assert [result.passed for result in results] == [True, True, True, True, False, True, False]
+    assert results[4].result == "failed: NameError: name 'os' is not defined (line 2: return os.EX_OK + 1)"
 
 
 def test_gos_tests_need_their_setup():
