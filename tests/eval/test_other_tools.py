@@ -16,6 +16,7 @@ from support import eval_cli, read_lines, shared, write_lines
 
 from fim import FimError
 from infilling_eval import Problem, evaluate, load_benchmark
+from infilling_eval._benchmarks.problems import read_problems
 from infilling_eval._score.other_tools.programs import middle_of
 
 TEXTS = [
@@ -431,3 +432,27 @@ def test_a_request_that_is_answered_twice_is_warned_of(custom_ids, is_warned):
     scores = evaluate(batch, problems=[{"task_id": "a", "prompt": "x = ", "canonical_solution": "1"}])
     assert scores.samples == 4
     assert any("samples[1]: request 'a@0' has a second answer" in text for text in scores.warnings) == is_warned
+
+
+@pytest.mark.parametrize(
+    ("prompt", "rest", "middle"),
+    [
+        ("fn f() -> i32 {\n\n", "\n    1\n}", "    1\n}"),
+        ("int f(){ \n", "\n  return 1;\n}", "\n  return 1;\n}"),
+        ("int f(){\n", " return 1; }", " return 1; }"),
+        ("int f(){\n  // Gives one.\n", " Always.\n  return 1;\n}", "  return 1;\n}"),
+        ("int f(){ // one {\n", " return 1; }", None),
+        ("int f(){ return\n", "ed; }", None),
+    ],
+)
+def test_a_program_with_braces_may_go_on_from_the_stripped_prompt(prompt, rest, middle):
+    assert middle_of(prompt.rstrip() + rest, Problem(task_id="t", prompt=prompt, language="cpp")) == middle
+
+
+@pytest.mark.parametrize("language", ["rust", "cpp"])
+def test_bigcodes_generations_for_humanevalpack_give_their_middles(language):
+    pack = read_problems(shared(f"humanevalpack/{language}.jsonl.gz"))
+    problems = [dataclasses.replace(problem, test="", entry_point="") for problem in pack]
+    generations = [[f"{problem.prompt.rstrip()}\n{problem.canonical_solution.strip()}"] for problem in problems]
+    report = evaluate(generations, problems)
+    assert (report.tasks, report.exact_match) == (164, 1)

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -39,10 +40,26 @@ def middle_of(program: str, problem: Problem) -> str | None:
     rest = program[len(stripped) :]
     if not rest.strip():
         return ""
+    if problem.language != "python":
+        return None if problem.suffix else _after_a_stripped_prompt(rest, problem.prompt)
     # The model ended the prompt's last line in its own way. That changes nothing where the line ends a statement.
     line_end = _BLANK_LINE.match(rest)
     if line_end and problem.prompt.endswith("\n") and not problem.suffix and _closing_body(problem.prompt) is not None:
         return rest[line_end.end() :]
+    return None
+
+
+def _after_a_stripped_prompt(rest: str, prompt: str) -> str | None:
+    """In a language with braces. None where the prompt's own last whitespace could change what `rest` means."""
+    code = prompt.rstrip()
+    whitespace = prompt.removeprefix(code)
+    last_line = code.rpartition("\n")[2].lstrip()
+    if "\n" in whitespace and last_line.startswith("//"):  # the model's first line is more of that comment
+        return rest.partition("\n")[2]
+    ends_the_line = "\n" in whitespace and _BLANK_LINE.match(rest)
+    ends_a_token = code.endswith(("{", "}", ";", "*/")) and "//" not in last_line
+    if ends_the_line or ends_a_token:
+        return rest.removeprefix(os.path.commonprefix([whitespace, rest]))  # noqa: RUF071
     return None
 
 
