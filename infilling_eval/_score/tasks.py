@@ -13,6 +13,7 @@ from infilling_eval._benchmarks.registry import benchmark_of, explain_id, find_b
 from infilling_eval._records import Problem
 
 _Code = tuple[str, str, str | None]  # a prompt, a suffix and a reference
+_Place = tuple[str, str, str | None]  # a repository, a path and a reference
 
 
 class Tasks:
@@ -21,6 +22,7 @@ class Tasks:
     def __init__(self, benchmark: Benchmark | None) -> None:
         self.benchmark = benchmark
         self._by_code: dict[_Code, list[Problem]] = defaultdict(list)  # filled when first needed
+        self._by_place: dict[_Place, list[Problem]] = defaultdict(list)  # likewise
 
     def benchmark_for(self, task_id: str, place: str) -> Benchmark:
         if self.benchmark is None:
@@ -45,9 +47,12 @@ class Tasks:
         if not self._by_code:
             for problem in benchmark.problems.values():
                 self._by_code[_code(problem)].append(problem)
+                self._by_place[_place(problem)].append(problem)
         found = self._by_code.get(_code(twin), [])
+        if not found and twin.repo:  # RepoCoder puts retrieved code before the prompt
+            found = [problem for problem in self._by_place.get(_place(twin), []) if _has_id_of(problem, twin)]
         if len(found) > 1:
-            found = [problem for problem in found if f"/{problem.task_id}".endswith(f"/{twin.task_id}")] or found
+            found = [problem for problem in found if _has_id_of(problem, twin)] or found
         if len(found) != 1:
             raise FimError(
                 f"{place}: this is task {brief(twin.task_id)} of {kind.title}, and {len(found) or 'no'} tasks in "
@@ -58,6 +63,15 @@ class Tasks:
 
 def _code(problem: Problem) -> _Code:
     return problem.prompt, problem.suffix, problem.canonical_solution
+
+
+def _place(problem: Problem) -> _Place:
+    return problem.repo, problem.path, problem.canonical_solution
+
+
+def _has_id_of(problem: Problem, twin: Problem) -> bool:
+    """Among other files' tasks, an id gains a prefix."""
+    return f"/{problem.task_id}".endswith(f"/{twin.task_id}")
 
 
 def _benchmark_named_by(task_id: str, place: str) -> Benchmark:

@@ -488,3 +488,39 @@ def test_a_part_of_a_language_is_measured_against_the_published_count(count, who
     records = [dev(number=str(number)) for number in range(count)]
     as_built = [problem.to_dict() for problem in read_problems(records)]
     assert find_benchmark(records).whole_size() == find_benchmark(as_built).whole_size() == whole_size
+
+
+PREDICTIONS = {
+    "cceval": (cceval(), {"pred": "go();\nmore", "task_id": "project_cc_python/7"}),
+    "repoeval": (repo_task(), {"prompt": "# retrieved\ndef a():", "choices": [{"text": "b()\nmore"}]}),
+    "santacoder-qwen": (santa(), {"input": "<|fim_prefix|>", "model_gen": "\n  a += 1\nmore"}),
+}
+
+
+@pytest.mark.parametrize("protocol", PREDICTIONS)
+def test_a_benchmarks_own_predictions_are_scored_with_or_without_its_problems(tmp_path, protocol):
+    record, added = PREDICTIONS[protocol]
+    path = write_lines(tmp_path / "prediction.jsonl", [record | added])
+    summary = eval_cli(path, "--protocol", protocol, "--json").json
+    page = eval_cli("report", summary["results"], "-o", tmp_path / "page.html", "--json").json
+    assert summary["exact_match"] == page["runs"][0]["exact_match"] == 1
+    assert evaluate(path, problems=[record], protocol=protocol).exact_match == 1
+    twice = evaluate([record | added] * 2, protocol=protocol)
+    assert (twice.tasks, twice.samples, twice.exact_match) == (1, 2, 1)
+
+
+def test_a_prediction_may_have_only_its_id():
+    assert evaluate([{"task_id": "project_cc_python/7", "pred": "go();"}], problems=[cceval()]).exact_match == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "error"),
+    [
+        (repo_task() | {"choices": []}, "'choices' is"),
+        (repo_task() | {"choices": [{"text": None}]}, "'text' is null"),
+        (repo_task("other()") | {"choices": [{"text": ""}]}, "no tasks"),
+    ],
+)
+def test_a_prediction_without_a_text_or_for_another_task_is_refused(line, error):
+    with pytest.raises(FimError, match=error):
+        evaluate([line], problems=[repo_task()])

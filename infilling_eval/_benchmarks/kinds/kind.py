@@ -30,7 +30,9 @@ class RecordKind(NamedTuple):
         """Whether it would fit if it had all the marks."""
         if self.id_pattern and not re.fullmatch(self.id_pattern, str(record.get("task_id"))):
             return False
-        return all(record.get(name) is None for name in self.lacks)
+        # CrossCodeEval's scripts copy the id out of `metadata` when they add their `pred`.
+        is_a_prediction = "pred" in record and _has(record, "metadata.task_id")
+        return all(record.get(name) is None for name in self.lacks if not (is_a_prediction and name == "task_id"))
 
 
 def _has(record: object, name: str) -> bool:

@@ -13,11 +13,12 @@ from infilling_eval._score.other_tools.bigcode import Generations
 from infilling_eval._score.other_tools.evalplus import Solutions
 from infilling_eval._score.other_tools.lm_eval import LoggedSamples
 from infilling_eval._score.other_tools.openai_batch import BatchOutput
+from infilling_eval._score.other_tools.predictions import Predictions
 from infilling_eval._score.other_tools.programs import Programs
 from infilling_eval._score.other_tools.reader import Item, Reader, Sample
 from infilling_eval._score.tasks import Tasks
 
-READERS: tuple[type[Reader], ...] = (Generations, LoggedSamples, BatchOutput, Solutions)
+READERS: tuple[type[Reader], ...] = (Generations, LoggedSamples, BatchOutput, Solutions, Predictions)
 
 
 class Converter:
