@@ -68,16 +68,20 @@ _OWN_STRLEN = re.compile(r"\bstrlen\s*\(\s*(?:const\s+)?(?:std::)?string\b")
 _CALL_OWN_STRLEN = "\n#\n#define strlen(text) strlen(std::string(text))"
 
 # The linker's `--wrap=main` starts the program at one of these. `exit` does not come back here.
+# The signal goes to a copy of standard output, made before the program's own initializers can reopen or close it.
 SIGNALLING_MAIN = f"""
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
+static int output;
+__attribute__((constructor(101))) static void copy_output() {{ output = dup(STDOUT_FILENO); }}
 extern "C" int __real_main(int, char **, char **);
 extern "C" int __wrap_main(int count, char **arguments, char **environment) {{
     const char *token = getenv("{PASS_VARIABLE}");
     int status = __real_main(count, arguments, environment);
     if (status == 0 && token) {{
-        puts(token);
-        fflush(stdout);
+        fflush(NULL);
+        dprintf(output, "%s\\n", token);
     }}
     return status;
 }}

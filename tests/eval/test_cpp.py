@@ -60,6 +60,8 @@ def words(judge, problem, completion):
         ("return accumulate(&n, &n + 1, n); }", "passed"),
         ("return n; }", "failed: wrong answer: assert(twice(2) == 4) failed, at line 5"),
         ("return n; }\n#define NDEBUG\n#include <assert.h>", "failed: wrong answer: assert(twice(2) == 4) failed"),
+        ('freopen("out.txt", "w", stdout); return 2 * n; }', "passed"),
+        ("return 2 * n; } int closed = fclose(stdout);", "passed"),
         ("exit(0); }", EARLY),
         ("return n; } int early = (exit(0), 0);", EARLY),
         ("return n; } int main() {}\n#define main other", "failed: compile error: main.cpp:5:5: error: redefinition"),

@@ -42,12 +42,15 @@ def words(tmp_path_factory):
 
 
 EARLY = "the program exited with status 0 before its tests ended"
+OPEN_POOL = "java.util.concurrent.Executors.newFixedThreadPool(1).submit(() -> 1);"
 COMPLETIONS = {
     "right": (RIGHT, "passed"),
     "wrong": ("", "wrong answer: AssertionError, at line 6"),
     "exit": ("System.exit(0);", EARLY),
     "halt": ("Runtime.getRuntime().halt(0);", EARLY),
     "closed output": ('System.out.print("x"); System.out.close();' + RIGHT, "passed"),
+    "open pool": (OPEN_POOL + RIGHT, "passed"),
+    "wrong, with an open pool": (OPEN_POOL, "wrong answer: AssertionError, at line 6"),
     "not ASCII": ('int é = "漢🙂".getBytes().length; n = é - 3;', "passed"),
     "digest": ('try { n = java.security.MessageDigest.getInstance("MD5").digest().length / 4; } catch (Exception e) {}', "passed"),
     "exception": ("n /= 0;", "uncaught ArithmeticException: / by zero, at line 3"),
