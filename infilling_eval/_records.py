@@ -19,6 +19,7 @@ HOLE = "{{completion}}"  # in a `frame`
 _TEST_FIELDS = ("entry_point", "test")
 # These are left out at their defaults, so that hashes stay.
 _LATER_FIELDS = ("language", "repo", "path", "files", "kind", "retrieved", "protocol", "test_kind", "frame")
+_NOT_IN_A_SUMMARY = ("pass_at_k", "results", "figures", "text_intervals", "editor_figures", "editor_intervals")
 
 
 class ContextFile(NamedTuple):
@@ -192,6 +193,9 @@ class Report(Mapping[str, Any]):
         groups: Where problems differ in `language` or `kind`, the same figures for each value of that field.
         left_out: The ids of tasks that could not be scored, by the reason; None if there are none.
         cache: How many distinct programs were `hits` in the cache, and how many were `misses`; None without one.
+        editor_figures: `first_line_match`, `correct_prefix` and `runs_on`, and `quiet` if some middles are empty.
+            They need reference solutions.
+        editor_intervals: Their 95% intervals.
     """
 
     benchmark: str
@@ -216,16 +220,18 @@ class Report(Mapping[str, Any]):
     groups: dict[str, dict[str, dict[str, Any]]] | None = None
     left_out: dict[str, list[str]] | None = None
     cache: dict[str, int] | None = None
+    editor_figures: dict[str, float] | None = None
+    editor_intervals: dict[str, tuple[float, float] | None] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The summary that `--json` prints and that is saved beside the results."""
-        summary: dict[str, Any] = by_label(self.pass_at_k) | (self.figures or {})
+        summary: dict[str, Any] = by_label(self.pass_at_k) | (self.figures or {}) | (self.editor_figures or {})
         for member in dataclasses.fields(self):
             value = getattr(self, member.name)
             is_unset = value is None and member.default is None
-            if member.name not in ("pass_at_k", "results", "figures", "text_intervals") and not is_unset:
+            if member.name not in _NOT_IN_A_SUMMARY and not is_unset:
                 summary[member.name] = value
-        intervals = by_label(self.intervals) | (self.text_intervals or {})
+        intervals = by_label(self.intervals) | (self.text_intervals or {}) | (self.editor_intervals or {})
         summary["intervals"] = {name: list(bounds) if bounds else None for name, bounds in intervals.items()}
         summary["warnings"] = list(self.warnings)
         return SUMMARY_FORMAT.stamp(summary)

@@ -69,7 +69,7 @@ def one_line(what: str, value: object) -> str:
 
 
 def a_path(what: str, value: object) -> Path:
-    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+    if not isinstance(value, str | os.PathLike) or value == "" or "\0" in str(value):
         raise FimError(f"{what} is {brief(value)}; give a path.")
     return Path(value)
 

@@ -5,7 +5,7 @@ import errno
 import os
 import signal
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
@@ -38,6 +38,19 @@ def flag(group: str | None, metavar: str | None, help: str, *names: str) -> Any:
 
 class GroupedCommand(typer.core.TyperCommand):
     """Typer groups flags only in its boxed help, which reads brackets as markup and suits no pipe."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuses what would be lost in silence: a second value for a flag that takes one, and an empty path."""
+        values, _arguments, order = self.make_parser(ctx).parse_args(args=list(args))
+        for parameter, count in Counter[Any](order).items():
+            if parameter.param_type_name != "option":
+                continue
+            name = parameter.opts[0]
+            if count > 1 and not parameter.multiple and not parameter.is_flag:
+                raise FimError(f"{name} is given {count} times, and takes one value. Give it once.")
+            if parameter.metavar in ("FILE", "DIR") and values[parameter.name] in ("", [""]):
+                raise FimError(f"{name} is empty, perhaps from a variable that is not set. Give a path.")
+        return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         arguments = [parameter for parameter in self.get_params(ctx) if parameter.param_type_name == "argument"]

@@ -70,7 +70,7 @@ def generate(
     concurrency: Annotated[int, flag(_RUNNING, "N", "Requests at once, or the batch size for transformers.")] = 8,
     retries: Annotated[int, flag(_RUNNING, "N", "For each request.")] = 6,
     api_key_env: Annotated[
-        str | None, flag(_MODEL, "NAME", "The variable that holds the key. Default: <BACKEND>_API_KEY.")
+        str | None, flag(_MODEL, "NAME", "The variable that holds the key. Default, for its vendor: <BACKEND>_API_KEY.")
     ] = None,
     device: Annotated[
         str | None, flag(_RUNNING, "NAME", "For transformers. Default: cuda if there is one, else cpu.")
@@ -79,8 +79,9 @@ def generate(
         list[str] | None, flag(_SAMPLING, "TEXT", "End a completion before this. Repeatable. Reads \\n, \\t and \\\\.")
     ] = None,
     heal: Annotated[
-        bool, flag(_PROMPT, None, "Token healing: let the model redo the token at the cursor.", "--heal")
-    ] = False,
+        bool | None,
+        flag(_PROMPT, None, "Let the model redo the token at the cursor. Default: where needed.", "--heal/--no-heal"),
+    ] = None,
     sample: Annotated[int | None, flag(TASKS, "N", "Only N tasks, drawn by --seed. The same for every model.")] = None,
     revision: Annotated[
         str | None, flag(_MODEL, "REV", "For transformers: a branch, tag or commit on the Hub.")

@@ -8,6 +8,7 @@ from infilling_eval._cli.common import counted, coverage, describe_interval
 from infilling_eval._protocols.protocol import EXACT_MATCH
 from infilling_eval._protocols.registry import PROTOCOLS
 from infilling_eval._records import Report, by_label
+from infilling_eval._score.editor_figures import LABELS
 
 _IDS_SHOWN = 3
 _GROUP_TITLES = {"language": "Language", "kind": "Kind of middle", "repo": "Repository"}
@@ -49,6 +50,8 @@ def _text_rows(report: Report) -> Iterator[tuple[str, str]]:
         if report.text_intervals:
             words += f" ({describe_interval(report.text_intervals[name], unit=report.clustered_by)})"
         yield label, words
+    for name, bounds in (report.editor_intervals or {}).items():
+        yield LABELS[name], f"{summary[name]:.2%} ({describe_interval(bounds, unit=report.clustered_by)})"
     yield "Protocol", protocol.name
 
 

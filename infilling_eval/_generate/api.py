@@ -14,6 +14,7 @@ Body = dict[str, Any]
 Get = Callable[[str], Any]  # the JSON at a path beside the API's own, or None
 Post = Callable[[Body], httpx.Response]
 
+NO_REASON = "unknown"  # the finish reason of a reply that gives none
 # These arrive with status 200, and are not completions.
 _UNFINISHED = ("error", "abort", "aborted", "content_filter", "insufficient_system_resource", "load", "unload")
 
@@ -46,20 +47,23 @@ class Description(NamedTuple):
 
     checkpoint: dict[str, str]
     cautions: tuple[str, ...] = ()
+    fields: Body = {}  # that this server alone must be sent  # noqa: RUF012
 
 
 class Api(NamedTuple):
     root: str  # the path that a bare host gets
     path: str
     key_variable: str
+    vendor_host: str  # where the key in that variable may go
     body: Callable[[Request], Body]
     read: Callable[[Any], Answer]
     default_url: str | None = None
     url_variable: str | None = None  # an environment variable that stands in for --base-url
     is_hosted: bool = False  # at its default address, it needs a key
+    # It raises FimError for a server that would spoil the samples.
     describe: Callable[[Get, Recipe], Description] = lambda get, recipe: Description({})
-    # Cautions that a successful response calls for. It raises FimError where the completion must not be kept.
-    examine: Callable[[httpx.Response, Recipe], tuple[str, ...]] = lambda response, recipe: ()
+    # Given a successful response, it raises FimError where the completion must not be kept.
+    examine: Callable[[httpx.Response, Recipe], None] = lambda response, recipe: None
     # The completion behind a response that holds no finished one, where the server has such a habit.
     recover: Callable[[httpx.Response, Post, Body], Reply | None] = lambda response, post, body: None
     # The fields that make a completion open with the request's held-back text, where the server may have such.
@@ -122,7 +126,7 @@ def read_reply(api: Api, response: Any) -> Reply | None:
         return None
     return Reply(
         text,
-        "length" if reason == "model_length" else str(reason or "unknown"),
+        "length" if reason == "model_length" else str(reason or NO_REASON),
         prompt_tokens=_count(response, "prompt_tokens", "prompt_eval_count"),
         completion_tokens=_count(response, "completion_tokens", "eval_count"),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from fim._base.errors import FimError
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT
 from infilling_eval._generate.prompter import Prompter
@@ -67,7 +68,7 @@ def _lacks_suffix(problem: Problem) -> bool:
 
 
 def about_lengths(prompter: Prompter, problems: Sequence[Problem]) -> Iterator[str]:
-    """It also raises FimError for a limit that some prompt cannot be brought within."""
+    """It raises FimError for a limit that some prompt cannot be brought within, or that cannot be counted."""
     recipe = prompter.recipe
     count = sum(map(prompter.composer.may_be_too_long, problems))
     if prompter.tokens or not count:
@@ -79,9 +80,9 @@ def about_lengths(prompter: Prompter, problems: Sequence[Problem]) -> Iterator[s
             f"{recipe.max_prompt_tokens} tokens. Give the model's --tokenizer."
         )
     else:
-        yield (
-            f"{share} may be longer than {recipe.protocol} allows. With no tokenizer to count by they are sent whole, "
-            "so the score may not be comparable to published ones. Give the model's --tokenizer."
+        raise FimError(
+            f"{share} may be longer than {recipe.protocol} allows, and there is no tokenizer to count and cut them "
+            "by. Give the model's --tokenizer."
         )
 
 

@@ -12,7 +12,6 @@ from infilling_eval._generate.prompting import ORDERS, Prompting
 from infilling_eval._generate.settings import saved_identity
 
 _DEFAULT = fim.PRESETS["openai"]
-_GUESS = "There is no --preset, so prompts use openai's sentinels. Check that those are the model's."
 
 
 class Format(NamedTuple):
@@ -33,28 +32,31 @@ def server_format(preset: Any, samples: Path | None) -> Format:
 
 def own_format(preset: Any, order: str | None, prompting: Prompting, tokenizer: Any, samples: Path | None) -> Format:
     """For a prompt that is built here. `tokenizer` may be None."""
-    about_choice: tuple[str, ...] = ()
     if not preset:
         usual_order = _chosen_order(_DEFAULT, order, prompting)
         if usual_order == LEFT_TO_RIGHT:
             return Format(NO_PRESET, LEFT_TO_RIGHT)
-        preset, reason = _unnamed_preset(tokenizer, samples)
-        about_choice = (reason,)
+        preset = _unnamed_preset(tokenizer, samples)
     model_format, doubts = _as_begun(fim.Transform(preset).preset, samples)
-    return Format(model_format, _chosen_order(model_format, order, prompting), about_choice + doubts)
+    return Format(model_format, _chosen_order(model_format, order, prompting), doubts)
 
 
-def _unnamed_preset(tokenizer: Any, samples: Path | None) -> tuple[fim.Preset, str]:
-    """Returns the preset for a run that names none, and what to tell the user. Begun samples keep theirs."""
-    if tokenizer is None or saved_identity(samples).get("preset") == _DEFAULT.name:
-        return _DEFAULT, _GUESS
+def _unnamed_preset(tokenizer: Any, samples: Path | None) -> fim.Preset:
+    """Returns the preset for a run that names none. Samples that were begun with openai keep it."""
+    if saved_identity(samples).get("preset") == _DEFAULT.name:
+        return _DEFAULT
+    if tokenizer is None:
+        raise FimError(
+            "The model's FIM format is not known, and with another's sentinels it would score nothing. Give its "
+            "--preset (see `fim presets`) or its --tokenizer, or --order prefix if it has no such format."
+        )
     preset = preset_for(load_vocabulary(tokenizer))
     if preset is None:
         raise FimError(
             "No built-in preset fits the tokenizer, which lacks their sentinels. Give the model's own format with "
             "--preset FILE.toml, or --order prefix if it has none."
         )
-    return preset, f"There is no --preset, so the run takes {preset.name}, which is the one that fits the tokenizer."
+    return preset
 
 
 def _as_begun(named: fim.Preset, samples: Path | None) -> tuple[fim.Preset, tuple[str, ...]]:

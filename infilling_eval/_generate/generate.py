@@ -35,7 +35,7 @@ def generate(
     protocol: str | None = None,
     max_prompt_tokens: int | None = None,
     stop: str | Iterable[str] | None = None,
-    heal: bool = False,
+    heal: bool | None = None,
     sample: int | None = None,
     revision: str | None = None,
     dtype: str | None = None,
@@ -55,7 +55,7 @@ def generate(
         problems: Your own problems in place of `benchmark`, as a path or an iterable. They need no tests.
         base_url: The server. For openai, the default is the variable OPENAI_BASE_URL.
         preset: The model's FIM format: a name, a TOML file or a `fim.Preset`. The default is a hosted
-            service's own, else the one that fits the tokenizer, else openai. A left-to-right prompt needs none, and
+            service's own, else the one that fits the tokenizer. A left-to-right prompt needs none, and
             takes only its stop tokens.
         order: "psm", "spm", or "prefix" for left to right. The default is the protocol's, else the preset's own.
         samples_per_task: How many completions each task gets.
@@ -69,12 +69,14 @@ def generate(
             prompt is sent as its ids; with transformers, it replaces the model's own.
         concurrency: Requests at once, or the batch size for transformers or a function.
         retries: For each request.
-        api_key_env: The environment variable that holds the key. The default is `<BACKEND>_API_KEY`.
+        api_key_env: The environment variable that holds the key. The default, `<BACKEND>_API_KEY`, goes only to
+            its vendor, or to OPENAI_BASE_URL.
         device: For transformers. The default is cuda if there is one, else cpu.
         protocol: The benchmark's way of prompting, such as cceval. The default is the problems' own, else plain.
         max_prompt_tokens: The longest prompt, with its sentinels. The default is the protocol's limits, if any.
         stop: Texts that end a completion, and are not part of it.
-        heal: Take back the prompt's last token, and have the completion begin with its text.
+        heal: Take back the prompt's last token, and have the completion begin with its text. By default it is on
+            where the cursor is often inside a token.
         sample: Only this many tasks, drawn by `seed`. They are the same for every model.
         revision: For transformers, the model's branch, tag or commit on the Hub.
         dtype: For transformers, such as bfloat16. The default is float32 on a CPU, else the checkpoint's own.

@@ -25,12 +25,28 @@ def load_model(
 
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     dtype = dtype or ("float32" if device == "cpu" else "auto")
-    model = _from_pretrained(auto_class, name, revision, trust_remote_code, dtype=dtype)
+    model, found = _from_pretrained(
+        auto_class, name, revision, trust_remote_code, dtype=dtype, output_loading_info=True
+    )
+    _require_all_weights(name, sorted(found["missing_keys"]), sorted(found["unexpected_keys"]))
     try:
         model.to(device).eval()
     except (RuntimeError, AssertionError) as error:
         raise FimError(f"The model cannot go on device {device!r} ({str(error)[:200]}). Check --device.") from None
     return model
+
+
+def _require_all_weights(name: str, missing: list[str], unused: list[str]) -> None:
+    """transformers draws a weight at random where the checkpoint lacks it."""
+    if not missing:
+        return
+    remedy = "Save the whole model with save_pretrained."
+    if unused:
+        remedy = (
+            f"It has others, such as {unused[0]}. If it was saved from torch.compile or another wrapper, save the "
+            "model within that, or rename the keys."
+        )
+    raise FimError(f"{name} lacks {len(missing)} weights, such as {missing[0]}, which would be random. {remedy}")
 
 
 def load_config(name: str, revision: str | None, trust_remote_code: bool) -> Any:

@@ -16,11 +16,12 @@ from infilling_eval._generate import checks, doubts, formats
 from infilling_eval._generate.backend import Model, Transport
 from infilling_eval._generate.chat_prompt import ChatPrompter, check_template
 from infilling_eval._generate.doubts import SettingsWarning
-from infilling_eval._generate.healing_doubts import about_healing
+from infilling_eval._generate.healing_default import about_healing, needs_healing
 from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT, NO_PRESET
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.prompting import PROMPTING
 from infilling_eval._generate.recipe import Recipe
+from infilling_eval._generate.settings import saved_identity
 from infilling_eval._generate.shown import Shown, shown_tasks
 from infilling_eval._generate.subject import Subject, is_loaded_tokenizer, subject_of, tokenizer_name
 from infilling_eval._generate.subset import wanted_problems
@@ -54,7 +55,7 @@ class Arguments(NamedTuple):
     protocol: str | None
     max_prompt_tokens: int | None
     stop: str | Iterable[str] | None
-    heal: bool
+    heal: bool | None
     sample: int | None
     revision: str | None
     dtype: str | None
@@ -105,8 +106,18 @@ def planned(given: Arguments) -> Plan:
     prompter = (ChatPrompter if is_chat else Prompter)(recipe, tokenizer)
     if is_chat:
         check_template(prompter, wanted)
-    _warn(*doubts.about_lengths(prompter, wanted), *about_healing(prompter, wanted))
+    _warn(*doubts.about_lengths(prompter, wanted), *about_healing(recipe))
+    if given.heal is None and _heals_by_default(prompter, shown, output):
+        prompter = Prompter(replace(recipe, heal=True), tokenizer)
     return Plan(output, shown, wanted, prompter, subject.backend.connect(prompter, transport))
+
+
+def _heals_by_default(prompter: Prompter, shown: Shown, output: Path | None) -> bool:
+    """Samples go on as they were begun. All the tasks decide, so that --limit changes nothing."""
+    begun = saved_identity(output)
+    if begun:
+        return bool(begun.get("heal")) and not isinstance(prompter, ChatPrompter)
+    return needs_healing(prompter, list(shown.tasks.problems.values()))
 
 
 def _flags(given: Arguments) -> dict[str, Any]:
@@ -117,7 +128,7 @@ def _flags(given: Arguments) -> dict[str, Any]:
         "--base-url": given.base_url,
         "--device": given.device,
         "--preset": given.preset,
-        "--heal": truth("--heal", given.heal),
+        "--heal": given.heal is not None and truth("--heal", given.heal),
         "--revision": given.revision,
         "--dtype": given.dtype,
         "--trust-remote-code": truth("--trust-remote-code", given.trust_remote_code),
@@ -148,7 +159,7 @@ def _recipe(given: Arguments, subject: Subject, protocol: str) -> Recipe:
         max_prompt_tokens=None if max_prompt_tokens is None else whole("--max-prompt-tokens", max_prompt_tokens, 1),
         function_max_tokens=prompting.function_max_tokens if max_tokens is None else None,
         stop=checks.stop_texts(given.stop),
-        heal=given.heal,
+        heal=bool(given.heal),
         revision=None if given.revision is None else one_line("--revision", given.revision),
         dtype=None if given.dtype is None else choose("--dtype", given.dtype, checks.DTYPES),
         chat_prompt=checks.chat_template(given.chat_prompt) if subject.backend_name == checks.CHAT else None,

@@ -11,7 +11,6 @@ class Reply(NamedTuple):
     served_as: str | None = None  # the model's name in the server's answer
     refused: tuple[str, ...] = ()  # what the server would not take, so that the request went without it
     cautions: tuple[str, ...] = ()  # about the server that gave it
-    unhealed: bool = False  # the server did not write the held-back text again, so this is from the whole prompt
     prompt_tokens: int | None = None  # as the backend counted them, if it did
     completion_tokens: int | None = None
     seconds: float | None = None  # of the request that gave it, or of its batch

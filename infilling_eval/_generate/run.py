@@ -13,6 +13,7 @@ from infilling_eval._generate.backend import Bounded, Failure, Identified, Model
 from infilling_eval._generate.plan import Plan
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job
+from infilling_eval._generate.settings import TOKENIZER_HASH
 from infilling_eval._generate.store import Store, sole_writer
 from infilling_eval._generate.symptoms import Symptoms
 from infilling_eval._generate.usage import Usage
@@ -138,7 +139,7 @@ def _store(plan: Plan, output: Path) -> Store:
 def _checkpoint(plan: Plan) -> dict[str, str]:
     checkpoint = plan.model.checkpoint() if isinstance(plan.model, Identified) else {}
     if plan.prompter.tokens:
-        checkpoint["tokenizer's hash"] = plan.prompter.tokenizer_digest(plan.shown.tasks.problems.values())
+        checkpoint[TOKENIZER_HASH] = plan.prompter.tokenizer_digest(plan.shown.tasks.problems.values())
     return checkpoint
 
 

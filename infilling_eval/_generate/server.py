@@ -17,6 +17,7 @@ import httpx
 from fim._base.errors import FimError
 from fim._base.threads import in_threads
 from infilling_eval._generate.api import (
+    NO_REASON,
     Api,
     Body,
     Description,
@@ -34,6 +35,7 @@ from infilling_eval._generate.reply import Reply
 # In seconds.
 FIRST_WAIT = 0.5
 _LONGEST_BACKOFF = 30
+RATE_LIMIT_WINDOW = 70  # most limits are for a minute
 _LONGEST_RETRY_AFTER = 900
 _TIMEOUT = httpx.Timeout(600, connect=10)
 _DESCRIPTION_TIMEOUT = 10
@@ -49,6 +51,12 @@ _OTHER_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionErr
 _TOO_LONG = re.compile(r"context (length|size|window)", re.IGNORECASE)
 _FLAGS = {"temperature": "--temperature", "top_p": "--top-p", "max_tokens": "--max-tokens"}
 
+_CANNOT_HEAL = Failure(
+    "the model did not write the held-back end of the prompt again, and the server cannot make it",
+    is_refusal=True,
+    remedy="use llama-server, vLLM or --backend transformers, or else --no-heal, with another -o,",
+)
+
 
 class _Attempt(NamedTuple):
     outcome: Reply | Failure
@@ -63,28 +71,52 @@ class Server:
         self._transport = transport
         self._url = _endpoint(api, transport.base_url)
         self.address = str(self._url.copy_with(userinfo=b"", query=None))
-        self._key_variable = transport.api_key_env or api.key_variable
+        may_get_vendors_key = _may_get_vendors_key(api, self._url)
+        self._key_variable = transport.api_key_env or (api.key_variable if may_get_vendors_key else None)
         needs_key = bool(transport.api_key_env) or (api.is_hosted and not transport.base_url)
-        self._key = _read_key(self._key_variable, is_required=needs_key)
+        self._key = _read_key(self._key_variable, is_required=needs_key) if self._key_variable else ""
+        self._limited_since: float | None = None  # when the server began to answer 429, if it has not let up
+        self._gives_finish_reasons: bool | None = None  # None until it has shown
         self._not_before = 0.0  # a server's Retry-After holds for every thread
         self._has_answered = False
         self._concessions = Concessions()
-        self._cautions: tuple[str, ...] = ()
+        self._description: Description | None = None  # as the server gave it before the first request
 
     def checkpoint(self) -> dict[str, str]:
-        with self._client() as client:
-            try:
-                description = self._api.describe(partial(self._get, client), self._prompter.recipe)
-            except _OTHER_SHAPE:
-                description = Description({})
-        self._cautions = description.cautions
-        return {name: self._scrubbed(value) for name, value in description.checkpoint.items()}
+        self._description = self._describe()
+        return dict(self._description.checkpoint)
 
     def complete(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Reply | Failure]]:
+        if self._description is None:
+            self._description = self._describe()
         with self._client() as client:
             yield from in_threads(
                 lambda job, _thread: (job, self._complete(client, job)), jobs, self._transport.concurrency
             )
+        self._require_same_checkpoint(self._description.checkpoint, self._describe().checkpoint)
+
+    def _describe(self) -> Description:
+        with self._client() as client:
+            try:
+                description = self._api.describe(partial(self._get, client), self._prompter.recipe)
+            except FimError:
+                raise
+            except _OTHER_SHAPE:
+                return Description({})
+        checkpoint = {name: self._scrubbed(value) for name, value in description.checkpoint.items()}
+        return description._replace(checkpoint=checkpoint)
+
+    def _require_same_checkpoint(self, before: dict[str, str], now: dict[str, str]) -> None:
+        for name, value in before.items():
+            if now.get(name, value) != value:
+                raise FimError(
+                    f"The model at {self.address} changed during the run: its {name} was {value!r}, and is now "
+                    f"{now[name]!r}. The samples may be of both, so delete them and start over."
+                )
+
+    def _body(self, request: Request) -> Body:
+        assert self._description is not None
+        return self._api.body(request) | self._description.fields
 
     def _client(self) -> httpx.Client:
         return httpx.Client(
@@ -109,13 +141,13 @@ class Server:
     def _complete(self, client: httpx.Client, job: Job) -> Reply | Failure:
         request = Request(self._prompter, job, self._url.host)
         held = self._prompter.held(job.problem)
-        if held.text and (healed := self._healed(client, request._replace(held=held))):
-            return healed
-        body = self._api.body(request)
+        if held.text:
+            return self._healed(client, request._replace(held=held)) or _CANNOT_HEAL
+        body = self._body(request)
         reply = self._ask(client, request, body)
         if isinstance(reply, Failure):
             return reply
-        return self._past_stop_strings(client, request, body, reply)._replace(unhealed=bool(held.text))
+        return self._past_stop_strings(client, request, body, reply)
 
     def _healed(self, client: httpx.Client, request: Request) -> Reply | Failure | None:
         """None where the model does not write the held-back text again.
@@ -125,7 +157,7 @@ class Server:
         held = request.held.text
         if not self._prompter.pieces(request.job.problem).prefix.endswith(held):  # the tokenizer has respelled it
             return None
-        body = self._api.body(request)
+        body = self._body(request)
         reply = self._ask(client, request, body)
         if isinstance(reply, Failure):
             return reply
@@ -157,6 +189,9 @@ class Server:
     def _ask(self, client: httpx.Client, request: Request, body: Body) -> Reply | Failure:
         for _ in self._tries():
             attempt = self._attempt(client, request.text, body)
+            while self._is_within_a_rate_limit(attempt):
+                attempt = self._attempt(client, request.text, body)
+            attempt = self._unless_cut_off(client, request.text, body, attempt)
             if not attempt.may_retry:
                 break
         reply = attempt.outcome
@@ -164,6 +199,23 @@ class Server:
             return reply
         text = self._prompter.without_echo(request.job.problem, reply.text, request.held.text)
         return reply._replace(text=text, refused=self._concessions.refused)
+
+    def _is_within_a_rate_limit(self, attempt: _Attempt) -> bool:
+        """Until such a limit's window has passed, a request that meets it uses up no retry."""
+        since = self._limited_since
+        if attempt.status != 429 or since is None or self._transport.retries == 0:
+            return False
+        return time.monotonic() - since < RATE_LIMIT_WINDOW
+
+    def _unless_cut_off(self, client: httpx.Client, text_prompt: str, body: Body, attempt: _Attempt) -> _Attempt:
+        """A reply with no finish reason was cut off, unless the server never gives one. A second request tells."""
+        if _lacks_finish_reason(attempt) and self._gives_finish_reasons is None:
+            attempt = self._attempt(client, text_prompt, body)
+            if _lacks_finish_reason(attempt) and self._gives_finish_reasons is None:
+                self._gives_finish_reasons = False
+        if _lacks_finish_reason(attempt) and self._gives_finish_reasons:
+            return _Attempt(Failure("status 200 with a reply that was cut off", is_refusal=True), may_retry=True)
+        return attempt
 
     def _tries(self) -> Iterator[None]:
         """Once, and again after a growing wait for each retry."""
@@ -219,7 +271,11 @@ class Server:
         self._has_answered = True
         reply = self._reply_in(response) or self._recovered(client, body, response)
         if reply:
-            reply = reply._replace(cautions=self._cautions + reply.cautions, seconds=seconds)
+            assert self._description is not None
+            self._limited_since = None
+            if reply.finish_reason != NO_REASON:
+                self._gives_finish_reasons = True
+            reply = reply._replace(cautions=self._description.cautions, seconds=seconds)
             return _Attempt(reply, may_retry=False, status=200)
         return self._failed_attempt(response)._replace(status=response.status_code)
 
@@ -237,9 +293,10 @@ class Server:
         reply = read_reply(self._api, answer)
         if reply is None:
             return None
+        self._api.examine(response, self._prompter.recipe)
         name = answer.get("model")
         served_as = self._scrubbed(name) if isinstance(name, str) else None
-        return reply._replace(served_as=served_as, cautions=self._api.examine(response, self._prompter.recipe))
+        return reply._replace(served_as=served_as)
 
     def _recovered(self, client: httpx.Client, body: Body, response: httpx.Response) -> Reply | None:
         try:
@@ -252,13 +309,19 @@ class Server:
         status = response.status_code
         text = self._scrubbed(response.text)
         message = f"status {status}: {text}"
-        if status in _BAD_KEY:
+        if status in _BAD_KEY and self._key_variable is None:
             raise FimError(
-                f"{self.address} answered {message}. Check the key in {self._key_variable}, and its account."
+                f"{self.address} answered {message}. It was sent no key, since {self._api.key_variable} is for "
+                f"{self._api.vendor_host}. Name the variable that holds this server's key with --api-key-env."
             )
+        if status in _BAD_KEY or (status == 429 and "insufficient_quota" in response.text):
+            key = f"the key in {self._key_variable}" if self._key_variable else "the key"
+            raise FimError(f"{self.address} answered {message}. Check {key}, and its account.")
         if status in _BAD_ADDRESS or response.is_redirect:
             raise FimError(f"{self.address} answered {message}. Check --base-url, --backend and --model.")
         wait = _retry_after(response)
+        if status == 429 and "Retry-After" not in response.headers:
+            wait = self._rate_limit_wait()
         if wait > _LONGEST_RETRY_AFTER:
             raise FimError(f"{self.address} asks for a wait of {wait:.0f} s. Run the same command again after that.")
         self._not_before = max(self._not_before, time.monotonic() + wait)
@@ -271,6 +334,12 @@ class Server:
         if status in _TRY_LATER or is_server_error:
             return _Attempt(Failure(message, remedy=remedy), may_retry=True)
         return _Attempt(Failure(message, is_refusal=True, remedy=remedy), may_retry=False)
+
+    def _rate_limit_wait(self) -> float:
+        """It grows with the time for which the server has been refusing."""
+        now = time.monotonic()
+        since = self._limited_since = self._limited_since or now
+        return min(FIRST_WAIT + (now - since) / 2, RATE_LIMIT_WINDOW / 7)
 
     def _remedy(self, response: httpx.Response) -> str:
         """For a refusal of what the user asked for, which is never left out."""
@@ -312,6 +381,21 @@ def _endpoint(api: Api, base_url: str | None) -> httpx.URL:
         raise FimError("--base-url must be the server's http or https address, such as http://localhost:8000/v1.")
     root = url.path.rstrip("/").removesuffix(api.path) or api.root
     return url.copy_with(path=root + api.path)
+
+
+def _may_get_vendors_key(api: Api, url: httpx.URL) -> bool:
+    """The key goes to its vendor, or to the address that the user keeps beside it in the environment."""
+    if (url.scheme, url.host) == ("https", api.vendor_host):
+        return True
+    try:
+        usual = httpx.URL(os.environ.get(api.url_variable or "", ""))
+    except httpx.InvalidURL:
+        return False
+    return (usual.scheme, usual.host, usual.port) == (url.scheme, url.host, url.port)
+
+
+def _lacks_finish_reason(attempt: _Attempt) -> bool:
+    return isinstance(attempt.outcome, Reply) and attempt.outcome.finish_reason == NO_REASON
 
 
 def _read_key(variable: str, *, is_required: bool) -> str:

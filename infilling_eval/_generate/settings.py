@@ -10,6 +10,7 @@ from fim._base.files import write_json
 from fim._base.stored import StoredFormat
 
 START_OVER = "Choose another -o, or delete the samples to start over."
+TOKENIZER_HASH = "tokenizer's hash"  # one of a checkpoint's facts
 
 _LISTS = ("servers", "refused", "cautions")
 _NOT_IDENTITY = ("format_version", "fim_version", "checkpoint", "served_as", *_LISTS)

@@ -88,8 +88,6 @@ class Store:
         # Without the field, scoring would take a plain prompt for that of the problem's own protocol.
         if {self._protocol, job.problem.protocol or Recipe.protocol} != {Recipe.protocol}:
             record["prompted_as"] = self._protocol
-        if middle.unhealed:
-            record["unhealed"] = True
         if middle.doubtful_token:
             record["doubtful_token"] = middle.doubtful_token
         with self.path.open("ab") as file:

@@ -85,7 +85,6 @@ class Symptoms:
         self._with_prefix = 0
         self._with_suffix = 0
         self._loops = 0
-        self._unhealed = 0
         self._doubtful_tokens: Counter[str] = Counter()
         self.at_token_limit = 0
         self.markers: Counter[str] = Counter()  # each sample's first
@@ -97,8 +96,6 @@ class Symptoms:
             self.at_token_limit += 1
         if sample["finish_reason"] == "loop":
             self._loops += 1
-        if sample.get("unhealed"):
-            self._unhealed += 1
         if sample.get("doubtful_token"):
             self._doubtful_tokens[str(sample["doubtful_token"])] += 1
         needs_text = problem.canonical_solution is None or problem.canonical_solution.strip() != ""
@@ -146,12 +143,6 @@ class Symptoms:
             yield (
                 f"{self._share(self.markers.total())} contain {whose} text, such as {marker}. "
                 f"{advice.marker} {_marker_remedy(marker)}"
-            )
-        if self._unhealed:
-            yield (
-                f"{self._share(self._unhealed)} are not healed, since the model did not write the held-back end of the "
-                "prompt again. They come from the whole prompt, and have the field unhealed. --backend transformers "
-                "heals every sample."
             )
         if self._doubtful_tokens:
             yield (

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fim._base.errors import FimError
+from fim._base.errors import FimError, brief
 from fim._base.eval_files import is_page
 from fim._base.overwriting import FileKind, refuse_to_replace
 from fim._base.values import fold
 from infilling_eval._generate.checkpoint_files import checkpoint_digests
-from infilling_eval._generate.settings import Settings, read_settings, settings_path
+from infilling_eval._generate.settings import TOKENIZER_HASH, Settings, read_settings, settings_path
 from infilling_eval._joined.parts import Part
 from infilling_eval._results.folders import ResultsFile
 from infilling_eval._results.runs import read_runs
@@ -38,6 +38,26 @@ def check(root: Path, parts: Sequence[Part], model: str, generating: Mapping[str
     for results in sorted(root.glob(f"*/{RESULTS}")):
         if results.parent not in places:
             _require_reportable(results)
+
+
+def require_one_model(root: Path) -> None:
+    """Refuses benchmarks whose samples a server gave from different models."""
+    first_seen: dict[str, tuple[str, Path]] = {}
+    for samples in sorted(root.glob(f"*/{SAMPLES}")):
+        saved = read_settings(settings_path(samples))
+        if saved is None:
+            continue
+        facts = dict(saved.checkpoint)
+        facts.pop(TOKENIZER_HASH, None)  # it covers the benchmark's prompts
+        if saved.served_as:
+            facts["name in the server's answers"] = saved.served_as
+        for name, value in facts.items():
+            first_value, first_samples = first_seen.setdefault(name, (value, samples))
+            if value != first_value:
+                raise FimError(
+                    f"The model's {name} was {brief(first_value, 200)} for {first_samples}, and {brief(value, 200)} "
+                    f"for {samples}. A folder holds one model's samples: choose another -o."
+                )
 
 
 def _require_writable(place: Path) -> None:

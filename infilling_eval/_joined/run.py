@@ -113,6 +113,7 @@ def run(
     advice = []
     for name, source, tasks in parts:
         generation = fill(plans[name])
+        folder.require_one_model(root)
         generations[name] = generation
         scores[name] = evaluate(
             root / name / folder.SAMPLES,

@@ -1,4 +1,4 @@
-"""Nothing is cut, and only the whitespace at the two ends is ignored."""
+"""Nothing is cut, and only the kind of line end and the whitespace at the two ends are ignored."""
 
 from infilling_eval._protocols.protocol import Match, Protocol
 from infilling_eval._protocols.similarity import indel_ratio
@@ -6,9 +6,13 @@ from infilling_eval._records import Problem
 
 
 def compare(completion: str, problem: Problem) -> Match:
-    given = completion.strip()
-    reference = (problem.canonical_solution or "").strip()
+    given = with_lf(completion).strip()
+    reference = with_lf(problem.canonical_solution or "").strip()
     return Match(completion, given == reference, indel_ratio(given, reference))
+
+
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 PROTOCOL = Protocol("plain", compare)

@@ -61,6 +61,7 @@ class _Run:
             match = self._protocol.compare(completion, problem)
             figures = match.figures()
             self.tally.add_figures(problem, figures)
+            self.tally.add_completion(problem, completion)
             self.advice.add(problem, completion, match)
             if "prompted_as" in row:
                 self._prompted_as[str(row["prompted_as"])] += 1
@@ -85,7 +86,7 @@ class _Run:
             if name != self._protocol.name:
                 yield (
                     f"{count} samples were prompted as {name} says, and are scored by {self._protocol.name}. No "
-                    f"published score was made that way. To keep to one protocol, add --protocol {name}."
+                    f"published score was made that way. To keep to one protocol, leave out --protocol."
                 )
 
 

@@ -10,7 +10,7 @@ from fim._base.errors import FimError
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._protocols.protocol import EDIT_SIMILARITY, EXACT_MATCH, Protocol
-from infilling_eval._protocols.registry import chosen_protocol
+from infilling_eval._protocols.registry import PROTOCOLS, chosen_protocol
 from infilling_eval._records import Problem, Report
 from infilling_eval._score.by_tests import score_by_tests
 from infilling_eval._score.by_text import score_by_text
@@ -32,7 +32,7 @@ def score(
             check_outputs(output, source, samples.benchmark.file)
         sampled = [samples.benchmark.problems[task] for task in samples.counts]
         refuse_steps_without_references(sampled, options.postprocess)
-        protocol = chosen_protocol(options.protocol, samples.benchmark.problems.values())
+        protocol = chosen_protocol(options.protocol or _prompted_as(samples), samples.benchmark.problems.values())
         protocol.check(sampled)
 
         destination = Destination(output, collect)
@@ -45,6 +45,13 @@ def score(
         if destination.results_file:
             write_summary(destination.results_file, report)
         return report
+
+
+def _prompted_as(samples: Samples) -> str | None:
+    """Returns the protocol that made the first sample's prompt, if the sample says."""
+    row, _problem = next(iter(samples))
+    name = row.get("prompted_as")
+    return name if isinstance(name, str) and name in PROTOCOLS else None
 
 
 def refuse_steps_without_references(problems: Collection[Problem], steps: Sequence[str]) -> None:
@@ -65,6 +72,7 @@ def _report(
     tally = scored.tally
     ks = options.k if benchmark.has_tests() else ()
     scores = tally.scores(ks)
+    for_editors = tally.editor_scores()
     return Report(
         benchmark=benchmark.name,
         benchmark_sha256=benchmark.sha256(),
@@ -97,4 +105,6 @@ def _report(
         groups=tally.groups(ks) or None,
         left_out=scored.left_out or None,
         cache=scored.cache,
+        editor_figures={name: estimate.value for name, estimate in for_editors.items()},
+        editor_intervals={name: estimate.interval for name, estimate in for_editors.items()},
     )

@@ -10,11 +10,17 @@ from infilling_eval._judges.verdict import PASSED
 from infilling_eval._protocols.protocol import EXACT_MATCH, Protocol
 from infilling_eval._records import Problem, by_label
 from infilling_eval._score.clusters import Clusters, clusters_of
+from infilling_eval._score.editor_figures import LABELS, editor_figures
 from infilling_eval._score.metrics import Interval, mean, pass_at_k, score_interval
 
 
 def commonest_first(counts: Mapping[str, int]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+class Estimate(NamedTuple):
+    value: float
+    interval: Interval | None
 
 
 class Scores(NamedTuple):
@@ -56,6 +62,7 @@ class Tally:
         """For a sample that ran."""
         has_reference = problem.canonical_solution is not None
         self.add_figures(problem, self.protocol.compare(completion, problem).figures() if has_reference else {})
+        self.add_completion(problem, completion)
         if cause == PASSED:
             self._by_task[problem.task_id].passed += 1
         else:
@@ -67,6 +74,23 @@ class Tally:
         totals.samples += 1
         for name, value in figures.items():
             totals.sums[name] += value
+
+    def add_completion(self, problem: Problem, completion: str) -> None:
+        """Adds its editor's figures. `completion` is post-processed, and not yet cut by the protocol."""
+        if problem.canonical_solution is not None:
+            for name, value in editor_figures(completion, problem.canonical_solution).items():
+                self._by_task[problem.task_id].sums[name] += value
+
+    def editor_scores(self) -> dict[str, Estimate]:
+        """Returns each editor's figure that some task has, over the tasks that have it."""
+        clusters = self.clusters().by_task
+        scores = {}
+        for name in LABELS:
+            tasks = [task_id for task_id in clusters if name in self._by_task[task_id].sums]
+            if tasks:
+                values = [self.figure_of(task_id, name) for task_id in tasks]
+                scores[name] = Estimate(mean(values), score_interval(values, [clusters[task_id] for task_id in tasks]))
+        return scores
 
     def causes(self) -> dict[str, int]:
         return commonest_first(self._failures)

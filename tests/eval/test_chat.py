@@ -11,7 +11,7 @@ from mock_server import serving
 from support import read_lines, run, write_lines
 
 from fim import FimError
-from infilling_eval import Problem, generate
+from infilling_eval import Problem, evaluate, generate
 from infilling_eval._generate.chat_prompt import DEFAULT_PROMPT
 
 TASK = Problem(task_id="a", prompt="int f() {\n", suffix="}\n", canonical_solution="  return 1;\n", language="cpp")
@@ -141,3 +141,29 @@ def test_the_closing_command_scores_the_replies(tmp_path):
     run(sys.executable, "-m", "infilling_eval", *shlex.split(closing)[1:])
     [row] = read_lines(next(tmp_path.glob("*results.jsonl")))
     assert row["scored_completion"] == TASK.canonical_solution
+
+
+def test_a_reply_that_spent_its_tokens_on_reasoning_is_no_answer(tmp_path):
+    with chatting("", finish="length") as server, pytest.raises(FimError, match=r"1 of 1 samples.*--max-tokens"):
+        ask(server, tmp_path)
+    assert not (tmp_path / "s.jsonl").exists()
+
+
+def test_in_a_batch_file_such_a_reply_is_a_failed_request(tmp_path):
+    choice = {"message": {"content": ""}, "finish_reason": "length"}
+    line = {"id": "1", "custom_id": "a", "response": {"status_code": 200, "body": {"choices": [choice]}}, "error": None}
+    with pytest.raises(FimError, match="token limit before the answer"):
+        evaluate(write_lines(tmp_path / "batch.jsonl", [line]), problems=[TASK])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "A first try:\n```cpp\n  return 0;\n```\nThat is off by one. The answer:\n```cpp\n  return 1;\n```\n",
+        "```cpp\n  return 0;\n```\nWait, the test wants one.\n```cpp\n  return 1;\n```\nDone.",
+        "```cpp\n  return 1;\n```\nExample usage:\n```cpp\nint x = f();\n```\n",
+        "```cpp\n  return 1;\n```\nBuild it with:\n```sh\ng++ f.cpp\n```\n",
+    ],
+)
+def test_the_answers_block_is_scored_and_not_a_draft_or_an_example(reply):
+    assert evaluate([{"task_id": "a", "completion": reply}], problems=[TASK], postprocess="strip-fences").exact_match

@@ -34,8 +34,7 @@ def arguments(server, samples, *options, backend="openai", benchmark="single_lin
         backend,
         "--model",
         "m",
-        "--base-url",
-        server.url,
+        *(() if "--base-url" in options else ("--base-url", server.url)),
         "-o",
         samples,
         *preset,
@@ -197,10 +196,67 @@ def test_the_key_is_sent_and_appears_nowhere(samples, tmp_path, monkeypatch):
     with serving(
         trouble=lambda number, _: (401, json.dumps([KEY]).replace("/", "\\/"), {}) if number > 1 else None
     ) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
         ran = eval_cli(*arguments(server, samples, "--limit", 2, "--concurrency", 1))
     assert ran.refused("401", "OPENAI_API_KEY")
     assert server.requests[0][3] == f"Bearer {KEY}"
     assert KEY[6:] not in ran.out + ran.err + "".join(path.read_text() for path in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("backend", ["openai", "chat", "mistral", "deepseek", "ollama"])
+def test_a_vendors_key_goes_elsewhere_only_when_it_is_named(samples, monkeypatch, backend):
+    variable = f"{backend.replace('chat', 'openai').upper()}_API_KEY"
+    monkeypatch.setenv(variable, KEY)
+    with serving(trouble=lambda number, _: (401, "no key", {})) as server:
+        command = arguments(server, samples, "--limit", 1, backend=backend)
+        assert eval_cli(*command).refused("sent no key", "--api-key-env")
+        assert eval_cli(*command, "--api-key-env", variable).refused(f"key in {variable}")
+    assert [key for _time, _path, _body, key in server.requests] == [None, f"Bearer {KEY}"]
+
+
+def test_a_rate_limit_without_retry_after_is_waited_out_and_uses_no_retry(samples):
+    with serving(trouble=lambda number, _: (429, "quota exceeded", {}) if number <= 12 else None) as server:
+        assert eval_cli(*arguments(server, samples, "--limit", 3, "--retries", 1, "--json")).json["samples"] == 3
+
+
+def test_a_rate_limit_that_outlasts_its_window_ends_the_run(samples, monkeypatch):
+    monkeypatch.setattr("infilling_eval._generate.server.RATE_LIMIT_WINDOW", 0.1)
+    with serving(trouble=lambda number, _: (429, "quota exceeded", {})) as server:
+        assert eval_cli(*arguments(server, samples, "--limit", 2)).refused("2 of 2 samples", "429")
+
+
+def test_an_account_without_credit_stops_the_run_at_once(samples):
+    with serving(trouble=lambda number, _: (429, {"error": {"code": "insufficient_quota"}}, {})) as server:
+        assert eval_cli(*arguments(server, samples, "--limit", 5, "--concurrency", 1)).refused("account")
+    assert len(server.requests) <= 2  # the next may be under way
+
+
+@pytest.mark.parametrize("cut", [1, 2])
+def test_a_reply_with_no_finish_reason_among_others_is_asked_for_again(samples, cut):
+    half = 200, {"choices": [{"text": "    fo", "finish_reason": None}]}, {}
+    with serving(trouble=lambda number, _: half if number == cut else None) as server:
+        assert eval_cli(*arguments(server, samples, "--limit", 3, "--concurrency", 1)).code == 0
+    assert [sample["finish_reason"] for sample in read_lines(samples)] == ["stop"] * 3
+
+
+def test_a_server_that_never_gives_a_finish_reason_is_believed(samples):
+    with serving(says=lambda body: "    x = 1\n", finish=None) as server:
+        assert eval_cli(*arguments(server, samples, "--limit", 3, "--concurrency", 1)).code == 0
+    assert (len(read_lines(samples)), len(server.requests)) == (3, 4)
+
+
+def test_a_server_is_not_asked_in_a_format_that_was_guessed(samples):
+    with serving() as server:
+        command = [word for word in arguments(server, samples) if word not in ("--preset", "qwen")]
+        assert eval_cli(*command).refused("--preset", "--tokenizer", "--order prefix")
+    assert not server.requests
+
+
+def test_a_second_value_for_a_flag_and_an_empty_path_are_refused(samples, tmp_path):
+    with serving() as server:
+        assert eval_cli(*arguments(server, samples, "--model", "other")).refused("--model is given 2 times")
+    assert eval_cli("build", "--from", tmp_path, "--from", tmp_path, "-o", samples).refused("--from is given 2 times")
+    assert eval_cli(samples, "--cache", "").refused("--cache is empty")
 
 
 def test_the_wrong_preset_is_pointed_out(samples):

@@ -147,8 +147,7 @@ def test_a_stop_may_be_typed_with_escapes(tmp_path):
 
 
 def preset_taken(tokenizer):
-    with pytest.warns(UserWarning, match="the one that fits the tokenizer"):
-        return generate(adds_one, PROBLEMS[:1], tokenizer=tokenizer).preset
+    return generate(adds_one, PROBLEMS[:1], tokenizer=tokenizer).preset
 
 
 @pytest.mark.parametrize("name", fim.PRESETS)
@@ -169,10 +168,9 @@ def test_real_vocabularies_give_their_presets(tmp_path):
     assert preset_taken(shared("tokenizers/deepseek-v3/tokenizer.json")) == "deepseek"
 
 
-def test_the_tokenizers_preset_is_taken_said_and_recorded(tmp_path):
+def test_the_tokenizers_preset_is_taken_and_recorded(tmp_path):
     tokenizer = tokenizer_with(tmp_path, fim.PRESETS["deepseek"].stop_tokens)
-    with pytest.warns(UserWarning, match="takes deepseek"):
-        made = generate(adds_one, PROBLEMS, tokenizer=tokenizer, output=tmp_path / "samples.jsonl")
+    made = generate(adds_one, PROBLEMS, tokenizer=tokenizer, output=tmp_path / "samples.jsonl")
     assert made.preset == json.loads(made.settings.read_text())["preset"] == "deepseek"
 
 
@@ -193,8 +191,7 @@ def test_a_tokenizer_that_decides_nothing_is_refused_unless_left_to_right(tmp_pa
 def test_the_prompts_are_the_familys_own_where_it_shares_openais_sentinels(tmp_path):
     tokenizer = tokenizer_with(tmp_path, fim.PRESETS["olmo"].stop_tokens)
     prompts = []
-    with pytest.warns(UserWarning, match="takes olmo"):
-        generate(lambda batch: prompts.extend(batch) or ["1"], PROBLEMS[:1], tokenizer=tokenizer, order="spm")
+    generate(lambda batch: prompts.extend(batch) or ["1"], PROBLEMS[:1], tokenizer=tokenizer, order="spm")
     assert prompts == ["<|fim_suffix|>\n<|fim_prefix|>x = 0<|fim_middle|>"]
 
 

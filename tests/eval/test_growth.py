@@ -67,7 +67,7 @@ def test_a_new_backend_gives_samples_that_score(look_up, tmp_path):
     command = "generate", "--benchmark", "test", "--backend", "lookup", "--model", "m", "-o", tmp_path / "s.jsonl"
     assert eval_cli(*command, "--preset", "qwen", "--json").json == generation.to_dict() | {"new": 0}
     assert eval_cli(*command, "--device", "cpu").refused("--device would have no effect")
-    assert eval_cli(*command).refused("Warning: There is no --preset", "made with preset 'qwen'")
+    assert eval_cli(*command, "--preset", "openai").refused("made with preset 'qwen'")
 
 
 def test_doubtful_settings_warn_in_python(look_up):

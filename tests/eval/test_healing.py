@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import dataclasses
 import functools
 import json
 import random
@@ -18,7 +17,7 @@ from vocabularies import trained_tokenizer
 import fim
 from infilling_eval import Problem, generate
 from infilling_eval._generate.healing import Healer, guess_held
-from infilling_eval._generate.healing_doubts import about_healing
+from infilling_eval._generate.healing_default import about_healing, needs_healing
 from infilling_eval._generate.left_to_right import NO_PRESET
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Recipe
@@ -218,9 +217,18 @@ def test_a_reply_that_does_not_restore_the_prompt_is_not_kept(refuses):
     with serving(
         says=lambda body: "whole\n" if body["prompt"].endswith("\n") else ", y):\n", trouble=trouble
     ) as server:
-        generation = ask(server, heal=True)
-    assert [(sample["completion"], sample["unhealed"]) for sample in generation] == [("whole\n", True)]
-    assert "1 of 1 samples are not healed" in generation.warnings[-1]
+        with pytest.raises(fim.FimError, match="1 of 1 samples are still missing.*--backend transformers.*--no-heal"):
+            ask(server)
+        assert texts(ask(server, heal=False)) == ["whole\n"]
+
+
+def test_healing_is_the_default_is_stored_and_a_file_goes_on_as_it_began(tmp_path):
+    with serving(says=the_rest) as server:
+        healed = ask(server, stop=";", output=tmp_path / "healed.jsonl")
+        assert (texts(healed), json.loads(healed.settings.read_text())["heal"]) == (["    return x"], True)
+        assert ask(server, stop=";", output=healed.output).new == 0
+        unhealed = ask(server, heal=False, output=tmp_path / "unhealed.jsonl")
+        assert texts(unhealed) == texts(ask(server, output=unhealed.output)) == ["unhealed\n"]
 
 
 @pytest.mark.parametrize(
@@ -230,37 +238,40 @@ def test_a_reply_that_does_not_restore_the_prompt_is_not_kept(refuses):
         ("ollama", {"response": "a", "prompt_eval_count": 7, "eval_count": 2}),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*Add --heal")
 def test_usage_is_the_servers_and_the_time_is_that_of_the_last_try(backend, answer):
     def trouble(number, _body):
         return (503, "busy", {}) if number == 1 else (200, answer, {})
 
     with serving(trouble=trouble) as server:
-        (sample,) = ask(server, backend)
+        (sample,) = ask(server, backend, heal=False)
         since_the_first = time.monotonic() - server.requests[0][0]
     assert (sample["prompt_tokens"], sample["completion_tokens"]) == (7, 2)
     assert 0 <= sample["seconds"] < since_the_first - 0.2  # the shortest wait is longer than that
 
 
-def test_the_warning_comes_only_where_healing_is_needed(tokenizer_file):
-    def doubts(problems, tokenizer=None, **changes):
-        return " ".join(about_healing(prompter_for(tokenizer, **changes), problems))
+def test_healing_is_the_default_only_where_it_is_needed(tokenizer_file):
+    def needs(problems, tokenizer=None, **changes):
+        return needs_healing(prompter_for(tokenizer, **changes), problems)
 
     cut_word, whole_word = problems_of("x = se", middle="lf\n"), problems_of("x = self", middle="😀")
     starcoder, codellama = fim.PRESETS["starcoder"], fim.PRESETS["codellama"]
     for tokenizer in (tokenizer_file, None):
-        assert "Add --heal" in doubts(cut_word, tokenizer)
-        assert doubts(whole_word, tokenizer) == doubts(cut_word, tokenizer, heal=True) == ""
-    assert "Add --heal" in doubts(LINE, preset=codellama, order="spm")
-    separate = dataclasses.replace(prompter_for(tokenizer_file).recipe, preset=starcoder, order="spm")
-    with_ids = prompter_for(tokenizer_file)
-    with_ids.recipe = separate  # the cursor is in a token, but such a preset trains with a boundary there
-    assert list(about_healing(with_ids, cut_word)) == []
-    assert doubts(LINE, preset=starcoder, order="spm") == doubts(LINE, preset=starcoder, order="psm") == ""
-    assert "does nothing" in doubts(LINE, preset=starcoder, order="psm", heal=True)
-    assert "not be comparable" in doubts(LINE, protocol="cceval", heal=True)
-    assert doubts(LINE, protocol="cceval") == ""
-    assert "server builds" in doubts(LINE, preset=starcoder, order="spm", heal=True, send_suffix=True)
+        assert (needs(cut_word, tokenizer), needs(whole_word, tokenizer)) == (True, False)
+    assert needs(LINE, preset=codellama, order="spm")
+    assert not needs(LINE, preset=starcoder, order="spm")  # such a preset trains with a boundary at the cursor
+    assert not needs(LINE, preset=starcoder, order="psm")
+    assert not needs(LINE, protocol="cceval")
+
+
+def test_healing_that_can_do_nothing_or_leaves_a_protocol_draws_a_warning():
+    def warned(**changes):
+        return " ".join(about_healing(prompter_for(None, heal=True, **changes).recipe))
+
+    starcoder = fim.PRESETS["starcoder"]
+    assert warned() == ""
+    assert "does nothing" in warned(preset=starcoder, order="psm")
+    assert "not be comparable" in warned(protocol="cceval")
+    assert "server builds" in warned(preset=starcoder, order="spm", send_suffix=True)
 
 
 def random_model(tokenizer_file, positions=64):
@@ -375,3 +386,13 @@ def test_a_loaded_model_is_left_as_it_was(tokenizer_file, fails):
     with pytest.raises(MemoryError) if fails else contextlib.nullcontext():
         assert texts(run_model(wrapped, tokenizer_file)) == expected
     assert state() == before
+
+
+def test_a_checkpoint_whose_weights_would_be_random_is_refused(tokenizer_file, tmp_path):
+    from safetensors.torch import load_file, save_file
+
+    random_model(tokenizer_file).save_pretrained(tmp_path)
+    weights = load_file(tmp_path / "model.safetensors")
+    save_file({f"_orig_mod.{name}": each for name, each in weights.items()}, tmp_path / "model.safetensors")
+    with pytest.raises(fim.FimError, match="would be random.*_orig_mod"):
+        generate(tmp_path, LINE, order="prefix", max_tokens=4, tokenizer=tokenizer_file.parent)

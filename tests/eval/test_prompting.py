@@ -118,11 +118,14 @@ def test_each_protocol_has_its_prompt_and_its_limit(ask, protocol, changes, prom
     )
 
 
-def test_plain_prompts_are_not_scored_by_the_problems_own_protocol_in_silence(ask, tmp_path):
+def test_samples_are_scored_by_the_protocol_that_prompted_them(ask, tmp_path):
     ask([record(protocol="qwen-lines")], *QWEN, "--protocol", "plain")
     scoring = (tmp_path / "samples.jsonl", "--problems", tmp_path / "problems.jsonl")
-    assert "prompted as plain says, and are scored by qwen-lines" in eval_cli(*scoring).err
-    assert "prompted as" not in eval_cli(*scoring, "--protocol", "plain").err
+    assert "prompted as plain says, and are scored by qwen-lines" in eval_cli(*scoring, "--protocol", "qwen-lines").err
+    assert eval_cli(*scoring, "--json").json["protocol"] == "plain"
+    ask([record()], "--protocol", "cceval", says="2\nd = 4\n")
+    summary = eval_cli(*scoring, "--json").json
+    assert (summary["protocol"], summary["exact_match"], summary["warnings"]) == ("cceval", 1, [])
 
 
 def test_a_fim_protocol_on_records_that_were_published_with_no_suffix_is_a_departure(ask):
@@ -238,12 +241,11 @@ def test_repoevals_published_records_get_its_scripts_prompts(ask):
 @pytest.mark.parametrize("backend", ["openai", "ollama"])
 def test_left_to_right_is_the_prefix_alone(ask, backend):
     records = [record(), record(task_id="1", files=FILES, path="own.py"), record(task_id="2", prompt="")]
-    asked = ask(records, "--order", "prefix", backend=backend, says="2<|endoftext|>more")
+    asked = ask(records, "--order", "prefix", "--no-heal", backend=backend, says="2<|endoftext|>more")
     assert asked.prompts == [PREFIX, f"# far.py\nfar = 1\n\nend = 2\n# near.py\nnear = 1\n# own.py\n{PREFIX}", "\n"]
     assert not any("suffix" in body or "<|no " in json.dumps(body) for body in asked.bodies)
     assert [sample["completion"] for sample in asked.samples] == ["2"] * 3
-    (warning,) = asked.ran.err.splitlines()
-    assert warning.endswith("Add --heal.")
+    assert asked.ran.err == ""
 
 
 def test_left_to_right_takes_a_presets_stops_and_keeps_a_repeated_line(ask):
@@ -256,7 +258,7 @@ def test_left_to_right_takes_a_presets_stops_and_keeps_a_repeated_line(ask):
     [("", "stop", "--model"), ("2\nmore", "length", "--postprocess"), ("2<|file_sep|>b", "stop", "has it: qwen")],
 )
 def test_left_to_right_advice_blames_no_preset(ask, says, finish, advice):
-    warned = ask([record()], "--order", "prefix", says=says, finish=finish).ran.err
+    warned = ask([record()], "--order", "prefix", "--no-heal", says=says, finish=finish).ran.err
     assert advice in warned
     assert "is not this model's" not in warned
 
@@ -349,16 +351,15 @@ def test_a_tokenizer_counts_for_a_server_that_builds_the_prompt(ask, backend, op
 
 
 def test_without_a_tokenizer_the_flag_counts_bytes_and_says_so(ask):
-    asked = ask([long_record(), record(task_id="1")], "--order", "prefix", "--max-prompt-tokens", 50)
+    asked = ask([long_record(), record(task_id="1")], "--order", "prefix", "--no-heal", "--max-prompt-tokens", 50)
     assert asked.prompts == [numbered("p", 100)[-40:] + "x = ", PREFIX]
     assert "counts bytes, so 1 of 2 prompts" in asked.ran.err
 
 
-def test_without_a_tokenizer_a_protocols_limits_give_a_warning(ask):
-    asked = ask([long_record(), record(task_id="1")], *QWEN, "--protocol", "santacoder-qwen", "--json")
-    assert (asked.prompts[0], asked.ran.json["shortened"]) == (psm(long_record()["prompt"], long_record()["suffix"]), 0)
-    assert "1 of 2 prompts may be longer than santacoder-qwen allows" in asked.ran.err
-    assert "--tokenizer" in asked.ran.err
+def test_without_a_tokenizer_a_prompt_that_may_pass_a_protocols_limit_is_refused(ask):
+    asked = ask([long_record(), record(task_id="1")], *QWEN, "--protocol", "santacoder-qwen")
+    assert asked.ran.refused("1 of 2 prompts may be longer than santacoder-qwen allows", "--tokenizer")
+    assert asked.bodies == []
 
 
 @pytest.mark.parametrize(("limit", "words"), [(0, "give 1 or more"), (3, "an empty prompt has 3 tokens")])

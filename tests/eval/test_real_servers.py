@@ -158,10 +158,6 @@ def reply(generation):
     return sample["completion"], sample["finish_reason"]
 
 
-def has_hidden_end_warning(generation):
-    return any("does not stop at <file_sep>" in warning for warning in generation.warnings)
-
-
 def test_a_middle_comes_back_whole(ask, server):
     generation = ask(server, preset=fim.PRESETS["starcoder"])
     assert reply(generation) == ("    return 1\n", "stop")
@@ -174,10 +170,14 @@ def test_a_sound_run_has_no_warning(ask, llama_server, tmp_path):
     assert (reply(as_ids), as_ids.warnings) == (("    return 1\n", "stop"), ())
 
 
-def test_healing_is_guided_or_the_sample_is_marked(server):
+def test_healing_is_guided_or_the_request_fails(server):
     problem = dataclasses.replace(PROBLEM, prompt='x = "\\😀\n')
-    (sample,) = generate("scripted", [problem], order="prefix", heal=True, max_tokens=24, retries=0, **server)
-    assert (sample["completion"], "unhealed" in sample) == (CHAT, server["backend"] == "ollama")
+    options = {"order": "prefix", "heal": True, "max_tokens": 24, "retries": 0} | server
+    if server["backend"] == "ollama":
+        with pytest.raises(fim.FimError, match="--no-heal"):
+            generate("scripted", [problem], **options)
+    else:
+        assert reply(generate("scripted", [problem], **options))[0] == CHAT
 
 
 def test_greedy_is_greedy_whatever_the_servers_penalties(ask, server):
@@ -190,10 +190,13 @@ def test_a_string_that_spells_a_stop_token_is_kept(ask, server):
     assert "doubtful_token" not in sample
 
 
-def test_the_file_token_ends_a_middle_or_there_is_a_warning(ask, server):
-    generation = ask(server, "<next_file>")
-    expected = "    return 2\nb.py\n" if has_hidden_end_warning(generation) else "    return 2\n"
-    assert reply(generation) == (expected, "stop")
+def test_the_file_token_ends_a_middle(ask, llama_server):
+    assert reply(ask(llama_server, "<next_file>")) == ("    return 2\n", "stop")
+
+
+def test_a_server_that_would_hide_the_file_token_is_refused(ask, llama_cpp_python):
+    with pytest.raises(fim.FimError, match="does not stop at <file_sep>"):
+        ask(llama_cpp_python, preset="starcoder2")
 
 
 def test_llama_server_is_not_sent_a_suffix_that_it_would_ignore(ask, llama_server, tmp_path):
@@ -220,9 +223,9 @@ def test_llama_cpp_python_gets_the_values_that_it_takes(ask, llama_cpp_python, t
     assert sum("top_k" in warning for warning in generation.warnings) == 1
 
 
-def test_llama_cpp_pythons_own_prompt_is_doubted(ask, llama_cpp_python):
-    generation = ask(llama_cpp_python, send_suffix=True)
-    assert any("not the model's sentinels" in warning for warning in generation.warnings)
+def test_llama_cpp_pythons_own_prompt_is_refused(ask, llama_cpp_python):
+    with pytest.raises(fim.FimError, match="not the model's sentinels"):
+        ask(llama_cpp_python, send_suffix=True)
 
 
 def test_a_loop_that_ollama_breaks_off_is_a_sample(ask, ollama):
@@ -238,11 +241,9 @@ def test_a_model_that_does_not_support_insert_gets_the_remedy(ask, ollama):
         ask(ollama, send_suffix=True)
 
 
-def test_ollamas_completions_route_is_noticed(ask, ollama):
-    generation = ask(ollama, backend="openai")
-    assert reply(generation) == (CHAT, "stop")
-    assert "The server is Ollama" in generation.warnings[0]
-    assert "--backend ollama" in generation.warnings[0]
+def test_ollamas_completions_route_is_refused(ask, ollama):
+    with pytest.raises(fim.FimError, match="The server is Ollama.*--backend ollama"):
+        ask(ollama, backend="openai")
 
 
 def test_a_model_made_again_in_ollama_is_refused(ask, ollama, model, tmp_path):

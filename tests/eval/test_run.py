@@ -178,6 +178,17 @@ def test_chat_replies_are_not_scored_raw_without_a_warning_first(server, tmp_pat
         assert infilling_eval.run("m", output=out, postprocess=CHAT_STEPS, **reaching).scores["own"].exact_match == 1
 
 
+def test_a_server_that_changes_its_model_between_benchmarks_is_refused(tmp_path, out):
+    def answer(number, _body):
+        choices = [{"text": "    return 1\n", "finish_reason": "stop"}]
+        return 200, {"model": f"m-{number}", "choices": choices}, {}
+
+    first, second = (problems_in(tmp_path / f"{name}.jsonl", 1) for name in "ab")
+    with serving("test", trouble=answer) as server:
+        assert run(server, out, "--problems", first, "--problems", second).refused("m-1", "m-2", "one model's")
+    assert not (out / "report.html").exists()
+
+
 def test_another_model_s_results_do_not_join_the_page_once_their_samples_are_gone(server, tmp_path, out):
     run(server, out, "--problems", problems_in(tmp_path / "own.jsonl", 1))
     (out / "own/samples.jsonl").unlink()

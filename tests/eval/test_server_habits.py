@@ -149,10 +149,36 @@ def test_answers_from_another_model_are_not_mixed_in(run, samples):
         ("0.32.1", "qwen", None),
     ],
 )
-def test_an_ollama_that_hides_the_end_of_a_middle_is_noticed(run, version, preset, hidden):
+@pytest.mark.parametrize("is_kept", [True, False], ids=["in a file", "in memory"])
+def test_an_ollama_that_hides_the_end_of_a_middle_is_refused(run, samples, version, preset, hidden, is_kept):
+    options = {"backend": "ollama", "preset": preset, "output": samples if is_kept else None}
     with serving(says=lambda body: "    x = 1\n", pages={"/api/version": {"version": version}}) as server:
-        warnings = run(server, backend="ollama", preset=preset).warnings
-    assert [f"does not stop at {hidden}" in warning for warning in warnings] == ([True] if hidden else [])
+        if hidden:
+            with pytest.raises(fim.FimError, match=f"does not stop at {hidden}.*--backend transformers"):
+                run(server, **options)
+        else:
+            assert run(server, **options).warnings == ()
+
+
+def test_ollamas_completions_route_is_refused_and_nothing_is_kept(run, samples):
+    answer = {"system_fingerprint": "fp_ollama", "choices": [{"text": "Sure!", "finish_reason": "stop"}]}
+    with serving(trouble=lambda *_: (200, answer, {})) as server, pytest.raises(fim.FimError, match="--backend ollama"):
+        run(server)
+    assert not samples.exists()
+
+
+@pytest.mark.parametrize(("owner", "suffix"), [("sglang", ""), ("vllm", None)])
+def test_sglang_alone_is_sent_an_empty_suffix(run, owner, suffix):
+    with serving(says=lambda body: "    x = 1\n", pages=listing(owned_by=owner), takes_suffix=True) as server:
+        run(server)
+    assert {body.get("suffix") for _time, _path, body, _key in server.requests} == {suffix}
+
+
+def test_a_checkpoint_that_changes_during_a_run_is_refused(run):
+    with serving(pages=listing(root="/run/step-100")) as server:
+        server.trouble = lambda number, body: server.pages.update(listing(root="/run/step-200"))
+        with pytest.raises(fim.FimError, match="changed during the run.*step-100.*step-200"):
+            run(server)
 
 
 def test_ollama_is_never_left_to_truncate_a_prompt(run, samples):

@@ -73,7 +73,7 @@ def test_rows_means_and_groups(problems):
         "java": (30, 0),
     }
     assert list(summary["groups"]["kind"]) == ["block", "cursor", "line"]
-    assert set(languages["c"]["intervals"]) == set(summary["intervals"]) == {"exact_match", "edit_similarity"}
+    assert set(languages["c"]["intervals"]) == {"exact_match", "edit_similarity"} < set(summary["intervals"])
 
 
 def test_the_terminal_names_the_protocol_and_keeps_names_inert(tmp_path):
@@ -201,8 +201,8 @@ def test_other_warnings(problems):
     assert "only 2 files" in evaluate(answers(records[:10]), problems=problems, partial=True).warnings[0]
     assert "no pass@k" in evaluate(answers(records), problems=problems, k=5).warnings[0]
     prompted = [each | {"prompted_as": "repoeval"} for each in answers(records)]
-    assert "--protocol repoeval" in evaluate(prompted, problems=problems).warnings[0]
-    assert evaluate(prompted, problems=problems, protocol="repoeval").warnings == ()
+    assert "leave out --protocol" in evaluate(prompted, problems=problems, protocol="plain").warnings[0]
+    assert evaluate(prompted, problems=problems).warnings == ()
 
 
 def test_a_report_pairs_the_runs_and_gives_the_scorers_figures(problems):
@@ -261,3 +261,26 @@ def test_more_samples_are_warned_of_where_any_one_counts(tmp_path, protocol, rep
         evaluate(answers(records) * times, problems=records, protocol=protocol, output=file)
     page = report(results, tmp_path / "page.html", problems=records)
     assert ["different numbers of samples" in warning for warning in page.warnings] == [True] * warnings
+
+
+def test_first_lines_tell_knowing_the_answer_from_knowing_when_to_stop():
+    middles = ["a = 1\nb = 2\n", "\n  total = 10\n", "c = 3\n", "d = 4\n", "", ""]
+    given = ["a = 1\nb = 2\nmore\n", "  total = 10\n", "c = 30\n", "d = 5\n", " \n", "x"]
+    tasks = [{"task_id": str(n), "prompt": f"# {n}\n", "canonical_solution": each} for n, each in enumerate(middles)]
+    report = evaluate([{"task_id": str(n), "completion": each} for n, each in enumerate(given)], problems=tasks)
+    expected = {"first_line_match": 2 / 4, "correct_prefix": (1 + 1 + 1 + 4 / 5) / 4, "runs_on": 2 / 4, "quiet": 1 / 2}
+    assert {name: report[name] for name in expected} == pytest.approx(expected)
+    assert all(
+        report["intervals"][name][0] <= value <= report["intervals"][name][1] for name, value in expected.items()
+    )
+
+
+def test_a_run_of_tests_has_first_line_match_too():
+    summary = evaluate([{"task_id": "test/0", "completion": "    return "}]).to_dict()
+    assert (summary["first_line_match"], summary["runs_on"], "quiet" in summary) == (1, 0, False)
+
+
+def test_line_ends_decide_no_match():
+    task = {"task_id": "0", "prompt": "if a:\r\n", "canonical_solution": "  b()\r\n  c()\r\n"}
+    report = evaluate([{"task_id": "0", "completion": "  b()\n  c()\n"}], problems=[task])
+    assert (report.exact_match, report.edit_similarity, report["correct_prefix"]) == (1, 1, 1)

@@ -6,7 +6,7 @@ import httpx
 
 from infilling_eval._generate.api import Answer, Api, Body, Description, Get, Request
 from infilling_eval._generate.backend import Backend, Failure, Transport
-from infilling_eval._generate.backends.openai import describe
+from infilling_eval._generate.backends.openai import checkpoint_of, listed_model
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Recipe
 from infilling_eval._generate.server import Server, _Attempt
@@ -39,13 +39,13 @@ def _read(response: Any) -> Answer:
     if isinstance(content, list):  # of which reasoning is one part
         texts = [part["text"] for part in content if part["type"] == "text"]
         content = "".join(texts) if texts else None
-    is_no_answer = message.get("refusal") or (message.get("tool_calls") and not content)
+    spent_its_tokens_elsewhere = message.get("tool_calls") or choice.get("finish_reason") == "length"
+    is_no_answer = message.get("refusal") or (spent_its_tokens_elsewhere and not content)
     return Answer(None if is_no_answer else content, choice.get("finish_reason"))
 
 
 def _describe(get: Get, recipe: Recipe) -> Description:
-    """Its cautions are about FIM tokens."""
-    return Description(describe(get, recipe).checkpoint)
+    return Description(checkpoint_of(listed_model(get, recipe)))
 
 
 _API = Api(
@@ -53,6 +53,7 @@ _API = Api(
     root="/v1",
     path="/chat/completions",
     key_variable="OPENAI_API_KEY",
+    vendor_host=_OPENAI,
     body=_body,
     read=_read,
     describe=_describe,

@@ -11,6 +11,7 @@ _API = Api(
     root="/beta",
     path="/completions",
     key_variable="DEEPSEEK_API_KEY",
+    vendor_host="api.deepseek.com",
     is_hosted=True,
     body=partial(hosted_body, most_stops=16),
     read=read_first_choice,

@@ -25,6 +25,7 @@ _API = Api(
     root="/v1",
     path="/fim/completions",
     key_variable="MISTRAL_API_KEY",
+    vendor_host="api.mistral.ai",
     is_hosted=True,
     body=_body,
     read=_read,

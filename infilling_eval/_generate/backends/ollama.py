@@ -19,7 +19,7 @@ from infilling_eval._generate.api import (
     sampling_fields,
 )
 from infilling_eval._generate.backend import Backend
-from infilling_eval._generate.hidden_ends import hidden_end_cautions
+from infilling_eval._generate.hidden_ends import refuse_hidden_ends
 from infilling_eval._generate.recipe import Recipe
 from infilling_eval._generate.reply import Reply
 from infilling_eval._generate.server import Server
@@ -86,15 +86,14 @@ def _text_broken_off(response: httpx.Response) -> str | None:
 
 
 def _describe(get: Get, recipe: Recipe) -> Description:
-    cautions: tuple[str, ...] = ()
     version = re.match(r"(\d{1,9})\.(\d{1,9})", str((get("/version") or {}).get("version")))
     if version and (int(version[1]), int(version[2])) >= _DROPS_CONTROL_TOKENS_FROM:
-        cautions = hidden_end_cautions("Ollama 0.30 or later", recipe.preset)
+        refuse_hidden_ends("Ollama 0.30 or later", recipe.preset)
     names = (recipe.model.lower(), f"{recipe.model.lower()}:latest")
     for model in (get("/tags") or {}).get("models") or []:
         if model["name"].lower() in names:
-            return Description({"digest": str(model["digest"])}, cautions)
-    return Description({}, cautions)
+            return Description({"digest": str(model["digest"])})
+    return Description({})
 
 
 _API = Api(
@@ -102,6 +101,7 @@ _API = Api(
     root="/api",
     path="/generate",
     key_variable="OLLAMA_API_KEY",
+    vendor_host="ollama.com",
     body=_body,
     read=_read,
     describe=_describe,

@@ -1,6 +1,7 @@
 """Any /v1/completions server: vLLM, SGLang, llama.cpp or OpenAI's. docs/generating.md gives the reasons."""
 
 from functools import partial
+from typing import Any
 
 import httpx
 
@@ -16,7 +17,7 @@ from infilling_eval._generate.api import (
     sampling_fields,
 )
 from infilling_eval._generate.backend import Backend
-from infilling_eval._generate.hidden_ends import hidden_end_cautions
+from infilling_eval._generate.hidden_ends import refuse_hidden_ends
 from infilling_eval._generate.recipe import Recipe
 from infilling_eval._generate.server import Server
 
@@ -70,13 +71,15 @@ def _in_a_regex(character: str) -> str:
     return f"\\x{ord(character):02x}" if character.isascii() and not character.isalnum() else character
 
 
-def describe(get: Get, recipe: Recipe) -> Description:
+def listed_model(get: Get, recipe: Recipe) -> dict[str, Any]:
+    """Returns the model's entry in the server's list, or an empty one."""
     models = (get("/models") or {}).get("data") or []
     if len(models) > 1:  # a server with one model may answer to any name
         models = [model for model in models if model["id"] == recipe.model]
-    if not models:
-        return Description({})
-    model = models[0]
+    return dict(models[0]) if models else {}
+
+
+def checkpoint_of(model: dict[str, Any]) -> dict[str, str]:
     sizes = model.get("meta") or {}
     facts = {
         "name": model.get("id"),
@@ -86,31 +89,38 @@ def describe(get: Get, recipe: Recipe) -> Description:
         "size": sizes.get("size"),
         "vocabulary size": sizes.get("n_vocab"),
     }
-    cautions: tuple[str, ...] = ()
+    return {name: str(value) for name, value in facts.items() if value}
+
+
+def _describe(get: Get, recipe: Recipe) -> Description:
+    model = listed_model(get, recipe)
+    checkpoint = checkpoint_of(model)
     if model.get("owned_by") == "me":  # how llama-cpp-python signs its list
-        cautions = hidden_end_cautions("llama-cpp-python's server", recipe.preset)
         if recipe.send_suffix:
-            cautions = (
+            raise FimError(
                 "llama-cpp-python's server may put a suffix between tokens that are not the model's sentinels. "
-                "Give the model's --preset, and leave out --send-suffix.",
+                "Give the model's --preset, and leave out --send-suffix."
             )
-    if model.get("owned_by") == "sglang" and recipe.send_suffix:
-        cautions = ("SGLang ignores the suffix unless it has a completion template. If so, leave out --send-suffix.",)
-    return Description({name: str(value) for name, value in facts.items() if value}, cautions)
+        refuse_hidden_ends("llama-cpp-python's server", recipe.preset)
+    if model.get("owned_by") != "sglang":
+        return Description(checkpoint)
+    if recipe.send_suffix:
+        caution = "SGLang ignores the suffix unless it has a completion template. If so, leave out --send-suffix."
+        return Description(checkpoint, cautions=(caution,))
+    return Description(checkpoint, fields={"suffix": ""})  # or its completion template would wrap our prompt
 
 
-def _examine(response: httpx.Response, recipe: Recipe) -> tuple[str, ...]:
+def _examine(response: httpx.Response, recipe: Recipe) -> None:
     if recipe.send_suffix and response.headers.get("Server", "").startswith("llama.cpp"):
         raise FimError(
             "The server is llama.cpp's, which ignores a suffix, so the model would see the prefix alone. "
             "Give the model's --preset, and leave out --send-suffix."
         )
     if not recipe.send_suffix and response.json().get("system_fingerprint") == "fp_ollama":
-        return (
+        raise FimError(
             "The server is Ollama, whose /v1/completions wraps the prompt in the model's chat template. "
-            "Use --backend ollama, with another -o.",
+            "Use --backend ollama."
         )
-    return ()
 
 
 _API = Api(
@@ -118,9 +128,10 @@ _API = Api(
     root="/v1",
     path="/completions",
     key_variable="OPENAI_API_KEY",
+    vendor_host=_OPENAI,
     body=_body,
     read=read_first_choice,
-    describe=describe,
+    describe=_describe,
     examine=_examine,
     guide=_guide,
 )

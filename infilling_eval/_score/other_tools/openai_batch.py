@@ -76,6 +76,8 @@ class BatchOutput(Reader):
     def _sample(self, item: Mapping[str, Any], choice: object, problem: Problem, place: str) -> Iterable[Sample]:
         reason = choice.get("finish_reason") if isinstance(choice, Mapping) else None
         match choice:
+            case {"message": {"content": ""}, "finish_reason": "length"}:
+                self._fail(item, place, "reached its token limit before the answer began")
             case {"text": str(text)} | {"message": {"content": str(text)}} if reason not in _ENDED_BY_THE_SERVER:
                 self._counts[problem.task_id] += 1
                 record = {"task_id": problem.task_id, "completion": text, "custom_id": item["custom_id"]}

@@ -11,6 +11,13 @@ _FENCE = re.compile(
     r"^(?P<indent>[ \t]*+)(?:```+|~~~+)[ \t]*+(?P<language>[\w+#.-]*+)[ \t]*+\r?(?:\n|\Z)", re.MULTILINE
 )
 _FENCE_AFTER_CODE = re.compile(r"```[ \t]*\r?$", re.MULTILINE)
+# What a reply says between two blocks.
+_EXAMPLE = re.compile(
+    r"\b(?:examples?|usage|use|call|calling|tests?|output|prints?|gives|results?|full|whole|complete[d]?|entire"
+    r"|alternative(?:ly)?|also|becomes)\b",
+    re.IGNORECASE,
+)
+_CORRECTION = re.compile(r"\b(?:wait|actually|wrong|mistake|corrected|revised|final answer)\b", re.IGNORECASE)
 
 _TAGS = "think|thinking|thought|reasoning|seed:think"
 _REASONING_START = re.compile(rf"\s*+(?:<(?:{_TAGS})>|\[THINK\]|◁think▷)")
@@ -42,7 +49,7 @@ def strip_fences(completion: str, problem: Problem) -> str:
     answer = _after_reasoning(completion, problem)
     if answer is None:
         return completion
-    opening = _FENCE.search(answer)
+    opening = _opening_of_the_answer(answer)
     if not opening:
         return answer
     closing = _FENCE.search(answer, opening.end())
@@ -56,6 +63,22 @@ def strip_fences(completion: str, problem: Problem) -> str:
     if before.strip() and not opening["language"]:  # the prompt had opened the block, and this fence closes it
         return ending_as_reference(before, problem)
     return answer[opening.end() :]
+
+
+def _opening_of_the_answer(reply: str) -> re.Match[str] | None:
+    """Returns the fence of the last closed block that is not brought in as an example, or else the first fence."""
+    fences = list(_FENCE.finditer(reply))
+    if not fences:
+        return None
+    chosen = fences[0]
+    for index in range(2, len(fences) - 1, 2):
+        opening = fences[index]
+        introduction = reply[fences[index - 1].end() : opening.start()]
+        is_same_language = opening["language"] == chosen["language"] or not chosen["language"]
+        is_example = _EXAMPLE.search(introduction) and not _CORRECTION.search(introduction)
+        if is_same_language and introduction.strip() and not is_example:
+            chosen = opening
+    return chosen
 
 
 def _with_last_line(code: str, indent: str, problem: Problem) -> str:
