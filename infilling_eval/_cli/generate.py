@@ -13,12 +13,10 @@ from fim._cli.app import Json, flag, resumable
 from fim._cli.terminal import inert, print_json, progress_bars, warn
 from infilling_eval._benchmarks.registry import benchmark_of
 from infilling_eval._cli.common import OUTPUT, TASKS, BenchmarkName, ProblemsFile, counted, name_only
-from infilling_eval._generate.checks import CHAT
 from infilling_eval._generate.doubts import SettingsWarning
 from infilling_eval._generate.prompting import PROMPTING
 from infilling_eval._generate.registry import BACKENDS
 from infilling_eval._generate.run import Generation
-from infilling_eval._score.postprocess import CHAT_STEPS
 
 _MODEL = "Model"
 _PROMPT = "Prompt"
@@ -148,10 +146,6 @@ def generate(
         scoring_command += ["--problems", str(problems)]
     elif benchmark_of(next(iter(generation))["task_id"]) != name_only(benchmark):
         scoring_command += ["--benchmark", str(benchmark)]
-    if protocol:
-        scoring_command += ["--protocol", protocol]
-    if backend.lower() == CHAT:
-        scoring_command += [word for step in CHAT_STEPS for word in ("--postprocess", step)]
     if generation.partial:
         scoring_command.append("--partial")
     for line in usage_lines(generation):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from fim import Preset
 from fim._base.stored import identity_of
+from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT
 from infilling_eval._generate.prompting import FUNCTION
 from infilling_eval._records import Problem
 
@@ -53,6 +54,13 @@ class Recipe:
     dtype: str | None = None
     chat_prompt: str | None = None  # the user's own template, as text
     loaded_model: bool = False  # whether the model was given as an object, and not by its name
+
+    @property
+    def prompt_kind(self) -> str | None:
+        """What scoring needs to know of the samples: "chat", "prefix", or None for a FIM prompt."""
+        if self.chat_prompt is not None:
+            return "chat"
+        return "prefix" if self.order == LEFT_TO_RIGHT else None
 
     def max_tokens_for(self, problem: Problem) -> int:
         if problem.kind == FUNCTION and self.function_max_tokens:

@@ -51,6 +51,7 @@ class Store:
         self._written: Settings | None = None
         self._address = address
         self._protocol = recipe.protocol
+        self._prompt_kind = recipe.prompt_kind
         self._done: set[tuple[str, int]] = set()
         if path.exists() and path.stat().st_size > 0:
             self._resume(recipe, checkpoint)
@@ -88,6 +89,8 @@ class Store:
         # Without the field, scoring would take a plain prompt for that of the problem's own protocol.
         if {self._protocol, job.problem.protocol or Recipe.protocol} != {Recipe.protocol}:
             record["prompted_as"] = self._protocol
+        if self._prompt_kind:
+            record["prompt_kind"] = self._prompt_kind
         if middle.doubtful_token:
             record["doubtful_token"] = middle.doubtful_token
         with self.path.open("ab") as file:

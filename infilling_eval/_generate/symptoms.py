@@ -48,10 +48,7 @@ class _Advice(NamedTuple):
 _LEFT_TO_RIGHT_ADVICE = _Advice(
     empty="The model takes the prefix for a whole file, or is a chat model. Check --model.",
     repeats="Either the server echoes it, which must be turned off there, or the model loops.",
-    at_limit=(
-        "With --order prefix the model sees no suffix, and so runs on past the middle. Score with --postprocess "
-        "first-line or match-lines, and lower --max-tokens to save time."
-    ),
+    at_limit="",  # it sees no suffix, so it runs on, and scoring cuts that
     loop="With --order prefix the model runs on past the middle. Lower --max-tokens.",
     marker="The model probably went on past the end of the file.",
 )
@@ -121,7 +118,7 @@ class Symptoms:
             yield from self._about_chat()
             return
         advice = _LEFT_TO_RIGHT_ADVICE if self._is_left_to_right else _infilling_advice(recipe.preset)
-        runs_on = PROMPTING[recipe.protocol].runs_on
+        runs_on = PROMPTING[recipe.protocol].runs_on or self._is_left_to_right
         if self._empty > self._needing_text * _MANY_EMPTY:
             yield f"{self._share(self._empty)} are empty. {advice.empty}"
         if self._is_many(self._chat, _MANY):

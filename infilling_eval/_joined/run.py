@@ -1,16 +1,13 @@
 """Generating, scoring and reporting into one folder: the function behind `fim-eval run`."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fim._base.errors import FimError, brief
-from fim._base.values import a_path, fold
-from infilling_eval._generate.checks import CHAT
-from infilling_eval._generate.doubts import SettingsWarning
+from fim._base.values import a_path
 from infilling_eval._generate.plan import Arguments, planned
 from infilling_eval._generate.run import Generation, fill, rehearse
 from infilling_eval._joined import folder, keywords
@@ -20,12 +17,6 @@ from infilling_eval._joined.readiness import require_scorable
 from infilling_eval._records import Report
 from infilling_eval._results.report import report
 from infilling_eval._score.evaluate import evaluate
-from infilling_eval._score.postprocess import CHAT_STEPS
-
-_RAW_CHAT = (
-    "A chat model's replies will be scored as they are, with their fences and sentences, so the score may be far too "
-    f"low. Add {' '.join(f'--postprocess {step}' for step in CHAT_STEPS)}. Adding them later generates nothing again."
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +85,8 @@ def run(
     root = a_path("The output", output)
     generating = GENERATING | keywords.among(options, GENERATING)
     checked = keywords.scoring_options(options)
-    scoring: dict[str, Any] = keywords.among(options, SCORING) | {"k": checked.k, "postprocess": checked.postprocess}
+    scoring: dict[str, Any] = keywords.among(options, SCORING) | {"k": checked.k}
+    scoring["postprocess"] = () if checked.uses_default_steps else checked.postprocess or "none"
     parts = parts_of(benchmark, problems)
     folder.check(root, parts, os.fspath(model), generating)
     plans, wanted = {}, {}
@@ -106,8 +98,6 @@ def run(
         wanted[name] = [tasks.problems[problem.task_id] for problem in plans[name].wanted]
     for part in parts:
         require_scorable(part.tasks, wanted[part.name], checked)
-    if fold(generating["backend"] or "") == CHAT and not checked.postprocess:
-        warnings.warn(_RAW_CHAT, SettingsWarning, stacklevel=2)
 
     generations, scores = {}, {}
     advice = []

@@ -21,6 +21,7 @@ _NEARLY_ALL = 0.9
 
 _RESTORE = "restore-whitespace"
 _IN_PLACE_OF_RESTORE = ("fix-indent", "end-line")  # which need no reference, and so are tried first
+_CUT_TO_SHAPE = "cut-to-shape"
 _FOR_RUNNING_ON = ("trim-top-level", "first-line", "match-lines")
 STOP_HINT = "A base model that runs on can also be stopped as it writes: see --stop in `fim-eval generate`."
 
@@ -48,6 +49,7 @@ _BY_STEP = {
     "end-line": _Symptom("lack the whitespace that ends their last line", 1 / 5, is_ordinary=True),
     "trim-suffix-overlap": _Symptom("run on into a copy of the suffix", 1 / 3),
     "trim-top-level": _Symptom("run on past the end of the function", 1 / 5, is_ordinary=True),
+    _CUT_TO_SHAPE: _Symptom("run on past the middle", 1 / 3, is_ordinary=True),
     "first-line": _Symptom("run on past one line", 1 / 3, is_ordinary=True),
     "match-lines": _Symptom("run on past the middle's number of lines", 1 / 3, is_ordinary=True),
     "restore-whitespace": _Symptom(
@@ -160,7 +162,7 @@ class Advice:
         if _is_undecoded(completion, problem):
             self._without_code[_UNDECODED] += 1
             return
-        text = completion
+        text = STEPS[_CUT_TO_SHAPE](completion, problem) if _CUT_TO_SHAPE in self._steps_used else completion
         steps: list[str] = []
         for place, step in enumerate(_ORDER):
             if step in steps or _is_the_reference(text, problem) or not _suits(step, text, problem):
@@ -239,6 +241,8 @@ def _is_the_reference(text: str, problem: Problem) -> bool:
 def _suits(step: str, text: str, problem: Problem) -> bool:
     reference = problem.canonical_solution
     is_a_line_task = "SingleLine" in problem.task_id
+    if step == _CUT_TO_SHAPE:  # the steps that it is made of are advised by name
+        return False
     if step == "trim-top-level":
         return not problem.suffix and not is_a_line_task
     if step == _RESTORE:

@@ -48,9 +48,8 @@ def evaluate(
         timeout: The seconds for each sample, or "auto" to scale them from the reference solution's time.
         memory: The limit for each sample, in bytes or as a size such as "512MiB".
         partial: Accept samples that cover only some tasks.
-        postprocess: The steps that mend each completion, in order: strip-echo, cut-at-marker, strip-fences,
-            strip-prose, strip-backticks, trim-suffix-overlap, trim-top-level, first-line, match-lines or
-            restore-whitespace.
+        postprocess: The steps that mend each completion, in order, such as strip-fences or first-line. By default,
+            the samples that `generate` got from a chat model or left to right get theirs, and "none" gives no step.
         isolation: "strict", which needs Linux; "gvisor", which also needs runsc; or "basic".
         output: A file for the results. Their summary is written beside it, and an interrupted call resumes.
         problems: Your own problems in place of `benchmark`, as a path or an iterable.

@@ -32,6 +32,7 @@ class Options:
     memory: int
     partial: bool
     postprocess: tuple[str, ...]
+    uses_default_steps: bool  # whether no step was named, not even `none`
     isolation: str
     protocol: str | None  # None for the benchmark's own
     tests: str
@@ -56,8 +57,10 @@ def check_options(
     scheduler: str | None = None,
     reject_always_equal: bool = True,
 ) -> Options:
+    names = [postprocess] if isinstance(postprocess, str) else list(postprocess)
     return Options(
-        postprocess=_steps(postprocess),
+        postprocess=_steps(names),
+        uses_default_steps=not names,
         k=_ks(k),
         workers=worker_count(workers),
         timeout=None if str(timeout).lower() == "auto" else seconds(timeout),
@@ -79,8 +82,7 @@ def seconds(timeout: float | str) -> float:
     raise FimError(f"--timeout is {brief(timeout)}; give a number of seconds above 0, or auto.")
 
 
-def _steps(postprocess: str | Iterable[str]) -> tuple[str, ...]:
-    names = [postprocess] if isinstance(postprocess, str) else postprocess
+def _steps(names: list[str]) -> tuple[str, ...]:
     steps = [choose("--postprocess step", name, ["none", *STEPS]) for name in names]
     return tuple(step for step in steps if step != "none")
 

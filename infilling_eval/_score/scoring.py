@@ -1,21 +1,24 @@
 """What every scoring run does: check the samples, score them by tests or by text, and save the summary."""
 
 import contextlib
+import dataclasses
 import platform
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import fim
 from fim._base.errors import FimError
+from fim._base.records import Record
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._protocols.protocol import EDIT_SIMILARITY, EXACT_MATCH, Protocol
-from infilling_eval._protocols.registry import PROTOCOLS, chosen_protocol
+from infilling_eval._protocols.registry import PLAIN, PROTOCOLS, chosen_protocol
 from infilling_eval._records import Problem, Report
 from infilling_eval._score.by_tests import score_by_tests
 from infilling_eval._score.by_text import score_by_text
 from infilling_eval._score.options import Options
 from infilling_eval._score.outputs import check_outputs, misleading_name
+from infilling_eval._score.postprocess import DEFAULT_STEPS
 from infilling_eval._score.rows import Collector, Destination, Scored
 from infilling_eval._score.samples import Samples, new_spool
 from infilling_eval._score.summary import write_summary
@@ -32,8 +35,11 @@ def score(
             check_outputs(output, source, samples.benchmark.file)
         sampled = [samples.benchmark.problems[task] for task in samples.counts]
         refuse_steps_without_references(sampled, options.postprocess)
-        protocol = chosen_protocol(options.protocol or _prompted_as(samples), samples.benchmark.problems.values())
+        first_sample, _problem = next(iter(samples))
+        protocol = chosen_protocol(options.protocol or _prompted_as(first_sample), samples.benchmark.problems.values())
         protocol.check(sampled)
+        if options.uses_default_steps:
+            options = dataclasses.replace(options, postprocess=_default_steps(first_sample, protocol))
 
         destination = Destination(output, collect)
         if samples.benchmark.has_tests():
@@ -47,11 +53,18 @@ def score(
         return report
 
 
-def _prompted_as(samples: Samples) -> str | None:
-    """Returns the protocol that made the first sample's prompt, if the sample says."""
-    row, _problem = next(iter(samples))
-    name = row.get("prompted_as")
+def _prompted_as(sample: Record) -> str | None:
+    """Returns the protocol that made a sample's prompt, if the sample says."""
+    name = sample.get("prompted_as")
     return name if isinstance(name, str) and name in PROTOCOLS else None
+
+
+def _default_steps(sample: Record, protocol: Protocol) -> tuple[str, ...]:
+    """A published protocol has its own way with text that runs on."""
+    kind = str(sample.get("prompt_kind"))
+    if kind == "prefix" and protocol is not PLAIN:
+        return ()
+    return DEFAULT_STEPS.get(kind, ())
 
 
 def refuse_steps_without_references(problems: Collection[Problem], steps: Sequence[str]) -> None:

@@ -255,7 +255,7 @@ def test_left_to_right_takes_a_presets_stops_and_keeps_a_repeated_line(ask):
 
 @pytest.mark.parametrize(
     ("says", "finish", "advice"),
-    [("", "stop", "--model"), ("2\nmore", "length", "--postprocess"), ("2<|file_sep|>b", "stop", "has it: qwen")],
+    [("", "stop", "--model"), ("2<|file_sep|>b", "stop", "has it: qwen")],
 )
 def test_left_to_right_advice_blames_no_preset(ask, says, finish, advice):
     warned = ask([record()], "--order", "prefix", "--no-heal", says=says, finish=finish).ran.err

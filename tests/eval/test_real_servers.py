@@ -147,7 +147,9 @@ def ask(tmp_path):
     numbers = itertools.count()
 
     def ask(server, script="<fim_middle>", model="scripted", **options):
-        defaults = {"output": tmp_path / f"{next(numbers)}.jsonl", "preset": preset(script), "max_tokens": 8}
+        # Some servers are refused a preset with a file token, so here that is only one more stop.
+        plain = dataclasses.replace(preset(script), repo=None, file=None, path=None, stop=("<file_sep>",))
+        defaults = {"output": tmp_path / f"{next(numbers)}.jsonl", "preset": plain, "max_tokens": 8}
         return generate(model, [PROBLEM], retries=0, **defaults | server | options)
 
     return ask

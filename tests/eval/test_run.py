@@ -4,7 +4,6 @@ import inspect
 import json
 import subprocess
 import sys
-import warnings
 
 import pytest
 import typer
@@ -14,7 +13,6 @@ from support import eval_cli, read_lines, write_lines
 import infilling_eval
 from fim import FimError
 from infilling_eval._cli.main import app_for
-from infilling_eval._generate.doubts import SettingsWarning
 from infilling_eval._joined.parts import parts_of
 from infilling_eval._score.postprocess import CHAT_STEPS
 
@@ -169,13 +167,29 @@ def test_a_stop_has_the_escapes_that_generate_reads(server, tmp_path, out):
     assert "(1 task, 1 sample)" in done.out
 
 
-def test_chat_replies_are_not_scored_raw_without_a_warning_first(server, tmp_path, out):
-    reaching = {"backend": "chat", "base_url": server.url, "problems": problems_in(tmp_path / "own.jsonl", 1)}
-    with warnings.catch_warnings(action="error", category=SettingsWarning):
-        with pytest.raises(SettingsWarning, match=" --postprocess ".join(CHAT_STEPS)):
-            infilling_eval.run("m", output=out, **reaching)
-        assert not server.requests
-        assert infilling_eval.run("m", output=out, postprocess=CHAT_STEPS, **reaching).scores["own"].exact_match == 1
+def test_chat_replies_get_the_chat_steps_unless_none_is_named(tmp_path, out):
+    with serving("test", says=lambda body: "<think>Hm.</think>\n```python\n    return 1\n```\n") as server:
+        reaching = {"backend": "chat", "base_url": server.url, "problems": problems_in(tmp_path / "own.jsonl", 1)}
+        scores = infilling_eval.run("m", output=out, **reaching).scores["own"]
+        assert (scores.exact_match, scores.settings["postprocess"]) == (1, list(CHAT_STEPS))
+        assert infilling_eval.run("m", output=out, postprocess="none", **reaching).scores["own"].exact_match == 0
+
+
+@pytest.mark.parametrize("benchmark", ["single_line", "multi_line", "humaneval"])
+def test_a_right_model_that_goes_left_to_right_and_runs_on_gets_a_full_score(out, benchmark):
+    tasks = infilling_eval.load_benchmark(benchmark)[:4]
+
+    def the_rest(body):
+        task = next(each for each in tasks if each.prompt.startswith(body["prompt"]))
+        program = task.prompt + task.canonical_solution + task.suffix
+        return program.removeprefix(body["prompt"]) + "\n\ndef more(:\n"
+
+    with serving("test", says=the_rest, finish="length") as server:
+        done = infilling_eval.run(
+            "m", benchmark, output=out, backend="openai", base_url=server.url, order="prefix", limit=4
+        )
+    scores = done.scores[benchmark]
+    assert (scores["pass@1"], scores.settings["postprocess"], done.warnings) == (1, ["cut-to-shape"], ())
 
 
 def test_a_server_that_changes_its_model_between_benchmarks_is_refused(tmp_path, out):

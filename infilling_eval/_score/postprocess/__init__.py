@@ -1,11 +1,11 @@
-"""Optional mending of completions before they run. None is on by default."""
+"""Mending completions before they are scored."""
 
 from collections.abc import Callable, Iterable
 
 from infilling_eval._records import Problem
 from infilling_eval._score.postprocess.backticks import strip_backticks
 from infilling_eval._score.postprocess.chat import strip_fences, strip_prose
-from infilling_eval._score.postprocess.lines import first_line, match_lines, trim_top_level
+from infilling_eval._score.postprocess.lines import cut_to_shape, first_line, match_lines, trim_top_level
 from infilling_eval._score.postprocess.markers import cut_at_marker
 from infilling_eval._score.postprocess.overlap import strip_echo, trim_suffix_overlap
 from infilling_eval._score.postprocess.placement import end_line, fix_indent
@@ -24,6 +24,7 @@ STEPS: dict[str, Callable[[str, Problem], str]] = {
     "cut-loop": cut_loop,
     "fix-indent": fix_indent,
     "trim-top-level": trim_top_level,
+    "cut-to-shape": cut_to_shape,
     "first-line": first_line,
     "match-lines": match_lines,
     "end-line": end_line,
@@ -32,6 +33,8 @@ STEPS: dict[str, Callable[[str, Problem], str]] = {
 
 # What a chat model's raw reply usually needs.
 CHAT_STEPS = ("strip-fences", "trim-prefix-overlap", "trim-suffix-overlap", "fix-indent", "end-line")
+# By a sample's `prompt_kind`, the steps that it gets where none is named.
+DEFAULT_STEPS = {"chat": CHAT_STEPS, "prefix": ("cut-to-shape",)}
 
 
 def apply(steps: Iterable[str], completion: str, problem: Problem) -> str:

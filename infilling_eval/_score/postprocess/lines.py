@@ -1,9 +1,11 @@
 """Steps for a completion that runs on."""
 
+import dataclasses
 import re
 
 from infilling_eval._records import Problem
-from infilling_eval._score.postprocess.edges import ending_as_reference, without_leading_blank_lines
+from infilling_eval._score.postprocess.edges import ending_as_reference, prompt_ends_a_line, without_leading_blank_lines
+from infilling_eval._score.postprocess.overlap import trim_suffix_overlap
 
 # The parts of Python that decide whether a line begins a statement.
 _PART = re.compile(
@@ -34,6 +36,17 @@ _PART_WITH_BRACES = re.compile(
     re.VERBOSE | re.MULTILINE | re.DOTALL,
 )
 _INDENTED_CODE = re.compile(r"^[ \t]+[^\s#]", re.MULTILINE)
+
+
+def cut_to_shape(completion: str, problem: Problem) -> str:
+    """Cuts the text of a model that saw no suffix. It knows the kind of task, and nothing of the reference."""
+    unseen = dataclasses.replace(problem, canonical_solution=None)
+    if "SingleLine" in problem.task_id or problem.kind in ("line", "cursor"):
+        line = first_line(completion, unseen)
+        is_ended_by_suffix = not prompt_ends_a_line(problem) and problem.suffix.startswith(("\n", "\r\n"))
+        return line.rstrip("\r\n") if is_ended_by_suffix else line
+    completion = trim_suffix_overlap(completion, unseen)
+    return trim_top_level(completion, unseen) if problem.test or problem.language == "python" else completion
 
 
 def first_line(completion: str, problem: Problem) -> str:
