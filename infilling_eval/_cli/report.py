@@ -10,6 +10,7 @@ from fim._cli.app import Json, flag
 from fim._cli.terminal import inert, one_cell, print_json, print_table, warn
 from infilling_eval._cli.common import OUTPUT, BenchmarkName, ProblemsFile, counted, describe_interval, name_only
 from infilling_eval._results.comparison import Change, Comparison
+from infilling_eval._results.ranking import Ranking, entry_of, heading_of, marked_score
 
 _FLIPS_SHOWN = 5
 
@@ -19,12 +20,16 @@ def report(
         list[Path],
         typer.Argument(
             metavar="RESULTS...",
-            help="Files, or folders of `fim-eval run`. Each run is paired with the first of its benchmark.",
+            help="Files, or folders of `fim-eval run`.",
         ),
     ],
     output: Annotated[
         Path, flag(OUTPUT, "FILE", "A page (.html), or a table (.md, .csv, .tex).", "--output", "-o")
     ] = Path("report.html"),
+    baseline: Annotated[
+        str | None,
+        flag(OUTPUT, "NAME", "The run that the others are paired with. By default the first, or the earliest step."),
+    ] = None,
     benchmark: BenchmarkName = None,
     problems: ProblemsFile = None,
     as_json: Json = False,
@@ -33,7 +38,7 @@ def report(
 
     Example: fim-eval report old.jsonl_results.jsonl new.jsonl_results.jsonl -o report.html
     """
-    page = infilling_eval.report(results, output, benchmark=name_only(benchmark), problems=problems)
+    page = infilling_eval.report(results, output, benchmark=name_only(benchmark), problems=problems, baseline=baseline)
     for warning in page.warnings:
         warn(warning)
     if as_json:
@@ -44,6 +49,8 @@ def report(
         _print_comparison(comparison)
     for note in page.notes:
         print(inert(f"\n{one_cell(note)}"))
+    if page.ranking:
+        _print_ranking(page.ranking)
     print(inert(f"\nWrote {output}"))
 
 
@@ -60,6 +67,21 @@ def _run_row(run: dict[str, Any]) -> list[str]:
             f"protocol {run['protocol']}",
         ]
     return [one_cell(run["name"]), one_cell(run["title"]), covered, ", ".join(scores)]
+
+
+def _print_ranking(ranking: Ranking) -> None:
+    benchmarks = ranking["benchmarks"]
+    rows = [["Ranking, in %", *(one_cell(heading_of(benchmark)) for benchmark in benchmarks)]]
+    for name in ranking["runs"]:
+        scores = [marked_score(entry_of(benchmark, name), decimals=2) for benchmark in benchmarks]
+        rows.append([one_cell(name), *scores])
+    print()
+    print_table(rows)
+    print()
+    for benchmark in benchmarks:
+        if benchmark["verdict"]:
+            print(inert(one_cell(benchmark["verdict"])))
+    print(ranking["key"])
 
 
 def _print_comparison(comparison: Comparison) -> None:

@@ -13,6 +13,9 @@ from infilling_eval._score.clusters import clusters_of
 from infilling_eval._score.metrics import Interval, Values, mean
 
 _SETTINGS_THAT_MOVE_SCORES = ("timeout", "postprocess", "memory", "isolation", "tests", "toolchains")
+_TEST_SETTINGS = ("tests", "tests_sha256")  # both are left out for a benchmark's own tests
+_LIMITS = ("timeout", "memory")
+_STEPS_THAT_COPY_FROM_THE_REFERENCE = ("match-lines", "restore-whitespace")
 # With what each is where the samples' settings leave it out.
 _GENERATION_SETTINGS: dict[str, object] = {
     "temperature": None,
@@ -49,7 +52,8 @@ class Comparison(Change):
 def compare(base: Run, run: Run) -> Comparison:
     problems = base.benchmark.problems
     shared = [task_id for task_id in problems if task_id in base.variants and task_id in run.variants]
-    clusters = clusters_of([problems[task_id] for task_id in shared])
+    is_whole = len(shared) == len(base.variants)
+    clusters = base.clusters if is_whole else clusters_of([problems[task_id] for task_id in shared])
 
     def change(differences: Values) -> Change:
         if not differences:
@@ -60,7 +64,7 @@ def compare(base: Run, run: Run) -> Comparison:
     def similarity(of: Run, task_id: str) -> float:
         return of.tally.figure_of(task_id, EDIT_SIMILARITY)
 
-    differences = [run.rate(task_id) - base.rate(task_id) for task_id in shared]
+    differences = [run.rates[task_id] - base.rates[task_id] for task_id in shared]
     main = change(differences)
     comparison = Comparison(
         base=base.name,
@@ -75,16 +79,40 @@ def compare(base: Run, run: Run) -> Comparison:
     )
     if base.measure == EXACT_MATCH:
         comparison["edit_similarity"] = change([similarity(run, task) - similarity(base, task) for task in shared])
-        if base.tally.protocol.name != run.tally.protocol.name:
-            comparison["verdict"] = "Not comparable: the runs were scored by different protocols."
+    if reason := why_not_comparable(base, run):
+        comparison["verdict"] = f"Not comparable: {reason}."
     return comparison
+
+
+def why_not_comparable(base: Run, run: Run) -> str | None:
+    """What would make equal answers score differently in the two runs. Settings count where both recorded theirs."""
+    if base.measure == EXACT_MATCH:
+        if base.tally.protocol.name != run.tally.protocol.name:
+            return "the runs were scored by different protocols"
+        if base.tally.protocol.counts_any_sample and _have_unequal_samples(base, run):
+            return "any one sample can match for its task, and the runs have different numbers of samples"
+    base_settings = base.summary.get("settings")
+    run_settings = run.summary.get("settings")
+    if not base_settings or not run_settings:
+        return None
+    if any(base_settings.get(name) != run_settings.get(name) for name in _TEST_SETTINGS):
+        return "the runs were scored with different --tests"
+    for name in _LIMITS:
+        if name in base_settings and name in run_settings and base_settings[name] != run_settings[name]:
+            return f"the runs were scored with different --{name}"
+    for step in _STEPS_THAT_COPY_FROM_THE_REFERENCE:
+        if (step in base_settings["postprocess"]) != (step in run_settings["postprocess"]):
+            return f"only one run was scored with --postprocess {step}, which reads the reference"
+    return None
 
 
 def _only_one_solves(task_id: str, solver: Run, other: Run) -> bool:
     """It must hold whichever of the solver's samples are dropped to leave it no more than the other has."""
-    right = solver.right_count(task_id)
+    right = solver.right_counts[task_id]
+    if right == 0 or other.right_counts[task_id] > 0:
+        return False
     wrong = solver.variants[task_id].total() - right
-    return right > 0 and other.right_count(task_id) == 0 and wrong < other.variants[task_id].total()
+    return wrong < other.variants[task_id].total()
 
 
 def generation_note(runs: Sequence[Run]) -> str | None:

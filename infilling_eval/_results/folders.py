@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from fim._base.errors import FimError
 from infilling_eval._benchmarks.benchmark import Benchmark
-from infilling_eval._results.names import Named, stem_of
+from infilling_eval._results.names import Named, stem_of, step_in
 
 _RESULTS = "results.jsonl"
 _SAMPLES = "samples.jsonl"
@@ -18,11 +18,15 @@ class ResultsFile(NamedTuple):
     folder: Path | None = None  # the DIR of DIR/NAME/results.jsonl, where that is what was given
 
     def named(self, benchmark: Benchmark) -> Named:
-        """After the DIR that `fim-eval run` wrote it to, or else after the file."""
+        """After the DIR that `fim-eval run` wrote it to, or else after the file, or its folder if that says more."""
         path = Path(os.path.abspath(self.path))
         if self.folder or _is_from_run(path, benchmark):
             return Named(path.parent.parent.name or stem_of(path), path.parent.parent)
-        return Named(stem_of(path), path)
+        stem = stem_of(path)
+        if stem == "results" or (stem == "samples" and step_in([path.parent.name]) is not None):
+            folder = path.parent.parent if path.parent.name == benchmark.name else path.parent
+            return Named(folder.name or stem, path)
+        return Named(stem, path)
 
 
 def results_in(path: Path) -> list[ResultsFile]:

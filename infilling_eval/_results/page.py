@@ -11,7 +11,10 @@ from infilling_eval._results.page_data import page_data
 from infilling_eval._results.runs import Run
 
 # They are joined into one script, in this order.
-_SCRIPTS = ("elements", "settings", "scores", "charts", "curve", "diff", "task", "browser", "place", "main")
+_SCRIPTS = (
+    *("elements", "settings", "ranking", "scores", "charts", "curve"),
+    *("diff", "task", "browser", "place", "main"),
+)
 
 
 def render(runs: Sequence[Run]) -> str:

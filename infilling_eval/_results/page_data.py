@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from infilling_eval._protocols.protocol import Protocol
 from infilling_eval._records import HOLE, Problem, by_label
 from infilling_eval._results.comparison import cautions, compare, generation_note
-from infilling_eval._results.runs import Run, Variant, by_benchmark
+from infilling_eval._results.ranking import rank
+from infilling_eval._results.runs import Run, Variant, baseline_of, by_benchmark
 from infilling_eval._results.scale import for_scale
 from infilling_eval._score.metrics import mean
 
@@ -41,7 +43,7 @@ def page_data(runs: Sequence[Run]) -> dict[str, Any]:
     strings = _Strings()
     variant_cap = _variant_cap(runs)
     groups = [_group(group, strings, variant_cap) for group in by_benchmark(runs)]
-    return {"groups": groups, "strings": list(strings.indexes)}
+    return {"groups": groups, "ranking": rank(runs), "strings": list(strings.indexes)}
 
 
 def _variant_cap(runs: Sequence[Run]) -> int:
@@ -58,7 +60,7 @@ def _variant_cap(runs: Sequence[Run]) -> int:
 
 def _group(runs: list[Run], strings: _Strings, variant_cap: int) -> dict[str, Any]:
     """The runs of one benchmark."""
-    base, *others = runs
+    base = baseline_of(runs)
     benchmark = base.benchmark
     tasks = []
     for task_id, problem in benchmark.problems.items():
@@ -71,7 +73,11 @@ def _group(runs: list[Run], strings: _Strings, variant_cap: int) -> dict[str, An
         "scale": for_scale(benchmark),
         "measure": base.measure,
         "runs": [_run(run) for run in runs],
-        "comparisons": [_comparison(base, run, about_data) for run in others],
+        "baseline": [run.is_baseline for run in runs].index(True),
+        # By the run that is compared with, and then by the run.
+        "comparisons": [
+            [None if run is other else _comparison(other, run, about_data) for run in runs] for other in runs
+        ],
         "cautions": about_data,
         "generationNote": generation_note(runs),
         "tasks": tasks,
@@ -98,7 +104,7 @@ def _run(run: Run) -> dict[str, Any]:
         "leftOut": list(run.summary.get("left_out", {}).items()),
         "protocol": run.tally.protocol.name,
         "labels": {name: name for name in by_label(run.scores.pass_at_k)} | run.tally.protocol.labels(),
-        "clusteredBy": run.tally.clusters().unit,
+        "clusteredBy": run.clusters.unit,
         "causes": run.causes(),
         "settings": run.summary.get("settings"),
         "generation": {name: run.generation[name] for name in _GENERATION_SHOWN if name in run.generation},
@@ -114,16 +120,17 @@ def _task(problem: Problem, runs: list[Run], strings: _Strings, variant_cap: int
     parts = problem.frame.split(HOLE) if is_framed else [problem.prompt, problem.suffix]
     return {
         "id": problem.task_id,
+        "language": strings.index(problem.language or "unknown"),
         "parts": [strings.index(part) for part in parts],
         **({"framed": True} if is_framed else {}),
         "reference": None if reference is None else strings.index(reference),
-        "runs": [_outcome(run, problem.task_id, strings, variant_cap) for run in runs],
+        "runs": [_outcome(run, problem, strings, variant_cap) for run in runs],
     }
 
 
-def _outcome(run: Run, task_id: str, strings: _Strings, variant_cap: int) -> dict[str, Any] | None:
+def _outcome(run: Run, problem: Problem, strings: _Strings, variant_cap: int) -> dict[str, Any] | None:
     """How one run did on one task."""
-    counts = run.variants.get(task_id)
+    counts = run.variants.get(problem.task_id)
     if counts is None:
         return None
     # Lists, because field names would be most of a large page. `readVariant` in task.js names them again.
@@ -137,7 +144,17 @@ def _outcome(run: Run, task_id: str, strings: _Strings, variant_cap: int) -> dic
         ]
         for variant in _shown_variants(counts, variant_cap)
     ]
-    return {"samples": counts.total(), "passed": run.right_count(task_id), "variants": variants}
+    outcome = {"samples": counts.total(), "passed": run.right_counts[problem.task_id], "variants": variants}
+    if not problem.test:
+        outcome["reference"] = strings.index_clipped(_reference_as_scored(problem, run.tally.protocol))
+    return outcome
+
+
+def _reference_as_scored(problem: Problem, protocol: Protocol) -> str:
+    """Cut as a completion is. If it then no longer matches itself, the protocol compares with the whole of it."""
+    reference = problem.canonical_solution or ""
+    match = protocol.compare(reference, problem)
+    return match.scored if match.exact_match else reference
 
 
 def _shown_variants(counts: Counter[Variant], cap: int) -> list[Variant]:
@@ -160,7 +177,7 @@ def _by_length(run: Run) -> list[dict[str, Any]]:
         reference = run.benchmark.problems[task_id].canonical_solution
         if reference is not None:
             bin_number = bisect.bisect(_BIN_STARTS, len(reference)) - 1
-            rates_by_bin[bin_number].append(run.rate(task_id))
+            rates_by_bin[bin_number].append(run.rates[task_id])
     return [
         {"label": _bin_label(number), "order": number, "tasks": len(rates), "rate": mean(rates)}
         for number, rates in sorted(rates_by_bin.items())

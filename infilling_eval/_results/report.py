@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fim._base.errors import FimError
+from fim._base.errors import FimError, brief
 from fim._base.eval_files import is_page
 from fim._base.files import publishing
 from fim._base.overwriting import FileKind, refuse_to_replace
@@ -17,7 +17,8 @@ from infilling_eval._records import by_label
 from infilling_eval._results.comparison import Comparison, cautions, compare, generation_note
 from infilling_eval._results.folders import results_in
 from infilling_eval._results.page import render
-from infilling_eval._results.runs import Run, by_benchmark, read_runs
+from infilling_eval._results.ranking import Ranking, rank
+from infilling_eval._results.runs import Run, baseline_of, by_benchmark, read_runs
 from infilling_eval._results.tables import TABLES
 from infilling_eval._results.tables.rows import Format
 from infilling_eval._score.outputs import named_format
@@ -35,12 +36,15 @@ class ReportPage:
         runs: For each results file, a dict of `name`, `benchmark`, its `title`, a checkpoint's `step` or None, `tasks`,
             `partial`, each `pass@k`, and the `interval` of pass@1. Without tests, `exact_match` stands in for pass@1,
             beside the `protocol` and its other figures.
-        comparisons: For each run after the first of its benchmark, a dict of `base`, `run`, the benchmark's `title`,
+        comparisons: For each run but its benchmark's baseline, a dict of `base`, `run`, the benchmark's `title`,
             the number of shared `tasks`, the `difference` in pass@1, its `interval`, the `verdict` on whether it is
             significant, and the task ids `gained` and `lost`.
             Without tests, the difference is in exact match, and `edit_similarity` has its own.
         warnings: For a benchmark whose data is not as published, and for each pair that was not scored alike.
         notes: How the runs of a benchmark were generated differently, where their settings were found.
+        ranking: None unless a benchmark has several runs. Its `runs` are the names in order of score. Each of its
+            `benchmarks` has a `title`, the `measure`, the number of `tasks` that every run has, a `verdict`, and
+            `entries` of `run`, `score`, `rank` and `standing`: "best", "within noise" or "worse".
     """
 
     output: Path
@@ -48,6 +52,7 @@ class ReportPage:
     comparisons: list[Comparison]
     warnings: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    ranking: Ranking | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -57,6 +62,7 @@ class ReportPage:
             "comparisons": self.comparisons,
             "warnings": list(self.warnings),
             "notes": list(self.notes),
+            "ranking": self.ranking,
         }
 
 
@@ -66,23 +72,25 @@ def report(
     *,
     benchmark: Source | None = None,
     problems: Source | None = None,
+    baseline: str | None = None,
 ) -> ReportPage:
     """Write one HTML page that needs no network, or a table. This is `fim-eval report`.
 
     Args:
-        results: One or more results files, or folders that `run` wrote. Each run is paired with the first of
-            its benchmark.
+        results: One or more results files, or folders that `run` wrote.
         output: The page to write, or a table if it ends in .md, .csv or .tex.
         benchmark: A name, the path of a problems file, or an iterable of problems. Without it or `problems`,
             each file's summary or task ids name its benchmark.
         problems: Your own problems in place of `benchmark`, as a path or an iterable.
+        baseline: The name of the run that the others are paired with. Without it, and in a benchmark that lacks
+            that run, it is the first. Checkpoints are put in order of their steps.
 
     Returns:
-        The scores and the comparisons.
+        The scores, the comparisons and the ranking.
 
     Raises:
-        FimError: A file is not scored or is of other problems, or `output` names another format or would
-            replace anything but an earlier report of its format.
+        FimError: A file is not scored or is of other problems, `baseline` names no run, or `output` names another
+            format or would replace anything but an earlier report of its format.
     """
     given: Iterable[object] = [results]
     if isinstance(results, Iterable) and not isinstance(results, str | Mapping):
@@ -91,6 +99,8 @@ def report(
     if not paths:
         raise FimError("There are no results to report. Give one results file or more.")
     files = [file for path in paths for file in results_in(path)]
+    if not isinstance(baseline, str | None):
+        raise FimError(f"baseline is {brief(baseline)}. Give a run's name, as a string.")
     page = a_path("The output", output)
     chosen = chosen_benchmark(benchmark, problems)
     form = _FORMATS.get(named_format(page))
@@ -99,23 +109,26 @@ def report(
     if form is None:
         raise FimError(f"{page} names a format that a report cannot have. End -o in .html, .md, .csv or .tex.")
 
-    runs = read_runs(files, chosen)
+    runs = read_runs(files, chosen, baseline)
     with publishing(page) as file:
         file.write(form.render(runs).encode())
 
     comparisons = []
     warnings: list[str] = []
     notes = []
-    for base, *others in by_benchmark(runs):
+    for group in by_benchmark(runs):
+        base = baseline_of(group)
+        others = [run for run in group if run is not base]
         comparisons += [compare(base, run) for run in others]
         warnings += cautions(base, others)
-        notes.append(generation_note([base, *others]))
+        notes.append(generation_note(group))
     return ReportPage(
         output=page,
         runs=[_main_figures(run) for run in runs],
         comparisons=comparisons,
         warnings=tuple(dict.fromkeys(warnings)),
         notes=tuple(dict.fromkeys(note for note in notes if note)),
+        ranking=rank(runs),
     )
 
 

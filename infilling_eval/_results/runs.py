@@ -4,7 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from infilling_eval._protocols.registry import PLAIN, protocol_named
 from infilling_eval._records import Problem
 from infilling_eval._results.folders import ResultsFile, generation_of
 from infilling_eval._results.names import Named, distinct_names, numbered, stem_of, step_in
+from infilling_eval._score.clusters import Clusters
 from infilling_eval._score.options import DEFAULT_KS
 from infilling_eval._score.samples import Samples, new_spool
 from infilling_eval._score.summary import read_summary
@@ -26,6 +27,7 @@ from infilling_eval._score.tally import Scores, Tally, commonest_first
 MATCHED = "exact match"
 
 _NEAR = 0.8  # edit similarity
+_NEAREST = 0.999  # is shown for what does not match and would round to 100%
 _CUSTOM = "custom"  # the name of any set of the user's own problems
 
 
@@ -33,7 +35,7 @@ class Variant(NamedTuple):
     """What a task's equal samples have in common."""
 
     completion: str  # as it was scored
-    raw: str  # before post-processing; empty if that changed nothing
+    raw: str  # as the model wrote it
     result: str
     cause: str
 
@@ -51,6 +53,7 @@ class Run:
     title: str  # of its benchmark
     generation: dict[str, Any]  # the samples' settings; empty where none were found
     step: int | None = None  # of its checkpoint
+    is_baseline: bool = False  # whether the other runs of its benchmark are paired with it
 
     @property
     def measure(self) -> str:
@@ -61,15 +64,24 @@ class Run:
     def is_partial(self) -> bool:
         return bool(self.summary.get("partial", self.scores.tasks < len(self.benchmark.problems)))
 
-    def right_count(self, task_id: str) -> int:
-        """The task's samples that passed, or that matched exactly."""
-        return sum(count for variant, count in self.variants[task_id].items() if variant.cause in (PASSED, MATCHED))
+    @cached_property
+    def right_counts(self) -> dict[str, int]:
+        """Each task's samples that passed, or that matched exactly."""
+        return {
+            task_id: sum(count for variant, count in variants.items() if variant.cause in (PASSED, MATCHED))
+            for task_id, variants in self.variants.items()
+        }
 
-    def rate(self, task_id: str) -> Fraction | float:
-        """The task's part in the main score."""
+    @cached_property
+    def rates(self) -> dict[str, float]:
+        """Each task's part in the main score."""
         if self.measure == EXACT_MATCH:
-            return self.tally.figure_of(task_id, EXACT_MATCH)
-        return Fraction(self.right_count(task_id), self.variants[task_id].total())
+            return {task_id: self.tally.figure_of(task_id, EXACT_MATCH) for task_id in self.variants}
+        return {task_id: right / self.variants[task_id].total() for task_id, right in self.right_counts.items()}
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        return self.tally.clusters()
 
     def causes(self) -> dict[str, int]:
         """Of the samples that are not right, the commonest first."""
@@ -80,7 +92,7 @@ class Run:
         return commonest_first({cause: count for cause, count in counts.items() if cause not in (PASSED, MATCHED)})
 
 
-def read_runs(files: Sequence[ResultsFile], benchmark: Benchmark | None) -> list[Run]:
+def read_runs(files: Sequence[ResultsFile], benchmark: Benchmark | None, baseline: str | None = None) -> list[Run]:
     """The runs of one benchmark all have different names, and the benchmarks different titles."""
     runs = [_read_run(file.path, benchmark) for file in files]
     names = distinct_names([file.named(run.benchmark) for file, run in zip(files, runs, strict=True)])
@@ -93,6 +105,10 @@ def read_runs(files: Sequence[ResultsFile], benchmark: Benchmark | None) -> list
         for run, name in zip(group, numbered(run.name for run in group), strict=True):
             run.name = name
             run.title = title
+    runs = _in_step_order(runs)
+    chosen = None if baseline is None else _run_name(baseline, runs)
+    for group in by_benchmark(runs):
+        next((run for run in group if run.name == chosen), group[0]).is_baseline = True
     return runs
 
 
@@ -101,6 +117,32 @@ def by_benchmark(runs: Sequence[Run]) -> list[list[Run]]:
     for run in runs:
         groups[run.benchmark.sha256()].append(run)
     return list(groups.values())
+
+
+def baseline_of(group: Sequence[Run]) -> Run:
+    """Among the runs of one benchmark."""
+    return next(run for run in group if run.is_baseline)
+
+
+def _in_step_order(runs: list[Run]) -> list[Run]:
+    """The checkpoints of each benchmark are sorted among themselves. A run with no step stays where it is."""
+    waiting: dict[str, list[Run]] = defaultdict(list)  # by title
+    for run in sorted((run for run in runs if run.step is not None), key=lambda run: run.step or 0):
+        waiting[run.title].append(run)
+    return [run if run.step is None else waiting[run.title].pop(0) for run in runs]
+
+
+def _run_name(given: str, runs: Sequence[Run]) -> str:
+    """Letter case, `-` for `_` and a folder's final slash matter only where they tell runs apart."""
+
+    def folded(name: str) -> str:
+        return name.casefold().replace("-", "_").removesuffix("/")
+
+    names = list(dict.fromkeys(run.name for run in runs))
+    matches = [given] if given in names else [name for name in names if folded(name) == folded(given)]
+    if len(matches) != 1:
+        raise FimError(f"--baseline {given!r} names no single run. Choose from {', '.join(map(repr, names))}.")
+    return matches[0]
 
 
 def _titled(benchmark: Benchmark) -> Named:
@@ -173,14 +215,14 @@ def _count(record: Record, problem: Problem, tally: Tally) -> Variant:
     else:
         result, cause = _likeness(record, completion)
         tally.add_figures(problem, {name: record[name] for name in tally.protocol.labels()})
-    return Variant(completion, "" if raw == completion else raw, result, cause)
+    return Variant(completion, raw, result, cause)
 
 
 def _likeness(record: Record, completion: str) -> tuple[str, str]:
     """For a score by text, what stands in for a result and its cause."""
     if record[EXACT_MATCH]:
         return MATCHED, MATCHED
-    words = f"no exact match: edit similarity {record[EDIT_SIMILARITY]:.0%}"
+    words = f"no exact match: edit similarity {min(record[EDIT_SIMILARITY], _NEAREST):.1%}"
     if not completion.strip():
         return words, "empty"
     if record[EDIT_SIMILARITY] >= _NEAR:

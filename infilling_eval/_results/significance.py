@@ -1,28 +1,25 @@
 """A paired difference's interval, and whether chance could explain the difference."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from statistics import NormalDist
 
 import numpy as np
 
 from infilling_eval._score.clusters import Clusters
-from infilling_eval._score.metrics import Interval, Values, clustered_variance, difference_interval, mean
+from infilling_eval._score.metrics import Interval, Values, clustered_variance, mean
 
-_LEVEL = 0.05
+LEVEL = 0.05
 _MANY = 20  # clusters, from which the normal approximation is used
 _MOST_TO_FLIP = 16  # clusters, so 65,536 patterns of signs
 _FEWEST_TO_TELL = 6  # clusters: five that all agree do so by chance once in 16
 _ROUNDING = 1e-10
-# Student's t at 97.5%, for 1 to 18 degrees of freedom.
-_T = (
-    *(12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469, 2.3646, 2.3060, 2.2622),
-    *(2.2281, 2.2010, 2.1788, 2.1604, 2.1448, 2.1314, 2.1199, 2.1098, 2.1009),
-)
 _PLURALS = {"function": "functions", "file": "files", "repository": "repositories"}
 
 
-def paired_interval(differences: Values, clusters: Sequence[Hashable]) -> Interval | None:
+def paired_interval(differences: Values, clusters: Sequence[Hashable], level: float = LEVEL) -> Interval | None:
     """None for a single cluster."""
     count = len(set(clusters))
     variance = clustered_variance(differences, clusters)
@@ -32,13 +29,18 @@ def paired_interval(differences: Values, clusters: Sequence[Hashable]) -> Interv
     error = math.sqrt(variance)
     if error < _ROUNDING and (count < _MANY or any(differences)):
         # All agree, so there is no spread to go by. This share of all clusters could differ and not have been drawn.
-        unseen = 1 - (_LEVEL / 2) ** (1 / count)
+        unseen = 1 - (level / 2) ** (1 / count)
         return centre - unseen * (1 + centre), centre + unseen * (1 - centre)
-    if count >= _MANY:
-        return difference_interval(differences, clusters)
-    degrees_of_freedom = count - 1
-    half = _T[degrees_of_freedom - 1] * error
-    return max(-1.0, centre - half), min(1.0, centre + half)
+    critical = NormalDist().inv_cdf(1 - level / 2) if count >= _MANY else _critical_t(level, count - 1)
+    return max(-1.0, centre - critical * error), min(1.0, centre + critical * error)
+
+
+def is_significant(differences: Values, clusters: Clusters, level: float) -> bool:
+    """By the tests of `verdict`, at any level."""
+    interval = paired_interval(differences, list(clusters.by_task.values()), level)
+    if interval is None or clusters.size() < _FEWEST_TO_TELL or interval[0] <= 0 <= interval[1]:
+        return False
+    return _sign_flips_agree(_totals_that_differ(differences, clusters), level)
 
 
 def verdict(differences: Values, clusters: Clusters, interval: Interval | None) -> str:
@@ -59,7 +61,7 @@ def verdict(differences: Values, clusters: Clusters, interval: Interval | None) 
             return "No difference: every shared task has the same score."
         return "Not significant: the 95% interval includes zero."
     totals = _totals_that_differ(differences, clusters)
-    if len(totals) <= _MOST_TO_FLIP and _chance_of(totals) > _LEVEL:
+    if not _sign_flips_agree(totals, LEVEL):
         return f"Too few to tell: the runs differ in only {len(totals)} of {count:,} {units}."
     return f"Significantly {'better' if low > 0 else 'worse'}: the 95% interval excludes zero."
 
@@ -71,9 +73,27 @@ def _totals_that_differ(differences: Values, clusters: Clusters) -> list[float]:
     return [total for total in totals.values() if abs(total) > _ROUNDING]
 
 
+def _sign_flips_agree(totals: list[float], level: float) -> bool:
+    return len(totals) > _MOST_TO_FLIP or _chance_of(totals) <= level
+
+
 def _chance_of(totals: list[float]) -> float:
     """The exact sign-flip test: how often a sum is this far from zero, if each cluster could have gone either way."""
     sums = np.zeros(1)
     for total in totals:
         sums = np.concatenate([sums + total, sums - total])
     return float(np.mean(np.abs(sums) >= abs(sum(totals)) - _ROUNDING))
+
+
+@functools.cache
+def _critical_t(level: float, degrees_of_freedom: int) -> float:
+    """Student's two-sided critical value.
+
+    Where t is sqrt(degrees_of_freedom) * tan(angle), the angle's density is in proportion to
+    cos(angle) ** (degrees_of_freedom - 1). That is summed over a fine grid.
+    """
+    edges = np.linspace(0, math.pi / 2, 20_001)
+    density = np.cos((edges[:-1] + edges[1:]) / 2) ** (degrees_of_freedom - 1)
+    cumulative = np.cumsum(density) / density.sum()
+    angle = float(np.interp(1 - level, cumulative, edges[1:]))
+    return math.sqrt(degrees_of_freedom) * math.tan(angle)

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from support import eval_cli, write_lines
 
+from fim._base.files import checksum
 from infilling_eval import evaluate, load_benchmark, report
+from infilling_eval._benchmarks.registry import find_benchmark
 
 # One task from each function.
 TASKS = list({problem.task_id.split("/")[2]: problem.task_id for problem in load_benchmark("single_line")}.values())
@@ -90,6 +92,88 @@ def test_the_verdicts_on_many_functions():
     assert apart.comparisons[0]["verdict"] == "The runs share no task."
 
 
+def with_summary(name, outcomes, **scoring):
+    """As if the tests had been run with these settings."""
+    path = results(name, outcomes)
+    summary = {
+        "benchmark_sha256": find_benchmark("single_line").sha256(),
+        "results_sha256": checksum(path),
+        "format_version": 1,
+        "python": "3.12",
+        "settings": {"problems": None, "postprocess": [], "timeout": 3.0, "memory": 2**30} | scoring,
+    }
+    path.with_suffix(".summary.json").write_text(json.dumps(summary))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("scoring", "verdict"),
+    [
+        ({"postprocess": ["match-lines"]}, "Not comparable: only one run was scored with --postprocess match-lines"),
+        ({"timeout": 30.0}, "Not comparable: the runs were scored with different --timeout"),
+        ({"memory": 2**31}, "Not comparable: the runs were scored with different --memory"),
+        ({"tests": "plus"}, "Not comparable: the runs were scored with different --tests"),
+        ({"postprocess": ["strip-fences", "end-line"], "isolation": "gvisor"}, "Significantly better"),
+    ],
+)
+def test_unlike_tests_and_limits_are_not_comparable(scoring, verdict):
+    page = report([with_summary("a.jsonl", [0] * 30), with_summary("b.jsonl", [1] * 30, **scoring)], "r.csv")
+    assert page.comparisons[0]["verdict"].startswith(verdict)
+    standings = [entry["standing"] for entry in page.ranking["benchmarks"][0]["entries"]]
+    assert standings == ([None, None] if verdict.startswith("Not") else ["best", "worse"])
+
+
+def test_the_same_samples_are_no_better_for_the_references_whitespace():
+    records = [{"task_id": str(n), "prompt": f"x{n} = ", "canonical_solution": "(\n    1,\n)"} for n in range(30)]
+    problems = write_lines(Path("own.jsonl"), records)
+    samples = [{"task_id": str(n), "completion": "(\n      1,\n  )"} for n in range(30)]
+    for name, steps in (("bare", ()), ("restored", ["restore-whitespace"]), ("again", ["restore-whitespace"])):
+        evaluate(samples, problems, postprocess=steps, output=f"{name}.jsonl")
+    [found] = report(["bare.jsonl", "restored.jsonl"], "r.csv").comparisons
+    assert found["difference"] == 1
+    assert found["verdict"].startswith("Not comparable: only one run was scored with --postprocess restore-whitespace")
+    assert report(["again.jsonl", "restored.jsonl"], "r.csv").comparisons[0]["verdict"].startswith("No difference")
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_the_best_is_told_from_others_allowing_for_every_pair(count):
+    losses = [6, 7, 9, 8][: count - 1]
+    files = [results(f"lost{lost}.jsonl", [0] * lost + [1] * (160 - lost)) for lost in losses]
+    page = report([*files, results("all.jsonl", [1] * 160)], "r.csv")
+    expected = [("all", "best")]
+    for lost in sorted(losses):
+        differences = np.arange(160) < lost
+        z = differences.mean() / (differences.std(ddof=1) / 160**0.5)
+        chance = max(2 / 2**lost, math.erfc(z / 2**0.5))  # the sign test's, and the normal approximation's
+        expected.append((f"lost{lost}", "worse" if chance * math.comb(count, 2) <= 0.05 else "within noise"))
+    assert [(entry["run"], entry["standing"]) for entry in page.ranking["benchmarks"][0]["entries"]] == expected
+    assert page.ranking["runs"] == [name for name, _standing in expected]
+    assert dict(expected)["lost6"] == ("worse" if count == 2 else "within noise")
+
+
+def test_a_run_is_not_best_for_having_had_the_easy_tasks():
+    files = [results("few.jsonl", [1] * 9 + [0]), results("whole.jsonl", [1] * 10 + [0] * 50)]
+    [found] = report(files, "r.csv").ranking["benchmarks"]
+    assert [(entry["run"], entry["score"]) for entry in found["entries"]] == [("whole", 1), ("few", 0.9)]
+    assert "over the tasks that every run has (10)" in found["verdict"]
+    [apart] = report([files[0], results("rest.jsonl", [1], TASKS[20:])], "r.csv").ranking["benchmarks"]
+    assert "no run is marked best: no task is in every run" in apart["verdict"]
+    assert report(files[0], "r.csv").ranking is None
+
+
+def test_checkpoints_are_in_step_order_and_paired_with_the_earliest_or_the_baseline():
+    files = [results(f"checkpoint-{step}/results.jsonl", [step > 200]) for step in (1000, 1200, 200)]
+    names = ["checkpoint-200", "checkpoint-1000", "checkpoint-1200"]
+    page = report(files, "r.csv")
+    assert [run["name"] for run in page.runs] == names
+    assert [(found["base"], found["difference"]) for found in page.comparisons] == [(names[0], 1)] * 2
+    chosen = eval_cli("report", *files, "--baseline", "Checkpoint_1200/", "--json").json
+    assert [run["name"] for run in chosen["runs"]] == names
+    assert [(each["base"], each["difference"]) for each in chosen["comparisons"]] == [(names[2], -1), (names[2], 0)]
+    assert eval_cli("report", *files, "--baseline", "base", "-o", "no.csv").refused("'base'", *names)
+    assert not Path("no.csv").exists()
+
+
 def test_more_samples_alone_flip_no_task():
     one = [0, 0, 0, 1, 1]
     hundred = [[1] + [0] * 99, [1] * 99 + [0], [1] * 100, [0] * 100, [1] + [0] * 99]
@@ -137,6 +221,10 @@ def test_runs_are_named_after_their_folders():
         (["a/1/r.jsonl", "a/2/r.jsonl", "b/1/r.jsonl"], ["a/1", "a/2", "b/1"]),
         (["a/r.jsonl", "b/r.jsonl", "a.jsonl"], ["a/r.jsonl", "b/r.jsonl", "a"]),
         (["r.jsonl", "r_results.jsonl"], ["r.jsonl", "r_results.jsonl"]),
+        (["checkpoint-2000/results.jsonl"], ["checkpoint-2000"]),
+        (["checkpoint-2000/samples.jsonl_results.jsonl"], ["checkpoint-2000"]),
+        (["tuned/single_line/results.jsonl"], ["tuned"]),
+        (["a/out/results.jsonl", "b/out/results.jsonl"], ["a", "b"]),
         (["r.jsonl", "r.jsonl"], ["r", "r (2)"]),
     ],
 )

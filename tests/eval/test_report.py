@@ -8,6 +8,7 @@ from support import eval_cli, shared, write_lines
 
 from infilling_eval import evaluate, load_benchmark, report
 from infilling_eval._benchmarks.registry import BENCHMARKS
+from infilling_eval._protocols.registry import PROTOCOLS
 from infilling_eval._results import page_data
 
 PROBLEMS = load_benchmark("single_line")[:150]
@@ -119,6 +120,7 @@ def test_a_whole_benchmark_many_samples_and_several_benchmarks(show, tmp_path, m
     assert page.locator("#tasks [role=option]").count() == 100
     page.fill("#search", "humaneval/163/")
     assert "of 6 " in page.inner_text("#pager")
+    page.fill("#search", "")
     page.click("nav >> text=single_line")
     assert all(
         text in page.inner_text("main")
@@ -158,7 +160,7 @@ def test_scores_by_text_with_their_groups_and_protocols(show, tmp_path):
     page.select_option("#run", "0")
     page.select_option("#verdict", label="No sample matched")
     assert "of 20" in page.inner_text("#pager")
-    assert "edit similarity 67%" in page.text_content("#detail .error")
+    assert "edit similarity 66.7%" in page.text_content("#detail .error")
 
 
 def controls(page):
@@ -216,10 +218,13 @@ def test_the_keyboard_reaches_every_task_and_keeps_its_focus(show, two_runs):
     assert page.evaluate("getComputedStyle(document.activeElement).outlineStyle") == "solid"
     for key in ("Tab", "Tab", "Enter", "Enter"):
         page.keyboard.press(key)
-    assert (focused(page), page.inner_text("#detail h3")) == ("Next", PROBLEMS[100].task_id)
+    assert (focused(page), page.inner_text("#detail h3")) == ("Next", PROBLEMS[2].task_id)
+    for button, position in (("Forward 100 tasks", 100), ("Previous task", 99), ("Next task", 100)):
+        page.get_by_label(button).click()
+        assert page.inner_text("#detail h3") == PROBLEMS[position].task_id
     page.focus("#detail .program")
     page.go_back()
-    assert (focused(page), page.inner_text("#detail h3")) == ("tasks", PROBLEMS[0].task_id)
+    assert (focused(page), page.inner_text("#detail h3")) == ("tasks", PROBLEMS[99].task_id)
 
 
 @pytest.mark.slow
@@ -246,7 +251,7 @@ def test_two_runs_stand_side_by_side_with_the_lines_that_errors_name(show, tmp_p
 
 
 @pytest.mark.slow
-def test_the_flips_of_any_two_runs_are_those_of_the_terminal(show, tmp_path):
+def test_the_difference_and_the_flips_of_any_two_runs_are_those_of_the_terminal(show, tmp_path):
     random = np.random.default_rng(0)
     paths = []
     for name in "abc":
@@ -257,9 +262,17 @@ def test_the_flips_of_any_two_runs_are_those_of_the_terminal(show, tmp_path):
         ]
         paths.append(write_lines(tmp_path / f"{name}.jsonl", rows))
     [comparison] = report(paths[1:], tmp_path / "r.html").comparisons
-    page = show(*paths)
+    page = show(*paths, "--baseline", "c")
+    assert page.inner_text("#comparisons h2") == "Paired with C c"
+    assert [page.input_value("#run"), page.input_value("#against")] == ["0", "2"]
+    ranking = report(paths, tmp_path / "r.csv").ranking
+    assert page.locator("#ranking tbody th").all_inner_texts() == ranking["runs"]
+    assert page.locator("#ranking tbody tr").first.inner_text().endswith("% best")
     page.select_option("#run", "2")
     page.select_option("#against", "1")
+    figures = [f"{100 * value:+.1f}" for value in (comparison["difference"], *comparison["interval"])]
+    words = "pass@1 {} points (95% interval {} to {}). ".format(*figures) + comparison["verdict"]
+    assert page.inner_text("#difference").replace("−", "-").endswith(words)
     for kind in ("gained", "lost"):
         page.select_option("#verdict", kind)
         listed = [f"SingleLineInfilling/{name}" for name in page.locator("#tasks .grow").all_text_contents()]
@@ -277,8 +290,8 @@ def test_ten_checkpoints_make_a_curve_and_fit_a_narrow_window(show, tmp_path):
         too_wide = "nodes => nodes.filter(node => node.scrollWidth > node.clientWidth).length"
         assert page.locator("html, section").evaluate_all(too_wide) == 0
     dots = page.locator("#curve circle").evaluate_all("nodes => nodes.map(n => n.getBoundingClientRect().toJSON())")
-    assert np.corrcoef([dot["x"] for dot in dots], steps)[0, 1] == pytest.approx(1)
-    assert np.corrcoef([dot["y"] for dot in dots], steps)[0, 1] == pytest.approx(-1)
+    assert np.corrcoef([dot["x"] for dot in dots], sorted(steps))[0, 1] == pytest.approx(1)
+    assert np.corrcoef([dot["y"] for dot in dots], sorted(steps))[0, 1] == pytest.approx(-1)
     assert [page.locator(f"#curve .{part}").count() for part in ("interval", "joint", "level")] == [10, 9, 1]
     assert page.locator("#curve .letter").all_text_contents() == list("ABCDEFGHIJK")
     assert page.text_content(".legend li:last-child") == f"K {name}-step-2000"
@@ -294,13 +307,13 @@ def test_own_problems_have_their_names_and_each_protocol_its_heading(show, tmp_p
         evaluate(samples, write_lines(tmp_path / f"{name}.jsonl", records), protocol=protocol, output=paths[-1])
     page = show(*paths)
     assert page.locator("nav button").all_text_contents() == ["web", "tools"]
-    assert "any sample" not in page.text_content("thead")
-    assert ["any sample" in row for row in page.locator("tbody").first.locator("tr").all_inner_texts()] == [True, False]
+    assert "any sample" not in page.text_content("#scores thead")
+    assert ["any sample" in row for row in page.locator("#scores tbody tr").all_inner_texts()] == [True, False]
     page.select_option("#figure-kind", "edit_similarity")
     page.reload()
     assert page.locator("#by-kind tbody tr").first.locator("td b").last.text_content() == "80.0%"
     page.click("nav >> text=tools")
-    assert "Exact match, any sample" in page.text_content("thead")
+    assert "Exact match, any sample" in page.text_content("#scores thead")
 
 
 @pytest.mark.slow
@@ -323,6 +336,86 @@ def test_left_out_tasks_toolchains_frames_and_generation_settings(show, tmp_path
     assert "heal (on in a; off in b)" in page.inner_text("#comparisons")
     assert "private-host" not in page.content()
     assert page.text_content(".line[data-number='2']") == "print(1)"
+
+
+WRITTEN = "  call(a, b);\nmore();\n"
+# By protocol: the reference, what is scored of WRITTEN, and the reference's lines that a wrong answer is held against.
+CUTS = {
+    "plain": (WRITTEN, WRITTEN, ["call(a, b);", "more();"]),
+    "santacoder": (WRITTEN, WRITTEN, ["call(a, b);", "more();"]),
+    "santacoder-qwen": ("  call(a, b);", "call(a, b);", ["call(a, b);"]),
+    "cceval": ("  call(a, b); // why", "  call(a, b);", ["call(a, b);"]),
+    "qwen-lines": ("call( a,b );\n", "  call(a, b);", ["call( a,b );"]),
+    "repoeval": ("call(a, b);\n\n    more();", "call(a, b);\nmore();", ["call(a, b);", "more();"]),
+    "devbench": ("    call(a, b);\nother();\n", "call(a, b);", ["call(a, b);"]),
+    "safim-block": (WRITTEN, WRITTEN, ["call(a, b);", "more();"]),
+    "safim-control": (WRITTEN, WRITTEN, ["call(a, b);", "more();"]),
+    "safim-api": ("call(a,b)", "  call(a, b)", ["call(a,b)"]),
+}
+
+
+@pytest.mark.slow
+def test_every_protocol_shows_what_was_written_and_diffs_like_with_like(show, tmp_path):
+    assert CUTS.keys() == PROTOCOLS.keys()
+    for protocol, (reference, _scored, _lines) in CUTS.items():
+        task = {"prompt": f"class A {{ void f() {{ // {protocol}\n", "suffix": "}}", "language": "java"}
+        records = [task | {"task_id": name, "canonical_solution": reference} for name in ("right", "wrong")]
+        samples = [{"task_id": "right", "completion": WRITTEN}, {"task_id": "wrong", "completion": "no();"}]
+        problems = write_lines(tmp_path / "problems" / f"{protocol}.jsonl", records)
+        evaluate(samples, problems, protocol=protocol, output=tmp_path / f"{protocol}.jsonl")
+    page = show(*(tmp_path / f"{protocol}.jsonl" for protocol in CUTS))
+    texts = "selector => [...document.querySelectorAll(selector)].map(node => node.textContent)"
+    for protocol, (_reference, scored, lines) in CUTS.items():
+        page.evaluate(f"location.hash = 'benchmark={protocol}&task=right'")
+        assert page.evaluate(texts, "#detail .error") == ["exact match"]
+        assert page.evaluate(texts, "#detail .line")[1:3] == WRITTEN.splitlines()
+        assert "\n".join(page.evaluate(texts, "#detail mark")) == scored.rstrip()
+        assert page.evaluate(texts, "#detail :is(ins, del)") == []
+        page.evaluate(f"location.hash = 'benchmark={protocol}&task=wrong'")
+        assert page.evaluate(texts, "#detail del") == [f"- {line}↵" for line in lines]
+
+
+@pytest.mark.slow
+def test_a_link_brings_back_its_sample_and_its_task_whatever_the_filters(show, tmp_path):
+    rows = [
+        {"task_id": problem.task_id, "completion": f"sample {n}", "passed": index < 5}
+        for index, problem in enumerate(PROBLEMS[:10])
+        for n in range(3)
+    ]
+    page = show(write_lines(tmp_path / "a.jsonl", rows), write_lines(tmp_path / "b.jsonl", rows))
+    page.locator(".side select").first.select_option("2")
+    page.locator(".side select").last.select_option("1")
+    page.reload()
+    assert page.locator(".program mark").all_text_contents() == ["sample 2", "sample 1"]
+    page.get_by_label("Next task").click()
+    assert page.locator(".program mark").all_text_contents() == ["sample 0", "sample 0"]
+    page.evaluate("scrollTo(0, 0)")
+    wanted = PROBLEMS[7].task_id
+    page.goto(page.url.partition("#")[0] + "#verdict=passed&search=human&task=" + wanted.partition("/")[2])
+    assert controls(page)[3:] == ["", "", "human", wanted]
+    assert 0 < page.locator("#detail h3").bounding_box()["y"] < page.viewport_size["height"]
+    page.goto(page.url.partition("#")[0] + "#task=gone")
+    assert "gone, a task that is not here" in page.inner_text("#detail")
+
+
+@pytest.mark.slow
+def test_filters_by_language_last_across_tabs_and_near_misses_are_counted(show, tmp_path):
+    for name, languages in (("mixed", ["go", "java", "java"]), ("single", ["go"])):
+        task = {"prompt": name, "canonical_solution": "x" * 3000}
+        records = [task | {"task_id": f"t{n}", "language": language} for n, language in enumerate(languages)]
+        samples = [{"task_id": record["task_id"], "completion": "x" * 2999} for record in records]
+        evaluate(samples, write_lines(tmp_path / "problems" / f"{name}.jsonl", records), output=tmp_path / name)
+    page = show(tmp_path / "mixed", tmp_path / "single")
+    assert page.inner_text("#detail .error") == "no exact match: edit similarity 99.9%"
+    assert page.inner_text(".counts") == "A 3"
+    page.select_option("#language", "java")
+    page.select_option("#verdict", "never")
+    assert page.locator("#tasks .grow").all_text_contents() == ["t1", "t2"]
+    page.click("#task-1")
+    page.click("nav >> text=single")
+    assert (page.input_value("#verdict"), page.locator("#language").count()) == ("never", 0)
+    page.click("nav >> text=mixed")
+    assert (page.input_value("#language"), page.inner_text("#detail h3")) == ("java", "t2")
 
 
 @pytest.mark.parametrize(

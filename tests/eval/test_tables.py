@@ -48,16 +48,19 @@ def read_csv(path):
 
 
 def read_markdown(path):
-    """The rows and the paragraphs, which must hold nothing but text."""
-    rows, paragraphs = [], []
+    """Each table's rows and the paragraphs below it, which must hold nothing but text."""
+    tables = []
     for token in MarkdownIt().enable(["table", "strikethrough"]).parse(Path(path).read_text("utf-8"))[1:]:
         assert re.fullmatch(r"inline|(table|thead|tbody|tr|th|td|paragraph)_(open|close)", token.type)
+        if token.type == "table_open":
+            rows, paragraphs = [], []
+            tables.append((rows, paragraphs))
         if token.type == "tr_open":
             rows.append([])
         if token.type == "inline":
             assert {child.type for child in token.children} <= {"text"}
             (paragraphs if token.level == 1 else rows[-1]).append("".join(child.content for child in token.children))
-    return [dict(zip(rows[0], row, strict=True)) for row in rows[1:]], paragraphs
+    return [([dict(zip(head, row, strict=True)) for row in body], below) for (head, *body), below in tables]
 
 
 def test_each_format_has_the_figures_of_the_json():
@@ -74,11 +77,36 @@ def test_each_format_has_the_figures_of_the_json():
 
     score = "20.0 ({:.1%} to {:.1%})".format(*run["interval"]).replace("%", "")
     difference = "-30.0 ({:.1%} to {:.1%})".format(*change["interval"]).replace("%", "")
-    rows, paragraphs = read_markdown("t.MD")
+    rows, paragraphs = read_markdown("t.MD")[-1]
     assert list(rows[1].values()) == ["new", "single_line", "plain", "150 (partial)", score, difference]
     assert change["verdict"] in paragraphs[-1]
     row = rf"new & single\_line & plain & 150 (partial) & {score} & {difference.replace('-', '$-$')} \\"
     assert row in Path("t.tex").read_text().splitlines()
+
+
+def test_each_format_ranks_the_runs_by_benchmarks():
+    for name, (single, whole) in {"weak": (10, 2), "strong": (1, 1), "good": (1, 3)}.items():
+        results(f"{name}/single_line/results", single)
+        results(f"{name}/humaneval/results", whole, load_benchmark("humaneval")[:6])
+    for name in ("t.csv", "t.md", "t.tex"):
+        printed = eval_cli("report", "weak", "good", "strong", "--baseline", "good", "-o", name).out
+    expected = [
+        ["strong", "100.0 (best)", "100.0 (best)"],
+        ["good", "33.3 (within noise)", "100.0 (best)"],
+        ["weak", "50.0 (within noise)", "10.0"],
+    ]
+    (rows, paragraphs), _details = read_markdown("t.md")
+    assert list(rows[0]) == ["Run", "humaneval, pass@1", "single_line, pass@1"]
+    assert [list(row.values()) for row in rows] == expected
+    assert "".join(" & ".join(row) + " \\\\\n" for row in expected) in Path("t.tex").read_text()
+    assert re.search(r"\nstrong +100.00 \(best\).*\ngood +33.33 \(within noise\).*\nweak .* 10.00\n", printed)
+    assert "On humaneval, strong has the best score. It cannot be told from that of weak or good." in paragraphs
+    assert all(paragraph in printed for paragraph in paragraphs)
+    assert [(row["run"], row["rank"], row["standing"], row["base"]) for row in read_csv("t.csv")[3:]] == [
+        ("weak", "3", "worse", "good"),
+        ("good", "1", "best", ""),
+        ("strong", "1", "best", "good"),
+    ]
 
 
 def test_warnings_travel_with_a_table_of_two_kinds_of_benchmark():
@@ -93,7 +121,7 @@ def test_warnings_travel_with_a_table_of_two_kinds_of_benchmark():
     assert "different protocols" in warning
     assert [row["warnings"] for row in read_csv("t.csv")] == ["", warning, ""]
     assert read_csv("t.csv")[1]["verdict"].startswith("Not comparable")
-    rows, paragraphs = read_markdown("t.md")
+    rows, paragraphs = read_markdown("t.md")[-1]
     assert [(row["Benchmark"], row["pass@1"][:5]) for row in rows] == [("mine", "")] * 2 + [("single_line", "100.0")]
     assert f"Warning on mine: {warning}" in paragraphs
     assert re.search(r"^[^%]*different protocols", Path("t.tex").read_text(), re.MULTILINE)
@@ -101,8 +129,8 @@ def test_warnings_travel_with_a_table_of_two_kinds_of_benchmark():
 
 def test_names_stay_text_in_markdown():
     with_odd_names("t.md")
-    rows, paragraphs = read_markdown("t.md")
-    assert [row["Run"] for row in rows] == list(NAMES.values())
+    (ranked, _verdicts), (rows, paragraphs) = read_markdown("t.md")
+    assert [row["Run"] for row in rows] == [row["Run"] for row in ranked] == list(NAMES.values())
     assert all(name in paragraph for name, paragraph in zip(list(NAMES.values())[1:], paragraphs[1:], strict=True))
 
 
@@ -114,8 +142,9 @@ def test_names_are_no_formulas_in_csv():
 
 def test_names_bring_no_commands_into_latex():
     with_odd_names("t.tex")
-    rows = Path("t.tex").read_text("utf-8").split("\\hline\n")[2].splitlines()
+    ranked, rows = (body.splitlines() for body in Path("t.tex").read_text("utf-8").split("\\hline\n")[2::3])
     assert len(rows) == len(NAMES)
+    assert ranked == [row.split(" & ")[0] + r" & 100.0 (best) \\" for row in rows]
     signs = r"\\text(backslash|ascii(circum|tilde|grave)|less|greater|bar|quotesingle)\{\}|\\texttt\{\\char34\}"
     for row in rows:
         name, *others = row.split(" & ")

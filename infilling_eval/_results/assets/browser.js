@@ -27,20 +27,31 @@ function verdictFilters(group) {
   ];
 }
 
-function matchingTasks({ group, run, against, verdict, cause, search }) {
+function shortId(task) {
+  return task.id.replace(BENCHMARK_PREFIX, "");
+}
+
+// Empty unless there is a choice.
+function languagesIn(group) {
+  const languages = distinct(group.tasks.map((task) => strings[task.language])).sort();
+  return languages.length > 1 ? languages : [];
+}
+
+function matchingTasks({ group, run, against, verdict, cause, language, search }) {
   const { test } = verdictFilters(group).find(({ value }) => value === verdict);
   const part = search.trim().toLowerCase();
   return group.tasks.filter((task) => {
     const own = task.runs[run];
     if (!own || !task.id.toLowerCase().includes(part) || !test(own, task.runs[against])) return false;
+    if (language !== "" && strings[task.language] !== language) return false;
     return cause === "" || own.variants.some((stored) => readVariant(stored).cause === cause);
   });
 }
 
 function whyEmpty(place) {
   const { group, run, against, verdict } = place;
-  const unfiltered = matchingTasks({ ...place, cause: "", search: "" }).length;
-  if (unfiltered > 0) return `The cause or the task id hides the ${counted(unfiltered, "task")} with this verdict.`;
+  const unfiltered = matchingTasks({ ...place, ...NO_FILTERS, verdict }).length;
+  if (unfiltered > 0) return `The other filters hide the ${counted(unfiltered, "task")} with this verdict.`;
   const name = group.runs[run].name;
   if (verdict !== "gained" && verdict !== "lost") return `No task of ${name} has this verdict.`;
   const other = group.runs[against].name;
@@ -69,7 +80,7 @@ function taskOption(place, task, position, total) {
   return element(
     "div",
     { ...properties, onclick: () => go({ task: task.id }) },
-    element("span", { className: "grow" }, task.id.replace(BENCHMARK_PREFIX, "")),
+    element("span", { className: "grow" }, shortId(task)),
     shownRuns(place).map((run) => element("span", {}, soft(runLetter(run), " "), passCount(task.runs[run]))),
   );
 }
@@ -77,10 +88,14 @@ function taskOption(place, task, position, total) {
 // The list is one tab stop. It holds the page of tasks that the chosen one is in.
 function taskList() {
   const list = element("div", { id: "tasks", className: "list", role: "listbox", ariaLabel: "Tasks", tabIndex: 0 });
-  const previous = element("button", { onclick: () => turnTo(start - PAGE_SIZE) }, "Previous");
-  const next = element("button", { onclick: () => turnTo(start + PAGE_SIZE) }, "Next");
+  const button = (text, target, ariaLabel) => element("button", { onclick: () => turnTo(target()), ariaLabel }, text);
+  const previous = button("Previous", () => chosen - 1, "Previous task");
+  const next = button("Next", () => chosen + 1, "Next task");
+  const back = button(`−${PAGE_SIZE}`, () => start - PAGE_SIZE, `Back ${PAGE_SIZE} tasks`);
+  const forward = button(`+${PAGE_SIZE}`, () => start + PAGE_SIZE, `Forward ${PAGE_SIZE} tasks`);
   const range = element("span", { className: "soft", role: "status" });
-  const node = element("div", {}, list, element("div", { id: "pager", className: "controls" }, previous, next, range));
+  const pager = element("div", { id: "pager", className: "controls" }, previous, next, back, forward, range);
+  const node = element("div", {}, list, pager);
   let tasks = [];
   let chosen = 0;
   let start = 0;
@@ -118,8 +133,11 @@ function taskList() {
     const stop = start + page.length;
     list.replaceChildren(...page.map((task, index) => taskOption(place, task, start + index, tasks.length)));
     markChosen();
-    previous.ariaDisabled = start === 0; // a disabled button would drop the focus
-    next.ariaDisabled = stop === tasks.length;
+    previous.ariaDisabled = chosen === 0; // a disabled button would drop the focus
+    next.ariaDisabled = chosen >= tasks.length - 1;
+    back.ariaDisabled = start === 0;
+    forward.ariaDisabled = stop === tasks.length;
+    back.hidden = forward.hidden = tasks.length <= PAGE_SIZE;
     const span = `${count(start + 1)}–${count(stop)} of ${counted(tasks.length, "task")}`;
     const words = stop > 0 ? span : "No task matches";
     if (range.textContent !== words) range.textContent = words;
@@ -131,7 +149,9 @@ function taskList() {
 
 function taskBrowser(group) {
   const runs = group.runs.map((run, runIndex) => ({ value: runIndex, text: `${runLetter(runIndex)}: ${run.name}` }));
-  const causes = [{ value: "", text: "Any cause" }, ...causesIn(group).map((cause) => ({ value: cause, text: cause }))];
+  const anyOf = (text, values) => [{ value: "", text }, ...values.map((value) => ({ value, text: value }))];
+  const causes = anyOf("Any cause", causesIn(group));
+  const languages = anyOf("Any language", languagesIn(group));
   // Choosing the other menu's run swaps the two.
   const chooseRun = (run) => go({ run, against: run === place.against ? place.run : place.against });
   const chooseAgainst = (against) => go({ against, run: against === place.run ? place.against : place.run });
@@ -140,6 +160,7 @@ function taskBrowser(group) {
     against: menu({ id: "against" }, runs, chooseAgainst),
     verdict: menu({ id: "verdict" }, verdictFilters(group), (verdict) => go({ verdict, task: "" })),
     cause: menu({ id: "cause" }, causes, (cause) => go({ cause, task: "" })),
+    language: menu({ id: "language" }, languages, (language) => go({ language, task: "" })),
     search: element("input", { id: "search", type: "search" }),
   };
   controls.search.oninput = () => {
@@ -147,6 +168,7 @@ function taskBrowser(group) {
     move({ search: controls.search.value, task: "" });
   };
   const list = taskList();
+  const difference = element("div", { id: "difference", className: "run" });
   const detail = element("div", { id: "detail" });
   const node = wideSection(
     "Tasks",
@@ -157,8 +179,10 @@ function taskBrowser(group) {
       group.runs.length > 1 ? labelled("Compared with", controls.against) : null,
       labelled("Verdict", controls.verdict),
       labelled("Cause", controls.cause),
+      languages.length > 1 ? labelled("Language", controls.language) : null,
       labelled("Task id", controls.search),
     ),
+    difference,
     element("div", { className: "browser" }, list.node, detail),
   );
 
@@ -166,6 +190,7 @@ function taskBrowser(group) {
     for (const [field, control] of Object.entries(controls)) {
       if (control.value !== String(shown[field])) control.value = shown[field];
     }
+    difference.replaceChildren(...pairDifference(shown));
     const hadFocus = detail.contains(document.activeElement);
     const task = list.update(shown);
     if (task) {
@@ -173,6 +198,7 @@ function taskBrowser(group) {
     } else {
       detail.replaceChildren(element("p", {}, whyEmpty(shown)));
     }
+    if (shown.unknownTask) detail.prepend(caution(`The link names ${shown.unknownTask}, a task that is not here.`));
     if (hadFocus) document.getElementById("tasks").focus({ preventScroll: true });
   }
 

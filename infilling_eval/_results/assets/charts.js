@@ -90,9 +90,16 @@ function causesIn(group) {
   return distinct(group.runs.flatMap((run) => Object.keys(run.causes)));
 }
 
+function causeCounts(group, cause) {
+  const counts = group.runs.map((run, runIndex) => {
+    return element("span", {}, element("b", {}, runLetter(runIndex)), " ", count(run.causes[cause] ?? 0));
+  });
+  return element("div", { className: "counts soft" }, counts);
+}
+
 function causeChart(group) {
   const parts = causesIn(group).map((cause) => ({
-    label: cause,
+    label: [cause, causeCounts(group, cause)],
     columns: group.runs.map((run) => {
       const failures = run.causes[cause] ?? 0;
       const share = failures / run.scores.samples;
@@ -100,5 +107,5 @@ function causeChart(group) {
     }),
   }));
   const title = isByText(group) ? "Samples that do not match" : "Failures by cause";
-  return columnChart(group, title, "Share of all samples.", parts);
+  return columnChart(group, title, "Share of all samples, with their number below.", parts);
 }

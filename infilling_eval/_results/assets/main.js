@@ -1,10 +1,11 @@
 // Reads the page's data, and shows one benchmark at a time. A group is the runs of one benchmark.
 
-const { groups, strings } = JSON.parse(document.getElementById("data").textContent);
+const { groups, ranking, strings } = JSON.parse(document.getElementById("data").textContent);
 const main = document.getElementById("report");
-const tabs = groups.map((group) => element("button", { onclick: () => go(startOf(group)) }, group.name));
+const tabs = groups.map((group) => element("button", { onclick: () => changeTab(group) }, group.name));
 
 let place = null;
+let lastChosen = ""; // the fragment of the last place that the reader chose, other than by a tab
 let views = []; // the parts that follow the place. Each keeps its controls, and so the focus.
 
 function showGroup(group) {
@@ -12,6 +13,7 @@ function showGroup(group) {
   const breakdowns = breakdownViews(group);
   const browser = taskBrowser(group);
   const sections = [
+    rankingSection(ranking),
     scoresSection(group),
     curveChart(group),
     comparisonsSection(group),
@@ -32,17 +34,44 @@ function show(next) {
   for (const view of views) view.update(place);
 }
 
+function push(next) {
+  const before = fragmentOf(place);
+  show(next);
+  if (fragmentOf(place) !== before) history.pushState(null, "", fragmentOf(place));
+}
+
 // A step that Back undoes.
 function go(changes) {
-  const before = fragmentOf(place);
-  show({ ...place, ...changes });
-  if (fragmentOf(place) !== before) history.pushState(null, "", fragmentOf(place));
+  push(changed(place, changes));
+  lastChosen = fragmentOf(place);
 }
 
 // A step too small for Back, such as one key. Browsers ignore a flood of new URLs, so a held key waits for its release.
 function adjust(changes, isKeyHeld = false) {
-  show({ ...place, ...changes });
-  if (!isKeyHeld) history.replaceState(null, "", fragmentOf(place));
+  show(changed(place, changes));
+  lastChosen = fragmentOf(place);
+  if (!isKeyHeld) history.replaceState(null, "", lastChosen);
+}
+
+// For what is already shown. Drawing it again would take the focus from its control.
+function record(changes) {
+  place = { ...place, ...changes };
+  lastChosen = fragmentOf(place);
+  history.replaceState(null, "", lastChosen);
+}
+
+// The runs and the filters go along where the benchmark has them, and all come back with their own tab.
+function changeTab(group) {
+  const fields = fieldsOf(lastChosen);
+  if (fields.get("benchmark") !== group.name) fields.delete("task");
+  fields.set("benchmark", group.name);
+  push(readPlace(fields));
+}
+
+function followLink() {
+  show(readPlace(fieldsOf(location.hash)));
+  lastChosen = location.hash && fragmentOf(place);
+  if (["task", "unknownTask", ...Object.keys(NO_FILTERS)].some((field) => place[field] !== "")) focusTasks();
 }
 
 function focusTasks() {
@@ -56,7 +85,6 @@ document.getElementById("skip").onclick = (event) => {
   event.preventDefault(); // the fragment holds the place
   focusTasks();
 };
-addEventListener("hashchange", () => show(readPlace(location.hash)));
+addEventListener("popstate", followLink); // Back, Forward, and a link pasted into this tab
 
-show(readPlace(location.hash));
-if (place.task || place.verdict || place.cause || place.search) focusTasks();
+followLink();

@@ -1,4 +1,4 @@
-// The tables of scores, and the table that pairs each run with the first.
+// The tables of scores, and those that pair runs.
 
 const SCALE_COLOUR = "#98a2b0";
 const GROUP_TITLES = { language: "language", kind: "kind of middle", repo: "repository" };
@@ -49,7 +49,7 @@ function scoresSection(group) {
     caption += "published scores used their authors' own prompts and sampling.";
   }
   const facts = [group.runs.length > 1 ? "Every run: " : null, shared.join(" · ")];
-  return wideSection(
+  const node = wideSection(
     "Scores",
     group.cautions.map(caution),
     shared.length > 0 ? element("p", { id: "facts" }, facts) : null,
@@ -58,6 +58,7 @@ function scoresSection(group) {
     leftOutNotes(group),
     generationNotes(group),
   );
+  return Object.assign(node, { id: "scores" });
 }
 
 // Of the runs that have some.
@@ -106,11 +107,13 @@ function changeCell({ difference, interval }) {
   return element("div", { className: "figure" }, points, element("div", { className: "soft" }, bounds));
 }
 
-function comparisonRow(group, runIndex, comparison) {
+function comparisonRow(group, runIndex, against) {
+  const comparison = group.comparisons[against][runIndex];
+
   function flipsButton(verdict) {
     const text = `${count(comparison[verdict])} ${verdict}`;
     function onclick() {
-      go({ run: runIndex, against: 0, verdict, cause: "", search: "", task: "" });
+      go({ run: runIndex, against, ...NO_FILTERS, verdict, task: "" });
       focusTasks();
     }
     return element("button", { onclick, ariaLabel: `${text} by ${group.runs[runIndex].name}` }, text);
@@ -127,13 +130,37 @@ function comparisonRow(group, runIndex, comparison) {
 }
 
 function comparisonsSection(group) {
-  if (group.comparisons.length === 0) return null;
+  if (group.runs.length === 1) return null;
   const measures = isByText(group) ? ["Exact match", "Edit similarity"] : ["pass@1"];
   const headings = ["Run", ...measures, "Significance", "Shared tasks", "Flipped tasks"];
-  // The comparisons start at the second run.
-  const rows = group.comparisons.map((comparison, index) => comparisonRow(group, index + 1, comparison));
-  const caption = note("Differences are over the tasks that both runs have, with paired 95% intervals.");
+  const others = [...group.runs.keys()].filter((runIndex) => runIndex !== group.baseline);
+  const rows = others.map((runIndex) => comparisonRow(group, runIndex, group.baseline));
+  const caption = note(
+    "Differences are over the tasks that both runs have, with paired 95% intervals.",
+    others.length > 1 ? " For any other pair, choose the two runs under Tasks." : null,
+  );
   const unlike = group.generationNote && caution(group.generationNote);
-  const node = wideSection(["Paired with ", runName(group, 0)], unlike, table(headings, rows), caption);
+  const node = wideSection(["Paired with ", runName(group, group.baseline)], unlike, table(headings, rows), caption);
   return Object.assign(node, { id: "comparisons" });
+}
+
+// Of the two runs that are chosen in the task browser, whatever its filters.
+function pairDifference({ group, run, against }) {
+  if (against === null) return [];
+  const comparison = group.comparisons[against][run];
+
+  function change(measure, { difference, interval }) {
+    const bounds = interval ? `95% interval ${interval.map(signedPoints).join(" to ")}` : "no interval";
+    return [`${measure} `, element("b", {}, signedPoints(difference), " points"), ` (${bounds}). `];
+  }
+
+  let changes = null;
+  if (comparison.tasks > 0 && isByText(group)) {
+    changes = [change("exact match", comparison), change("Edit similarity", comparison.edit_similarity)];
+  } else if (comparison.tasks > 0) {
+    changes = change("pass@1", comparison);
+  }
+  const pair = [runName(group, run), " against ", runName(group, against)];
+  const tasks = `, on ${counted(comparison.tasks, "shared task")}: `;
+  return [element("p", {}, pair, tasks, changes, comparison.verdict), ...comparison.cautions.map(caution)];
 }

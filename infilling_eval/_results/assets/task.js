@@ -2,6 +2,7 @@
 
 const CONTEXT_PIXELS = 160; // of the prefix, left in view above the completion
 const PREVIEW_CHARACTERS = 120;
+const PROGRAM_TITLE = "Prefix, completion and suffix";
 const AFTER_LINE_ENDS = /(?<=\n|\r(?!\n))/;
 
 // A variant is a task's equal samples. Its texts are stored as indexes into `strings`.
@@ -17,8 +18,30 @@ function sum(numbers) {
   return numbers.reduce((total, number) => total + number, 0);
 }
 
-// The completion goes between the parts. A number is drawn by the style sheet, so that it is not copied with its line.
-function numberedProgram(parts, completion) {
+// What the model wrote, as pieces of `text` that each say whether it `isScored`.
+// Protocols and steps drop lines, comments and indentation, so where the whole is not found each line is looked for.
+function scoredPieces(raw, scored) {
+  const lines = scored.split("\n").map((line) => line.trim());
+  const pieces = [];
+  let end = 0;
+  for (const text of raw.includes(scored) ? [scored] : lines.filter((line) => line !== "")) {
+    const start = raw.indexOf(text, end);
+    if (start < 0) continue;
+    if (start > end) pieces.push({ text: raw.slice(end, start), isScored: false });
+    pieces.push({ text, isScored: true });
+    end = start + text.length;
+  }
+  if (end < raw.length) pieces.push({ text: raw.slice(end), isScored: false });
+  return pieces;
+}
+
+function highlighted(text, isScored) {
+  if (!isScored) return element("span", { className: "unscored" }, text);
+  return element("mark", { className: text.trim() ? "" : "blank" }, text);
+}
+
+// The pieces go between the parts. A number is drawn by the style sheet, so that it is not copied with its line.
+function numberedProgram(parts, pieces) {
   const program = element("pre", { className: "program", tabIndex: 0, role: "group", ariaLabel: "Program" });
   let line = null;
   let lineNumber = 1;
@@ -38,9 +61,8 @@ function numberedProgram(parts, completion) {
     }
   }
 
-  const marked = (text) => element("mark", { className: text.trim() ? "" : "blank" }, text);
   parts.forEach((part, index) => {
-    if (index > 0) write(completion, marked);
+    if (index > 0) pieces.forEach((piece) => write(piece.text, (text) => highlighted(text, piece.isScored)));
     if (part !== "") write(part, (text) => text);
   });
   return program;
@@ -50,27 +72,61 @@ function titled(title, content) {
   return [element("h4", {}, title), content];
 }
 
-// The result, the program, and what else there is to say.
-function sampleParts(task, { completion, raw, result }) {
-  const title = task.framed ? "The code that ran, with the completion highlighted" : "Prefix, completion and suffix";
-  const program = numberedProgram(task.parts.map((index) => strings[index]), completion);
+// Both are as the protocol cut them. Their ends and their line ends are left out, unless nothing else differs.
+function textComparison(reference, { completion, cause }, protocol) {
+  if (reference === completion) return note("They are the same.");
+  if (verdictClass(cause) === "good") return note(`They are the same, but for what ${protocol} ignores.`);
+  const bare = (text) => text.trim().replaceAll("\r\n", "\n") + "\n";
+  return bare(reference) === bare(completion) ? diff(reference, completion) : diff(bare(reference), bare(completion));
+}
+
+// The program with what the model wrote, and what else there is to say.
+function partsByText(task, outcome, variant, run) {
+  const { completion, raw } = variant;
+  const title = raw === completion ? PROGRAM_TITLE : "What the model wrote, with the scored part highlighted";
+  const program = numberedProgram(task.parts.map((index) => strings[index]), scoredPieces(raw, completion));
+  const reference = strings[outcome.reference];
+  const comparison = textComparison(reference, variant, run.protocol);
+  const rest = [titled("Reference (−) against completion (+), as scored", comparison)];
+  if (reference.trim() !== strings[task.reference].trim()) {
+    rest.push(titled("The whole reference", element("pre", {}, strings[task.reference])));
+  }
+  return [titled(title, program), rest];
+}
+
+// The program that ran, whose lines are those that errors name, and what else there is to say.
+function partsByTests(task, { completion, raw }, run) {
+  const isAsWritten = !task.framed && raw === completion;
+  const title = isAsWritten ? PROGRAM_TITLE : "The code that ran, with the completion highlighted";
+  const program = numberedProgram(task.parts.map((index) => strings[index]), [{ text: completion, isScored: true }]);
   const rest = [];
   if (task.reference !== null) {
     const reference = strings[task.reference];
     const comparison = reference === completion ? note("They are the same.") : diff(reference, completion);
     rest.push(titled("Reference (−) against completion (+)", comparison));
   }
-  if (raw !== "") rest.push(titled("Before post-processing", element("pre", {}, raw)));
-  return [element("pre", { className: `error ${verdictClass(result)}` }, result), titled(title, program), rest];
+  if (raw !== completion) {
+    const heading = run.settings?.postprocess.length > 0 ? "Before post-processing" : "What the model wrote";
+    const pieces = scoredPieces(raw, completion).map(({ text, isScored }) => highlighted(text, isScored));
+    rest.push(titled(heading, element("pre", { className: "raw" }, pieces)));
+  }
+  return [titled(title, program), rest];
+}
+
+function sampleParts(group, task, runIndex, variant) {
+  const run = group.runs[runIndex];
+  const outcome = task.runs[runIndex];
+  const parts = isByText(group) ? partsByText(task, outcome, variant, run) : partsByTests(task, variant, run);
+  return [element("pre", { className: `error ${verdictClass(variant.result)}` }, variant.result), ...parts];
 }
 
 function scrollToCompletion(side) {
-  const line = side.querySelector("mark")?.parentElement;
+  const line = side.querySelector(".program :is(mark, .unscored)")?.parentElement;
   if (line) line.parentElement.scrollTop = line.offsetTop - CONTEXT_PIXELS;
 }
 
 function variantOption(variant, value) {
-  const preview = variant.completion.trim().slice(0, PREVIEW_CHARACTERS) || "(blank)";
+  const preview = variant.raw.trim().slice(0, PREVIEW_CHARACTERS) || "(blank)";
   return { value, text: `×${variant.times} ${variant.cause}: ${preview}` };
 }
 
@@ -99,12 +155,20 @@ function runSide(place, task, runIndex) {
   const slots = [element("div"), element("div"), element("div")];
 
   function showVariant(index) {
-    sampleParts(task, variants[index]).forEach((part, slot) => slots[slot].replaceChildren(element("div", {}, part)));
+    const parts = sampleParts(group, task, runIndex, variants[index]);
+    parts.forEach((part, slot) => slots[slot].replaceChildren(element("div", {}, part)));
     scrollToCompletion(side);
   }
 
-  const choices = menu({ ariaLabel: "Sample", hidden: variants.length < 2 }, variants.map(variantOption), showVariant);
-  choices.selectedIndex = firstVariant(variants, place, runIndex === place.run);
+  const field = runIndex === place.run ? "sample" : "againstSample";
+  function choose(index) {
+    showVariant(index);
+    record({ task: task.id, [field]: index + 1 });
+  }
+
+  const choices = menu({ ariaLabel: "Sample", hidden: variants.length < 2 }, variants.map(variantOption), choose);
+  const linked = place[field] - 1;
+  choices.selectedIndex = variants[linked] ? linked : firstVariant(variants, place, runIndex === place.run);
   showVariant(choices.selectedIndex);
   const leftOut = outcome.samples - sum(variants.map((variant) => variant.times));
   const more = note(`${count(leftOut)} more samples are only in the results file, to keep this page quick.`);

@@ -9,11 +9,13 @@ from pathlib import Path
 from fim._base.overwriting import FileKind
 from infilling_eval._protocols.protocol import EDIT_SIMILARITY
 from infilling_eval._records import by_label
+from infilling_eval._results.ranking import rank
 from infilling_eval._results.runs import Run
 from infilling_eval._results.tables.rows import Format, Row, rows_of, spelled_out
 from infilling_eval._score.metrics import Interval
 
 _FIRST = ("run", "benchmark", "step", "protocol", "tasks", "samples", "partial")
+_RANKING = ("rank", "standing")
 _LAST = ("base", "shared_tasks", "verdict", "warnings", "note")
 # Some spreadsheets also start a cell after a semicolon.
 _FORMULA = re.compile(r'^(?= *[-=+@])|(?<=;)(?=[ "]*[-=+@])')
@@ -26,13 +28,26 @@ def _render(runs: Sequence[Run]) -> str:
     scores = [_scores(row.run) for row in rows]
     differences = [_differences(row) for row in rows]
     figures = dict.fromkeys(name for cells in (*scores, *differences) for name in cells)
+    standings = _standings(runs)
     text = io.StringIO()
-    writer = csv.DictWriter(text, [*_FIRST, *figures, *_LAST], lineterminator="\n")
+    writer = csv.DictWriter(text, [*_FIRST, *figures, *_RANKING, *_LAST], lineterminator="\n")
     writer.writeheader()
     for row, its_scores, its_differences in zip(rows, scores, differences, strict=True):
-        cells = _facts(row) | its_scores | its_differences
+        cells = _facts(row) | its_scores | its_differences | standings.get((row.run.title, row.run.name), {})
         writer.writerow({name: _inert(value) for name, value in cells.items()})
     return text.getvalue()
+
+
+def _standings(runs: Sequence[Run]) -> dict[tuple[str, str], _Cells]:
+    """By the benchmark's title and the run's name."""
+    ranking = rank(runs)
+    if ranking is None:
+        return {}
+    return {
+        (benchmark["title"], entry["run"]): {"rank": entry["rank"], "standing": entry["standing"]}
+        for benchmark in ranking["benchmarks"]
+        for entry in benchmark["entries"]
+    }
 
 
 def _facts(row: Row) -> _Cells:

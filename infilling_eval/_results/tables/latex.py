@@ -1,11 +1,11 @@
-"""A LaTeX `tabular` to `\\input`, which needs no package."""
+"""LaTeX `tabular`s to `\\input`, which need no package."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 from fim._base.overwriting import FileKind
 from infilling_eval._results.runs import Run
-from infilling_eval._results.tables.layout import Column, layout_of
+from infilling_eval._results.tables.layout import Column, Layout, layouts_of
 from infilling_eval._results.tables.rows import Format, spelled_out
 from infilling_eval._results.tables.seal import Seal
 
@@ -30,7 +30,11 @@ _LIGATURE = re.compile(r"([-,])(?=\1)")
 
 
 def _render(runs: Sequence[Run]) -> str:
-    columns, remarks = layout_of(runs)
+    return _SEAL.put_on("\n\\bigskip\n".join(map(_table, layouts_of(runs))))
+
+
+def _table(layout: Layout) -> str:
+    columns, remarks = layout
     alignments = "".join("r" if column.is_numeric else "l" for column in columns)
     lines = [
         rf"\begin{{tabular}}{{{alignments}}}",
@@ -43,7 +47,7 @@ def _render(runs: Sequence[Run]) -> str:
     ]
     for remark in remarks:
         lines += ["", rf"{{\footnotesize\noindent {_escaped(remark)}\par}}"]
-    return _SEAL.put_on("\n".join(lines) + "\n")
+    return "\n".join(lines) + "\n"
 
 
 def _cells(column: Column) -> list[str]:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 from infilling_eval._protocols.protocol import EXACT_MATCH
 from infilling_eval._records import by_label
 from infilling_eval._results.comparison import Change
+from infilling_eval._results.ranking import Ranking, entry_of, heading_of, marked_score, rank
 from infilling_eval._results.runs import Run
 from infilling_eval._results.tables.rows import Row, rows_of
 from infilling_eval._score.metrics import Interval
 
 _KEY = "Scores are percentages, with 95% intervals in parentheses."
-_KEY_TO_DIFFERENCES = "A difference is in points, from the first run of its benchmark, over the tasks that both have."
+_KEY_TO_DIFFERENCES = "A difference is in points, from its benchmark's baseline, over the tasks that both have."
 
 
 class Column(NamedTuple):
@@ -25,7 +26,23 @@ class Layout(NamedTuple):
     remarks: list[str]  # each starts with words of ours
 
 
-def layout_of(runs: Sequence[Run]) -> Layout:
+def layouts_of(runs: Sequence[Run]) -> list[Layout]:
+    """The ranking, if there is one, and then a row for each run and benchmark."""
+    ranking = rank(runs)
+    return [_ranking_layout(ranking), _runs_layout(runs)] if ranking else [_runs_layout(runs)]
+
+
+def _ranking_layout(ranking: Ranking) -> Layout:
+    names, benchmarks = ranking["runs"], ranking["benchmarks"]
+    columns = [Column("Run", names, False)]
+    for benchmark in benchmarks:
+        cells = [marked_score(entry_of(benchmark, name), decimals=1) for name in names]
+        columns.append(Column(heading_of(benchmark), cells, True))
+    verdicts = [benchmark["verdict"] for benchmark in benchmarks if benchmark["verdict"]]
+    return Layout(columns, [*verdicts, ranking["key"]])
+
+
+def _runs_layout(runs: Sequence[Run]) -> Layout:
     rows = rows_of(runs)
     columns = [
         Column("Run", [row.run.name for row in rows], False),

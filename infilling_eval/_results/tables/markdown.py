@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from fim._base.overwriting import FileKind
 from infilling_eval._results.runs import Run
-from infilling_eval._results.tables.layout import layout_of
+from infilling_eval._results.tables.layout import Layout, layouts_of
 from infilling_eval._results.tables.rows import Format, spelled_out
 from infilling_eval._results.tables.seal import Seal
 
@@ -19,7 +19,11 @@ _MARKUP = re.compile(
 
 
 def _render(runs: Sequence[Run]) -> str:
-    columns, remarks = layout_of(runs)
+    return _SEAL.put_on("".join(map(_table, layouts_of(runs))))
+
+
+def _table(layout: Layout) -> str:
+    columns, remarks = layout
     lines = [
         "",
         _line(_escaped(column.heading) for column in columns),
@@ -28,7 +32,7 @@ def _render(runs: Sequence[Run]) -> str:
     lines += [_line(map(_escaped, cells)) for cells in zip(*(column.cells for column in columns), strict=True)]
     for remark in remarks:
         lines += ["", _escaped(remark)]
-    return _SEAL.put_on("\n".join(lines) + "\n")
+    return "\n".join(lines) + "\n"
 
 
 def _line(cells: Iterable[str]) -> str:

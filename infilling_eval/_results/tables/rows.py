@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fim._base.overwriting import FileKind
 from infilling_eval._results.comparison import Comparison, cautions, compare, generation_note
-from infilling_eval._results.runs import Run, by_benchmark
+from infilling_eval._results.runs import Run, baseline_of, by_benchmark
 
 
 class Format(NamedTuple):
@@ -15,17 +15,21 @@ class Format(NamedTuple):
 
 class Row(NamedTuple):
     run: Run
-    comparison: Comparison | None  # None for the first run of a benchmark
+    comparison: Comparison | None  # None for a benchmark's baseline
     warnings: list[str]
     note: str | None  # the same for all runs of a benchmark
 
 
 def rows_of(runs: Sequence[Run]) -> list[Row]:
     rows = []
-    for base, *others in by_benchmark(runs):
-        note = generation_note([base, *others])
-        rows.append(Row(base, None, list(cautions(base, [])), note))
-        rows += [Row(run, compare(base, run), list(cautions(base, [run])), note) for run in others]
+    for group in by_benchmark(runs):
+        base = baseline_of(group)
+        note = generation_note(group)
+        for run in group:
+            if run is base:
+                rows.append(Row(run, None, list(cautions(base, [])), note))
+            else:
+                rows.append(Row(run, compare(base, run), list(cautions(base, [run])), note))
     return rows
 
 
