@@ -89,8 +89,10 @@ def why_not_comparable(base: Run, run: Run) -> str | None:
     if base.measure == EXACT_MATCH:
         if base.tally.protocol.name != run.tally.protocol.name:
             return "the runs were scored by different protocols"
-        if base.tally.protocol.counts_any_sample and _have_unequal_samples(base, run):
-            return "any one sample can match for its task, and the runs have different numbers of samples"
+        if base.tally.protocol.counts_any_sample and (
+            _wins_by_more_samples(base, run) or _wins_by_more_samples(run, base)
+        ):
+            return "any one sample can match for its task, and a run may have won some by having more samples"
     base_settings = base.summary.get("settings")
     run_settings = run.summary.get("settings")
     if not base_settings or not run_settings:
@@ -104,6 +106,12 @@ def why_not_comparable(base: Run, run: Run) -> str | None:
         if (step in base_settings["postprocess"]) != (step in run_settings["postprocess"]):
             return f"only one run was scored with --postprocess {step}, which reads the reference"
     return None
+
+
+def _wins_by_more_samples(solver: Run, other: Run) -> bool:
+    """Whether it has a task that the other lacks, and might not have with as few samples."""
+    won = [task_id for task_id, right in solver.right_counts.items() if right and other.right_counts.get(task_id) == 0]
+    return not all(_only_one_solves(task_id, solver, other) for task_id in won)
 
 
 def _only_one_solves(task_id: str, solver: Run, other: Run) -> bool:

@@ -43,7 +43,7 @@ def rank(runs: Sequence[Run]) -> Ranking | None:
     if all(len(group) == 1 for group in groups):
         return None
     benchmarks = [_rank_benchmark(group) for group in groups]
-    key = 'A score "within noise" cannot be told from the best at the 5% level, allowing for every pair of runs.'
+    key = "A score within noise cannot be told from the best at the 5% level, allowing for every pair of runs."
     if len(benchmarks) > 1:
         key += " Runs are in order of their mean score."
     return Ranking(runs=_by_mean_score(benchmarks), benchmarks=benchmarks, key=key)

@@ -135,6 +135,16 @@ def test_the_same_samples_are_no_better_for_the_references_whitespace():
     assert report(["again.jsonl", "restored.jsonl"], "r.csv").comparisons[0]["verdict"].startswith("No difference")
 
 
+@pytest.mark.parametrize(("second", "verdict"), [("y", "Not comparable"), ("x", "Significantly better")])
+def test_where_any_sample_counts_more_of_them_are_no_gain(second, verdict):
+    records = [{"task_id": str(n), "prompt": f"x{n} = ", "canonical_solution": "x"} for n in range(30)]
+    problems = write_lines(Path("own.jsonl"), records)
+    for name, completions in (("one", ["y"]), ("two", ["x", second])):
+        samples = [{"task_id": str(n), "completion": completion} for n in range(30) for completion in completions]
+        evaluate(samples, problems, protocol="devbench", output=f"{name}.jsonl")
+    assert report(["one.jsonl", "two.jsonl"], "r.csv").comparisons[0]["verdict"].startswith(verdict)
+
+
 @pytest.mark.parametrize("count", [2, 3, 5])
 def test_the_best_is_told_from_others_allowing_for_every_pair(count):
     losses = [6, 7, 9, 8][: count - 1]
