@@ -96,6 +96,9 @@ def _print_comparison(comparison: Comparison) -> None:
         ]
     else:
         rows = [_change_row("Difference", comparison, "function")]
+    if "first_line_match" in comparison:
+        unit = "file" if "edit_similarity" in comparison else "function"
+        rows.append(_change_row("First line match", comparison["first_line_match"], unit))
     rows.insert(1, ["  Verdict", comparison["verdict"]])
     print_table([*rows, _flips_row("Gained", comparison["gained"]), _flips_row("Lost", comparison["lost"])])
 

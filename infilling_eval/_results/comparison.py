@@ -10,12 +10,17 @@ from infilling_eval._protocols.protocol import EDIT_SIMILARITY, EXACT_MATCH
 from infilling_eval._results.runs import Run
 from infilling_eval._results.significance import paired_interval, verdict
 from infilling_eval._score.clusters import clusters_of
+from infilling_eval._score.editor_figures import FIRST_LINE_MATCH, RUNS_ON
 from infilling_eval._score.metrics import Interval, Values, mean
+from infilling_eval._score.postprocess import STEPS_THAT_COPY_FROM_THE_REFERENCE
 
 _SETTINGS_THAT_MOVE_SCORES = ("timeout", "postprocess", "memory", "isolation", "tests", "toolchains")
 _TEST_SETTINGS = ("tests", "tests_sha256")  # both are left out for a benchmark's own tests
 _LIMITS = ("timeout", "memory")
-_STEPS_THAT_COPY_FROM_THE_REFERENCE = ("match-lines", "restore-whitespace")
+_ONLY_IN_STOPPING = (
+    " The gain is only in stopping: the run goes past the reference less often, and "
+    "its first lines are not shown to be better."
+)
 # With what each is where the samples' settings leave it out.
 _GENERATION_SETTINGS: dict[str, object] = {
     "temperature": None,
@@ -47,11 +52,12 @@ class Comparison(Change):
     gained: list[str]  # tasks that only the run ever gets right, and not just by having more samples
     lost: list[str]  # the same for the base
     edit_similarity: NotRequired[Change]  # without tests
+    first_line_match: NotRequired[Change]  # where there are references
 
 
 def compare(base: Run, run: Run) -> Comparison:
     problems = base.benchmark.problems
-    shared = [task_id for task_id in problems if task_id in base.variants and task_id in run.variants]
+    shared = [task_id for task_id in problems if task_id in base.rates and task_id in run.rates]
     is_whole = len(shared) == len(base.variants)
     clusters = base.clusters if is_whole else clusters_of([problems[task_id] for task_id in shared])
 
@@ -61,8 +67,8 @@ def compare(base: Run, run: Run) -> Comparison:
         interval = paired_interval(differences, list(clusters.by_task.values()))
         return Change(difference=mean(differences), interval=interval)
 
-    def similarity(of: Run, task_id: str) -> float:
-        return of.tally.figure_of(task_id, EDIT_SIMILARITY)
+    def differences_in(figure: str) -> Values:
+        return [run.tally.figure_of(task_id, figure) - base.tally.figure_of(task_id, figure) for task_id in shared]
 
     differences = [run.rates[task_id] - base.rates[task_id] for task_id in shared]
     main = change(differences)
@@ -78,10 +84,19 @@ def compare(base: Run, run: Run) -> Comparison:
         lost=[task_id for task_id in shared if _only_one_solves(task_id, base, run)],
     )
     if base.measure == EXACT_MATCH:
-        comparison["edit_similarity"] = change([similarity(run, task) - similarity(base, task) for task in shared])
+        comparison["edit_similarity"] = change(differences_in(EDIT_SIMILARITY))
+    if shared and all(base.tally.has_figure(task_id, FIRST_LINE_MATCH) for task_id in shared):
+        comparison["first_line_match"] = change(differences_in(FIRST_LINE_MATCH))
+        runs_on_less = mean(differences_in(RUNS_ON)) < 0
+        if _is_a_gain(main) and runs_on_less and not _is_a_gain(comparison["first_line_match"]):
+            comparison["verdict"] += _ONLY_IN_STOPPING
     if reason := why_not_comparable(base, run):
         comparison["verdict"] = f"Not comparable: {reason}."
     return comparison
+
+
+def _is_a_gain(change: Change) -> bool:
+    return change["interval"] is not None and change["interval"][0] > 0
 
 
 def why_not_comparable(base: Run, run: Run) -> str | None:
@@ -99,10 +114,12 @@ def why_not_comparable(base: Run, run: Run) -> str | None:
         return None
     if any(base_settings.get(name) != run_settings.get(name) for name in _TEST_SETTINGS):
         return "the runs were scored with different --tests"
+    if base_settings.get("reject_always_equal", False) != run_settings.get("reject_always_equal", False):
+        return "only one run failed the answers that equal everything. Score both again"
     for name in _LIMITS:
         if name in base_settings and name in run_settings and base_settings[name] != run_settings[name]:
             return f"the runs were scored with different --{name}"
-    for step in _STEPS_THAT_COPY_FROM_THE_REFERENCE:
+    for step in STEPS_THAT_COPY_FROM_THE_REFERENCE:
         if (step in base_settings["postprocess"]) != (step in run_settings["postprocess"]):
             return f"only one run was scored with --postprocess {step}, which reads the reference"
     return None

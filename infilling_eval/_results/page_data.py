@@ -173,7 +173,7 @@ def _shown_variants(counts: Counter[Variant], cap: int) -> list[Variant]:
 
 def _by_length(run: Run) -> list[dict[str, Any]]:
     rates_by_bin = defaultdict(list)
-    for task_id in run.variants:
+    for task_id in run.rates:
         reference = run.benchmark.problems[task_id].canonical_solution
         if reference is not None:
             bin_number = bisect.bisect(_BIN_STARTS, len(reference)) - 1

@@ -39,7 +39,8 @@ class ReportPage:
         comparisons: For each run but its benchmark's baseline, a dict of `base`, `run`, the benchmark's `title`,
             the number of shared `tasks`, the `difference` in pass@1, its `interval`, the `verdict` on whether it is
             significant, and the task ids `gained` and `lost`.
-            Without tests, the difference is in exact match, and `edit_similarity` has its own.
+            Without tests, the difference is in exact match, and `edit_similarity` has its own. So does
+            `first_line_match`, where the tasks have references.
         warnings: For a benchmark whose data is not as published, and for each pair that was not scored alike.
         notes: How the runs of a benchmark were generated differently, where their settings were found.
         ranking: None unless a benchmark has several runs. Its `runs` are the names in order of score. Each of its

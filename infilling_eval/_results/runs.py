@@ -62,7 +62,7 @@ class Run:
 
     @property
     def is_partial(self) -> bool:
-        return bool(self.summary.get("partial", self.scores.tasks < len(self.benchmark.problems)))
+        return bool(self.summary.get("partial", self.scores.tasks < self.benchmark.whole_size()))
 
     @cached_property
     def right_counts(self) -> dict[str, int]:
@@ -74,9 +74,9 @@ class Run:
 
     @cached_property
     def rates(self) -> dict[str, float]:
-        """Each task's part in the main score."""
+        """The tasks of the main score, each with its part in it."""
         if self.measure == EXACT_MATCH:
-            return {task_id: self.tally.figure_of(task_id, EXACT_MATCH) for task_id in self.variants}
+            return {task_id: self.tally.figure_of(task_id, EXACT_MATCH) for task_id in self.tally.main_tasks()}
         return {task_id: right / self.variants[task_id].total() for task_id, right in self.right_counts.items()}
 
     @cached_property
@@ -215,6 +215,7 @@ def _count(record: Record, problem: Problem, tally: Tally) -> Variant:
     else:
         result, cause = _likeness(record, completion)
         tally.add_figures(problem, {name: record[name] for name in tally.protocol.labels()})
+        tally.add_completion(problem, completion if tally.protocol is PLAIN else raw)
     return Variant(completion, raw, result, cause)
 
 

@@ -18,12 +18,10 @@ from infilling_eval._score.by_tests import score_by_tests
 from infilling_eval._score.by_text import score_by_text
 from infilling_eval._score.options import Options
 from infilling_eval._score.outputs import check_outputs, misleading_name
-from infilling_eval._score.postprocess import DEFAULT_STEPS
+from infilling_eval._score.postprocess import DEFAULT_STEPS, STEPS_THAT_COPY_FROM_THE_REFERENCE
 from infilling_eval._score.rows import Collector, Destination, Scored
 from infilling_eval._score.samples import Samples, new_spool
 from infilling_eval._score.summary import write_summary
-
-_STEPS_THAT_NEED_A_REFERENCE = ("match-lines", "restore-whitespace")
 
 
 def score(
@@ -69,7 +67,7 @@ def _default_steps(sample: Record, protocol: Protocol) -> tuple[str, ...]:
 
 def refuse_steps_without_references(problems: Collection[Problem], steps: Sequence[str]) -> None:
     for step in steps:
-        if step not in _STEPS_THAT_NEED_A_REFERENCE:
+        if step not in STEPS_THAT_COPY_FROM_THE_REFERENCE:
             continue
         for problem in problems:
             if problem.canonical_solution is None:
@@ -92,7 +90,7 @@ def _report(
         benchmark_tasks=len(benchmark.problems),
         tasks=scores.tasks,
         samples=scores.samples,
-        partial=scores.tasks < (scored.whole_size or len(benchmark.problems)),
+        partial=scores.tasks < (scored.whole_size or benchmark.whole_size()),
         pass_at_k=scores.pass_at_k,
         intervals=scores.intervals,
         exact_match=scores.figures.get(EXACT_MATCH),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from infilling_eval._judges.verdict import PASSED
 from infilling_eval._protocols.protocol import EXACT_MATCH, Protocol
+from infilling_eval._protocols.registry import PLAIN
 from infilling_eval._records import Problem, by_label
 from infilling_eval._score.clusters import Clusters, clusters_of
 from infilling_eval._score.editor_figures import LABELS, editor_figures
@@ -86,7 +87,7 @@ class Tally:
         clusters = self.clusters().by_task
         scores = {}
         for name in LABELS:
-            tasks = [task_id for task_id in clusters if name in self._by_task[task_id].sums]
+            tasks = [task_id for task_id in clusters if self.has_figure(task_id, name)]
             if tasks:
                 values = [self.figure_of(task_id, name) for task_id in tasks]
                 scores[name] = Estimate(mean(values), score_interval(values, [clusters[task_id] for task_id in tasks]))
@@ -97,6 +98,13 @@ class Tally:
 
     def clusters(self) -> Clusters:
         return clusters_of(self._scored_problems())
+
+    def main_tasks(self) -> list[str]:
+        """Returns the ids of the tasks that the main score is over."""
+        return [problem.task_id for problem in self._without_empty_middles(self._scored_problems())]
+
+    def has_figure(self, task_id: str, name: str) -> bool:
+        return name in self._by_task[task_id].sums
 
     def figure_of(self, task_id: str, name: str) -> float:
         totals = self._by_task[task_id]
@@ -125,8 +133,18 @@ class Tally:
     def _scored_problems(self) -> list[Problem]:
         return [problem for problem in self._problems.values() if problem.task_id in self._by_task]
 
+    def _without_empty_middles(self, problems: list[Problem]) -> list[Problem]:
+        """A model that writes nothing matches them all, so they count only where there is nothing else."""
+        if self.protocol is not PLAIN:  # a published score has every task
+            return problems
+        return [
+            problem for problem in problems if problem.test or (problem.canonical_solution or "").strip()
+        ] or problems
+
     def _scores_of(self, problems: list[Problem], ks: Sequence[int], all_clusters: Clusters) -> Scores:
         """A k that some task has too few samples for is left out."""
+        covered = [self._by_task[problem.task_id] for problem in problems]
+        problems = self._without_empty_middles(problems)
         tasks = [self._by_task[problem.task_id] for problem in problems]
         clusters = [all_clusters.by_task[problem.task_id] for problem in problems]
         fewest_samples = min(task.samples for task in tasks)
@@ -136,8 +154,8 @@ class Tally:
             for name in self.protocol.labels():
                 figures[name] = [self.figure_of(problem.task_id, name) for problem in problems]
         return Scores(
-            tasks=len(tasks),
-            samples=sum(task.samples for task in tasks),
+            tasks=len(covered),
+            samples=sum(task.samples for task in covered),
             pass_at_k={k: mean(values) for k, values in chances.items()},
             intervals={k: score_interval(values, clusters) for k, values in chances.items()},
             figures={name: math.fsum(values) / len(values) for name, values in figures.items()},

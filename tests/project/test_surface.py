@@ -25,6 +25,7 @@ REMOVED = ["fim.Preset.earlier_definitions(self)"]
 CHANGED_DEFAULTS = {
     "Transform(preset='openai'": "Transform(preset=None",
     "loss='all'": "loss=None",
+    "stop=None, heal=False": "stop=None, heal=None",
     "reject_always_equal=False": "reject_always_equal=True",
 }
 

@@ -160,6 +160,7 @@ function pairDifference({ group, run, against }) {
   } else if (comparison.tasks > 0) {
     changes = change("pass@1", comparison);
   }
+  if (comparison.first_line_match) changes = [changes, change("First line match", comparison.first_line_match)];
   const pair = [runName(group, run), " against ", runName(group, against)];
   const tasks = `, on ${counted(comparison.tasks, "shared task")}: `;
   return [element("p", {}, pair, tasks, changes, comparison.verdict), ...comparison.cautions.map(caution)];

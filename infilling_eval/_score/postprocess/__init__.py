@@ -31,6 +31,7 @@ STEPS: dict[str, Callable[[str, Problem], str]] = {
     "restore-whitespace": restore_whitespace,
 }
 
+STEPS_THAT_COPY_FROM_THE_REFERENCE = ("match-lines", "restore-whitespace")
 # What a chat model's raw reply usually needs.
 CHAT_STEPS = ("strip-fences", "trim-prefix-overlap", "trim-suffix-overlap", "fix-indent", "end-line")
 # By a sample's `prompt_kind`, the steps that it gets where none is named.
