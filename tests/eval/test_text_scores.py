@@ -286,7 +286,7 @@ def test_line_ends_decide_no_match():
     assert (report.exact_match, report.edit_similarity, report["correct_prefix"]) == (1, 1, 1)
 
 
-def scored(tmp_path, name, problems, answer):
+def answered(tmp_path, name, problems, answer):
     samples = [{"task_id": each["task_id"], "completion": answer(n, each)} for n, each in enumerate(problems)]
     problems_file = write_lines(tmp_path / "problems.jsonl", problems)
     return evaluate(samples, problems=problems_file, output=tmp_path / f"{name}.jsonl")
@@ -298,8 +298,8 @@ def one_a_file(middles):
 
 def test_a_model_that_writes_nothing_gains_nothing_from_empty_middles(tmp_path):
     problems = one_a_file([""] * 30 + [f"x = {n}\n" for n in range(40)])
-    weak = scored(tmp_path, "weak", problems, lambda n, task: task["canonical_solution"] if n >= 68 else "y\n")
-    silent = scored(tmp_path, "silent", problems, lambda n, task: "")
+    weak = answered(tmp_path, "weak", problems, lambda n, task: task["canonical_solution"] if n >= 68 else "y\n")
+    silent = answered(tmp_path, "silent", problems, lambda n, task: "")
     assert (weak.exact_match, weak["quiet"], silent.exact_match, silent["quiet"]) == (2 / 40, 0, 0, 1)
     assert (silent.tasks, silent.partial) == (70, False)
     page = report([tmp_path / "weak.jsonl", tmp_path / "silent.jsonl"], tmp_path / "page.html")
@@ -309,8 +309,8 @@ def test_a_model_that_writes_nothing_gains_nothing_from_empty_middles(tmp_path):
 @pytest.mark.parametrize(("before", "is_only_stopping"), [("{}more\n", True), ("wrong\nmore\n", False)])
 def test_a_comparison_says_when_a_gain_is_only_in_stopping(tmp_path, before, is_only_stopping):
     problems = one_a_file(f"x = {n}\n" for n in range(40))
-    scored(tmp_path, "before", problems, lambda n, task: before.format(task["canonical_solution"]))
-    scored(tmp_path, "after", problems, lambda n, task: task["canonical_solution"])
+    answered(tmp_path, "before", problems, lambda n, task: before.format(task["canonical_solution"]))
+    answered(tmp_path, "after", problems, lambda n, task: task["canonical_solution"])
     command = "report", tmp_path / "before.jsonl", tmp_path / "after.jsonl", "-o", tmp_path / "page.html"
     [comparison] = eval_cli(*command, "--json").json["comparisons"]
     assert (comparison["difference"], comparison["first_line_match"]["difference"]) == (1, not is_only_stopping)
