@@ -87,7 +87,7 @@ def _report(
     return Report(
         benchmark=benchmark.name,
         benchmark_sha256=benchmark.sha256(),
-        benchmark_tasks=len(benchmark.problems),
+        benchmark_tasks=benchmark.whole_size(),
         tasks=scores.tasks,
         samples=scores.samples,
         partial=scores.tasks < (scored.whole_size or benchmark.whole_size()),

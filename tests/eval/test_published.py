@@ -488,6 +488,8 @@ def test_a_part_of_a_language_is_measured_against_the_published_count(count, who
     records = [dev(number=str(number)) for number in range(count)]
     as_built = [problem.to_dict() for problem in read_problems(records)]
     assert find_benchmark(records).whole_size() == find_benchmark(as_built).whole_size() == whole_size
+    report = evaluate(references(read_problems(records)), problems=records)
+    assert (report.partial, report.benchmark_tasks) == (count < whole_size, whole_size)
 
 
 PREDICTIONS = {
