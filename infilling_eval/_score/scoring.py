@@ -33,11 +33,11 @@ def score(
             check_outputs(output, source, samples.benchmark.file)
         sampled = [samples.benchmark.problems[task] for task in samples.counts]
         refuse_steps_without_references(sampled, options.postprocess)
-        first_sample, _problem = next(iter(samples))
-        protocol = chosen_protocol(options.protocol or _prompted_as(first_sample), samples.benchmark.problems.values())
+        prompting = _prompting_of(samples)
+        protocol = chosen_protocol(options.protocol or _prompted_as(prompting), samples.benchmark.problems.values())
         protocol.check(sampled)
         if options.uses_default_steps:
-            options = dataclasses.replace(options, postprocess=_default_steps(first_sample, protocol))
+            options = dataclasses.replace(options, postprocess=_default_steps(prompting, protocol))
 
         destination = Destination(output, collect)
         if samples.benchmark.has_tests():
@@ -49,6 +49,12 @@ def score(
         if destination.results_file:
             write_summary(destination.results_file, report)
         return report
+
+
+def _prompting_of(samples: Samples) -> Record:
+    """Returns what the first sample says of its prompt. Its completion may be huge, and is not kept."""
+    row, _problem = next(iter(samples))
+    return {name: row.get(name) for name in ("prompted_as", "prompt_kind")}
 
 
 def _prompted_as(sample: Record) -> str | None:

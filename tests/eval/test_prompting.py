@@ -298,7 +298,7 @@ def test_left_to_right_sends_no_id_that_the_vocabulary_lacks(ask):
 
 def test_left_to_right_ids_equal_sentencepieces(ask, code_llama, tmp_path):
     (tmp_path / "tokenizer.model").write_bytes(code_llama[1].serialized_model_proto())
-    asked = ask([record()], "--order", "prefix", "--tokenizer", tmp_path / "tokenizer.model")
+    asked = ask([record()], "--order", "prefix", "--no-heal", "--tokenizer", tmp_path / "tokenizer.model")
     assert asked.prompts == [code_llama[1].encode(PREFIX, add_bos=True)]
 
 
@@ -492,10 +492,7 @@ def test_a_model_without_sentinels_goes_left_to_right_as_plain_decoding_does(gpt
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         options = {"order": "prefix", "max_tokens": 4, "max_prompt_tokens": 24, "device": "cpu"}
-        with pytest.warns(UserWarning, match="Add --heal"):
-            made = infilling_eval.generate(
-                name, records, backend="transformers", output=tmp_path / "s.jsonl", **options
-            )
+        made = infilling_eval.generate(name, records, backend="transformers", heal=False, **options)
     tokenizer, network = AutoTokenizer.from_pretrained(name), AutoModelForCausalLM.from_pretrained(name)
     tails = [numbered("p", 100)[-10 * lines :] + "x = " for lines in range(9, 0, -1)]
     prompts = [PREFIX, next(tail for tail in tails if len(tokenizer.encode(tail)) <= 24), "import os\nimport"]

@@ -51,8 +51,8 @@ def expected(model):
     return found
 
 
-def generate(path, *options):
-    common = "--benchmark", "single_line", "--limit", 9, "--max-tokens", 4, "--preset", "openai", "--order", "spm"
+def generate(path, *options, limit=9):
+    common = "--benchmark", "single_line", "--limit", limit, "--max-tokens", 4, "--preset", "openai", "--order", "spm"
     ran = eval_cli("generate", "-o", path, *common, *options)
     assert ran.code == 0, ran.err
     return {row["task_id"]: (row["completion"], row["finish_reason"]) for row in read_lines(path)}
@@ -62,7 +62,7 @@ def test_batches_in_transformers_equal_plain_greedy_decoding(model, expected, tm
     options = "--backend", "transformers", "--model", model, "--concurrency", 4, "--device", "cpu"
     assert generate(tmp_path / "s.jsonl", *options) == expected
     assert any(text[:1].isspace() for text, _ in expected.values())
-    sampled = [generate(tmp_path / f"{name}.jsonl", *options, "--temperature", 2, "--limit", 2) for name in "ab"]
+    sampled = [generate(tmp_path / f"{name}.jsonl", *options, "--temperature", 2, limit=2) for name in "ab"]
     assert sampled[0] == sampled[1] != {task: expected[task] for task in sampled[0]}
 
 

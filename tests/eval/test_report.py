@@ -271,8 +271,11 @@ def test_the_difference_and_the_flips_of_any_two_runs_are_those_of_the_terminal(
     page.select_option("#run", "2")
     page.select_option("#against", "1")
     figures = [f"{100 * value:+.1f}" for value in (comparison["difference"], *comparison["interval"])]
-    words = "pass@1 {} points (95% interval {} to {}). ".format(*figures) + comparison["verdict"]
-    assert page.inner_text("#difference").replace("−", "-").endswith(words)
+    words = "pass@1 {} points (95% interval {} to {}). ".format(*figures)
+    words += f"First line match {100 * comparison['first_line_match']['difference']:+.1f} points"
+    shown = page.inner_text("#difference").replace("−", "-")
+    assert words in shown
+    assert shown.endswith(comparison["verdict"])
     for kind in ("gained", "lost"):
         page.select_option("#verdict", kind)
         listed = [f"SingleLineInfilling/{name}" for name in page.locator("#tasks .grow").all_text_contents()]

@@ -54,7 +54,7 @@ def test_a_pairs_prompt_is_what_generate_sends(pairs_of, tmp_path, out, layout):
     pairs_of(SMALL | {f"alone{n}.txt": f"word{n}\n" for n in range(6)}, per_file=2, **options)
     rows = rows_of(out, "validation")
     assert {bool(row["files"]) for row in rows} == {True, False}
-    flags = "--preset", preset, "--order", order
+    flags = "--preset", preset, "--order", order, "--no-heal"
     assert prompts_sent(out, tmp_path / "texts.jsonl", *flags) == [row["prompt"] for row in rows]
     ids = [row["input_ids"][: row["completion_mask"].index(1)] for row in rows]
     assert prompts_sent(out, tmp_path / "ids.jsonl", *flags, "--tokenizer", "bytes") == ids
