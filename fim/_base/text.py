@@ -45,3 +45,10 @@ def without_surrogates(text: str) -> str:
         except UnicodeEncodeError:
             return _SURROGATE.sub("\ufffd", text)
     return text
+
+
+def with_lf(text: str) -> str:
+    """Returns the text with LF for each CRLF and each lone CR."""
+    if "\r" not in text:  # the usual case, and quicker to tell than a search for CRLF
+        return text
+    return text.replace("\r\n", "\n").replace("\r", "\n")

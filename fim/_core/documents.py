@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from fim._base.errors import FimError, brief
 from fim._base.records import Record
+from fim._base.text import with_lf
 from fim._core.repository import Repository
 from fim._syntax.languages import language_named, language_of_path
 
@@ -72,9 +73,7 @@ def document_from(given: object) -> Document | Group | None:
 
 def content_hash(text: str) -> bytes:
     """Equal for copies, whatever line ends, byte order mark and trailing white space they were saved with."""
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return hashlib.sha256(text.removeprefix("\ufeff").rstrip().encode()).digest()[:16]
+    return hashlib.sha256(with_lf(text).removeprefix("\ufeff").rstrip().encode()).digest()[:16]
 
 
 def find_text_field(fields: Collection[str], remedy: str = "Pass the strings themselves.") -> str:

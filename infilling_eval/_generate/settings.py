@@ -10,7 +10,9 @@ from fim._base.files import write_json
 from fim._base.stored import StoredFormat
 
 START_OVER = "Choose another -o, or delete the samples to start over."
-TOKENIZER_HASH = "tokenizer's hash"  # one of a checkpoint's facts
+# Among the facts that tell one model from another.
+TOKENIZER_HASH = "tokenizer's hash"
+SERVED_NAME = "name in the server's answers"
 
 _LISTS = ("servers", "refused", "cautions")
 _NOT_IDENTITY = ("format_version", "fim_version", "checkpoint", "served_as", *_LISTS)

@@ -16,7 +16,14 @@ from fim._base.values import fold
 from infilling_eval._generate.backends import function
 from infilling_eval._generate.recipe import Job, Recipe
 from infilling_eval._generate.reply import Reply
-from infilling_eval._generate.settings import START_OVER, Settings, read_settings, settings_path, write_settings
+from infilling_eval._generate.settings import (
+    SERVED_NAME,
+    START_OVER,
+    Settings,
+    read_settings,
+    settings_path,
+    write_settings,
+)
 from infilling_eval._generate.usage import usage_of
 
 _SAMPLE_FIELDS = {"task_id": str, "completion": str, "finish_reason": str, "sample": int}
@@ -71,8 +78,8 @@ class Store:
 
     def add(self, job: Job, middle: Reply) -> None:
         if middle.served_as:
-            name = "name in the server's answers"
-            self._require_same_model({name: self.settings.served_as or middle.served_as}, {name: middle.served_as})
+            first_name = self.settings.served_as or middle.served_as
+            self._require_same_model({SERVED_NAME: first_name}, {SERVED_NAME: middle.served_as})
             self.settings = self.settings._replace(served_as=middle.served_as)
         servers = [self._address] if self._address else []
         self.settings = self.settings.including(servers=servers, refused=middle.refused, cautions=middle.cautions)

@@ -10,7 +10,7 @@ from fim._base.eval_files import is_page
 from fim._base.overwriting import FileKind, refuse_to_replace
 from fim._base.values import fold
 from infilling_eval._generate.checkpoint_files import checkpoint_digests
-from infilling_eval._generate.settings import TOKENIZER_HASH, Settings, read_settings, settings_path
+from infilling_eval._generate.settings import SERVED_NAME, TOKENIZER_HASH, Settings, read_settings, settings_path
 from infilling_eval._joined.parts import Part
 from infilling_eval._results.folders import ResultsFile
 from infilling_eval._results.runs import read_runs
@@ -50,7 +50,7 @@ def require_one_model(root: Path) -> None:
         facts = dict(saved.checkpoint)
         facts.pop(TOKENIZER_HASH, None)  # it covers the benchmark's prompts
         if saved.served_as:
-            facts["name in the server's answers"] = saved.served_as
+            facts[SERVED_NAME] = saved.served_as
         for name, value in facts.items():
             first_value, first_samples = first_seen.setdefault(name, (value, samples))
             if value != first_value:

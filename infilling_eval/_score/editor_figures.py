@@ -2,7 +2,7 @@
 
 import os
 
-from infilling_eval._protocols.plain import with_lf
+from fim._base.text import with_lf
 
 FIRST_LINE_MATCH = "first_line_match"
 CORRECT_PREFIX = "correct_prefix"

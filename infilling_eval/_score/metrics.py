@@ -42,12 +42,3 @@ def score_interval(values: Values, clusters: Sequence[Hashable]) -> Interval | N
     centre = (p + Z**2 / (2 * size)) / (1 + Z**2 / size)
     half = Z * math.sqrt(p * (1 - p) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
     return min(p, max(0.0, centre - half)), max(p, min(1.0, centre + half))
-
-
-def difference_interval(values: Values, clusters: Sequence[Hashable]) -> Interval | None:
-    variance = clustered_variance(values, clusters)
-    if variance is None:
-        return None
-    centre = mean(values)
-    half = Z * math.sqrt(variance)
-    return max(-1.0, centre - half), min(1.0, centre + half)

@@ -3,6 +3,7 @@
 import re
 
 from fim._base.errors import FimError, brief
+from fim._base.text import with_lf
 from infilling_eval._benchmarks.cases import frame_of, stdio_test
 from infilling_eval._benchmarks.fields import Entry, filled_text, identifier, text
 from infilling_eval._benchmarks.kinds.kind import RecordKind
@@ -50,7 +51,7 @@ def _around_placeholder(prompt: str, language: str, place: str) -> list[str]:
 
 def _with_plain_newlines(given: str) -> str:
     """As ExecEval gives a test's input to the program."""
-    return given.replace("\r\n", "\n").replace("\r", "\n")
+    return with_lf(given)
 
 
 def _part(entry: Entry, task_id: str) -> str:
