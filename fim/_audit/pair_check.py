@@ -10,6 +10,7 @@ from fim._audit.shard_check import Inputs, Scope
 from fim._audit.undo import Broken
 from fim._base.records import Record
 from fim._base.shapes import misfit
+from fim._base.text import with_lf
 from fim._core.documents import Document
 from fim._core.formatter import Formatter
 from fim._core.repository import files_from
@@ -83,7 +84,7 @@ class PairCheck:
 
     def _find_in(self, documents: Iterator[Any], row: Record) -> None:
         """Moves on to the file that has the row's pieces. Pairs come in the order of their files."""
-        text = row["prefix"] + row["middle"] + row["suffix"]
+        text = with_lf(row["prefix"] + row["middle"] + row["suffix"])  # format version 1 kept CRLF
         while self._document.path != row["path"] or text not in self._document.text:
             document = next(documents, None)
             if document is None:

@@ -283,9 +283,13 @@ def _remedy(job: Job, task: Task | None) -> str:
 def _check_problems(folder: Folder, manifest: dict[str, Any]) -> None:
     if not makes_pairs(manifest) or VALIDATION not in map(split_of, manifest["shards"]):
         return
-    expected = hashlib.sha256()
-    for line in problem_lines(folder, manifest):
-        expected.update(line)
+    if manifest.get("has_earlier_rules"):  # its task ids have no hash
+        expected = manifest["problems"]["sha256"]
+    else:
+        total = hashlib.sha256()
+        for line in problem_lines(folder, manifest):
+            total.update(line)
+        expected = total.hexdigest()
     path = folder.path / PROBLEMS
-    if not path.is_file() or checksum(path) != expected.hexdigest():
+    if not path.is_file() or checksum(path) != expected:
         raise FimError(f"{path} is missing, or is not the validation split. Delete it, and run the same command again.")

@@ -57,6 +57,11 @@ class PairSettings(Settings, PairOptions):
         return self.has_context
 
     @property
+    def converts_line_ends(self) -> bool:
+        """The line ends of a checkout depend on the machine, and a model should learn one kind."""
+        return True
+
+    @property
     def text_formatter(self) -> Formatter | None:
         """A pair that contains a token's text is dropped on its own."""
         return None

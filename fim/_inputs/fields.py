@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fim._base.errors import FimError, brief, suggestion
 from fim._base.records import Record
-from fim._base.text import without_surrogates
+from fim._base.text import with_lf, without_surrogates
 from fim._base.values import one_line
 from fim._core.documents import (
     DOCUMENT_LIMIT,
@@ -113,7 +113,7 @@ class Fields:
             raise FimError(f"{field!r} is {shown}, not a string. Repair it, or check --text-field.")
         if len(text) > DOCUMENT_LIMIT:
             raise FimError(DOCUMENT_TOO_LONG)
-        return text
+        return with_lf(text) if self._options.converts_line_ends else text
 
     def text_if_any(self, record: Record) -> str:
         """Empty for a bad record too."""

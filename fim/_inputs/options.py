@@ -51,6 +51,11 @@ class InputOptions:
         return SENTINELS not in self.filter
 
     @property
+    def converts_line_ends(self) -> bool:
+        """Whether every line end is read as LF."""
+        return False
+
+    @property
     def text_formatter(self) -> Formatter | None:
         """The preset's, where whole documents are written as text."""
         return None

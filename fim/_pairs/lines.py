@@ -44,7 +44,7 @@ class Lines:
 
     def content(self, line: int) -> str:
         """Without its line end."""
-        return self.text[self.starts[line] : self.starts[line + 1]].rstrip("\r\n")
+        return self.text[self.starts[line] : self.starts[line + 1]].removesuffix("\n")
 
     def indent(self, line: int) -> int:
         content = self.content(line)

@@ -91,10 +91,10 @@ def _any_place(lines: Lines, line: int, word: int) -> int:
 
 
 def _is_between_characters(text: str, offset: int) -> bool:
-    """No cursor stands within a CRLF, or between a letter and its accent."""
+    """No cursor stands between a letter and its accent."""
     if not 0 < offset < len(text):
         return True
-    return text[offset - 1 : offset + 1] != "\r\n" and not unicodedata.category(text[offset]).startswith("M")
+    return not unicodedata.category(text[offset]).startswith("M")
 
 
 # A mix is drawn in this order, so add new kinds at the end.

@@ -16,7 +16,7 @@ from fim._pairs.licences import is_licence_file, notices
 from fim._syntax.file_types import any_language_of_path
 
 _NAME = re.compile(r"[^\W\d]\w{2,63}")
-_BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
+_BLANK_LINE = re.compile(r"\n[ \t]*\n")
 _SHORTEST, _LONGEST = 300, 700  # characters in a stretch; it ends at a blank line if there is one between these
 _HITS = 10
 _MOST_NAMES = 16  # in a query

@@ -64,6 +64,13 @@ class Benchmark(NamedTuple):
     def sha256(self) -> str:
         return digest(self.problems.values())
 
+    def prompts_sha256(self) -> str:
+        """Returns a hash of each task's id, prompt and suffix, in which their order and their tests have no say."""
+        total = hashlib.sha256()
+        for task_id, problem in sorted(self.problems.items()):
+            total.update(dump_record({"task_id": task_id, "prompt": problem.prompt, "suffix": problem.suffix}))
+        return total.hexdigest()
+
 
 def digest(problems: Iterable[Problem]) -> str:
     """The SHA-256 of the file that `fim-eval build` writes for these problems."""

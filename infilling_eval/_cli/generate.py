@@ -1,19 +1,17 @@
 """`fim-eval generate`."""
 
-import contextlib
 import re
 import shlex
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import infilling_eval
 from fim._cli.app import Json, flag, resumable
 from fim._cli.terminal import inert, print_json, progress_bars, warn
 from infilling_eval._benchmarks.registry import benchmark_of
+from infilling_eval._cli.borrowing import settings_warnings_once
 from infilling_eval._cli.common import OUTPUT, TASKS, BenchmarkName, ProblemsFile, counted, name_only
-from infilling_eval._generate.doubts import SettingsWarning
 from infilling_eval._generate.prompting import PROMPTING
 from infilling_eval._generate.registry import BACKENDS
 from infilling_eval._generate.run import Generation
@@ -101,7 +99,7 @@ def generate(
     Example: fim-eval generate --benchmark single_line --backend openai --preset qwen \\
                  --base-url http://localhost:8000/v1 --model Qwen/Qwen2.5-Coder-1.5B -o samples.jsonl
     """
-    with resumable(), progress_bars(), _plain_settings_warnings():
+    with resumable(), progress_bars(), settings_warnings_once():
         generation = infilling_eval.generate(
             model,
             name_only(benchmark),
@@ -171,19 +169,3 @@ def usage_lines(generation: Generation) -> Iterator[str]:
 def unescaped(text: str) -> str:
     """A --stop as it was meant. Any backslash that begins no escape stays."""
     return re.sub(r"\\.", lambda match: _ESCAPES.get(match.group(), match.group()), text)
-
-
-@contextlib.contextmanager
-def _plain_settings_warnings() -> Iterator[None]:
-    """Prints them like the command's other warnings, and at once, while there is still time to stop the run."""
-    show_as_usual = warnings.showwarning
-
-    def show(message: Warning | str, category: type[Warning], *place: Any, **options: Any) -> None:
-        if category is SettingsWarning:
-            warn(str(message))
-        else:
-            show_as_usual(message, category, *place, **options)
-
-    with warnings.catch_warnings(action="always", category=SettingsWarning):
-        warnings.showwarning = show
-        yield

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from fim._base.errors import FimError
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job, Recipe
 from infilling_eval._generate.reply import Reply
@@ -27,6 +28,10 @@ class Failure(NamedTuple):
     message: str
     is_refusal: bool = False  # the server works, and will not take this request
     remedy: str = "mend the cause"
+
+
+class ModelChanged(FimError):
+    """The server has another checkpoint than it had when the run began."""
 
 
 class Model(Protocol):

@@ -8,7 +8,7 @@ from typing import Any
 
 from fim._base.errors import FimError
 from infilling_eval._generate.composer import Composer
-from infilling_eval._generate.layouts import Pieces
+from infilling_eval._generate.layouts import Pieces, with_newlines_round_middle
 from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Recipe
@@ -62,6 +62,9 @@ class _ChatComposer(Composer):
     def __init__(self, recipe: Recipe, tokens: Tokens | None) -> None:
         super().__init__(recipe, tokens)
         self._counter = tokens
+
+    def _prepared(self, problem: Problem) -> Problem:
+        return super()._prepared(with_newlines_round_middle(problem))
 
     def _size(self, problem: Problem) -> int:
         message = _message(self._recipe, problem, self._arranged(problem))

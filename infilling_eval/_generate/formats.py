@@ -9,7 +9,7 @@ from fim._base.values import choose
 from fim._vocab.presets import load_vocabulary, preset_for
 from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT, NO_PRESET
 from infilling_eval._generate.prompting import ORDERS, Prompting
-from infilling_eval._generate.settings import saved_identity
+from infilling_eval._score.sample_settings import saved_identity
 
 _DEFAULT = fim.PRESETS["openai"]
 

@@ -41,7 +41,7 @@ def _unchanged(problem: Problem) -> Problem:
 
 
 def _on_own_lines(problem: Problem) -> Problem:
-    """DevBench's programs have a newline on each side of the middle, which its records may lack."""
+    """Puts back the newline on each side of the middle, which DevBench's and SantaCoder's records may lack."""
     suffix = problem.suffix
     if suffix and not suffix.startswith(("\n", "\r\n")):
         suffix = "\n" + suffix
@@ -90,6 +90,11 @@ def _fragments_first(problem: Problem) -> Problem:
 def with_line_end(problem: Problem) -> Problem:
     """RepoEval's records leave out the newline before the middle. Its script adds it, and any other protocol must."""
     return replace(problem, prompt=problem.prompt + "\n") if problem.protocol == "repoeval" else problem
+
+
+def with_newlines_round_middle(problem: Problem) -> Problem:
+    """Under SantaCoder's protocol a FIM model writes them. A chat model or a loss would see two lines joined."""
+    return _on_own_lines(problem) if problem.protocol == "santacoder" else problem
 
 
 def repository_of(problem: Problem) -> dict[str, Any]:

@@ -21,12 +21,12 @@ from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT, NO_PRESET
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.prompting import PROMPTING
 from infilling_eval._generate.recipe import Recipe
-from infilling_eval._generate.settings import saved_identity
 from infilling_eval._generate.shown import Shown, shown_tasks
 from infilling_eval._generate.subject import Subject, is_loaded_tokenizer, subject_of, tokenizer_name
 from infilling_eval._generate.subset import wanted_problems
 from infilling_eval._protocols.registry import chosen_protocol
 from infilling_eval._records import Problem
+from infilling_eval._score.sample_settings import saved_identity
 
 
 class Arguments(NamedTuple):
@@ -69,6 +69,7 @@ class Plan(NamedTuple):
     wanted: Sequence[Problem]
     prompter: Prompter
     model: Model
+    warnings: tuple[str, ...]  # that a reader of the score needs too
 
 
 def planned(given: Arguments) -> Plan:
@@ -99,17 +100,18 @@ def planned(given: Arguments) -> Plan:
     else:
         chosen = formats.own_format(given.preset, given.order, prompting, tokenizer, output)
     recipe = replace(recipe, preset=chosen.preset, order=chosen.order)
-    _warn(*doubts.about_tasks(tasks), *shown.doubts, *doubts.about_protocol(recipe, wanted), *chosen.doubts)
+    about_settings = [*shown.doubts, *doubts.about_protocol(recipe, wanted), *chosen.doubts]
     if recipe.samples_per_task > 1 and recipe.temperature == 0 and not subject.is_function:
-        _warn("At --temperature 0, a task's samples will all be alike.")
+        about_settings.append("At --temperature 0, a task's samples are all alike, so every pass@k equals pass@1.")
 
     prompter = (ChatPrompter if is_chat else Prompter)(recipe, tokenizer)
     if is_chat:
         check_template(prompter, wanted)
-    _warn(*doubts.about_lengths(prompter, wanted), *about_healing(recipe))
+    about_settings += [*doubts.about_lengths(prompter, wanted), *about_healing(recipe)]
+    _warn(*doubts.about_tasks(tasks), *about_settings)
     if given.heal is None and _heals_by_default(prompter, shown, output):
         prompter = Prompter(replace(recipe, heal=True), tokenizer)
-    return Plan(output, shown, wanted, prompter, subject.backend.connect(prompter, transport))
+    return Plan(output, shown, wanted, prompter, subject.backend.connect(prompter, transport), tuple(about_settings))
 
 
 def _heals_by_default(prompter: Prompter, shown: Shown, output: Path | None) -> bool:

@@ -9,15 +9,15 @@ from typing import Any
 from fim._base.errors import FimError
 from fim._base.jsonl import read_records
 from fim._base.progress import start_stage
-from infilling_eval._generate.backend import Bounded, Failure, Identified, Model
+from infilling_eval._generate.backend import Bounded, Failure, Identified, Model, ModelChanged
 from infilling_eval._generate.plan import Plan
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job
-from infilling_eval._generate.settings import TOKENIZER_HASH
 from infilling_eval._generate.store import Store, sole_writer
 from infilling_eval._generate.symptoms import Symptoms
 from infilling_eval._generate.usage import Usage
 from infilling_eval._records import Problem
+from infilling_eval._score.sample_settings import START_OVER, TOKENIZER_HASH, Settings
 
 _FAILING_TASKS = 8  # in a row, at which the run gives up
 
@@ -99,7 +99,11 @@ def _fill(plan: Plan, output: Path) -> Generation:
     with sole_writer(output):
         store = _store(plan, output)
         jobs = [job for job in _all_jobs(plan.wanted, recipe.samples_per_task) if not store.has(job)]
-        last_failure = _complete(jobs, prompter, plan.model, store)
+        try:
+            last_failure = _complete(jobs, prompter, plan.model, store)
+        except ModelChanged as error:
+            store.note_model_change(str(error))
+            raise FimError(f"{error} The samples may be of both. {START_OVER}") from None
         if last_failure and (missing := sum(not store.has(job) for job in jobs)):
             raise FimError(
                 f"{missing} of {len(jobs)} samples are still missing; no failed request was written. The last failure "
@@ -133,7 +137,13 @@ def _fill(plan: Plan, output: Path) -> Generation:
 def _store(plan: Plan, output: Path) -> Store:
     recipe = plan.prompter.recipe
     checkpoint = {} if plan.output is None else _checkpoint(plan)  # hashing weights takes time
-    return Store(output, recipe, plan.shown.identity | recipe.identity(), checkpoint, plan.model.address)
+    settings = Settings(
+        identity=plan.shown.identity | recipe.identity(),
+        checkpoint=checkpoint,
+        setup_warnings=plan.warnings,
+        prompts_sha256=plan.shown.tasks.prompts_sha256(),
+    )
+    return Store(output, recipe, settings, plan.model.address)
 
 
 def _checkpoint(plan: Plan) -> dict[str, str]:

@@ -26,7 +26,7 @@ from infilling_eval._generate.api import (
     stop_strings_in,
     without_stop_strings,
 )
-from infilling_eval._generate.backend import Failure, Transport
+from infilling_eval._generate.backend import Failure, ModelChanged, Transport
 from infilling_eval._generate.concessions import Concessions, Inconclusive
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Job
@@ -109,9 +109,9 @@ class Server:
     def _require_same_checkpoint(self, before: dict[str, str], now: dict[str, str]) -> None:
         for name, value in before.items():
             if now.get(name, value) != value:
-                raise FimError(
+                raise ModelChanged(
                     f"The model at {self.address} changed during the run: its {name} was {value!r}, and is now "
-                    f"{now[name]!r}. The samples may be of both, so delete them and start over."
+                    f"{now[name]!r}."
                 )
 
     def _body(self, request: Request) -> Body:

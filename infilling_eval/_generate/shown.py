@@ -7,7 +7,7 @@ from infilling_eval._benchmarks.benchmark import Benchmark, digest
 from infilling_eval._generate.doubts import server_setting
 from infilling_eval._generate.prompting import PROMPTING
 from infilling_eval._generate.recipe import Recipe
-from infilling_eval._generate.settings import saved_identity
+from infilling_eval._score.sample_settings import saved_identity
 
 _FILES_HASH = "files_sha256"
 

@@ -4,7 +4,6 @@ import contextlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import filelock
 
@@ -16,7 +15,8 @@ from fim._base.values import fold
 from infilling_eval._generate.backends import function
 from infilling_eval._generate.recipe import Job, Recipe
 from infilling_eval._generate.reply import Reply
-from infilling_eval._generate.settings import (
+from infilling_eval._generate.usage import usage_of
+from infilling_eval._score.sample_settings import (
     SERVED_NAME,
     START_OVER,
     Settings,
@@ -24,7 +24,6 @@ from infilling_eval._generate.settings import (
     settings_path,
     write_settings,
 )
-from infilling_eval._generate.usage import usage_of
 
 _SAMPLE_FIELDS = {"task_id": str, "completion": str, "finish_reason": str, "sample": int}
 _SETTINGS_FILE = FileKind("a record of samples' settings", lambda path: read_settings(path) is not None)
@@ -49,19 +48,17 @@ def sole_writer(path: Path) -> Iterator[None]:
 class Store:
     """Opens a new samples file, or one that was begun with the same identity and the same checkpoint."""
 
-    def __init__(
-        self, path: Path, recipe: Recipe, identity: dict[str, Any], checkpoint: dict[str, str], address: str | None
-    ) -> None:
+    def __init__(self, path: Path, recipe: Recipe, settings: Settings, address: str | None) -> None:
         self.path = path
         self.settings_path = settings_path(path)
-        self.settings = Settings(identity=json.loads(json.dumps(identity)), checkpoint=checkpoint)
+        self.settings = settings._replace(identity=json.loads(json.dumps(settings.identity)))
         self._written: Settings | None = None
         self._address = address
         self._protocol = recipe.protocol
         self._prompt_kind = recipe.prompt_kind
         self._done: set[tuple[str, int]] = set()
         if path.exists() and path.stat().st_size > 0:
-            self._resume(recipe, checkpoint)
+            self._resume(recipe, settings.checkpoint)
         else:
             refuse_to_replace(self.settings_path, _SETTINGS_FILE)
 
@@ -104,10 +101,15 @@ class Store:
             file.write(dump_record(record))
         self._done.add((job.problem.task_id, job.sample))
 
+    def note_model_change(self, change: str) -> None:
+        """Keeps the samples from being resumed or scored."""
+        write_settings(self.settings_path, self.settings._replace(model_change=change))
+
     def _resume(self, recipe: Recipe, checkpoint: dict[str, str]) -> None:
         saved = read_settings(self.settings_path)
         if saved is None:
             raise FimError(f"{self.path} exists, without readable settings in {self.settings_path}. {START_OVER}")
+        saved.require_one_model(self.path)
         if recipe.backend == function.NAME:
             raise FimError(
                 f"{self.path} has samples already, and nothing can show that a function is the model that made them. "
@@ -129,7 +131,10 @@ class Store:
                 f"{unconfirmed} could be had in only one of the runs. If it has changed, choose another -o."
             )
         if self._done:
-            self.settings = saved._replace(checkpoint=saved.checkpoint | checkpoint).including(cautions=cautions)
+            saved = saved._replace(
+                checkpoint=saved.checkpoint | checkpoint, prompts_sha256=self.settings.prompts_sha256
+            )
+            self.settings = saved.including(cautions=cautions, setup_warnings=self.settings.setup_warnings)
 
     def _require_same_model(self, saved: dict[str, str], now: dict[str, str]) -> None:
         for name in saved:

@@ -20,6 +20,8 @@ _MANY_EMPTY = 0.5
 _MANY = 0.2
 _MANY_WITH_MARKERS = 0.05
 
+_CHAT_REMEDY = "For a chat model, use --backend chat. Otherwise check --preset, and that the server adds no template."
+
 _SHORTEST_ECHO = 12  # characters; a right middle may well hold less of its context than this
 _OTHER_MARKERS = r"<\|[\w:]+\|>|<end_of_turn>"
 _FENCE_OR_REASONING = re.compile(r"^[ \t]*```|</?think>", re.MULTILINE)
@@ -122,7 +124,7 @@ class Symptoms:
         if self._empty > self._needing_text * _MANY_EMPTY:
             yield f"{self._share(self._empty)} are empty. {advice.empty}"
         if self._is_many(self._chat, _MANY):
-            yield f"{self._share(self._chat)} read as chat, not as code. {self._chat_remedy()}"
+            yield f"{self._share(self._chat)} read as chat, not as code. {_CHAT_REMEDY}"
         if self._is_many(self._with_prefix, _MANY):
             yield f"{self._share(self._with_prefix)} repeat the prompt. {advice.repeats}"
         elif recipe.send_suffix and self._is_many(self._with_suffix, _MANY):
@@ -160,15 +162,6 @@ class Symptoms:
 
     def _share(self, count: int) -> str:
         return f"{count} of {self._total} samples"
-
-    def _chat_remedy(self) -> str:
-        chat_model = "With a chat model, give a base model as --model, or score with --postprocess strip-fences."
-        if self._recipe.backend == "openai" and not self._recipe.send_suffix:
-            return (
-                "The server may wrap the prompt in a chat template, as Ollama's /v1/completions does: for that, use "
-                f"--backend ollama. {chat_model}"
-            )
-        return chat_model if self._is_left_to_right else f"Check --preset. {chat_model}"
 
 
 def _is_chat(problem: Problem, text: str) -> bool:

@@ -10,11 +10,11 @@ from fim._base.eval_files import is_page
 from fim._base.overwriting import FileKind, refuse_to_replace
 from fim._base.values import fold
 from infilling_eval._generate.checkpoint_files import checkpoint_digests
-from infilling_eval._generate.settings import SERVED_NAME, TOKENIZER_HASH, Settings, read_settings, settings_path
 from infilling_eval._joined.parts import Part
 from infilling_eval._results.folders import ResultsFile
 from infilling_eval._results.runs import read_runs
 from infilling_eval._score.outputs import check_outputs
+from infilling_eval._score.sample_settings import SERVED_NAME, TOKENIZER_HASH, Settings, read_settings, settings_path
 
 PAGE = "report.html"
 # These are in each benchmark's own folder.

@@ -12,6 +12,7 @@ from infilling_eval._benchmarks.problems import Source
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._generate.borrowing import unwrapped
 from infilling_eval._generate.checks import DTYPES
+from infilling_eval._generate.layouts import with_newlines_round_middle
 from infilling_eval._generate.loading import load_model, load_tokenizer
 from infilling_eval._generate.subset import wanted_problems
 from infilling_eval._joined.bits import bits_of, require_room
@@ -141,7 +142,7 @@ def loss(
     prompter, shown = prompter_for(tasks, tokenizer, preset, order, protocol, max_prompt_tokens)
     assert prompter.tokens
     speller = Speller(prompter, truth("--heal", heal))
-    prompted = [shown.problems[problem.task_id] for problem in wanted]
+    prompted = [with_newlines_round_middle(shown.problems[problem.task_id]) for problem in wanted]
     spelled = {problem.task_id: speller.spell(problem) for problem in prompted}
     if is_named:
         model = load_model(os.fspath(model), revision=revision, dtype=dtype, device=device, trust_remote_code=trusts)

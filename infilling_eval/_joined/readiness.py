@@ -9,7 +9,8 @@ from infilling_eval._plus.suite import Suite
 from infilling_eval._protocols.registry import chosen_protocol
 from infilling_eval._records import Problem
 from infilling_eval._score.options import Options
-from infilling_eval._score.panel import kept_tasks, open_cache, start_panel
+from infilling_eval._score.panel import Panel, kept_tasks, open_cache, start_panel
+from infilling_eval._score.references import broken_tasks, must_pass, reference_jobs
 from infilling_eval._score.scoring import score
 
 
@@ -25,9 +26,23 @@ def require_scorable(benchmark: Benchmark, wanted: Sequence[Problem], options: O
         left_out = panel.left_out | (suite.left_out if suite else {})
         kept = [benchmark.problems[task] for task in kept_tasks([each.task_id for each in wanted], left_out)]
         open_cache(options, panel)
+        _require_a_sound_task(benchmark, kept, panel)
     without_reference = [_reference(problem) for problem in kept if problem.canonical_solution is None]
     if without_reference and options.postprocess:  # some steps need one
         score(without_reference[:1], benchmark, options, output=None, collect=None)
+
+
+def _require_a_sound_task(benchmark: Benchmark, problems: Sequence[Problem], panel: Panel) -> None:
+    """Refuses problems whose references all fail. It stops at the first that passes."""
+    if not all(must_pass(problem, benchmark) and problem.canonical_solution is not None for problem in problems):
+        return
+    verdicts = {}
+    for job in reference_jobs(problems):
+        [(_job, verdict)] = panel.verdicts([job], 1)
+        if verdict.passed:
+            return
+        verdicts[job.problem.task_id] = verdict
+    kept_tasks(verdicts, broken_tasks(verdicts, benchmark))
 
 
 def _reference(problem: Problem) -> dict[str, str]:

@@ -70,8 +70,8 @@ _NO_MIDDLE = _Symptom(
     1 / 3,
 )
 _CHAT = _Symptom(
-    "are sentences of chat with no code. The server may wrap the prompt in a chat template, as Ollama's /v1 does. "
-    "Generate them again with a base model and its --preset, and for Ollama with --backend ollama.",
+    "are sentences of chat with no code. Generate them again with a base model and its --preset, or for a chat model "
+    "with --backend chat.",
     1 / 5,
 )
 _UNFINISHED = _Symptom("end within the model's reasoning. Generate them again with a higher --max-tokens.", 1 / 5)
@@ -204,7 +204,8 @@ class Advice:
         mended = self._mended[step] + self._left_to(step)
         if step == _RESTORE and mended < self._samples * _SOME:
             return self._is_common(symptom, mended)  # nearly any other code has other whitespace
-        return self._is_common(symptom, mended) or self._changed_by(step) >= self._samples * _NEARLY_ALL
+        is_in_nearly_all = not self._steps_used and self._changed_by(step) >= self._samples * _NEARLY_ALL
+        return self._is_common(symptom, mended) or is_in_nearly_all
 
     def _changed_by(self, step: str) -> int:
         return min(self._failed, self._changed[step] + self._left_to(step))

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import platform
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ from infilling_eval._score.options import Options
 from infilling_eval._score.outputs import check_outputs, misleading_name
 from infilling_eval._score.postprocess import DEFAULT_STEPS, STEPS_THAT_COPY_FROM_THE_REFERENCE
 from infilling_eval._score.rows import Collector, Destination, Scored
+from infilling_eval._score.sample_settings import check_origin
 from infilling_eval._score.samples import Samples, new_spool
 from infilling_eval._score.summary import write_summary
 
@@ -31,6 +33,7 @@ def score(
         samples = Samples(source, benchmark, spool=stack.enter_context(new_spool()))
         if output:
             check_outputs(output, source, samples.benchmark.file)
+        origin_warnings = check_origin(Path(source), samples.benchmark) if isinstance(source, str | os.PathLike) else []
         sampled = [samples.benchmark.problems[task] for task in samples.counts]
         refuse_steps_without_references(sampled, options.postprocess)
         prompting = _prompting_of(samples)
@@ -46,6 +49,7 @@ def score(
             scored = score_by_text(samples, options, protocol, destination)
 
         report = _report(samples, options, protocol, scored, destination.results_file)
+        report = dataclasses.replace(report, warnings=(*origin_warnings, *report.warnings))
         if destination.results_file:
             write_summary(destination.results_file, report)
         return report

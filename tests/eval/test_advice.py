@@ -93,7 +93,7 @@ def test_a_body_that_runs_on_past_the_function_is_mended(body):
     [
         ("", ["are empty", "--preset"]),
         ("<|fim_middle|>", ["are empty", "--preset"]),
-        ("It looks like you want me to complete a function. Could you say more?", ["chat", "--backend ollama"]),
+        ("It looks like you want me to complete a function. Could you say more?", ["chat", "--backend chat"]),
         ("**Answer:** use abs", ["chat"]),
         ("### Explanation\nThis code", ["chat"]),
         ("It is not clear what you want.", ["chat"]),

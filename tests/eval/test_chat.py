@@ -167,3 +167,25 @@ def test_in_a_batch_file_such_a_reply_is_a_failed_request(tmp_path):
 )
 def test_the_answers_block_is_scored_and_not_a_draft_or_an_example(reply):
     assert evaluate([{"task_id": "a", "completion": reply}], problems=[TASK], postprocess="strip-fences").exact_match
+
+
+def test_santacoders_hole_has_a_line_of_its_own(tmp_path):
+    record = {
+        "name": "humaneval-HumanEval_0_f.json-L1",
+        "language": "py",
+        "tests": "",
+        "prompt": "def f():",
+        "canonical_solution": "    x = 1",
+        "suffix": "    return x",
+    }
+    with chatting() as server:
+        ask(server, tmp_path, record)
+    assert "def f():\n<FILL_HERE>\n    return x" in message(server)
+
+
+def test_a_chat_model_that_is_simply_wrong_is_advised_no_further_step():
+    reply = "Here is a function:\n```python\ndef g(n):\n    m = n + 1\n    return m\n```\nIt adds one."
+    with chatting(reply) as server:
+        samples = generate("m", "single_line", backend="chat", base_url=server.url, limit=10)
+    report = evaluate(samples, partial=True)
+    assert (report["pass@1"], report.warnings) == (0, ())

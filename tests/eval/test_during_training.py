@@ -251,3 +251,19 @@ def test_mistakes_show_before_any_training(model, tokenizer, tmp_path):
         trainer_for(model, tokenizer, tmp_path, [callback(max_tokens=127)])
     with pytest.raises(FimError, match="greater_is_better=False"):
         trainer_for(model, tokenizer, tmp_path, [callback(loss=True)], metric_for_best_model="own_bits_per_byte")
+
+
+def test_santacoders_middle_is_measured_on_a_line_of_its_own(model, tokenizer):
+    record = {
+        "name": "humaneval-HumanEval_0_f.json-L1",
+        "language": "py",
+        "tests": "",
+        "prompt": "def f():",
+        "canonical_solution": "    x = 1",
+        "suffix": "    return x",
+    }
+    whole = {"task_id": "a", "prompt": "def f():\n", "canonical_solution": "    x = 1", "suffix": "\n    return x"}
+    first, second = (
+        infilling_eval.loss(model, problems=[each], tokenizer=tokenizer, preset="starcoder") for each in (record, whole)
+    )
+    assert first.bits_per_byte == second.bits_per_byte

@@ -389,7 +389,7 @@ def test_new_lines_are_numbered_rightly_in_any_encoding(repo, end, encoding):
     text = code("tax") + "\f\n \n" + "fresh = 'a\u2028b'\n" + code("cart")
     (repo / "tax.py").write_bytes(text.replace("\n", end).encode(encoding))
     [task] = build(source=repo, since="HEAD", middle="line")
-    assert (task.canonical_solution, line_of(task)) == ("fresh = 'a\u2028b'" + end, 15)
+    assert (task.canonical_solution, line_of(task)) == ("fresh = 'a\u2028b'\n", 15)
 
 
 @pytest.mark.slow

@@ -229,3 +229,34 @@ def test_a_report_notes_unlike_chat_prompts(server, tmp_path):
         infilling_eval.run("m", output=tmp_path / name, chat_prompt=prompt, postprocess=CHAT_STEPS, **reaching)
     (note,) = infilling_eval.report([tmp_path / "a", tmp_path / "b"], tmp_path / "table.md").notes
     assert "chat_prompt (hash " in note
+
+
+def test_samples_are_refused_for_other_prompts_under_the_same_ids_but_not_for_new_tests(server, tmp_path, out):
+    problems = problems_in(tmp_path / "own.jsonl")
+    assert run(server, out, "--problems", problems).code == 0
+    samples = out / "own/samples.jsonl"
+    tasks = read_lines(problems)
+
+    other = write_lines(tmp_path / "other.jsonl", [task | {"prompt": "def g():\n"} for task in tasks])
+    assert eval_cli(samples, "--problems", other).refused("generated for other problems", "samples.settings.json")
+
+    test = "def check(candidate):\n    assert candidate() == 1\n"
+    tested = [task | {"test": test, "entry_point": f"f{n}"} for n, task in enumerate(tasks)]
+    assert infilling_eval.evaluate(samples, problems=tested[::-1])["pass@1"] == 1
+
+
+def test_a_warning_from_before_generating_is_in_the_summary_and_on_the_page(server, tmp_path, out):
+    ran = run(server, out, "--problems", problems_in(tmp_path / "own.jsonl"), "--protocol", "cceval", "--max-tokens", 7)
+    warning = "--max-tokens is 7 and not 50"
+    assert warning in ran.err
+    assert warning in json.loads((out / "own/results.summary.json").read_text())["warnings"][0]
+    assert warning in (out / "report.html").read_text()
+
+
+def test_references_that_all_fail_show_before_any_request(server, tmp_path, out):
+    task = {"prompt": "def f():\n", "entry_point": "f", "test": "def check(candidate):\n    assert candidate() == 1\n"}
+    wrong = [task | {"task_id": f"t/{n}", "canonical_solution": f"    return {n}\n"} for n in (2, 3)]
+    assert run(server, out, "--problems", write_lines(tmp_path / "a.jsonl", wrong)).refused("own reference fails")
+    assert not server.requests
+    right = task | {"task_id": "t/1", "canonical_solution": "    return 1\n"}
+    assert run(server, out, "--problems", write_lines(tmp_path / "b.jsonl", [*wrong, right])).code == 0

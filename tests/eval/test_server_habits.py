@@ -174,11 +174,16 @@ def test_sglang_alone_is_sent_an_empty_suffix(run, owner, suffix):
     assert {body.get("suffix") for _time, _path, body, _key in server.requests} == {suffix}
 
 
-def test_a_checkpoint_that_changes_during_a_run_is_refused(run):
+def test_a_checkpoint_that_changes_during_a_run_is_refused_and_so_are_its_samples(run, samples):
     with serving(pages=listing(root="/run/step-100")) as server:
         server.trouble = lambda number, body: server.pages.update(listing(root="/run/step-200"))
         with pytest.raises(fim.FimError, match="changed during the run.*step-100.*step-200"):
             run(server)
+        server.trouble = lambda number, body: None
+        server.pages.update(listing(root="/run/step-100"))
+        with pytest.raises(fim.FimError, match="two models' samples.*step-200"):
+            run(server)
+    assert eval_cli(samples, "--partial").refused("two models' samples", "step-200")
 
 
 def test_ollama_is_never_left_to_truncate_a_prompt(run, samples):

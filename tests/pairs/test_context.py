@@ -69,7 +69,7 @@ def test_context_is_never_the_file_a_copy_of_it_or_a_held_out_file(pairs_of, sou
     assert any(content(path) not in held_out for row in validation for path in shown(row))
     for row in train + validation:
         assert content(row["path"]) not in map(content, shown(row))
-        assert all("\n" + file["text"] in "\n" + files[file["path"]] for file in row["files"])
+        assert all("\n" + file["text"] in "\n" + content(file["path"]) for file in row["files"])
         context_size = len(row["input_ids"]) - len((row["prefix"] + row["middle"] + row["suffix"]).encode()) - 4
         assert context_size <= 256
         assert len(row["input_ids"]) <= 1024

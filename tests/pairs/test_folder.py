@@ -23,6 +23,7 @@ from support import (
     shared,
     slow_except,
     wait_for,
+    write_lines,
     write_tree,
 )
 from support import written_bytes as written
@@ -275,3 +276,30 @@ def test_a_notebooks_json_gives_no_pair_and_is_no_context(pairs_of, out):
     rows = pairs_of(SMALL | {"a.ipynb": json.dumps({"cells": cells, "nbformat": 4}, indent=1)}, context="similar")
     assert {each["path"] for row in rows for each in [row, *row["files"]]} == set(SMALL)
     assert [entry["path"] for entry in read_lines(out / "filtered.jsonl")] == ["a.ipynb"]
+
+
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_pairs_and_tasks_are_the_same_whatever_the_line_ends(tmp_path, sources, newline):
+    made = []
+    for name, end in [("lf", "\n"), ("other", newline)]:
+        tree = write_tree(tmp_path / name / "shop", {path: text.replace("\n", end) for path, text in sources.items()})
+        pairs, tasks = tmp_path / name / "pairs", tmp_path / name / "tasks.jsonl"
+        fim.make_pairs(tree, pairs, preset="qwen", tokenizer="bytes", context="similar", holdout=0.3, workers=1)
+        assert fim.verify(pairs, workers=1)["inputs_compared"]
+        assert eval_cli("build", "--from", tree, "--context", "similar", "--count", 20, "-o", tasks).code == 0
+        made.append((rows_of(pairs), read_lines(pairs / "problems.jsonl"), read_lines(tasks)))
+    assert made[0] == made[1]
+
+
+def test_an_id_names_one_task_whatever_the_seed(tmp_path, repository):
+    tasks = {}
+    for seed in (0, 1):
+        fim.make_pairs(
+            repository, tmp_path / str(seed), preset="qwen", tokenizer="bytes", holdout=0.3, seed=seed, workers=1
+        )
+        for task in read_lines(tmp_path / str(seed) / "problems.jsonl"):
+            text = task["prompt"], task["canonical_solution"], task["suffix"]
+            assert tasks.setdefault(task["task_id"], text) == text
+    answers = [{"task_id": task["task_id"], "completion": ""} for task in read_lines(tmp_path / "0/problems.jsonl")]
+    samples = write_lines(tmp_path / "samples.jsonl", answers)
+    assert eval_cli(samples, "--problems", tmp_path / "1/problems.jsonl").refused("is not in")

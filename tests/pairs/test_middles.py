@@ -40,18 +40,14 @@ def test_the_default_mix_is_the_stated_one_with_a_median_of_one_line(pairs_of, o
     assert manifest(out)["stats"]["middle_lines"] == [lines.count(count) for count in range(max(lines) + 1)]
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-def test_each_kind_has_its_shape(pairs_of, newline):
-    text = CODE.replace("\n", newline)
+def test_each_kind_has_its_shape(pairs_of):
+    text, newline = CODE, "\n"
     rows = pairs_of({"a.py": text}, per_file=200, middle="cursor,line,block,char,empty")
     assert len({(row["prefix"][-200:], row["middle"]) for row in rows}) == len(rows) > 190
     for row in rows:
         prefix, middle, suffix, kind = (row[name] for name in ("prefix", "middle", "suffix", "kind"))
         assert whole(row) in text
         assert (middle == "") if kind == "empty" else middle.strip()
-        assert not any(
-            a.endswith("\r") and b.startswith("\n") for a, b in [(prefix, middle + suffix), (middle, suffix)]
-        )
         if kind == "cursor":
             assert newline not in middle
             assert suffix.startswith(newline)
@@ -97,7 +93,7 @@ def test_no_middle_takes_from_a_licence(pairs_of, out, header):
     files = {"a.py": f"{header}\nx = 1\ny = 2\n\n\n\n", "MIT-LICENSE": "\n".join(NOTICE), "b.py": header}
     rows = pairs_of(files, per_file=30, max_tokens=8192)  # so that no prefix is trimmed
     assert len(rows) > 5
-    assert all(row["prefix"].startswith(header.removeprefix("\ufeff")) for row in rows)
+    assert all(row["prefix"].startswith(re.sub("\r\n?", "\n", header.removeprefix("\ufeff"))) for row in rows)
     assert [entry["path"] for entry in read_lines(out / "unused.jsonl")] == ["MIT-LICENSE", "b.py"]
 
 

@@ -10,7 +10,7 @@ from infilling_eval._records import Problem
 ID_PREFIX = "SantaCoderFIM"
 
 _LINE_MARK = re.compile(r"(\.json)?-L\d+$")
-_PUBLISHED_NAME = re.compile(r"HumanEval_\d+_[^/]*")
+_PUBLISHED_NAME = re.compile(r"(humaneval-)?HumanEval_\d+_[^/]*")
 
 
 def read(entry: Entry) -> Problem:

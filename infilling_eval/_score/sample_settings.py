@@ -6,16 +6,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import fim
+from fim._base.errors import FimError
 from fim._base.files import write_json
 from fim._base.stored import StoredFormat
+from infilling_eval._benchmarks.benchmark import Benchmark
+from infilling_eval._benchmarks.registry import BENCHMARKS
 
 START_OVER = "Choose another -o, or delete the samples to start over."
 # Among the facts that tell one model from another.
 TOKENIZER_HASH = "tokenizer's hash"
 SERVED_NAME = "name in the server's answers"
 
-_LISTS = ("servers", "refused", "cautions")
-_NOT_IDENTITY = ("format_version", "fim_version", "checkpoint", "served_as", *_LISTS)
+_LISTS = ("servers", "refused", "cautions", "setup_warnings")
+_TEXTS = ("served_as", "prompts_sha256", "model_change")
+_NOT_IDENTITY = ("format_version", "fim_version", "checkpoint", *_TEXTS, *_LISTS)
 _NO_CHECKPOINT = (
     "The first samples are from a release that recorded only the model's name, so it cannot be confirmed that they "
     "came from this checkpoint. Its stop rules, penalties, seeds and Code Llama prompts also differ from today's. "
@@ -40,19 +44,35 @@ class Settings(NamedTuple):
     servers: tuple[str, ...] = ()  # that gave samples. One may move between runs, so a change only warns.
     refused: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
+    setup_warnings: tuple[str, ...] = ()  # given before the first request
+    prompts_sha256: str | None = None
+    model_change: str | None = None  # the error of a run whose server changed its model, if one did
 
     def including(
-        self, *, servers: Iterable[str] = (), refused: Iterable[str] = (), cautions: Iterable[str] = ()
+        self,
+        *,
+        servers: Iterable[str] = (),
+        refused: Iterable[str] = (),
+        cautions: Iterable[str] = (),
+        setup_warnings: Iterable[str] = (),
     ) -> "Settings":
         return self._replace(
             servers=_joined(self.servers, servers),
             refused=_joined(self.refused, refused),
             cautions=_joined(self.cautions, cautions),
+            setup_warnings=_joined(self.setup_warnings, setup_warnings),
         )
+
+    def require_one_model(self, samples: Path) -> None:
+        if self.model_change:
+            raise FimError(f"{samples} may hold two models' samples. {self.model_change} {START_OVER}")
 
     def warnings(self) -> Iterator[str]:
         if len(self.servers) > 1:
-            yield f"The samples come from {' and '.join(self.servers)}. Check that each served the same model."
+            yield (  # it reaches the report page, which shows no address
+                f"The samples come from {len(self.servers)} addresses, listed under `servers` in their settings. "
+                "Check that each served the same model."
+            )
         if self.refused:
             yield (
                 f"The server refused {', '.join(self.refused)}, so the run went on without. The server's own "
@@ -85,7 +105,32 @@ def read_settings(path: Path) -> Settings | None:
     if not all(map(_is_strings, lists.values())) or not isinstance(checkpoint, dict):
         return None
     identity = {name: value for name, value in stored.items() if name not in _NOT_IDENTITY}
-    return Settings(identity=identity, checkpoint=checkpoint, served_as=stored.get("served_as")).including(**lists)
+    texts = {name: stored.get(name) for name in _TEXTS}
+    return Settings(identity=identity, checkpoint=checkpoint, **texts).including(**lists)
+
+
+def check_origin(samples: Path, benchmark: Benchmark) -> list[str]:
+    """Refuses samples that were made for other prompts, or by two models. Returns the warnings saved with them."""
+    saved = read_settings(settings_path(samples))
+    if saved is None:
+        return []
+    saved.require_one_model(samples)
+    if not _is_made_for(saved, benchmark):
+        raise FimError(
+            f"{samples} was generated for other problems than {benchmark.file or benchmark.name}, by the hash in "
+            f"{settings_path(samples)}. Give the problems that it was generated for, or generate again. If each "
+            "sampled task's prompt and suffix are unchanged, move that file away."
+        )
+    return [*saved.setup_warnings, *saved.warnings()]
+
+
+def _is_made_for(saved: Settings, benchmark: Benchmark) -> bool:
+    """Tests may be added or corrected after generating, and a release may correct those of a published set."""
+    if saved.identity.get("benchmark_sha256") == benchmark.sha256():
+        return True
+    if saved.prompts_sha256:
+        return saved.prompts_sha256 == benchmark.prompts_sha256()
+    return benchmark.name in BENCHMARKS and saved.identity.get("benchmark") == benchmark.name and not benchmark.file
 
 
 def saved_identity(samples: Path | None) -> dict[str, Any]:
