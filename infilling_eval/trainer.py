@@ -7,6 +7,7 @@ from fim._base.errors import FimError, missing_extra
 from fim._base.values import one_line, truth
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._joined.probe import BITS_PER_BYTE, END_BITS, Probe
+from infilling_eval._score.editor_figures import RUNS_ON
 
 try:
     import torch.distributed
@@ -25,7 +26,8 @@ class InfillingCallback(TrainerCallback):  # type: ignore[misc]
         benchmark: A name, the path of a problems file, or an iterable of problems.
         problems: Your own problems in place of `benchmark`, as a path or an iterable.
         tokenizer: The model's loaded tokenizer. The default is the trainer's `processing_class`.
-        score: Generate and score, for `pass@k`, `exact_match` and `edit_similarity`.
+        score: Generate and score, for `pass@k`, `exact_match` and `edit_similarity`, and with their intervals
+            `first_line_match`, `correct_prefix`, `runs_on` and `quiet`.
         loss: Measure the true middles, for `bits_per_byte` and `end_bits`.
         name: What follows `eval_` in each key. The default is the benchmark's name, or the problems file's stem.
         options: The keywords of `generate` that apply to a loaded model, such as `preset`, `sample` and
@@ -128,6 +130,10 @@ class InfillingCallback(TrainerCallback):  # type: ignore[misc]
         if best in (self._prefix + BITS_PER_BYTE, self._prefix + END_BITS) and args.greater_is_better:
             raise FimError(
                 f"Fewer bits are better, and the trainer would keep the highest {best}. Set greater_is_better=False."
+            )
+        if best.removesuffix("_low").removesuffix("_high") == self._prefix + RUNS_ON and args.greater_is_better:
+            raise FimError(
+                f"Running on is a fault, and the trainer would keep the highest {best}. Set greater_is_better=False."
             )
         if self._tokenizer is None:
             self._tokenizer = getattr(handler.processing_class, "tokenizer", handler.processing_class)

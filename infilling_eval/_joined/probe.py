@@ -103,6 +103,10 @@ class Probe:
                 figures |= by_label(report.pass_at_k)
                 figures |= {"exact_match": report.exact_match, "edit_similarity": report.edit_similarity}
                 figures |= report.figures or {}
+                figures |= report.editor_figures or {}
+                for name, interval in (report.editor_intervals or {}).items():
+                    if interval:
+                        figures[f"{name}_low"], figures[f"{name}_high"] = interval
         return {name: value for name, value in figures.items() if value is not None}
 
 

@@ -8,9 +8,9 @@ from typing import NotRequired, TypedDict
 
 from infilling_eval._protocols.protocol import EDIT_SIMILARITY, EXACT_MATCH
 from infilling_eval._results.runs import Run
-from infilling_eval._results.significance import paired_interval, verdict
+from infilling_eval._results.significance import LEVEL, is_significant, paired_interval, verdict
 from infilling_eval._score.clusters import clusters_of
-from infilling_eval._score.editor_figures import FIRST_LINE_MATCH, RUNS_ON
+from infilling_eval._score.editor_figures import FIRST_LINE_MATCH
 from infilling_eval._score.metrics import Interval, Values, mean
 from infilling_eval._score.postprocess import STEPS_THAT_COPY_FROM_THE_REFERENCE
 
@@ -18,7 +18,7 @@ _SETTINGS_THAT_MOVE_SCORES = ("timeout", "postprocess", "memory", "isolation", "
 _TEST_SETTINGS = ("tests", "tests_sha256")  # both are left out for a benchmark's own tests
 _LIMITS = ("timeout", "memory")
 _ONLY_IN_STOPPING = (
-    " The gain is only in stopping: the run goes past the reference less often, and "
+    " The gain is only in stopping: as scored, the run goes past the reference less often, and "
     "its first lines are not shown to be better."
 )
 # With what each is where the samples' settings leave it out.
@@ -52,7 +52,7 @@ class Comparison(Change):
     gained: list[str]  # tasks that only the run ever gets right, and not just by having more samples
     lost: list[str]  # the same for the base
     edit_similarity: NotRequired[Change]  # without tests
-    first_line_match: NotRequired[Change]  # where there are references
+    first_line_match: NotRequired[Change]  # over the tasks where both runs have that figure
 
 
 def compare(base: Run, run: Run) -> Comparison:
@@ -61,17 +61,18 @@ def compare(base: Run, run: Run) -> Comparison:
     is_whole = len(shared) == len(base.variants)
     clusters = base.clusters if is_whole else clusters_of([problems[task_id] for task_id in shared])
 
-    def change(differences: Values) -> Change:
+    def change(task_ids: list[str], differences: Values) -> Change:
         if not differences:
             return Change(difference=None, interval=None)
-        interval = paired_interval(differences, list(clusters.by_task.values()))
+        interval = paired_interval(differences, [clusters.by_task[task_id] for task_id in task_ids])
         return Change(difference=mean(differences), interval=interval)
 
-    def differences_in(figure: str) -> Values:
-        return [run.tally.figure_of(task_id, figure) - base.tally.figure_of(task_id, figure) for task_id in shared]
+    def change_in(figure: str, task_ids: list[str]) -> Change:
+        differences = [run.tally.figure_of(task, figure) - base.tally.figure_of(task, figure) for task in task_ids]
+        return change(task_ids, differences)
 
     differences = [run.rates[task_id] - base.rates[task_id] for task_id in shared]
-    main = change(differences)
+    main = change(shared, differences)
     comparison = Comparison(
         base=base.name,
         run=run.name,
@@ -84,11 +85,16 @@ def compare(base: Run, run: Run) -> Comparison:
         lost=[task_id for task_id in shared if _only_one_solves(task_id, base, run)],
     )
     if base.measure == EXACT_MATCH:
-        comparison["edit_similarity"] = change(differences_in(EDIT_SIMILARITY))
-    if shared and all(base.tally.has_figure(task_id, FIRST_LINE_MATCH) for task_id in shared):
-        comparison["first_line_match"] = change(differences_in(FIRST_LINE_MATCH))
-        runs_on_less = mean(differences_in(RUNS_ON)) < 0
-        if _is_a_gain(main) and runs_on_less and not _is_a_gain(comparison["first_line_match"]):
+        comparison["edit_similarity"] = change_in(EDIT_SIMILARITY, shared)
+    with_first_lines = [
+        task_id
+        for task_id in shared
+        if base.tally.has_figure(task_id, FIRST_LINE_MATCH) and run.tally.has_figure(task_id, FIRST_LINE_MATCH)
+    ]
+    if with_first_lines:
+        comparison["first_line_match"] = change_in(FIRST_LINE_MATCH, with_first_lines)
+        is_better = _is_a_gain(main) and is_significant(differences, clusters, LEVEL)
+        if is_better and not _is_a_gain(comparison["first_line_match"]) and _runs_on_less(base, run, with_first_lines):
             comparison["verdict"] += _ONLY_IN_STOPPING
     if reason := why_not_comparable(base, run):
         comparison["verdict"] = f"Not comparable: {reason}."
@@ -97,6 +103,11 @@ def compare(base: Run, run: Run) -> Comparison:
 
 def _is_a_gain(change: Change) -> bool:
     return change["interval"] is not None and change["interval"][0] > 0
+
+
+def _runs_on_less(base: Run, run: Run, task_ids: list[str]) -> bool:
+    """In the scored text, unlike `runs_on`: rambling that was cut off cost no score, so it explains no gain."""
+    return mean([run.scored_runs_on[task_id] - base.scored_runs_on[task_id] for task_id in task_ids]) < 0
 
 
 def why_not_comparable(base: Run, run: Run) -> str | None:

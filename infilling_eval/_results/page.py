@@ -8,6 +8,7 @@ from importlib import resources
 from string import Template
 
 from infilling_eval._results.page_data import page_data
+from infilling_eval._results.ranking import Ranking
 from infilling_eval._results.runs import Run
 
 # They are joined into one script, in this order.
@@ -17,8 +18,8 @@ _SCRIPTS = (
 )
 
 
-def render(runs: Sequence[Run]) -> str:
-    data = json.dumps(page_data(runs), separators=(",", ":"))
+def render(runs: Sequence[Run], ranking: Ranking | None) -> str:
+    data = json.dumps(page_data(runs, ranking), separators=(",", ":"))
     script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     return Template(_asset("page.html")).substitute(
         style=_asset("page.css"),

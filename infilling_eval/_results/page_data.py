@@ -8,9 +8,10 @@ from typing import Any
 from infilling_eval._protocols.protocol import Protocol
 from infilling_eval._records import HOLE, Problem, by_label
 from infilling_eval._results.comparison import cautions, compare, generation_note
-from infilling_eval._results.ranking import rank
+from infilling_eval._results.ranking import Ranking
 from infilling_eval._results.runs import Run, Variant, baseline_of, by_benchmark
 from infilling_eval._results.scale import for_scale
+from infilling_eval._score.editor_figures import LABELS, key_to
 from infilling_eval._score.metrics import mean
 
 VARIANT_BUDGET = 200_000  # distinct samples in one page, which keeps it quick to open
@@ -39,11 +40,11 @@ class _Strings:
         return self.index(text)
 
 
-def page_data(runs: Sequence[Run]) -> dict[str, Any]:
+def page_data(runs: Sequence[Run], ranking: Ranking | None) -> dict[str, Any]:
     strings = _Strings()
     variant_cap = _variant_cap(runs)
     groups = [_group(group, strings, variant_cap) for group in by_benchmark(runs)]
-    return {"groups": groups, "ranking": rank(runs), "strings": list(strings.indexes)}
+    return {"groups": groups, "ranking": ranking, "strings": list(strings.indexes)}
 
 
 def _variant_cap(runs: Sequence[Run]) -> int:
@@ -67,12 +68,15 @@ def _group(runs: list[Run], strings: _Strings, variant_cap: int) -> dict[str, An
         if any(task_id in run.variants for run in runs):
             tasks.append(_task(problem, runs, strings, variant_cap))
     about_data = list(dict.fromkeys(warning for run in runs for warning in run.benchmark.warnings))
+    for_editors = [name for name in LABELS if any(name in run.editor_scores for run in runs)]
     return {
         "name": base.title,
         "size": len(benchmark.problems),
         "scale": for_scale(benchmark),
         "measure": base.measure,
-        "runs": [_run(run) for run in runs],
+        "runs": [_run(run, about_data) for run in runs],
+        "editorLabels": {name: LABELS[name] for name in for_editors},
+        "editorKey": key_to(for_editors),
         "baseline": [run.is_baseline for run in runs].index(True),
         # By the run that is compared with, and then by the run.
         "comparisons": [
@@ -94,10 +98,12 @@ def _comparison(base: Run, run: Run, said_above: list[str]) -> dict[str, Any]:
     }
 
 
-def _run(run: Run) -> dict[str, Any]:
+def _run(run: Run, said_above: list[str]) -> dict[str, Any]:
     return {
         "name": run.name,
         "scores": run.scores.to_dict(),
+        "editorScores": {name: estimate._asdict() for name, estimate in run.editor_scores.items()},
+        "warnings": [warning for warning in run.warnings if warning not in said_above],
         "groups": run.groups,
         "partial": run.is_partial,
         "step": run.step,

@@ -111,8 +111,9 @@ def report(
         raise FimError(f"{page} names a format that a report cannot have. End -o in .html, .md, .csv or .tex.")
 
     runs = read_runs(files, chosen, baseline)
+    ranking = rank(runs)
     with publishing(page) as file:
-        file.write(form.render(runs).encode())
+        file.write(form.render(runs, ranking).encode())
 
     comparisons = []
     warnings: list[str] = []
@@ -129,7 +130,7 @@ def report(
         comparisons=comparisons,
         warnings=tuple(dict.fromkeys(warnings)),
         notes=tuple(dict.fromkeys(note for note in notes if note)),
-        ranking=rank(runs),
+        ranking=ranking,
     )
 
 

@@ -19,10 +19,12 @@ from infilling_eval._records import Problem
 from infilling_eval._results.folders import ResultsFile, generation_of
 from infilling_eval._results.names import Named, distinct_names, numbered, stem_of, step_in
 from infilling_eval._score.clusters import Clusters
+from infilling_eval._score.editor_figures import runs_on
 from infilling_eval._score.options import DEFAULT_KS
+from infilling_eval._score.postprocess import STEPS
 from infilling_eval._score.samples import Samples, new_spool
 from infilling_eval._score.summary import read_summary
-from infilling_eval._score.tally import Scores, Tally, commonest_first
+from infilling_eval._score.tally import Estimate, Scores, Tally, commonest_first
 
 MATCHED = "exact match"
 
@@ -47,6 +49,7 @@ class Run:
     summary: dict[str, Any]  # empty where none was saved with these very results
     tally: Tally
     scores: Scores
+    editor_scores: dict[str, Estimate]  # those that can be had
     groups: dict[str, dict[str, dict[str, Any]]]
     variants: dict[str, Counter[Variant]]  # by task id
     prompted_as: str  # the protocol that made its prompts
@@ -64,6 +67,12 @@ class Run:
     def is_partial(self) -> bool:
         return bool(self.summary.get("partial", self.scores.tasks < self.benchmark.whole_size()))
 
+    @property
+    def warnings(self) -> list[str]:
+        """Those that were stored with its score."""
+        stored = self.summary.get("warnings")
+        return list(dict.fromkeys(map(str, stored))) if isinstance(stored, list) else []
+
     @cached_property
     def right_counts(self) -> dict[str, int]:
         """Each task's samples that passed, or that matched exactly."""
@@ -78,6 +87,17 @@ class Run:
         if self.measure == EXACT_MATCH:
             return {task_id: self.tally.figure_of(task_id, EXACT_MATCH) for task_id in self.tally.main_tasks()}
         return {task_id: right / self.variants[task_id].total() for task_id, right in self.right_counts.items()}
+
+    @cached_property
+    def scored_runs_on(self) -> dict[str, float]:
+        """By task with a reference, the share of samples that still run on as they were scored, after any cut."""
+        shares = {}
+        for task_id, variants in self.variants.items():
+            reference = self.benchmark.problems[task_id].canonical_solution
+            if reference is not None:
+                running_on = sum(count for each, count in variants.items() if runs_on(each.completion, reference))
+                shares[task_id] = running_on / variants.total()
+        return shares
 
     @cached_property
     def clusters(self) -> Clusters:
@@ -167,8 +187,11 @@ def _read_run(path: Path, benchmark: Benchmark | None) -> Run:
                 raise FimError(f"{error} It was scored on {problems_file}, which is no longer there.") from None
             raise
         tally = Tally(samples.benchmark.problems, _protocol_of(samples, summary))
+        steps = _steps_of(samples, summary)
         for record, problem in samples:
             variants[problem.task_id][_count(record, problem, tally)] += 1
+            if steps is not None:
+                tally.add_editor_figures_of_row(problem, record, steps)
             prompted_as.add(str(record.get("prompted_as", PLAIN.name)))
     ks = sorted({1, *summary.get("settings", {}).get("k", DEFAULT_KS)}) if samples.benchmark.has_tests() else []
     return Run(
@@ -177,6 +200,7 @@ def _read_run(path: Path, benchmark: Benchmark | None) -> Run:
         summary=summary,
         tally=tally,
         scores=tally.scores(ks),
+        editor_scores=tally.editor_scores(),
         groups=tally.groups(ks),
         variants=dict(variants),
         prompted_as=", ".join(sorted(prompted_as)),
@@ -205,6 +229,15 @@ def _protocol_of(samples: Samples, summary: dict[str, Any]) -> Protocol:
     return protocol_named(names[0])
 
 
+def _steps_of(samples: Samples, summary: dict[str, Any]) -> list[str] | None:
+    """The run's post-processing. None where its completions were changed, and there is no telling how."""
+    if summary:
+        steps: list[str] = summary["settings"]["postprocess"]
+        return steps if all(step in STEPS for step in steps) else None
+    is_changed = any(row.get("scored_completion", row["completion"]) != row["completion"] for row, _problem in samples)
+    return None if is_changed else []
+
+
 def _count(record: Record, problem: Problem, tally: Tally) -> Variant:
     raw = record["completion"]
     completion = str(record.get("scored_completion", raw))
@@ -215,7 +248,6 @@ def _count(record: Record, problem: Problem, tally: Tally) -> Variant:
     else:
         result, cause = _likeness(record, completion)
         tally.add_figures(problem, {name: record[name] for name in tally.protocol.labels()})
-        tally.add_completion(problem, completion if tally.protocol is PLAIN else raw)
     return Variant(completion, raw, result, cause)
 
 

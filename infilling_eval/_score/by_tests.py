@@ -3,10 +3,12 @@
 import contextlib
 import dataclasses
 from collections import Counter
+from collections.abc import Iterator
 
 import fim
 from fim._base.errors import FimError
 from fim._base.overwriting import is_same_file
+from fim._base.records import Record
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._plus.suite import Suite
 from infilling_eval._protocols.protocol import Protocol
@@ -43,7 +45,13 @@ def score_by_tests(
     counts = passes.tasks = _without_left_out(counts, left_out)
     _refuse_to_lose_samples(samples, counts, destination)
     tally = Tally(problems, protocol)
-    destination.write(passes.result_rows(tally, destination.collect))
+
+    def rows() -> Iterator[Record]:
+        for row in passes.result_rows(tally, destination.collect):
+            tally.add_editor_figures_of_row(problems[str(row["task_id"])], row, options.postprocess)
+            yield row
+
+    destination.write(rows())
 
     settings = {
         "k": list(options.k),

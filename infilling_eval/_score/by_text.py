@@ -61,7 +61,7 @@ class _Run:
             match = self._protocol.compare(completion, problem)
             figures = match.figures()
             self.tally.add_figures(problem, figures)
-            self.tally.add_completion(problem, completion)
+            self.tally.add_editor_figures(problem, row["completion"], completion, self._steps)
             self.advice.add(problem, completion, match)
             if "prompted_as" in row:
                 self._prompted_as[str(row["prompted_as"])] += 1

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from fim._base.records import Record
 from infilling_eval._judges.verdict import PASSED
 from infilling_eval._protocols.protocol import EXACT_MATCH, Protocol
 from infilling_eval._protocols.registry import PLAIN
 from infilling_eval._records import Problem, by_label
+from infilling_eval._score import postprocess
 from infilling_eval._score.clusters import Clusters, clusters_of
 from infilling_eval._score.editor_figures import LABELS, editor_figures
 from infilling_eval._score.metrics import Interval, mean, pass_at_k, score_interval
@@ -63,7 +65,6 @@ class Tally:
         """For a sample that ran."""
         has_reference = problem.canonical_solution is not None
         self.add_figures(problem, self.protocol.compare(completion, problem).figures() if has_reference else {})
-        self.add_completion(problem, completion)
         if cause == PASSED:
             self._by_task[problem.task_id].passed += 1
         else:
@@ -76,11 +77,19 @@ class Tally:
         for name, value in figures.items():
             totals.sums[name] += value
 
-    def add_completion(self, problem: Problem, completion: str) -> None:
-        """Adds its editor's figures. `completion` is post-processed, and not yet cut by the protocol."""
-        if problem.canonical_solution is not None:
-            for name, value in editor_figures(completion, problem.canonical_solution).items():
-                self._by_task[problem.task_id].sums[name] += value
+    def add_editor_figures(self, problem: Problem, raw: str, processed: str, steps: Sequence[str]) -> None:
+        """`processed` is `raw` after `steps`, and not yet cut by the protocol."""
+        for name, value in editor_figures(problem, raw, processed, steps).items():
+            self._by_task[problem.task_id].sums[name] += value
+
+    def add_editor_figures_of_row(self, problem: Problem, row: Record, steps: Sequence[str]) -> None:
+        """For a row of results. Where the protocol has cut its scored text, the steps are taken again."""
+        if problem.canonical_solution is None:
+            return
+        raw = row["completion"]
+        is_cut = self.protocol.cuts_what_runs if problem.test else self.protocol is not PLAIN
+        processed = postprocess.apply(steps, raw, problem) if is_cut else str(row.get("scored_completion", raw))
+        self.add_editor_figures(problem, raw, processed, steps)
 
     def editor_scores(self) -> dict[str, Estimate]:
         """Returns each editor's figure that some task has, over the tasks that have it."""

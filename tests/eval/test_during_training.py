@@ -212,7 +212,12 @@ def test_the_figures_reach_everything_and_the_training_is_the_same(model, tokeni
     samples = infilling_eval.generate(
         watched.model, PROBLEMS, tokenizer=tokenizer, preset="starcoder", max_tokens=3, temperature=0.8
     )
-    assert metrics["eval_own_edit_similarity"] == infilling_eval.evaluate(samples, PROBLEMS).edit_similarity
+    summary = infilling_eval.evaluate(samples, PROBLEMS)
+    assert metrics["eval_own_edit_similarity"] == summary.edit_similarity
+    assert {"first_line_match", "correct_prefix", "runs_on"} <= summary.editor_figures.keys()
+    for name, value in summary.editor_figures.items():
+        logged = [metrics.get(f"eval_own_{name}{end}") for end in ("", "_low", "_high")]
+        assert logged == [value, *(summary["intervals"][name] or [None, None])]
 
 
 def test_trl_s_trainer_gets_a_benchmark_s_pass_rate(model, tokenizer, tmp_path):
@@ -228,6 +233,8 @@ def test_trl_s_trainer_gets_a_benchmark_s_pass_rate(model, tokenizer, tmp_path):
     trainer.train()
     (entry,) = [entry for entry in trainer.state.log_history if "eval_test_pass@1" in entry]
     assert entry["eval_test_pass@1"] == 0
+    assert "eval_test_runs_on" in entry
+    assert not {"eval_test_quiet", "eval_test_runs_on_low"} & entry.keys()  # one task, whose middle is not empty
     expected = infilling_eval.loss(trainer.model, "test", tokenizer=tokenizer, preset="starcoder")
     assert entry["eval_test_bits_per_byte"] == expected.bits_per_byte
 
@@ -251,6 +258,8 @@ def test_mistakes_show_before_any_training(model, tokenizer, tmp_path):
         trainer_for(model, tokenizer, tmp_path, [callback(max_tokens=127)])
     with pytest.raises(FimError, match="greater_is_better=False"):
         trainer_for(model, tokenizer, tmp_path, [callback(loss=True)], metric_for_best_model="own_bits_per_byte")
+    with pytest.raises(FimError, match="highest eval_own_runs_on"):
+        trainer_for(model, tokenizer, tmp_path, [callback()], metric_for_best_model="own_runs_on")
 
 
 def test_santacoders_middle_is_measured_on_a_line_of_its_own(model, tokenizer):

@@ -10,6 +10,7 @@ from infilling_eval import evaluate, load_benchmark, report
 from infilling_eval._benchmarks.registry import BENCHMARKS
 from infilling_eval._protocols.registry import PROTOCOLS
 from infilling_eval._results import page_data
+from infilling_eval._score.editor_figures import LABELS
 
 PROBLEMS = load_benchmark("single_line")[:150]
 HOSTILE = "</script><script>document.title='hit'</script><img src=x onerror=\"document.title='hit'\"><!--\x1b[2J$data"
@@ -161,6 +162,40 @@ def test_scores_by_text_with_their_groups_and_protocols(show, tmp_path):
     page.select_option("#verdict", label="No sample matched")
     assert "of 20" in page.inner_text("#pager")
     assert "edit similarity 66.7%" in page.text_content("#detail .error")
+
+
+@pytest.mark.slow
+def test_the_editor_figures_follow_the_scores_and_a_missing_one_is_no_zero(show, tmp_path):
+    records = [{"task_id": str(n), "prompt": f"x{n} = ", "canonical_solution": "f()" * (n > 3)} for n in range(12)]
+    problems = write_lines(tmp_path / "p.jsonl", records)
+    samples = [{"task_id": str(n), "completion": ("f()\ng()", "fn()", "")[n % 3]} for n in range(12)]
+    summary = evaluate(samples, problems, postprocess="first-line", output=tmp_path / "whole.jsonl")
+    evaluate(samples[4:], problems, partial=True, output=tmp_path / "part.jsonl")
+    page = show(tmp_path / "whole.jsonl", tmp_path / "part.jsonl")
+    assert page.locator("#ranking + #scores + #editor thead th").all_inner_texts() == ["Run", *LABELS.values()]
+    whole, part = (row.locator("td").all_inner_texts() for row in page.locator("#editor tbody tr").all())
+    for name, cell in zip(LABELS, whole, strict=True):
+        low, high = summary["intervals"][name]
+        assert cell == f"{summary[name]:.1%}\n{100 * low:.1f} to {100 * high:.1f}"
+    assert part == [*whole[:3], "–"]
+    assert "Quiet" not in show(tmp_path / "part.jsonl").inner_text("#editor")
+    (tmp_path / "whole.summary.json").unlink()
+    assert show(tmp_path / "whole.jsonl", "--problems", problems).locator("#editor").count() == 0
+
+
+@pytest.mark.slow
+def test_stored_warnings_are_shown_as_text_with_their_runs(show, tmp_path):
+    records = [{"task_id": str(n), "prompt": f"x{n} = ", "canonical_solution": "f()"} for n in range(3)]
+    problems = write_lines(tmp_path / "p.jsonl", records)
+    samples = [{"task_id": str(n), "completion": "f()"} for n in range(3)]
+    for name in "ab":
+        [few_files] = evaluate(samples, problems, output=tmp_path / f"{name}.jsonl").warnings
+    summary_file = tmp_path / "b.summary.json"
+    summary_file.write_text(json.dumps(json.loads(summary_file.read_text()) | {"warnings": [few_files, HOSTILE]}))
+    page = show(tmp_path / "a.jsonl", tmp_path / "b.jsonl")
+    shown = page.locator("#scores .caution:visible").all_inner_texts()
+    assert shown == [f"A B {few_files}", "B " + HOSTILE.replace("\x1b", "\\u001b")]
+    assert page.locator("img").count() == 0
 
 
 def controls(page):

@@ -2,12 +2,15 @@ import csv
 import re
 import string
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from markdown_it import MarkdownIt
 from support import eval_cli, write_lines
 
 from infilling_eval import evaluate, load_benchmark, report
+from infilling_eval._results import ranking
+from infilling_eval._score.editor_figures import LABELS
 
 PROBLEMS = load_benchmark("single_line")[:150]
 PLAIN_NAMES = [
@@ -77,7 +80,7 @@ def test_each_format_has_the_figures_of_the_json():
 
     score = "20.0 ({:.1%} to {:.1%})".format(*run["interval"]).replace("%", "")
     difference = "-30.0 ({:.1%} to {:.1%})".format(*change["interval"]).replace("%", "")
-    rows, paragraphs = read_markdown("t.MD")[-1]
+    rows, paragraphs = read_markdown("t.MD")[1]
     assert list(rows[1].values()) == ["new", "single_line", "plain", "150 (partial)", score, difference]
     assert change["verdict"] in paragraphs[-1]
     row = rf"new & single\_line & plain & 150 (partial) & {score} & {difference.replace('-', '$-$')} \\"
@@ -95,7 +98,7 @@ def test_each_format_ranks_the_runs_by_benchmarks():
         ["good", "33.3 (within noise)", "100.0 (best)"],
         ["weak", "50.0 (within noise)", "10.0"],
     ]
-    (rows, paragraphs), _details = read_markdown("t.md")
+    (rows, paragraphs), _details, _for_editors = read_markdown("t.md")
     assert list(rows[0]) == ["Run", "humaneval, pass@1", "single_line, pass@1"]
     assert [list(row.values()) for row in rows] == expected
     assert "".join(" & ".join(row) + " \\\\\n" for row in expected) in Path("t.tex").read_text()
@@ -121,15 +124,51 @@ def test_warnings_travel_with_a_table_of_two_kinds_of_benchmark():
     assert "different protocols" in warning
     assert [row["warnings"] for row in read_csv("t.csv")] == ["", warning, ""]
     assert read_csv("t.csv")[1]["verdict"].startswith("Not comparable")
-    rows, paragraphs = read_markdown("t.md")[-1]
+    rows, paragraphs = read_markdown("t.md")[1]
     assert [(row["Benchmark"], row["pass@1"][:5]) for row in rows] == [("mine", "")] * 2 + [("single_line", "100.0")]
     assert f"Warning on mine: {warning}" in paragraphs
     assert re.search(r"^[^%]*different protocols", Path("t.tex").read_text(), re.MULTILINE)
 
 
+def test_each_format_has_the_editor_figures_that_can_be_had():
+    records = [{"task_id": str(n), "prompt": f"x{n} = ", "canonical_solution": "f()" * (n > 3)} for n in range(12)]
+    samples = [{"task_id": str(n), "completion": ("f()\ng()", "fn()", "")[n % 3]} for n in range(12)]
+    summary = evaluate(samples, write_lines(Path("mine.jsonl"), records), postprocess="first-line", output="cut.jsonl")
+    for name in ("t.csv", "t.md", "t.tex"):
+        report(["cut.jsonl", results("tested")], name)
+    cut, tested = read_csv("t.csv")
+    cells = []
+    for name in LABELS:
+        figures = [summary[name], *summary["intervals"][name]]
+        assert [float(cut[name + end]) for end in ("", "_low", "_high")] == figures
+        cells.append("{:.1%} ({:.1%} to {:.1%})".format(*figures).replace("%", ""))
+    rows, [key] = read_markdown("t.md")[-1]
+    assert rows[0] == {"Run": "cut", "Benchmark": "mine", **dict(zip(LABELS.values(), cells, strict=True))}
+    assert "lower is better" in key
+    assert " & ".join(["cut", "mine", *cells]) in Path("t.tex").read_text()
+    assert (tested["runs_on"], tested["quiet"], rows[1]["Quiet on empty middles"]) == ("0.0", "", "")
+
+
+def test_a_run_whose_steps_are_unknown_has_no_editor_figures():
+    row = {"task_id": PROBLEMS[0].task_id, "completion": "a\nb\n", "scored_completion": "a\n", "passed": False}
+    for name in ("t.csv", "t.md"):
+        report(write_lines(Path("bare.jsonl"), [row]), name)
+    assert not LABELS.keys() & read_csv("t.csv")[0].keys()
+    assert len(read_markdown("t.md")) == 1
+
+
+@pytest.mark.parametrize("name", ["t.html", "t.csv", "t.md", "t.tex"])
+def test_the_runs_are_ranked_once(monkeypatch, name):
+    rank_benchmark = Mock(wraps=ranking._rank_benchmark)
+    monkeypatch.setattr(ranking, "_rank_benchmark", rank_benchmark)
+    report([results("old", 2), results("new", 5)], name)
+    assert rank_benchmark.call_count == 1
+
+
 def test_names_stay_text_in_markdown():
     with_odd_names("t.md")
-    (ranked, _verdicts), (rows, paragraphs) = read_markdown("t.md")
+    (ranked, _verdicts), (rows, paragraphs), (for_editors, _key) = read_markdown("t.md")
+    assert [row["Run"] for row in for_editors] == list(NAMES.values())
     assert [row["Run"] for row in rows] == [row["Run"] for row in ranked] == list(NAMES.values())
     assert all(name in paragraph for name, paragraph in zip(list(NAMES.values())[1:], paragraphs[1:], strict=True))
 
@@ -142,8 +181,11 @@ def test_names_are_no_formulas_in_csv():
 
 def test_names_bring_no_commands_into_latex():
     with_odd_names("t.tex")
-    ranked, rows = (body.splitlines() for body in Path("t.tex").read_text("utf-8").split("\\hline\n")[2::3])
+    ranked, rows, for_editors = (
+        body.splitlines() for body in Path("t.tex").read_text("utf-8").split("\\hline\n")[2::3]
+    )
     assert len(rows) == len(NAMES)
+    assert [row.split(" & ")[0] for row in for_editors] == [row.split(" & ")[0] for row in rows]
     assert ranked == [row.split(" & ")[0] + r" & 100.0 (best) \\" for row in rows]
     signs = r"\\text(backslash|ascii(circum|tilde|grave)|less|greater|bar|quotesingle)\{\}|\\texttt\{\\char34\}"
     for row in rows:
@@ -157,13 +199,13 @@ def test_names_bring_no_commands_into_latex():
 @pytest.mark.parametrize("name", ["README.md", "paper.tex", "data.csv"])
 def test_only_an_earlier_table_is_replaced(name):
     output = Path(name)
-    for run in ("first", "second"):
+    for run in ("earlier", "later"):
         assert eval_cli("report", results(run), "-o", output).code == 0
     table = output.read_bytes()
-    assert (b"first" in table, b"second" in table) == (False, True)
+    assert (b"earlier" in table, b"later" in table) == (False, True)
     for own in (b"My own words\n", b"\n", b"\xff\0", table + b"My own words\n", b"My own words\n" + table):
         output.write_bytes(own)
-        assert eval_cli("report", "first.jsonl", "-o", output).refused(name, "would replace")
+        assert eval_cli("report", "earlier.jsonl", "-o", output).refused(name, "would replace")
         assert output.read_bytes() == own
-    Path("first.jsonl").replace(output)
+    Path("earlier.jsonl").replace(output)
     assert eval_cli("report", output, "-o", output).refused("would replace the input")

@@ -1,5 +1,6 @@
 """Scoring by text, through the commands: figures, intervals, groups, stored results and reports."""
 
+import csv
 import json
 import math
 import random
@@ -286,10 +287,10 @@ def test_line_ends_decide_no_match():
     assert (report.exact_match, report.edit_similarity, report["correct_prefix"]) == (1, 1, 1)
 
 
-def answered(tmp_path, name, problems, answer):
+def answered(tmp_path, name, problems, answer, **options):
     samples = [{"task_id": each["task_id"], "completion": answer(n, each)} for n, each in enumerate(problems)]
     problems_file = write_lines(tmp_path / "problems.jsonl", problems)
-    return evaluate(samples, problems=problems_file, output=tmp_path / f"{name}.jsonl")
+    return evaluate(samples, problems=problems_file, output=tmp_path / f"{name}.jsonl", **options)
 
 
 def one_a_file(middles):
@@ -316,3 +317,66 @@ def test_a_comparison_says_when_a_gain_is_only_in_stopping(tmp_path, before, is_
     assert (comparison["difference"], comparison["first_line_match"]["difference"]) == (1, not is_only_stopping)
     assert ("only in stopping" in comparison["verdict"]) == is_only_stopping
     assert "First line match" in eval_cli(*command).out
+
+
+def compared(tmp_path):
+    [comparison] = report([tmp_path / "before.jsonl", tmp_path / "after.jsonl"], tmp_path / "page.html").comparisons
+    return comparison
+
+
+@pytest.mark.parametrize(("files", "rambling"), [(5, 5), (40, 5)])
+def test_a_gain_that_is_too_few_to_tell_is_not_put_down_to_stopping(tmp_path, files, rambling):
+    problems = one_a_file(f"x = {n}\n" for n in range(files))
+    answered(tmp_path, "before", problems, lambda n, task: task["canonical_solution"] + "more" * (n < rambling))
+    answered(tmp_path, "after", problems, lambda n, task: task["canonical_solution"])
+    comparison = compared(tmp_path)
+    assert comparison["verdict"].startswith("Too few to tell")
+    assert "stopping" not in comparison["verdict"]
+
+
+def test_rambling_that_was_cut_off_explains_no_gain(tmp_path):
+    problems = one_a_file(f"x = {n}\ny = 1\n" for n in range(40))
+    answered(tmp_path, "before", problems, lambda n, task: f"x = {n}\nwrong\nmore\n", postprocess="match-lines")
+    answered(tmp_path, "after", problems, lambda n, task: task["canonical_solution"], postprocess="match-lines")
+    assert compared(tmp_path)["verdict"] == "Significantly better: the 95% interval excludes zero."
+
+
+def test_first_lines_are_compared_over_the_tasks_that_have_one(tmp_path):
+    problems = one_a_file([""] + [f"x = {n}\n" for n in range(8)])
+    answered(tmp_path, "before", problems, lambda n, task: "wrong", protocol="santacoder")
+    answered(tmp_path, "after", problems, lambda n, task: task["canonical_solution"], protocol="santacoder")
+    assert compared(tmp_path)["first_line_match"]["difference"] == 1
+
+
+@pytest.mark.parametrize("protocol", ["plain", "repoeval"])
+@pytest.mark.parametrize("has_tests", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("written", "steps", "runs_on"),
+    [
+        ("    return 1\n    more()\n", ["first-line"], 1),
+        ("    return 1\n    more()\n", ["match-lines"], 1),
+        ("    return 1\n<|endoftext|>\nmore()\n", ["cut-at-marker"], 0),
+        (
+            "Here:\n```python\ndef f():\n    return 1\n```\nDone.",
+            ["strip-fences", "trim-prefix-overlap", "end-line"],
+            0,
+        ),
+        ("```python\n    return 1\nprint(f())\n```", ["strip-fences", "trim-suffix-overlap"], 1),
+    ],
+)
+def test_a_step_that_cuts_hides_no_running_on(tmp_path, protocol, has_tests, written, steps, runs_on):
+    task = {"task_id": "0", "prompt": "def f():\n", "suffix": "print(f())\n", "canonical_solution": "    return 1\n"}
+    if has_tests:
+        task |= {"entry_point": "f", "test": "def check(f):\n    assert f() == 1\n"}
+    summary = answered(tmp_path, "run", [task], lambda n, task: written, postprocess=steps, protocol=protocol)
+    report(tmp_path / "run.jsonl", tmp_path / "table.csv")
+    [row] = csv.DictReader((tmp_path / "table.csv").read_text().splitlines())
+    for name, expected in {"exact_match": 1, "first_line_match": 1, "correct_prefix": 1, "runs_on": runs_on}.items():
+        assert summary[name] == float(row[name]) == expected
+
+
+def test_a_model_is_not_quiet_for_having_been_cut():
+    tasks = [{"task_id": "0", "prompt": "a()\n", "suffix": "print(b)\n", "canonical_solution": ""}]
+    for written, step, quiet in (("print(b)\n", "trim-suffix-overlap", 0), ("```python\n```", "strip-fences", 1)):
+        summary = evaluate([{"task_id": "0", "completion": written}], problems=tasks, postprocess=step)
+        assert (summary.exact_match, summary["quiet"]) == (1, quiet)

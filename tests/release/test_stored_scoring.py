@@ -1,5 +1,6 @@
 """What `fim-eval` stored at commit 7c48ed8 resumes, scores and reports as it did there."""
 
+import csv
 import json
 import shutil
 
@@ -55,6 +56,14 @@ def test_a_report_finds_the_causes_of_rows_that_store_none(stored):
     assert eval_cli(*COMMANDS["report by tests"].split()).code == 0
     causes = json.loads((stored / "by_tests.summary.json").read_text())["causes"]
     assert json.dumps(causes, separators=(",", ":")) in (stored / "page.html").read_text()
+
+
+@pytest.mark.parametrize("results", ["by_tests.jsonl", "by_text.jsonl"])
+def test_a_report_finds_the_editor_figures_of_summaries_that_store_none(stored, results):
+    assert eval_cli("report", results, "-o", "table.csv").code == 0
+    [row] = csv.DictReader((stored / "table.csv").read_text().splitlines())
+    assert float(row["first_line_match"]) == pytest.approx(1 / 6)
+    assert "quiet" not in row
 
 
 def test_the_unfinished_samples_of_311ee59_resume_and_score(tmp_path):

@@ -15,6 +15,7 @@ function showGroup(group) {
   const sections = [
     rankingSection(ranking),
     scoresSection(group),
+    editorSection(group),
     curveChart(group),
     comparisonsSection(group),
     ...breakdowns.map((view) => view.node),

@@ -16,6 +16,11 @@ function figureLabels(group) {
   return keys.sort((a, b) => rank(a) - rank(b)).map((key) => [key, shortest(key)]);
 }
 
+function intervalLine(interval) {
+  if (!interval) return null;
+  return element("div", { className: "soft" }, interval.map((end) => (100 * end).toFixed(1)).join(" to "));
+}
+
 function scoreCell(group, run, scores, [key, label]) {
   if (scores?.[key] == null) return "–";
   const interval = scores.intervals[key];
@@ -25,7 +30,7 @@ function scoreCell(group, run, scores, [key, label]) {
     { className: "figure" },
     element("b", {}, percent(scores[key])),
     qualifier ? element(group.runs.length > FEW_RUNS ? "div" : "span", { className: "soft" }, " ", qualifier) : null,
-    interval ? element("div", { className: "soft" }, interval.map((end) => (100 * end).toFixed(1)).join(" to ")) : null,
+    intervalLine(interval),
   );
 }
 
@@ -55,10 +60,31 @@ function scoresSection(group) {
     shared.length > 0 ? element("p", { id: "facts" }, facts) : null,
     table(["Run", "", ...figures.map(([, label]) => label)], [...runRows, ...scaleRows]),
     note(caption),
+    storedWarnings(group),
     leftOutNotes(group),
     generationNotes(group),
   );
   return Object.assign(node, { id: "scores" });
+}
+
+// The figures that tell knowing the answer from knowing when to stop. One that no run has gets no column.
+function editorSection(group) {
+  const keys = Object.keys(group.editorLabels);
+  if (keys.length === 0) return null;
+
+  function cell(estimate) {
+    if (!estimate) return "–";
+    const value = element("b", {}, percent(estimate.value));
+    return element("div", { className: "figure" }, value, intervalLine(estimate.interval));
+  }
+
+  const rows = group.runs.map((run, runIndex) => [
+    runName(group, runIndex),
+    ...keys.map((key) => cell(run.editorScores[key])),
+  ]);
+  const headings = ["Run", ...Object.values(group.editorLabels)];
+  const caption = note("Intervals are 95%. ", group.editorKey);
+  return Object.assign(wideSection("Knowing and stopping", table(headings, rows), caption), { id: "editor" });
 }
 
 // Of the runs that have some.

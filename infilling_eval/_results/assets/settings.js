@@ -28,6 +28,14 @@ function sharedAndOwn(byRun) {
   return [shared, byRun.map((facts) => facts.filter((fact) => !shared.includes(fact)))];
 }
 
+// Runs that were scored with the same warning share a line.
+function storedWarnings(group) {
+  return distinct(group.runs.flatMap((run) => run.warnings)).map((warning) => {
+    const warned = [...group.runs.keys()].filter((runIndex) => group.runs[runIndex].warnings.includes(warning));
+    return caution([warned.map((runIndex) => [runBadge(group, runIndex), " "]), warning]);
+  });
+}
+
 // Runs that left out the same tasks for a reason share a line.
 function leftOutNotes(group) {
   const byRun = group.runs.map((run) => run.leftOut.map((entry) => JSON.stringify(entry)));

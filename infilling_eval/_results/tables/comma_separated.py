@@ -9,7 +9,7 @@ from pathlib import Path
 from fim._base.overwriting import FileKind
 from infilling_eval._protocols.protocol import EDIT_SIMILARITY
 from infilling_eval._records import by_label
-from infilling_eval._results.ranking import rank
+from infilling_eval._results.ranking import Ranking
 from infilling_eval._results.runs import Run
 from infilling_eval._results.tables.rows import Format, Row, rows_of, spelled_out
 from infilling_eval._score.metrics import Interval
@@ -23,24 +23,25 @@ _FORMULA = re.compile(r'^(?= *[-=+@])|(?<=;)(?=[ "]*[-=+@])')
 _Cells = dict[str, object]
 
 
-def _render(runs: Sequence[Run]) -> str:
+def _render(runs: Sequence[Run], ranking: Ranking | None) -> str:
     rows = rows_of(runs)
     scores = [_scores(row.run) for row in rows]
     differences = [_differences(row) for row in rows]
-    figures = dict.fromkeys(name for cells in (*scores, *differences) for name in cells)
-    standings = _standings(runs)
+    for_editors = [_editor_scores(row.run) for row in rows]
+    figures = dict.fromkeys(name for cells in (*scores, *differences, *for_editors) for name in cells)
+    standings = _standings(ranking)
     text = io.StringIO()
     writer = csv.DictWriter(text, [*_FIRST, *figures, *_RANKING, *_LAST], lineterminator="\n")
     writer.writeheader()
-    for row, its_scores, its_differences in zip(rows, scores, differences, strict=True):
-        cells = _facts(row) | its_scores | its_differences | standings.get((row.run.title, row.run.name), {})
+    for row, its_scores, its_differences, its_editor_scores in zip(rows, scores, differences, for_editors, strict=True):
+        cells = _facts(row) | its_scores | its_differences | its_editor_scores
+        cells |= standings.get((row.run.title, row.run.name), {})
         writer.writerow({name: _inert(value) for name, value in cells.items()})
     return text.getvalue()
 
 
-def _standings(runs: Sequence[Run]) -> dict[tuple[str, str], _Cells]:
+def _standings(ranking: Ranking | None) -> dict[tuple[str, str], _Cells]:
     """By the benchmark's title and the run's name."""
-    ranking = rank(runs)
     if ranking is None:
         return {}
     return {
@@ -73,6 +74,13 @@ def _scores(run: Run) -> _Cells:
     cells: _Cells = {}
     for name, value in (by_label(run.scores.pass_at_k) | run.scores.figures).items():
         cells |= _with_interval(name, value, intervals[name])
+    return cells
+
+
+def _editor_scores(run: Run) -> _Cells:
+    cells: _Cells = {}
+    for name, estimate in run.editor_scores.items():
+        cells |= _with_interval(name, estimate.value, estimate.interval)
     return cells
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from fim._base.overwriting import FileKind
+from infilling_eval._results.ranking import Ranking
 from infilling_eval._results.runs import Run
 from infilling_eval._results.tables.layout import Column, Layout, layouts_of
 from infilling_eval._results.tables.rows import Format, spelled_out
@@ -29,8 +30,8 @@ _SPECIALS = str.maketrans(
 _LIGATURE = re.compile(r"([-,])(?=\1)")
 
 
-def _render(runs: Sequence[Run]) -> str:
-    return _SEAL.put_on("\n\\bigskip\n".join(map(_table, layouts_of(runs))))
+def _render(runs: Sequence[Run], ranking: Ranking | None) -> str:
+    return _SEAL.put_on("\n\\bigskip\n".join(map(_table, layouts_of(runs, ranking))))
 
 
 def _table(layout: Layout) -> str:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from infilling_eval._protocols.protocol import EXACT_MATCH
 from infilling_eval._records import by_label
 from infilling_eval._results.comparison import Change
-from infilling_eval._results.ranking import Ranking, entry_of, heading_of, marked_score, rank
-from infilling_eval._results.runs import Run
+from infilling_eval._results.ranking import Ranking, entry_of, heading_of, marked_score
+from infilling_eval._results.runs import Run, by_benchmark
 from infilling_eval._results.tables.rows import Row, rows_of
+from infilling_eval._score.editor_figures import LABELS, key_to
 from infilling_eval._score.metrics import Interval
 
 _KEY = "Scores are percentages, with 95% intervals in parentheses."
@@ -26,10 +27,14 @@ class Layout(NamedTuple):
     remarks: list[str]  # each starts with words of ours
 
 
-def layouts_of(runs: Sequence[Run]) -> list[Layout]:
-    """The ranking, if there is one, and then a row for each run and benchmark."""
-    ranking = rank(runs)
-    return [_ranking_layout(ranking), _runs_layout(runs)] if ranking else [_runs_layout(runs)]
+def layouts_of(runs: Sequence[Run], ranking: Ranking | None) -> list[Layout]:
+    """The ranking, if there is one, then the scores, then the editor's figures of the runs that have some."""
+    layouts = [_ranking_layout(ranking)] if ranking else []
+    layouts.append(_runs_layout(runs))
+    measured = [run for group in by_benchmark(runs) for run in group if run.editor_scores]
+    if measured:
+        layouts.append(_editor_layout(measured))
+    return layouts
 
 
 def _ranking_layout(ranking: Ranking) -> Layout:
@@ -53,6 +58,20 @@ def _runs_layout(runs: Sequence[Run]) -> Layout:
         *_numeric_columns([_differences(row) for row in rows]),
     ]
     return Layout(columns, _remarks(rows))
+
+
+def _editor_layout(runs: list[Run]) -> Layout:
+    """A table of their own, since four more columns would push the scores off a printed page."""
+    names = [name for name in LABELS if any(name in run.editor_scores for run in runs)]
+    columns = [
+        Column("Run", [run.name for run in runs], False),
+        Column("Benchmark", [run.title for run in runs], False),
+    ]
+    for name in names:
+        estimates = [run.editor_scores.get(name) for run in runs]
+        cells = [_figure(estimate.value, estimate.interval) if estimate else "" for estimate in estimates]
+        columns.append(Column(LABELS[name], cells, True))
+    return Layout(columns, [f"{_KEY} {key_to(names)}"])
 
 
 def _numeric_columns(rows: list[dict[str, str]]) -> list[Column]:

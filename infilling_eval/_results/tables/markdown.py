@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from fim._base.overwriting import FileKind
+from infilling_eval._results.ranking import Ranking
 from infilling_eval._results.runs import Run
 from infilling_eval._results.tables.layout import Layout, layouts_of
 from infilling_eval._results.tables.rows import Format, spelled_out
@@ -18,8 +19,8 @@ _MARKUP = re.compile(
 )
 
 
-def _render(runs: Sequence[Run]) -> str:
-    return _SEAL.put_on("".join(map(_table, layouts_of(runs))))
+def _render(runs: Sequence[Run], ranking: Ranking | None) -> str:
+    return _SEAL.put_on("".join(map(_table, layouts_of(runs, ranking))))
 
 
 def _table(layout: Layout) -> str:

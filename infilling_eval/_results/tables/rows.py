@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from fim._base.overwriting import FileKind
 from infilling_eval._results.comparison import Comparison, cautions, compare, generation_note
+from infilling_eval._results.ranking import Ranking
 from infilling_eval._results.runs import Run, baseline_of, by_benchmark
 
 
 class Format(NamedTuple):
-    render: Callable[[Sequence[Run]], str]
+    render: Callable[[Sequence[Run], Ranking | None], str]
     kind: FileKind  # what it may replace
 
 
