@@ -1,6 +1,7 @@
 """What defines a benchmark, and a benchmark with its problems loaded."""
 
 import hashlib
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -64,12 +65,13 @@ class Benchmark(NamedTuple):
     def sha256(self) -> str:
         return digest(self.problems.values())
 
-    def prompts_sha256(self) -> str:
-        """Returns a hash of each task's id, prompt and suffix, in which their order and their tests have no say."""
-        total = hashlib.sha256()
-        for task_id, problem in sorted(self.problems.items()):
-            total.update(dump_record({"task_id": task_id, "prompt": problem.prompt, "suffix": problem.suffix}))
-        return total.hexdigest()
+    def task_hashes(self) -> dict[str, str]:
+        """Returns a hash of the tasks' prompts, and one of their middles. Their order and tests change neither."""
+        problems = [problem for _task_id, problem in sorted(self.problems.items())]
+        hashes = {"prompts": _json_digest([[each.task_id, each.prompt, each.suffix] for each in problems])}
+        if all(problem.canonical_solution is not None for problem in problems):
+            hashes["middles"] = _json_digest([[each.task_id, each.canonical_solution] for each in problems])
+        return hashes
 
 
 def digest(problems: Iterable[Problem]) -> str:
@@ -78,3 +80,7 @@ def digest(problems: Iterable[Problem]) -> str:
     for problem in problems:
         total.update(dump_record(problem.to_dict()))
     return total.hexdigest()
+
+
+def _json_digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()

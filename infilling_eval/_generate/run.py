@@ -141,7 +141,7 @@ def _store(plan: Plan, output: Path) -> Store:
         identity=plan.shown.identity | recipe.identity(),
         checkpoint=checkpoint,
         setup_warnings=plan.warnings,
-        prompts_sha256=plan.shown.tasks.prompts_sha256(),
+        task_hashes=plan.shown.tasks.task_hashes(),
     )
     return Store(output, recipe, settings, plan.model.address)
 

@@ -131,9 +131,7 @@ class Store:
                 f"{unconfirmed} could be had in only one of the runs. If it has changed, choose another -o."
             )
         if self._done:
-            saved = saved._replace(
-                checkpoint=saved.checkpoint | checkpoint, prompts_sha256=self.settings.prompts_sha256
-            )
+            saved = saved._replace(checkpoint=saved.checkpoint | checkpoint, task_hashes=self.settings.task_hashes)
             self.settings = saved.including(cautions=cautions, setup_warnings=self.settings.setup_warnings)
 
     def _require_same_model(self, saved: dict[str, str], now: dict[str, str]) -> None:

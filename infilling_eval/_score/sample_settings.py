@@ -18,8 +18,7 @@ TOKENIZER_HASH = "tokenizer's hash"
 SERVED_NAME = "name in the server's answers"
 
 _LISTS = ("servers", "refused", "cautions", "setup_warnings")
-_TEXTS = ("served_as", "prompts_sha256", "model_change")
-_NOT_IDENTITY = ("format_version", "fim_version", "checkpoint", *_TEXTS, *_LISTS)
+_NOT_IDENTITY = ("format_version", "fim_version", "checkpoint", "task_hashes", "served_as", "model_change", *_LISTS)
 _NO_CHECKPOINT = (
     "The first samples are from a release that recorded only the model's name, so it cannot be confirmed that they "
     "came from this checkpoint. Its stop rules, penalties, seeds and Code Llama prompts also differ from today's. "
@@ -40,12 +39,12 @@ _FORMAT = StoredFormat(migrations=[_add_checkpoint])
 class Settings(NamedTuple):
     identity: dict[str, Any]
     checkpoint: dict[str, str]
+    task_hashes: dict[str, str]
     served_as: str | None = None  # the model's name in the server's answers
     servers: tuple[str, ...] = ()  # that gave samples. One may move between runs, so a change only warns.
     refused: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     setup_warnings: tuple[str, ...] = ()  # given before the first request
-    prompts_sha256: str | None = None
     model_change: str | None = None  # the error of a run whose server changed its model, if one did
 
     def including(
@@ -102,15 +101,25 @@ def read_settings(path: Path) -> Settings | None:
     stored = _FORMAT.upgrade(stored, path)
     lists = {name: stored.get(name, []) for name in _LISTS}
     checkpoint = stored.get("checkpoint")
-    if not all(map(_is_strings, lists.values())) or not isinstance(checkpoint, dict):
+    task_hashes = stored.get("task_hashes", {})
+    if (
+        not all(map(_is_strings, lists.values()))
+        or not isinstance(checkpoint, dict)
+        or not isinstance(task_hashes, dict)
+    ):
         return None
     identity = {name: value for name, value in stored.items() if name not in _NOT_IDENTITY}
-    texts = {name: stored.get(name) for name in _TEXTS}
-    return Settings(identity=identity, checkpoint=checkpoint, **texts).including(**lists)
+    return Settings(
+        identity=identity,
+        checkpoint=checkpoint,
+        task_hashes=task_hashes,
+        served_as=stored.get("served_as"),
+        model_change=stored.get("model_change"),
+    ).including(**lists)
 
 
 def check_origin(samples: Path, benchmark: Benchmark) -> list[str]:
-    """Refuses samples that were made for other prompts, or by two models. Returns the warnings saved with them."""
+    """Refuses samples that were made for other tasks, or by two models. Returns the warnings saved with them."""
     saved = read_settings(settings_path(samples))
     if saved is None:
         return []
@@ -119,17 +128,18 @@ def check_origin(samples: Path, benchmark: Benchmark) -> list[str]:
         raise FimError(
             f"{samples} was generated for other problems than {benchmark.file or benchmark.name}, by the hash in "
             f"{settings_path(samples)}. Give the problems that it was generated for, or generate again. If each "
-            "sampled task's prompt and suffix are unchanged, move that file away."
+            "sampled task is the same in both, move that file away."
         )
     return [*saved.setup_warnings, *saved.warnings()]
 
 
 def _is_made_for(saved: Settings, benchmark: Benchmark) -> bool:
-    """Tests may be added or corrected after generating, and a release may correct those of a published set."""
+    """A task stays the same when its tests or its reference are corrected, or when a prompt withholds some context."""
     if saved.identity.get("benchmark_sha256") == benchmark.sha256():
         return True
-    if saved.prompts_sha256:
-        return saved.prompts_sha256 == benchmark.prompts_sha256()
+    if saved.task_hashes:
+        return any(saved.task_hashes.get(name) == value for name, value in benchmark.task_hashes().items())
+    # Format version 1 has only the one hash, and a later release may have corrected a published set's tests.
     return benchmark.name in BENCHMARKS and saved.identity.get("benchmark") == benchmark.name and not benchmark.file
 
 

@@ -231,14 +231,19 @@ def test_a_report_notes_unlike_chat_prompts(server, tmp_path):
     assert "chat_prompt (hash " in note
 
 
-def test_samples_are_refused_for_other_prompts_under_the_same_ids_but_not_for_new_tests(server, tmp_path, out):
+def test_samples_are_refused_for_other_tasks_under_the_same_ids_but_not_for_new_tests(server, tmp_path, out):
     problems = problems_in(tmp_path / "own.jsonl")
     assert run(server, out, "--problems", problems).code == 0
     samples = out / "own/samples.jsonl"
     tasks = read_lines(problems)
 
-    other = write_lines(tmp_path / "other.jsonl", [task | {"prompt": "def g():\n"} for task in tasks])
+    other = write_lines(
+        tmp_path / "other.jsonl", [task | {"prompt": "g(", "canonical_solution": ")"} for task in tasks]
+    )
     assert eval_cli(samples, "--problems", other).refused("generated for other problems", "samples.settings.json")
+
+    with_context = [task | {"suffix": "# withheld from the model\n"} for task in tasks]
+    assert infilling_eval.evaluate(samples, problems=with_context).exact_match == 0.5
 
     test = "def check(candidate):\n    assert candidate() == 1\n"
     tested = [task | {"test": test, "entry_point": f"f{n}"} for n, task in enumerate(tasks)]
