@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from . import scratch
 from .commands import DISK_LIMIT
-from .scratch import ENTRY_LIMIT
+from .scratch import ENTRY_LIMIT, OR_TOO_DEEP
 
-TOO_FULL = f"the program passed the limit of {DISK_LIMIT >> 20} MiB or {ENTRY_LIMIT} files in its folder"
+TOO_FULL = f"the program passed the limit of {DISK_LIMIT >> 20} MiB or {ENTRY_LIMIT} files in its folder{OR_TOO_DEEP}"
 
 
 class Entry(NamedTuple):
@@ -38,25 +38,13 @@ def fill(folder: str, files: Mapping[str, bytes]) -> None:
 
 
 def listing(folder: str) -> Listing | None:
-    """None if the folder is over its limits, or too deep or too closed to measure."""
-    entries = {}
-    total_bytes = 0
-    paths = [folder]
-    while paths:
-        path = paths.pop()
-        try:
-            status = os.lstat(path)
-            if stat.S_ISDIR(status.st_mode):
-                paths += [os.path.join(path, name) for name in os.listdir(path)]
-        except (FileNotFoundError, NotADirectoryError):
-            continue  # the running command has just removed it
-        except OSError:
-            return None
-        entries[path] = Entry(status.st_size, status.st_mtime_ns)
-        total_bytes += status.st_size
-        if total_bytes > DISK_LIMIT or len(entries) + len(paths) > ENTRY_LIMIT + 1:
-            return None
-    return entries
+    """None if the folder is over its limits, or too closed to measure."""
+    statuses = scratch.measure(folder, DISK_LIMIT)
+    if statuses is None:
+        return None
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # under basic isolation, a command can remove it
+        statuses[folder] = os.lstat(folder)
+    return {path: Entry(status.st_size, status.st_mtime_ns) for path, status in statuses.items()}
 
 
 def remove_new(before: Listing, after: Listing) -> None:

@@ -28,6 +28,13 @@ NEEDS_RUNSC = pytest.mark.skipif(not shutil.which("runsc"), reason="runsc is not
 GVISOR = pytest.param("gvisor", marks=[NEEDS_RUNSC, pytest.mark.slow])
 NAMESPACES = pytest.param("namespaces", marks=pytest.mark.slow)
 
+ENDLESS_TREES = {
+    "deep": "while 1: os.mkdir('a'); os.chdir('a')",
+    "many files": "for i in range(10**9): open(str(i), 'w').close()",
+    "many folders": "for i in range(10**9): os.mkdir(str(i))",
+    "deep by renaming": "os.mkdir('a')\nwhile 1: os.mkdir('b'); os.rename('a', 'b/a'); os.rename('b', 'a')",
+}
+
 
 def body(code):
     return textwrap.indent(code, "    ") + "\n    return 1\n"
@@ -129,20 +136,23 @@ def test_what_ordinary_programs_do_works(sandbox, code):
             "for i in range(9): open(str(i), 'wb').write(bytes(2**23 + 1))",
             "failed: the program passed the limit of 64 MiB.*",
         ),
-        pytest.param(
-            "import os\nfor i in range(3000): os.mkdir('d'); os.chdir('d')",
-            "failed: the program passed the limit.*",
-            marks=pytest.mark.slow,
-        ),
     ],
 )
 def test_failures_give_their_cause_and_leave_nothing_behind(sandbox, code, verdict):
-    if sandbox.has_mounts:  # gVisor takes minutes over so deep a tree
-        code = code.replace(
-            "range(3000): os.mkdir('d'); os.chdir('d')", "range(1001): os.close(os.open(str(i), os.O_CREAT))"
-        )
     assert re.fullmatch(verdict, sandbox(code), re.DOTALL)
     assert sandbox("import os; assert not os.listdir()") == "passed"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", ENDLESS_TREES.values(), ids=ENDLESS_TREES)
+def test_an_endless_tree_gets_a_verdict_and_leaves_nothing_behind(sandbox, code):
+    assert sandbox(f"import os\n{code}").startswith("failed: the program passed the limit of 64 MiB or 1000 files")
+    assert sandbox("import os; assert not os.listdir()") == "passed"
+
+
+def test_folders_may_be_nested_64_deep(sandbox):
+    assert sandbox("import os; os.makedirs('a/' * 64); open('a/' * 64 + 'file', 'w')") == "passed"
+    assert sandbox("import os; os.makedirs('a/' * 65)").endswith("64 levels of subfolders")
 
 
 @pytest.mark.parametrize(

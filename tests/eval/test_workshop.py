@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from eval.test_sandbox import decide
+from eval.test_sandbox import ENDLESS_TREES, decide
 
 from infilling_eval._sandbox import command_filter, seccomp, syscalls
 from infilling_eval._sandbox.client import NoRoom, SandboxError
@@ -268,6 +268,17 @@ def test_a_broken_limit_is_named(workshop, code, limit):
     finished = workshop.run(python(code, processes=3))
     assert finished.outcome == OVER_LIMIT
     assert limit in finished.detail
+
+
+@slow
+@under(MECHANISMS)
+@pytest.mark.parametrize("code", ENDLESS_TREES.values(), ids=ENDLESS_TREES)
+def test_an_endless_tree_is_stopped_and_leaves_nothing_behind(workshop, code):
+    finished = workshop.run(python(code))
+    assert finished.outcome == OVER_LIMIT
+    assert "1000 files in its folder, or of 64 levels" in finished.detail
+    workshop.begin({})
+    assert printed(workshop, "print(os.listdir())") == "[]"
 
 
 @slow
