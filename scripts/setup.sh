@@ -4,10 +4,10 @@ python=${PYTHON:-$(command -v python3.11 || command -v python3)}
 [ -x .venv/bin/python ] || "$python" -m venv .venv
 export PATH="$PWD/.venv/bin:$PATH"
 
-# The install is repeated only when what it depends on has changed.
+# The install is repeated only when what it depends on has changed, or the data that it copies is gone.
 stamp=".venv/installed-${1:-plain}"
-wanted=$(cat pyproject.toml constraints.txt | cksum)
-if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
+wanted=$(cat pyproject.toml constraints.txt hatch_build.py | cksum)
+if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || [ ! -f fim/_base/humaneval_data/HumanEval.jsonl.gz ]; then
     echo "Installing into .venv ..." >&2
     python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".${1:+[$1]}"
     echo "$wanted" > "$stamp"

@@ -1,31 +1,23 @@
-"""HumanEval's data file, from the `human-eval` distribution. The package itself is never imported."""
+"""HumanEval's data file, which `hatch_build.py` copies into this package as it is built."""
 
-import importlib.util
 from pathlib import Path
 
 from fim._base.errors import FimError
 from fim._base.files import checksum
 
-SHA256 = "b796127e635a67f93fb35c04f4cb03cf06f38c8072ee7cee8833d7bee06979ef"
+SHA256 = "b796127e635a67f93fb35c04f4cb03cf06f38c8072ee7cee8833d7bee06979ef"  # the build reads this line too
 
-# From the package's folder: the wheel has the file inside it, and a clone of OpenAI's repository beside it.
-_PLACES = ("data/HumanEval.jsonl.gz", "../data/HumanEval.jsonl.gz")
-_REMEDY = "Run: pip install --force-reinstall --no-deps human-eval==1.0.3"
+_PATH = Path(__file__).with_name("humaneval_data") / "HumanEval.jsonl.gz"
+_REMEDY = (
+    "Installing fim-toolkit puts it there. In a clone, run: pip install --force-reinstall --no-deps . "
+    "(with -e before the dot for an editable install)"
+)
 
 
 def humaneval_path() -> Path:
-    path = _installed_file()
-    found = checksum(path)
+    if not _PATH.is_file():
+        raise FimError(f"HumanEval's data file {_PATH} is missing. {_REMEDY}")
+    found = checksum(_PATH)
     if found != SHA256:
-        raise FimError(f"{path} has SHA-256 {found}, not that of OpenAI's HumanEval. {_REMEDY}")
-    return path
-
-
-def _installed_file() -> Path:
-    package = importlib.util.find_spec("human_eval")
-    folders = package.submodule_search_locations if package else None
-    for folder in folders or ():
-        for place in _PLACES:
-            if Path(folder, place).is_file():
-                return Path(folder, place)
-    raise FimError(f"HumanEval's data file is not installed. {_REMEDY}")
+        raise FimError(f"{_PATH} has SHA-256 {found}, not that of OpenAI's HumanEval. {_REMEDY}")
+    return _PATH
