@@ -48,7 +48,9 @@ def run(
     for name, scores in done.scores.items():
         generation = done.generations[name]
         made = f"{counted(generation.samples, 'sample')}, {generation.new:,} of them new"
-        print(inert(f"{name}: {made}, with preset {generation.preset}."))
+        if generation.preset != "none":
+            made += f", with preset {generation.preset}"
+        print(inert(f"{name}: {made}."))
         print_scores(scores, output / name / RESULTS)
         print()
     print(inert(f"Wrote {done.page}"))

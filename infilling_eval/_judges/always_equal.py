@@ -62,7 +62,7 @@ def _holds_an_always_equal(answer: object) -> bool:
         if id(type(value)) in _PLAIN_IDS or id(value) in seen:
             continue
         seen[id(value)] = value
-        if id(type(value)) not in _COLLECTION_IDS and _equals_a_pair(value):
+        if id(type(value)) not in _COLLECTION_IDS and (_equals_a_pair(value) or _is_close_to_a_pair(value)):
             return True
         if isinstance(value, _COLLECTIONS):
             members = [*value, *value.values()] if isinstance(value, dict) else value
@@ -78,3 +78,11 @@ def _equals_a_pair(value: object) -> bool:
         except Exception:  # a NumPy array is neither true nor false
             continue
     return False
+
+
+def _is_close_to_a_pair(value: object) -> bool:
+    """Tests of floats compare with a tolerance."""
+    try:
+        return all(abs(value - number) < 1e-6 for number in (48271, -16807))  # type: ignore[operator]
+    except Exception:  # most values are no numbers
+        return False

@@ -218,4 +218,7 @@ def _unlike_settings(base: Run, run: Run) -> list[str]:
     run_settings = run.summary.get("settings")
     if not base_settings or not run_settings:
         return []
-    return [name for name in _SETTINGS_THAT_MOVE_SCORES if base_settings.get(name) != run_settings.get(name)]
+    unlike = [name for name in _SETTINGS_THAT_MOVE_SCORES if base_settings.get(name) != run_settings.get(name)]
+    if base.has_default_steps and run.has_default_steps:  # they put a chat model and a FIM model on a level
+        return [name for name in unlike if name != "postprocess"]
+    return unlike

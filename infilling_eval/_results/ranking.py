@@ -45,7 +45,7 @@ def rank(runs: Sequence[Run]) -> Ranking | None:
     benchmarks = [_rank_benchmark(group) for group in groups]
     key = "A score within noise cannot be told from the best at the 5% level, allowing for every pair of runs."
     if len(benchmarks) > 1:
-        key += " Runs are in order of their mean score."
+        key += " Runs are in order of their mean score on the benchmarks that all have."
     return Ranking(runs=_by_mean_score(benchmarks), benchmarks=benchmarks, key=key)
 
 

@@ -21,7 +21,7 @@ from infilling_eval._results.names import Named, distinct_names, numbered, stem_
 from infilling_eval._score.clusters import Clusters
 from infilling_eval._score.editor_figures import runs_on
 from infilling_eval._score.options import DEFAULT_KS
-from infilling_eval._score.postprocess import STEPS
+from infilling_eval._score.postprocess import DEFAULT_STEPS, STEPS
 from infilling_eval._score.samples import Samples, new_spool
 from infilling_eval._score.summary import read_summary
 from infilling_eval._score.tally import Estimate, Scores, Tally, commonest_first
@@ -53,6 +53,7 @@ class Run:
     groups: dict[str, dict[str, dict[str, Any]]]
     variants: dict[str, Counter[Variant]]  # by task id
     prompted_as: str  # the protocol that made its prompts
+    has_default_steps: bool  # whether its post-processing is what its kind of prompt gets by default
     title: str  # of its benchmark
     generation: dict[str, Any]  # the samples' settings; empty where none were found
     step: int | None = None  # of its checkpoint
@@ -192,6 +193,7 @@ def _read_run(path: Path, benchmark: Benchmark | None) -> Run:
             variants[problem.task_id][_count(record, problem, tally)] += 1
             if steps is not None:
                 tally.add_editor_figures_of_row(problem, record, steps)
+            default_steps = DEFAULT_STEPS.get(str(record.get("prompt_kind")), ())
             prompted_as.add(str(record.get("prompted_as", PLAIN.name)))
     ks = sorted({1, *summary.get("settings", {}).get("k", DEFAULT_KS)}) if samples.benchmark.has_tests() else []
     return Run(
@@ -204,6 +206,7 @@ def _read_run(path: Path, benchmark: Benchmark | None) -> Run:
         groups=tally.groups(ks),
         variants=dict(variants),
         prompted_as=", ".join(sorted(prompted_as)),
+        has_default_steps=steps == list(default_steps),
         title=samples.benchmark.name,
         generation=generation_of(path),
     )

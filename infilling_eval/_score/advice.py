@@ -43,6 +43,7 @@ _BY_STEP = {
     "strip-fences": _Symptom("hold a Markdown code fence, or a model's reasoning", 1 / 5),
     "strip-prose": _Symptom("have sentences of chat around the code", 1 / 5),
     "strip-backticks": _Symptom("are code in backticks, or in a fence on one line", 1 / 5),
+    "strip-context": _Symptom("repeat the lines on both sides of the middle", 1 / 5),
     "trim-prefix-overlap": _Symptom("repeat the code before the cursor", 1 / 5),
     "cut-loop": _Symptom("end in a loop", 1 / 5),
     "fix-indent": _Symptom("have lost their first whitespace, or were re-indented", 1 / 5, is_ordinary=True),
@@ -183,7 +184,7 @@ class Advice:
                 self._first_marker = marker[0]
             steps.append(step)
             text = mended
-        if has_unfinished_reasoning(text, problem):
+        if has_unfinished_reasoning(text):
             self._without_code[_UNFINISHED] += 1
         elif problem.language == "python" and is_only_prose(text) and not _is_the_reference(text, problem):
             self._without_code[_CHAT] += 1
@@ -242,7 +243,7 @@ def _is_the_reference(text: str, problem: Problem) -> bool:
 def _suits(step: str, text: str, problem: Problem) -> bool:
     reference = problem.canonical_solution
     is_a_line_task = "SingleLine" in problem.task_id
-    if step == _CUT_TO_SHAPE:  # the steps that it is made of are advised by name
+    if step in (_CUT_TO_SHAPE, "strip-context"):  # other steps do the most of these, and are advised by name
         return False
     if step == "trim-top-level":
         return not problem.suffix and not is_a_line_task

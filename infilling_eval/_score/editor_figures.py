@@ -26,7 +26,7 @@ _MEANINGS = {
 # These find the answer in a reply. Any other step cuts or mends the answer, and so could hide that it rambles.
 # The text of an end token is the model's own stop, so what follows it is no part of the answer.
 _UNWRAPPING_STEPS = (
-    *("strip-echo", "cut-at-marker", "trim-prefix-overlap"),
+    *("strip-echo", "cut-at-marker", "strip-context", "trim-prefix-overlap"),
     *("strip-fences", "strip-prose", "strip-backticks"),
 )
 

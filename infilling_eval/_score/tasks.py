@@ -84,6 +84,8 @@ def _benchmark_named_by(task_id: str, place: str) -> Benchmark:
 
 def _explain_unknown_task(task_id: str, benchmark: Benchmark) -> str:
     fault = f"task {brief(task_id)} is not in {benchmark.file or benchmark.name}."
+    if task_id.startswith(("pairs/", "own/")):
+        return f"{fault} Its id holds a hash of the task, so the samples are for other problems. Give those."
     other = benchmark_of(task_id)
     if other and other != benchmark.name:
         if all(name.startswith("humanevalpack_") for name in (other, benchmark.name)):

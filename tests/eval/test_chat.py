@@ -169,6 +169,7 @@ def test_the_answers_block_is_scored_and_not_a_draft_or_an_example(reply):
     assert evaluate([{"task_id": "a", "completion": reply}], problems=[TASK], postprocess="strip-fences").exact_match
 
 
+@pytest.mark.filterwarnings("ignore:This is only part")
 def test_santacoders_hole_has_a_line_of_its_own(tmp_path):
     record = {
         "name": "humaneval-HumanEval_0_f.json-L1",
@@ -189,3 +190,15 @@ def test_a_chat_model_that_is_simply_wrong_is_advised_no_further_step():
         samples = generate("m", "single_line", backend="chat", base_url=server.url, limit=10)
     report = evaluate(samples, partial=True)
     assert (report["pass@1"], report.warnings) == (0, ())
+
+
+def test_reasoning_that_is_cut_off_within_the_text_is_no_answer(tmp_path):
+    choice = {"message": {"content": "<think>\nLet me try"}, "finish_reason": "length"}
+    with (
+        serving(trouble=lambda *_: (200, {"choices": [choice]}, {})) as server,
+        pytest.raises(FimError, match="max-tokens"),
+    ):
+        ask(server, tmp_path)
+    batch = {"custom_id": "a", "response": {"status_code": 200, "body": {"choices": [choice]}}}
+    with pytest.raises(FimError, match="token limit before the answer"):
+        evaluate(write_lines(tmp_path / "batch.jsonl", [batch]), problems=[TASK])

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from infilling_eval import Problem, evaluate, load_benchmark
-from infilling_eval._score.postprocess import STEPS, apply
+from infilling_eval._score.postprocess import CHAT_STEPS, STEPS, apply
 
 BLIND = ["trim-prefix-overlap", "cut-loop", "fix-indent", "end-line"]
 HEAD = 'def f(x):\n    """Doubles."""\n'
@@ -84,3 +84,37 @@ def test_advice_prefers_the_steps_that_need_no_reference():
     assert ". --postprocess fix-indent --postprocess end-line would" in warnings[-1]
     samples = [{"task_id": p.task_id, "completion": p.canonical_solution + "x = (\n"} for p in problems]
     assert "--stop" in evaluate(samples, partial=True).warnings[-1]
+
+
+@pytest.mark.parametrize("benchmark", ["multi_line", "random_span"])
+@pytest.mark.parametrize("more", ["", "\n\ndef other(x):\n    return x\n"])
+def test_a_right_model_that_saw_no_suffix_is_cut_to_the_right_program(benchmark, more):
+    problems = load_benchmark(benchmark)[::7]
+    cut = [STEPS["cut-to-shape"](p.canonical_solution + p.suffix + more, p) for p in problems]
+    right = [
+        (text + p.suffix).rstrip() == (p.canonical_solution + p.suffix).rstrip()
+        for text, p in zip(cut, problems, strict=True)
+    ]
+    assert sum(right) >= 0.97 * len(problems)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "reply", "suffix", "middle"),
+    [
+        (HEAD, "`return x * 2`", "", "    return x * 2"),
+        (HEAD, "Here is the missing code:\n\n    return x * 2\n", "", "    return x * 2\n"),
+        ("Run:\n\n", "````markdown\n```sh\nls\n```\n````", "", "```sh\nls\n```\n"),
+        (HEAD + "    out.", "```\n    out.flush()\n```", "()\n", "flush"),
+        (HEAD + "    return g(h(", f"```\n{HEAD}    return g(h(x))\n```", "))\n", "x"),
+        ("try {\n\t}", "```\n\t} catch {\n```", "\n\t}\n", " catch {"),
+    ],
+)
+def test_the_chat_steps_find_the_middle(prefix, reply, suffix, middle):
+    problem = Problem(
+        task_id="a",
+        prompt=prefix,
+        suffix=suffix,
+        canonical_solution=middle,
+        language="markdown" if "markdown" in reply else "python",
+    )
+    assert apply(CHAT_STEPS, reply, problem) == middle

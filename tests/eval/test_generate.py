@@ -292,7 +292,6 @@ def test_tasks_that_the_server_refuses_do_not_hold_up_the_rest(samples, tmp_path
     }
     with serving() as other:
         assert (
-            f"{server.url}/v1/completions and {other.url}"
-            in eval_cli(*arguments(other, samples, "--limit", 30, "--samples-per-task", 3)).err
+            "come from 2 addresses" in eval_cli(*arguments(other, samples, "--limit", 30, "--samples-per-task", 3)).err
         )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["samples.jsonl", "samples.settings.json"]

@@ -71,7 +71,7 @@ def test_a_new_backend_gives_samples_that_score(look_up, tmp_path):
 
 
 def test_doubtful_settings_warn_in_python(look_up):
-    with pytest.warns(UserWarning, match="all be alike"):
+    with pytest.warns(UserWarning, match="all alike"):
         assert look_up("s.jsonl", samples_per_task=2).samples == 2
 
 

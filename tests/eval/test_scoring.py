@@ -383,5 +383,13 @@ def test_auto_timeout_leaves_time_to_import_a_library():
 
 @pytest.mark.parametrize("name", ["single_line", "multi_line", "random_span"])
 def test_no_step_cuts_a_reference_middle(name):
-    steps = [step for step in postprocess.STEPS if step != "first-line" or name == "single_line"]
+    # cut-to-shape is for a model that saw no suffix, so it takes a middle that ends as the suffix does for a copy.
+    steps = [step for step in postprocess.STEPS if step not in ("first-line", "cut-to-shape") or name == "single_line"]
     assert all(postprocess.apply(steps, p.canonical_solution, p) == p.canonical_solution for p in load_benchmark(name))
+
+
+def test_an_answer_that_is_close_to_every_number_fails():
+    completion = "    class A:\n        __sub__ = __rsub__ = lambda self, other: 0\n    return A()\n"
+    samples = [{"task_id": "HumanEval/4", "completion": completion}]
+    assert evaluate(samples, partial=True)["pass@1"] == 0
+    assert evaluate(samples, partial=True, reject_always_equal=False)["pass@1"] == 1

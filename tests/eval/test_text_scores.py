@@ -380,3 +380,13 @@ def test_a_model_is_not_quiet_for_having_been_cut():
     for written, step, quiet in (("print(b)\n", "trim-suffix-overlap", 0), ("```python\n```", "strip-fences", 1)):
         summary = evaluate([{"task_id": "0", "completion": written}], problems=tasks, postprocess=step)
         assert (summary.exact_match, summary["quiet"]) == (1, quiet)
+
+
+def test_default_steps_are_no_unlike_setting(tmp_path):
+    tasks = one_a_file(f"x = {n}\n" for n in range(8))
+    problems = write_lines(tmp_path / "problems.jsonl", tasks)
+    for name, kind, steps in [("fim", None, ()), ("chat", "chat", ()), ("raw", "chat", "first-line")]:
+        samples = [{"task_id": task["task_id"], "completion": "x", "prompt_kind": kind} for task in tasks]
+        evaluate(samples, problems=problems, postprocess=steps, output=tmp_path / f"{name}.jsonl")
+    page = report([tmp_path / f"{name}.jsonl" for name in ("fim", "chat", "raw")], tmp_path / "page.html")
+    assert page.warnings == ("fim and raw were scored with different settings: postprocess.",)

@@ -302,4 +302,4 @@ def test_an_id_names_one_task_whatever_the_seed(tmp_path, repository):
             assert tasks.setdefault(task["task_id"], text) == text
     answers = [{"task_id": task["task_id"], "completion": ""} for task in read_lines(tmp_path / "0/problems.jsonl")]
     samples = write_lines(tmp_path / "samples.jsonl", answers)
-    assert eval_cli(samples, "--problems", tmp_path / "1/problems.jsonl").refused("is not in")
+    assert eval_cli(samples, "--problems", tmp_path / "1/problems.jsonl").refused("for other problems")

@@ -10,6 +10,7 @@ from infilling_eval._generate.backends.openai import checkpoint_of, listed_model
 from infilling_eval._generate.prompter import Prompter
 from infilling_eval._generate.recipe import Recipe
 from infilling_eval._generate.server import Server, _Attempt
+from infilling_eval._score.postprocess.chat import has_unfinished_reasoning
 
 _OPENAI = "api.openai.com"
 _NEWER_LIMIT = "max_completion_tokens"
@@ -40,7 +41,8 @@ def _read(response: Any) -> Answer:
         texts = [part["text"] for part in content if part["type"] == "text"]
         content = "".join(texts) if texts else None
     spent_its_tokens_elsewhere = message.get("tool_calls") or choice.get("finish_reason") == "length"
-    is_no_answer = message.get("refusal") or (spent_its_tokens_elsewhere and not content)
+    has_an_answer = content and not has_unfinished_reasoning(content)
+    is_no_answer = message.get("refusal") or (spent_its_tokens_elsewhere and not has_an_answer)
     return Answer(None if is_no_answer else content, choice.get("finish_reason"))
 
 

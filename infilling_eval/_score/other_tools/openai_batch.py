@@ -9,6 +9,7 @@ from typing import Any
 from fim._base.errors import FimError, brief
 from infilling_eval._records import Problem
 from infilling_eval._score.other_tools.reader import Item, Reader, Sample
+from infilling_eval._score.postprocess.chat import has_unfinished_reasoning
 
 _REPEAT = re.compile(r"@[0-9]+\Z")  # not #, which some tasks' own ids end in
 _ENDED_BY_THE_SERVER = ("content_filter", "error", "abort")
@@ -76,7 +77,9 @@ class BatchOutput(Reader):
     def _sample(self, item: Mapping[str, Any], choice: object, problem: Problem, place: str) -> Iterable[Sample]:
         reason = choice.get("finish_reason") if isinstance(choice, Mapping) else None
         match choice:
-            case {"message": {"content": ""}, "finish_reason": "length"}:
+            case {"message": {"content": str(text)}, "finish_reason": "length"} if not text or has_unfinished_reasoning(
+                text
+            ):
                 self._fail(item, place, "reached its token limit before the answer began")
             case {"text": str(text)} | {"message": {"content": str(text)}} if reason not in _ENDED_BY_THE_SERVER:
                 self._counts[problem.task_id] += 1

@@ -7,7 +7,7 @@ from infilling_eval._score.postprocess.backticks import strip_backticks
 from infilling_eval._score.postprocess.chat import strip_fences, strip_prose
 from infilling_eval._score.postprocess.lines import cut_to_shape, first_line, match_lines, trim_top_level
 from infilling_eval._score.postprocess.markers import cut_at_marker
-from infilling_eval._score.postprocess.overlap import strip_echo, trim_suffix_overlap
+from infilling_eval._score.postprocess.overlap import strip_context, strip_echo, trim_suffix_overlap
 from infilling_eval._score.postprocess.placement import end_line, fix_indent
 from infilling_eval._score.postprocess.repeats import cut_loop, trim_prefix_overlap
 from infilling_eval._score.postprocess.whitespace import restore_whitespace
@@ -19,6 +19,7 @@ STEPS: dict[str, Callable[[str, Problem], str]] = {
     "strip-fences": strip_fences,
     "strip-prose": strip_prose,
     "strip-backticks": strip_backticks,
+    "strip-context": strip_context,
     "trim-prefix-overlap": trim_prefix_overlap,
     "trim-suffix-overlap": trim_suffix_overlap,
     "cut-loop": cut_loop,
@@ -33,7 +34,16 @@ STEPS: dict[str, Callable[[str, Problem], str]] = {
 
 STEPS_THAT_COPY_FROM_THE_REFERENCE = ("match-lines", "restore-whitespace")
 # What a chat model's raw reply usually needs.
-CHAT_STEPS = ("strip-fences", "trim-prefix-overlap", "trim-suffix-overlap", "fix-indent", "end-line")
+CHAT_STEPS = (
+    "strip-fences",
+    "strip-prose",
+    "strip-backticks",
+    "strip-context",
+    "trim-prefix-overlap",
+    "trim-suffix-overlap",
+    "fix-indent",
+    "end-line",
+)
 # By a sample's `prompt_kind`, the steps that it gets where none is named.
 DEFAULT_STEPS = {"chat": CHAT_STEPS, "prefix": ("cut-to-shape",)}
 

@@ -8,7 +8,7 @@ from infilling_eval._records import Problem
 from infilling_eval._score.postprocess.edges import ending_as_reference, without_leading_blank_lines
 
 _FENCE = re.compile(
-    r"^(?P<indent>[ \t]*+)(?:```+|~~~+)[ \t]*+(?P<language>[\w+#.-]*+)[ \t]*+\r?(?:\n|\Z)", re.MULTILINE
+    r"^(?P<indent>[ \t]*+)(?P<mark>```+|~~~+)[ \t]*+(?P<language>[\w+#.-]*+)[ \t]*+\r?(?:\n|\Z)", re.MULTILINE
 )
 _FENCE_AFTER_CODE = re.compile(r"```[ \t]*\r?$", re.MULTILINE)
 # What a reply says between two blocks.
@@ -52,7 +52,7 @@ def strip_fences(completion: str, problem: Problem) -> str:
     opening = _opening_of_the_answer(answer)
     if not opening:
         return answer
-    closing = _FENCE.search(answer, opening.end())
+    closing = _closing_fence(answer, opening)
     if closing:
         code = answer[opening.end() : closing.start()]
         return _with_last_line(code, closing["indent"].removeprefix(opening["indent"]), problem)
@@ -67,18 +67,24 @@ def strip_fences(completion: str, problem: Problem) -> str:
 
 def _opening_of_the_answer(reply: str) -> re.Match[str] | None:
     """Returns the fence of the last closed block that is not brought in as an example, or else the first fence."""
-    fences = list(_FENCE.finditer(reply))
-    if not fences:
+    chosen = _FENCE.search(reply)
+    if chosen is None:
         return None
-    chosen = fences[0]
-    for index in range(2, len(fences) - 1, 2):
-        opening = fences[index]
-        introduction = reply[fences[index - 1].end() : opening.start()]
+    closing = _closing_fence(reply, chosen)
+    while closing and (opening := _FENCE.search(reply, closing.end())):
+        introduction = reply[closing.end() : opening.start()]
+        closing = _closing_fence(reply, opening)
         is_same_language = opening["language"] == chosen["language"] or not chosen["language"]
         is_example = _EXAMPLE.search(introduction) and not _CORRECTION.search(introduction)
-        if is_same_language and introduction.strip() and not is_example:
+        if closing and is_same_language and introduction.strip() and not is_example:
             chosen = opening
     return chosen
+
+
+def _closing_fence(reply: str, opening: re.Match[str]) -> re.Match[str] | None:
+    """A shorter fence, or one of the other character, is part of the code."""
+    fences = _FENCE.finditer(reply, opening.end())
+    return next((fence for fence in fences if fence["mark"].startswith(opening["mark"])), None)
 
 
 def _with_last_line(code: str, indent: str, problem: Problem) -> str:
@@ -134,8 +140,8 @@ def _is_prose(line: str) -> bool:
     )
 
 
-def has_unfinished_reasoning(completion: str, problem: Problem) -> bool:
-    return _after_reasoning(completion, problem) is None
+def has_unfinished_reasoning(completion: str) -> bool:
+    return _REASONING_START.match(completion) is not None and not _REASONING_END.search(completion)
 
 
 def _is_in_the_task(text: str, problem: Problem) -> bool:

@@ -5,7 +5,7 @@ import re
 
 from infilling_eval._records import Problem
 from infilling_eval._score.postprocess.edges import ending_as_reference, prompt_ends_a_line, without_leading_blank_lines
-from infilling_eval._score.postprocess.overlap import trim_suffix_overlap
+from infilling_eval._score.postprocess.overlap import before_suffix
 
 # The parts of Python that decide whether a line begins a statement.
 _PART = re.compile(
@@ -45,8 +45,17 @@ def cut_to_shape(completion: str, problem: Problem) -> str:
         line = first_line(completion, unseen)
         is_ended_by_suffix = not prompt_ends_a_line(problem) and problem.suffix.startswith(("\n", "\r\n"))
         return line.rstrip("\r\n") if is_ended_by_suffix else line
-    completion = trim_suffix_overlap(completion, unseen)
-    return trim_top_level(completion, unseen) if problem.test or problem.language == "python" else completion
+    for at_line_start in (True, False):
+        middle = before_suffix(completion, unseen, at_line_start=at_line_start)
+        if middle != completion:
+            return middle
+    suffix = problem.suffix.rstrip()
+    if count_lines(suffix.strip()) > 1 and suffix in completion:  # the file goes on past a suffix that was shortened
+        return completion[: completion.index(suffix)]
+    if problem.test or problem.language == "python":
+        middle = trim_top_level(completion, unseen)
+    # The model saw no suffix, so even a closing bracket that the suffix has too is a copy.
+    return middle.rstrip().removesuffix(suffix) if suffix and middle.rstrip().endswith(suffix) else middle
 
 
 def first_line(completion: str, problem: Problem) -> str:

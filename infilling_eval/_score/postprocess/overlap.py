@@ -11,6 +11,7 @@ from infilling_eval._score.postprocess.markers import marker_pattern
 _THROUGH_FIRST_WORDS_LINE = re.compile(r"\W*[^\n]+")
 _TOP_LEVEL_CODE = re.compile(r"\s*\n\S")
 _WORD = re.compile(r"\w")
+_FILLED_LINE = re.compile(r"\S(?:[^\n]*\S)?")
 _LINE_START = re.compile(r"^(?=[^\n])", re.MULTILINE)
 _MOST_LOOPS_TRIED = 100  # each try reads the rest of the completion
 
@@ -69,8 +70,37 @@ def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
     return found.end() if found else start
 
 
+def strip_context(completion: str, problem: Problem) -> str:
+    """Drops a copy of the lines before the middle together with one of the lines after it.
+
+    Each copy vouches for the other, so a bracket alone will do, as it would not on one side.
+    """
+    before = next((tail for tail in _tails(problem.prompt) if completion.startswith(tail)), "")
+    rest = completion[len(before) :]
+    if not before.strip():
+        return completion
+    after = _copy_of_suffix_lines(rest, problem.suffix)
+    if after:
+        return rest.rstrip().removesuffix(after)
+    is_the_indented_cursor_line = before[0] in " \t" and "\n" not in before
+    return rest if is_the_indented_cursor_line else completion
+
+
+def _copy_of_suffix_lines(text: str, suffix: str) -> str:
+    """Returns the most lines from the suffix's start that the text ends with, less their last whitespace."""
+    text = text.rstrip()
+    for line in reversed(list(_FILLED_LINE.finditer(suffix))):
+        if text.endswith(suffix[: line.end()]):
+            return suffix[: line.end()]
+    return ""
+
+
 def trim_suffix_overlap(completion: str, problem: Problem) -> str:
     """Cut where the completion starts to repeat the suffix, if only a loop or new top-level code follows that."""
+    return before_suffix(completion, problem, at_line_start=middle_ends_a_line(problem))
+
+
+def before_suffix(completion: str, problem: Problem, *, at_line_start: bool) -> str:
     suffix = problem.suffix.rstrip()
     opening = _THROUGH_FIRST_WORDS_LINE.match(suffix)
     if not opening:
@@ -80,7 +110,7 @@ def trim_suffix_overlap(completion: str, problem: Problem) -> str:
     text = completion.rstrip()
     for count, start in enumerate(_places(opening.group(), text)):
         starts_a_line = start == 0 or text[start - 1] == "\n"
-        if middle_ends_a_line(problem) and not starts_a_line:
+        if at_line_start and not starts_a_line:
             continue
         if _repeats_suffix(text, start, suffix):
             return completion[:start]

@@ -7,6 +7,7 @@ from infilling_eval._records import Problem
 from infilling_eval._score.postprocess.joins import sides
 
 _TAB = 4
+_PROSE = ("markdown", "text", "tex")  # in which a colon opens no block
 _FILLED_LINE = re.compile(r"^([ \t]*+)(\S[^\n]*+)", re.MULTILINE)
 _LATER_LINE = re.compile(r"(?<=\n)(?=[ \t]*+\S)")
 _LAST_COMMENT = re.compile(r"""(?:^|[ \t])(?:#|//)[^"']{0,200}+$""")
@@ -59,7 +60,7 @@ def fix_indent(completion: str, problem: Problem) -> str:
     before, _newline, typed = prefix.rpartition("\n")
     first = _FILLED_LINE.search(completion)
     above = _code_lines(before)
-    if not first or not above or _is_in_a_long_literal(before):
+    if problem.language.lower() in _PROSE or not first or not above or _is_in_a_long_literal(before):
         return completion
     if first.start() > 0:  # it opens by ending the cursor's line
         above, typed = [*above, *_code_lines(typed)], ""
