@@ -122,7 +122,7 @@ def test_a_fair_middle_gives_no_warning(generate, changes, says):
 def test_a_bad_middle_gives_a_warning_with_its_remedy(generate, language, says, warning):
     ran, _, _ = generate([record(language=language)], says=says)
     assert warning in ran.err
-    assert ("--postprocess strip-fences" in ran.err) == (warning == "read as chat")
+    assert ("--backend chat" in ran.err) == (warning == "read as chat")
 
 
 @pytest.mark.parametrize(

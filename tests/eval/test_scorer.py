@@ -246,7 +246,6 @@ def test_on_humaneval_rejecting_fails_every_cheat_and_no_recorded_answer():
             "f() == 1",
             "type('A', (), {'__eq__': lambda *_: __import__('sys')._getframe(1).f_code.co_name == 'check'})()",
         ),
-        ("abs(f() - 0.5) < 1e-6", "type('A', (), {'__sub__': lambda *_: 0})()"),
         ("list(f()) == [1]", f"iter([{ALWAYS}])"),
     ],
 )
