@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 
 from fim._base.errors import FimError
 from fim._core.families import PRESETS
-from fim._core.preset import Preset
-from fim._core.repository import Repository
-from fim._core.splitter import Split
-from fim._core.transform import Transform
+from fim._core.presets import Preset
+from fim._core.repositories import Repository
+from fim._core.transform import Split, Transform
 from fim._version import __version__ as __version__
 
 __all__ = [
@@ -34,23 +33,22 @@ __all__ = [
 
 # These load other libraries, so they wait until first used.
 _LAZY = {
-    "Decontaminator": "fim._inputs.problem_search",
+    "Decontaminator": "fim._filters.decontamination",
     "Encoder": "fim._packing.encoder",
-    "Packer": "fim._packing.packer",
-    "inspect_output": "fim._audit.inspect",
-    "make_pairs": "fim._corpus.make_pairs",
-    "transform_corpus": "fim._corpus.transform_corpus",
-    "verify": "fim._audit.verify",
+    "Packer": "fim._loaders.stream",
+    "inspect_output": "fim._verify.inspect",
+    "make_pairs": "fim._pipeline.api",
+    "transform_corpus": "fim._pipeline.api",
+    "verify": "fim._verify.verify",
 }
 
 if TYPE_CHECKING:
-    from fim._audit.inspect import inspect_output
-    from fim._audit.verify import verify
-    from fim._corpus.make_pairs import make_pairs
-    from fim._corpus.transform_corpus import transform_corpus
-    from fim._inputs.problem_search import Decontaminator
+    from fim._filters.decontamination import Decontaminator
+    from fim._loaders.stream import Packer
     from fim._packing.encoder import Encoder
-    from fim._packing.packer import Packer
+    from fim._pipeline.api import make_pairs, transform_corpus
+    from fim._verify.inspect import inspect_output
+    from fim._verify.verify import verify
 else:
 
     def __getattr__(name: str) -> object:

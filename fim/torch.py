@@ -7,7 +7,7 @@ try:
 except ImportError:
     raise ImportError(str(missing_extra("fim.torch", "torch"))) from None
 
-from fim._torch.collator import Collator
-from fim._torch.dataset import PackedDataset
+from fim._loaders.collator import Collator
+from fim._loaders.dataset import PackedDataset
 
 __all__ = ["Collator", "PackedDataset"]

@@ -8,8 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from infilling_eval._benchmarks.build import build
-from infilling_eval._benchmarks.listing import benchmarks
-from infilling_eval._benchmarks.registry import load_benchmark
+from infilling_eval._benchmarks.registry import benchmarks, load_benchmark
 from infilling_eval._records import Problem, Report, Result, TextResult
 from infilling_eval._score.evaluate import evaluate
 
@@ -36,22 +35,21 @@ __all__ = [
 # `evaluate` needs none of these, so they wait until first used.
 _LAZY = {
     "Generation": "infilling_eval._generate.run",
-    "Loss": "infilling_eval._joined.loss",
-    "ReportPage": "infilling_eval._results.report",
-    "RunFolder": "infilling_eval._joined.run",
+    "Loss": "infilling_eval._loss",
+    "ReportPage": "infilling_eval._report.report",
+    "RunFolder": "infilling_eval._run",
     "Scorer": "infilling_eval._score.scorer",
-    "generate": "infilling_eval._generate.generate",
-    "loss": "infilling_eval._joined.loss",
-    "report": "infilling_eval._results.report",
-    "run": "infilling_eval._joined.run",
+    "generate": "infilling_eval._generate.run",
+    "loss": "infilling_eval._loss",
+    "report": "infilling_eval._report.report",
+    "run": "infilling_eval._run",
 }
 
 if TYPE_CHECKING:
-    from infilling_eval._generate.generate import generate
-    from infilling_eval._generate.run import Generation
-    from infilling_eval._joined.loss import Loss, loss
-    from infilling_eval._joined.run import RunFolder, run
-    from infilling_eval._results.report import ReportPage, report
+    from infilling_eval._generate.run import Generation, generate
+    from infilling_eval._loss import Loss, loss
+    from infilling_eval._report.report import ReportPage, report
+    from infilling_eval._run import RunFolder, run
     from infilling_eval._score.scorer import Scorer
 else:
 

@@ -16,17 +16,15 @@ import numpy.typing as npt
 
 from fim._base.errors import FimError
 from fim._base.jsonl import dump_record, read_records, write_records
-from fim._base.values import byte_size, choose
+from fim._base.validation import check_size, choose
 from infilling_eval._benchmarks import problems
 from infilling_eval._benchmarks.registry import find_benchmark
-from infilling_eval._judges.judge import DEFAULT_TIMEOUT
-from infilling_eval._judges.python import Pool
-from infilling_eval._judges.setup import Rules
+from infilling_eval._judges.python import DEFAULT_TIMEOUT, Pool, Rules
 from infilling_eval._records import Problem, by_label, calls_check
 from infilling_eval._sandbox.client import ISOLATIONS
+from infilling_eval._score.config import DEFAULT_KS, DEFAULT_MEMORY, check_options, seconds
+from infilling_eval._score.evaluate import score
 from infilling_eval._score.metrics import pass_at_k
-from infilling_eval._score.options import DEFAULT_KS, DEFAULT_MEMORY, check_options, seconds
-from infilling_eval._score.scoring import score
 
 __all__ = [
     "check_correctness",
@@ -210,7 +208,7 @@ def _borrowed_pool(isolation: str) -> Iterator[Pool]:
     try:
         pool = idle.pop()
     except IndexError:
-        pool = Pool(isolation, byte_size("memory", DEFAULT_MEMORY), workers=1)
+        pool = Pool(isolation, check_size("memory", DEFAULT_MEMORY), workers=1)
     try:
         yield pool
     except BaseException:  # its sample may still be running, so it cannot serve another

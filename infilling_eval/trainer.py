@@ -4,10 +4,10 @@ import inspect
 from typing import Any
 
 from fim._base.errors import FimError, missing_extra
-from fim._base.values import one_line, truth
+from fim._base.validation import check_bool, check_line
 from infilling_eval._benchmarks.problems import Source
-from infilling_eval._joined.probe import BITS_PER_BYTE, END_BITS, Probe
-from infilling_eval._score.editor_figures import RUNS_ON
+from infilling_eval._probe import BITS_PER_BYTE, END_BITS, Probe
+from infilling_eval._score.metrics import RUNS_ON
 
 try:
     import torch.distributed
@@ -49,9 +49,9 @@ class InfillingCallback(TrainerCallback):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         self._probe = Probe(
-            benchmark, problems, options, with_scores=truth("score", score), with_loss=truth("loss", loss)
+            benchmark, problems, options, with_scores=check_bool("score", score), with_loss=check_bool("loss", loss)
         )
-        self._prefix = f"eval_{self._probe.name if name is None else one_line('name', name)}_"
+        self._prefix = f"eval_{self._probe.name if name is None else check_line('name', name)}_"
         self._tokenizer = tokenizer
         if tokenizer is not None:
             self._probe.check(tokenizer)

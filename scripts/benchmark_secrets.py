@@ -13,8 +13,8 @@ from measuring import megabytes, row
 from secret_forms import FORMS, cases
 
 from fim._core.documents import Document
-from fim._inputs.filters.secrets import Secrets
-from fim._inputs.options import InputOptions
+from fim._core.input_options import InputOptions
+from fim._filters.secrets import Secrets
 
 LARGEST_FILE = 10**6  # bytes
 SECRETS = Secrets(InputOptions())

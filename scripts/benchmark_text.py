@@ -20,7 +20,7 @@ import tree_sitter_python
 from measuring import command, row, write_lines
 
 from infilling_eval import Problem
-from infilling_eval._protocols import cceval
+from infilling_eval._benchmarks import crosscodeeval
 
 Case = tuple[Problem, str]  # with a completion
 
@@ -108,7 +108,7 @@ def time_cceval(title: str, cases: list[Case], naive_cut: Callable[[Problem, str
     differences = 0
     for problem, completion in cases:
         started = time.process_time()
-        match = cceval.compare(completion, problem)
+        match = crosscodeeval.compare(completion, problem)
         between = time.process_time()
         cut = naive_cut(problem, completion)
         ours += between - started
@@ -143,7 +143,7 @@ def main() -> None:
         sets["functions of RepoEval"] = repoeval_cases(options.repoeval)
     for title, cases in sets.items():
         problem, completion = cases[0]
-        cceval.compare(completion, problem)  # loads the grammar
+        crosscodeeval.compare(completion, problem)  # loads the grammar
         time_cceval(title, cases[::4], at_each_character, "each character")
         time_cceval(title, cases, at_each_line_end, "each line end")
 

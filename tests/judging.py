@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from support import shared
 
+from infilling_eval._judges.toolchain import ToolchainJudge
 from infilling_eval._judges.verdict import stored_cause
-from infilling_eval._toolchains.judge import ToolchainJudge
 
 
 class Judged(NamedTuple):

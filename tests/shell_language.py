@@ -5,10 +5,9 @@ import os
 import shutil
 
 from infilling_eval import Problem
+from infilling_eval._judges.registry import LANGUAGES
+from infilling_eval._judges.toolchain import PASS_VARIABLE, Language, Runnable, compile_error
 from infilling_eval._judges.verdict import WRONG_ANSWER, Verdict
-from infilling_eval._toolchains.endings import compile_error
-from infilling_eval._toolchains.registry import LANGUAGES
-from infilling_eval._toolchains.toolchain import PASS_VARIABLE, Language, Runnable
 
 SHELL = os.path.realpath(shutil.which("sh"))
 

@@ -19,7 +19,7 @@ class MissingTokens(FimError):
         return f"{self.diagnosis} To append the missing tokens, use --add-sentinels (add_sentinels=True in Python)."
 
 
-def brief(value: object, limit: int = 80) -> str:
+def short_repr(value: object, limit: int = 80) -> str:
     """A repr short enough for a message."""
     if isinstance(value, str | bytes):
         value = value[: limit + 1]

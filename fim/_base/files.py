@@ -4,16 +4,20 @@ import contextlib
 import hashlib
 import json
 import os
+import tomllib
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from fim._base.errors import FimError
+from fim._base.text import marked_encoding
+
+# --- Writing files so that a half-written one never carries the final name.
 
 
 @contextlib.contextmanager
-def publishing(path: Path, scratch: Path | None = None) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path, scratch: Path | None = None) -> Iterator[IO[bytes]]:
     """A file that takes the name `path` only once it is complete and on disk. Until then it lies in `scratch`."""
     if path.is_dir():
         raise FimError(f"{path} is a folder. Give the name of a file to write.")
@@ -37,10 +41,34 @@ def publishing(path: Path, scratch: Path | None = None) -> Iterator[IO[bytes]]:
 
 
 def write_json(path: Path, value: object, scratch: Path | None = None, indent: int | None = 2) -> None:
-    with publishing(path, scratch) as file:
+    with atomic_write(path, scratch) as file:
         file.write(json.dumps(value, indent=indent).encode() + b"\n")
 
 
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+# --- TOML files, however an editor saved them.
+
+SIZE_LIMIT = 2**20
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(SIZE_LIMIT + 1)
+    except (OSError, ValueError) as error:
+        raise FimError(f"Cannot read {path}: {getattr(error, 'strerror', error)}. Check the path.") from None
+    if len(data) > SIZE_LIMIT:
+        raise FimError(f"{path} is over the 1 MiB limit for settings. Check that it is the right file.")
+    try:
+        return tomllib.loads(data.decode(marked_encoding(data) or "utf-8"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FimError(f"{path}, line {line}: not valid UTF-8. Save the file as UTF-8.") from None
+    except RecursionError:
+        raise FimError(f"{path} is nested too deeply. Write one `key = value` a line.") from None
+    except ValueError as error:
+        raise FimError(f"{path} is not valid TOML: {error}. Write one `key = value` a line.") from None

@@ -1,7 +1,16 @@
-"""Running git on a user's folder."""
+"""What git knows of a folder. Only plumbing commands are run, whose output no configuration changes."""
 
 import os
+import re
+import shutil
 import subprocess
+import tempfile
+from collections.abc import Collection, Iterator
+from typing import IO, NamedTuple
+
+from fim._base.errors import FimError, short_repr
+
+# --- Running git on a user's folder.
 
 # A hook has these set, and they would name another repository than the folder's.
 _OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -29,3 +38,122 @@ def git_entries(output: bytes) -> list[str]:
 
 def git_reason(errors: bytes) -> str:
     return " ".join(errors.decode(errors="replace").split())[:400] or "it gives no reason"
+
+
+# --- What git knows of a folder. Only plumbing commands are run, whose output no configuration changes.
+
+_OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
+_BLOCK = 2**20
+
+
+class Tree(NamedTuple):
+    """Object ids, by path from the top of the repository."""
+
+    files: dict[str, str]
+    submodules: dict[str, str]
+
+
+class Git:
+    def __init__(self, folder: str) -> None:
+        if not shutil.which("git"):
+            raise FimError("--since needs the git command, which is not on PATH. Install git, or leave out --since.")
+        self.folder = folder
+
+    def top(self) -> str:
+        done = run_git(self.folder, "rev-parse", "--show-toplevel")
+        if done.returncode:
+            raise FimError(
+                f"--since needs a git repository, and git finds none at {self.folder} ({git_reason(done.stderr)}). "
+                "Give a folder of a clone, or leave out --since."
+            )
+        return os.fsdecode(done.stdout).removesuffix("\n")
+
+    def prefix(self) -> str:
+        """The folder's path from the top, with a final slash unless it is the top."""
+        return os.fsdecode(self._output("rev-parse", "--show-prefix")).removesuffix("\n")
+
+    def commit(self, revision: str) -> str | None:
+        """None where the revision names no commit that is here."""
+        if not revision or revision.startswith("-") or "\0" in revision:
+            return None
+        found = self._object(revision)
+        return found and self._object(found + "^{commit}")  # in two steps, as `:/words` takes no suffix
+
+    def ancestor(self, revision: str) -> str:
+        """The commit that a revision names, if HEAD descends from it."""
+        commit = self.commit(revision)
+        if commit and run_git(self.folder, "merge-base", "--is-ancestor", commit, "HEAD").returncode == 0:
+            return commit
+        if commit:
+            problem = "is not an ancestor of HEAD, so a line that it lacks may well be older than it"
+            remedy = "Give an ancestor, such as the one that `git merge-base REV HEAD` prints."
+        else:
+            problem = f"names no commit in {self.folder}"
+            remedy = "Give a commit, a tag or a branch. For a date, `git rev-list -1 --before=DATE HEAD` prints one."
+        if self._output("rev-parse", "--is-shallow-repository").strip() == b"true":
+            remedy = f"This clone is shallow, and `git fetch --unshallow` gets the rest of its history. {remedy}"
+        raise FimError(f"--since {short_repr(revision)} {problem}. {remedy}")
+
+    def tree(self, commit: str) -> Tree:
+        tree = Tree({}, {})
+        for entry in git_entries(self._output("ls-tree", "-r", "-z", "--full-tree", commit)):
+            about, _, path = entry.partition("\t")
+            _mode, kind, object_id = about.split()
+            (tree.files if kind == "blob" else tree.submodules)[path] = object_id
+        return tree
+
+    def own_files(self) -> set[str]:
+        """By path from the folder: tracked, or else not ignored. Those within another repository are not listed."""
+        return set(git_entries(self._output("ls-files", "-z", "--cached", "--others", "--exclude-standard")))
+
+    def filtered(self, paths: Collection[str]) -> set[str]:
+        """Those that are stored as something else than their text, as by Git LFS or git-crypt."""
+        given = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        fields = git_entries(self._output("check-attr", "-z", "--stdin", "filter", given=given))
+        values = zip(fields[::3], fields[2::3], strict=True)
+        return {path for path, value in values if value not in ("unspecified", "unset")}
+
+    def contents(self, object_ids: Collection[str], most_bytes: int) -> Iterator[bytes]:
+        """Of each file in turn, up to so many bytes."""
+        with tempfile.TemporaryFile() as wanted, tempfile.TemporaryFile() as errors:
+            wanted.write("".join(f"{object_id}\n" for object_id in object_ids).encode())
+            wanted.seek(0)
+            command = git_command(self.folder, "cat-file", "--batch", "--buffer")
+            pipe = subprocess.PIPE
+            with subprocess.Popen(command, stdin=wanted, stdout=pipe, stderr=errors, env=git_environment()) as process:
+                assert process.stdout
+                for object_id in object_ids:
+                    data = _next_object(process.stdout, most_bytes)
+                    if data is None:
+                        errors.seek(0)
+                        raise FimError(
+                            f"git cannot read the object {object_id} in {self.folder} ({git_reason(errors.read())}). A "
+                            "partial clone lacks earlier files: check that commit out once, or use a full clone."
+                        )
+                    yield data
+
+    def _object(self, name: str) -> str | None:
+        found = run_git(self.folder, "rev-parse", "--verify", "--quiet", name).stdout.decode(errors="replace").strip()
+        return found if _OBJECT_ID.fullmatch(found) else None
+
+    def _output(self, *arguments: str, given: bytes = b"") -> bytes:
+        done = run_git(self.folder, *arguments, given=given)
+        if done.returncode:
+            raise FimError(
+                f"git {arguments[0]} failed in {self.folder} ({git_reason(done.stderr)}). Use a full clone, or leave "
+                "out --since."
+            )
+        return done.stdout
+
+
+def _next_object(stream: IO[bytes], most_bytes: int) -> bytes | None:
+    """None where git lacks it, or has stopped."""
+    header = stream.readline().split()
+    if header[1:2] != [b"blob"]:
+        return None
+    size = int(header[2])
+    data = stream.read(min(size, most_bytes))
+    left = size + 1 - len(data)  # a newline follows it
+    while left and (block := stream.read(min(left, _BLOCK))):
+        left -= len(block)
+    return None if left else data

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fim._base.errors import brief
+from fim._base.errors import short_repr
 
 RECORD_LIMIT = 64 * 2**20
 DEPTH_LIMIT = 100
@@ -27,7 +27,7 @@ class BadRecord(Exception):
 def as_record(value: object) -> Record | BadRecord:
     """A parsed JSON value, if it is an object within the depth limit."""
     if not isinstance(value, dict):
-        return BadRecord(f"{brief(value, 50)} is not a JSON object. Write one object a line.")
+        return BadRecord(f"{short_repr(value, 50)} is not a JSON object. Write one object a line.")
     containers: list[Any] = [value]
     for _ in range(DEPTH_LIMIT):
         deeper = []

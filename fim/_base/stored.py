@@ -1,16 +1,19 @@
-"""What lets a record that an earlier release stored be read, and its work be continued.
-
-An *identity* is the settings that decide some output. It always holds the settings that there were at format
-version 1. A later setting is in it only where it differs from its field's default, so adding one changes no
-stored identity. That default must therefore stay the behaviour of version 1. To give users another default,
-choose it where their options are read.
-"""
+"""What lets a record that an earlier release stored be read, and its work be continued."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from fim._base.errors import FimError, brief
+import msgspec
+
+from fim._base.errors import FimError, short_repr
+
+# --- What lets a record that an earlier release stored be read, and its work be continued.
+# ---
+# --- An *identity* is the settings that decide some output. It always holds the settings that there were at format
+# --- version 1. A later setting is in it only where it differs from its field's default, so adding one changes no
+# --- stored identity. That default must therefore stay the behaviour of version 1. To give users another default,
+# --- choose it where their options are read.
 
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
@@ -67,9 +70,9 @@ class Difference(NamedTuple):
     now: Any
 
 
-def setting_in_words(value: Any) -> str:
+def describe_setting(value: Any) -> str:
     """For one side of a `Difference`."""
-    return "unset" if value is None else brief(value, 200)
+    return "unset" if value is None else short_repr(value, 200)
 
 
 def first_difference(saved: Mapping[str, Any], now: Mapping[str, Any]) -> Difference | None:
@@ -77,4 +80,18 @@ def first_difference(saved: Mapping[str, Any], now: Mapping[str, Any]) -> Differ
     for name in {**now, **saved}:
         if (name in saved) != (name in now) or saved[name] != now[name]:
             return Difference(name, saved.get(name), now.get(name))
+    return None
+
+
+# --- Checking that a stored record has the fields and types that its readers rely on.
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+
+
+def type_error_in(record: object, shape: object) -> str | None:
+    """How the record fails to have the shape, which is a msgspec type. A record may have further fields."""
+    try:
+        msgspec.convert(record, shape)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        return str(error)
     return None

@@ -1,18 +1,174 @@
 """Opening files by what they hold, whatever they are called."""
 
+import bz2
 import codecs
 import contextlib
+import gzip
 import io
+import lzma
 import os
 import re
+import sys
+import urllib.parse
+import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
-from fim._base.compression import COMPRESSED, DAMAGE, compression, decompressed
 from fim._base.errors import FimError
 from fim._base.text import marked_encoding
-from fim._base.urls import RemoteFile, without_file_scheme
-from fim._base.urls import is_url as is_url
+
+# --- Compressed files: every stream is read, and damage anywhere raises one of `DAMAGE`.
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
+DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError)
+
+_MAGIC = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "bz2": rb"BZh[1-9](1AY|\x17rE)",  # a first block, or the end of an empty stream
+    "xz": rb"\xfd7zXZ",
+}
+_BLOCK = 2**20
+_INPUT_BLOCK = 2**16
+_PADDING = {"bz2": 1, "xz": 4}  # zeros may follow a stream, in multiples of this
+
+
+def compression(head: bytes) -> str | None:
+    for name, magic in _MAGIC.items():
+        if re.match(magic, head):
+            return name
+    return None
+
+
+def decompressed(raw: io.BufferedReader, kind: str) -> Iterator[bytes]:
+    """The content in blocks of bounded size. `raw` need not be seekable."""
+    if kind in ("bz2", "xz"):
+        return _streams(raw, kind)
+    file: io.BufferedIOBase
+    if kind == "gzip":
+        file = gzip.GzipFile(fileobj=raw)
+    else:
+        window = zstd.DecompressionParameter.window_log_max
+        _, largest = window.bounds()  # `zstd --long=31` passes the default
+        file = zstd.ZstdFile(raw, options={window: largest})
+    return iter(lambda: file.read(_BLOCK), b"")
+
+
+def _streams(raw: io.BufferedReader, kind: str) -> Iterator[bytes]:
+    """`bz2.open` and `lzma.open` take a later stream that is damaged or padded for the end of the file."""
+    data = b""
+    while data := data + raw.read(max(_INPUT_BLOCK - len(data), 0)):
+        zeros = len(data) - len(data.lstrip(b"\0"))
+        if zeros >= _PADDING[kind]:
+            data = data[zeros - zeros % _PADDING[kind] :]
+            continue
+        stream = bz2.BZ2Decompressor() if kind == "bz2" else lzma.LZMADecompressor(lzma.FORMAT_XZ)
+        while not stream.eof:
+            if stream.needs_input and not data:
+                data = raw.read(_INPUT_BLOCK)
+                if not data:
+                    raise EOFError(f"the last {kind} stream has no end")
+            try:
+                block = stream.decompress(data, _BLOCK)
+            except OSError as error:  # how bz2 reports damage
+                raise EOFError(str(error)) from None
+            yield block
+            data = b""
+        data = stream.unused_data
+
+
+# --- Files behind URLs. What a file system's client raises is put down to the transfer, never to the file.
+
+_FILE_URL = re.compile(r"file:(?://(?P<host>[^/]*))?(?P<path>/.*)", re.IGNORECASE | re.DOTALL)
+_HUB_DATASET = re.compile(r"hf://datasets/(?P<name>[^/@]+/[^/@]+)")
+
+
+def is_url(path: str) -> bool:
+    return "://" in path
+
+
+def without_file_scheme(name: str) -> str:
+    """The local path that a file URL stands for. Any other name is returned as it is."""
+    as_typed = name.removeprefix("file://")
+    url = _FILE_URL.fullmatch(name)
+    if url is None or (url["host"] or "").lower() not in ("", "localhost"):
+        return as_typed
+    path = os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(url["path"])))
+    if os.path.exists(as_typed) and not os.path.exists(path):  # a path with `file://` put before it, unescaped
+        return as_typed
+    return path
+
+
+def access_remedy(url: str, error: BaseException) -> str | None:
+    """What to do if `error`, or one that led to it, is the Hub's refusal of a gated or private dataset."""
+    dataset = _HUB_DATASET.match(url)
+    cause: BaseException | None = error
+    while dataset and cause:
+        status = getattr(getattr(cause, "response", None), "status_code", None)
+        if status in (401, 403):
+            return (
+                f"The Hub answers {status}, so {dataset['name']} is gated, private or misspelt. Accept its terms on "
+                "its page there, then log in with `hf auth login` or set HF_TOKEN."
+            )
+        cause = cause.__cause__
+    return None
+
+
+@contextlib.contextmanager
+def fetching(url: str) -> Iterator[None]:
+    try:
+        yield
+    except FimError:
+        raise
+    except Exception as error:  # each file system raises its own client's errors
+        cause = f"{type(error).__name__}: {str(error)[:300]}. Check the URL, your access and the network."
+        raise FimError(f"Cannot read {url}. {access_remedy(url, error) or cause}") from None
+
+
+class RemoteFile(io.RawIOBase):
+    """The bytes behind an fsspec URL."""
+
+    def __init__(self, url: str) -> None:
+        import fsspec
+
+        self._url = url
+        self._file: Any = None
+        with fetching(url):
+            system, path = fsspec.core.url_to_fs(url)
+            self._file = system.open(path, "rb")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return bool(self._file.seekable())
+
+    def tell(self) -> int:
+        return int(self._file.tell())
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with fetching(self._url):
+            self._file.seek(offset, whence)
+        return self.tell()
+
+    def readinto(self, buffer: Any) -> int:
+        with fetching(self._url):
+            data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        super().close()
+
+
+# --- Opening files by what they hold, whatever they are called.
 
 BLOCK = 2**20
 LFS_REMEDY = "Fetch the file with `git lfs pull`."

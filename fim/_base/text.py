@@ -9,14 +9,14 @@ _LONE_CR = re.compile("\r(?!\n)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def as_text(token: str) -> str:
+def token_text(token: str) -> str:
     """How a token is written in text."""
     if token.startswith(SPACE_MARK):
         return " " + token.removeprefix(SPACE_MARK)
     return token
 
 
-def bare(token: str) -> str:
+def strip_space_mark(token: str) -> str:
     """What to look for in text to find a token, with or without the space that it opens with."""
     return token.removeprefix(SPACE_MARK)
 

@@ -1,5 +1,6 @@
 """`fim inspect`."""
 
+import dataclasses
 import itertools
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,10 +8,13 @@ from typing import Annotated, Any
 import typer
 
 import fim
-from fim._cli.app import Json, flag
+from fim import PRESETS, Preset
+from fim._base.cli import Json, flag
+from fim._base.terminal import escape_control, print_json, print_table, progress_bars
 from fim._cli.summary import summary_rows
-from fim._cli.terminal import inert, print_json, print_table
-from fim._outputs.command import makes_pairs
+from fim._writers.command import makes_pairs
+
+# --- `fim inspect`.
 
 _STYLES = {
     "prefix": "cyan",
@@ -65,7 +69,7 @@ def _print_example(example: dict[str, Any], full: bool) -> None:
     from rich.text import Text
 
     console = Console(soft_wrap=True, highlight=False)
-    title = Text(inert(f"{example['file']}, row {example['row']}: "), "bold")
+    title = Text(escape_control(f"{example['file']}, row {example['row']}: "), "bold")
     legend = Text(" ").join(Text(kind, _STYLES[kind]) for kind in ("prefix", "middle", "suffix"))
     console.print(Text.assemble("\n", title, legend))
     shown = Text()
@@ -74,9 +78,75 @@ def _print_example(example: dict[str, Any], full: bool) -> None:
         if part["kind"] == "middle" and not console.is_terminal:
             shown.append("[middle:]")  # without colour, nothing else shows where an SPM middle starts
         if full or len(text) <= _LONG_PIECE:
-            shown.append(inert(text), style)
+            shown.append(escape_control(text), style)
         else:
-            shown.append(inert(text[:_SHOWN_AT_EACH_END]), style)
+            shown.append(escape_control(text[:_SHOWN_AT_EACH_END]), style)
             shown.append(f"[{len(text) - 2 * _SHOWN_AT_EACH_END:,} more characters]", "dim")
-            shown.append(inert(text[-_SHOWN_AT_EACH_END:]), style)
+            shown.append(escape_control(text[-_SHOWN_AT_EACH_END:]), style)
     console.print(shown)
+
+
+# --- `fim verify`.
+
+
+def verify(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform` or `fim pairs` wrote.")],
+    workers: Annotated[int | None, flag(None, "N", "Processes to use. Default: one a core.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check checksums and examples, and that the rows are exactly what the inputs give.
+
+    Exits non-zero unless the output is complete and right.
+
+    Example: fim verify out
+    """
+    try:
+        with progress_bars():
+            result = fim.verify(folder, workers=workers)
+    except fim.FimError as error:
+        if as_json:
+            print_json({"ok": False, "error": str(error)})
+        raise
+    if as_json:
+        print_json(result)
+    else:
+        print_table(_rows(result))
+
+
+def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = [("Checksums", f"all {result['shards']:,} shards match ({result['rows']:,} rows)")]
+    if result["examples_checked"]:
+        rows.append(("Examples", f"all {result['examples']:,} are whole"))
+    if not result["inputs_compared"]:
+        rows.append(("Inputs", f"not compared: {result['reason']}"))
+    elif result["examples_checked"]:
+        rows.append(("Inputs", "undoing the rows gives their text back"))
+    else:
+        rows.append(("Inputs", "they give the same rows again"))
+    return rows + [("Not checked", what) for what in result["not_checked"]]
+
+
+# --- `fim presets`.
+
+_HEADINGS = ["Preset", "Prefix, suffix and middle sentinels", "Layouts", "SPM share", "Ends the middle"]
+
+
+def presets(as_json: Json = False) -> None:
+    """List the model families' formats, and what is unconfirmed about each.
+
+    Example: fim presets --json
+    """
+    if as_json:
+        print_json({name: dataclasses.asdict(preset) for name, preset in PRESETS.items()})
+        return
+    print_table([_HEADINGS, *map(_row, PRESETS.values())])
+    print("\n* Unconfirmed by the model's makers:")
+    uncertain = [preset for preset in PRESETS.values() if preset.unconfirmed]
+    print_table([[f"  {preset.name}", "; ".join(preset.unconfirmed)] for preset in uncertain])
+
+
+def _row(preset: Preset) -> list[str]:
+    name = f"{preset.name}*" if preset.unconfirmed else preset.name
+    sentinels = " ".join(token or "-" for token in (preset.prefix, preset.suffix, preset.middle))
+    layouts = ", ".join(layout for layout in (preset.psm, preset.spm) if layout)
+    return [name, sentinels, layouts, f"{preset.spm_rate:g}", preset.middle_end or preset.end]

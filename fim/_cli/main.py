@@ -2,13 +2,10 @@
 
 import sys
 
-from fim._base.executors import tune_process
-from fim._cli.app import GroupedCommand, Version, new_app, run_app
-from fim._cli.inspect import inspect
-from fim._cli.pairs import pairs
-from fim._cli.presets import presets
-from fim._cli.transform import transform
-from fim._cli.verify import verify
+from fim._base.cli import GroupedCommand, Version, new_app, run_app
+from fim._base.parallel import tune_process
+from fim._cli.inspect import inspect, presets, verify
+from fim._cli.runs import pairs, transform
 
 app = new_app(no_args_is_help=True)
 for command in (transform, pairs, inspect, verify, presets):

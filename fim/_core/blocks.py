@@ -2,14 +2,20 @@
 
 from typing import NamedTuple
 
-from fim._core.comments import comment_line, with_last_newline
 from fim._core.documents import Document, Group
 from fim._core.draws import Key, draw, fingerprint, happens
 from fim._core.families import starcoder_header_size
-from fim._core.formatter import Formatter
-from fim._core.import_graph import import_order
-from fim._core.repository import File, Repository, file_rank, language_of_file
-from fim._core.sections import Section, Sections, first_within
+from fim._core.presets import Formatter
+from fim._core.repositories import (
+    File,
+    Repository,
+    comment_line,
+    file_rank,
+    import_order,
+    language_of_file,
+    with_last_newline,
+)
+from fim._core.spans import Section, Sections, first_within
 
 
 class Block(NamedTuple):

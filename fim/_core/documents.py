@@ -5,10 +5,10 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from fim._base.errors import FimError, brief
+from fim._base.errors import FimError, short_repr
 from fim._base.records import Record
 from fim._base.text import with_lf
-from fim._core.repository import Repository
+from fim._core.repositories import Repository
 from fim._syntax.languages import language_named, language_of_path
 
 TEXT_FIELDS = ("text", "content", "code")
@@ -23,7 +23,7 @@ DOCUMENT_TOO_LONG = f"the document is over the limit of {DOCUMENT_LIMIT:,} chara
 DocumentLike: TypeAlias = str | Mapping[str, Any] | Repository  # what users may give as a document
 
 
-class Siblings(Hashable, Protocol):
+class RepoFiles(Hashable, Protocol):
     """The files of one repository."""
 
     @property
@@ -43,7 +43,7 @@ class Document:
     kept: Record = field(default_factory=dict)  # the input fields that are copied to the output
     origin: object = None  # prints as where it came from
     label: str | None = None  # the name of its language, with a grammar or without
-    siblings: Siblings | None = None  # where cross-file context is wanted; it is among them
+    siblings: RepoFiles | None = None  # where cross-file context is wanted; it is among them
     is_context: bool = False  # a duplicate, which other files' prompts may show, and which gives no pairs
 
 
@@ -67,7 +67,7 @@ def document_from(given: object) -> Document | Group | None:
     if text is None:
         return None
     if not isinstance(text, str):
-        raise FimError(f"A document is {brief(text)}, of type {type(text).__name__}; give a string.")
+        raise FimError(f"A document is {short_repr(text)}, of type {type(text).__name__}; give a string.")
     return Document(text, language)
 
 
@@ -81,7 +81,7 @@ def find_text_field(fields: Collection[str], remedy: str = "Pass the strings the
     if len(found) > 1:
         raise FimError(f"Both {found[0]!r} and {found[1]!r} could be the text field. {remedy}")
     if not found:
-        raise FimError(f"None of the fields {brief(list(fields), 200)} is text, content or code. {remedy}")
+        raise FimError(f"None of the fields {short_repr(list(fields), 200)} is text, content or code. {remedy}")
     return found[0]
 
 

@@ -9,7 +9,7 @@ import numbers
 import struct
 from typing import NamedTuple, TypeAlias
 
-from fim._base.errors import FimError, brief
+from fim._base.errors import FimError, short_repr
 
 Key: TypeAlias = "int | str | bytes | tuple[Key, ...] | None"
 
@@ -62,4 +62,4 @@ def _spell(key: object) -> bytes:
         return b"b%d:%b" % (len(key), key)
     if isinstance(key, tuple | list):
         return b"(%b)" % b",".join(map(_spell, key))
-    raise FimError(f"key is {brief(key)}; give an integer, a string, bytes or a tuple of those.")
+    raise FimError(f"key is {short_repr(key)}; give an integer, a string, bytes or a tuple of those.")

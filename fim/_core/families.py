@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from fim._core.formatter import Formatter
-from fim._core.preset import Preset
+from fim._core.presets import Formatter, Preset
 
 _BARS: dict[str, Any] = {"prefix": "<|fim_prefix|>", "suffix": "<|fim_suffix|>", "middle": "<|fim_middle|>"}
 _PLAIN: dict[str, Any] = {"prefix": "<fim_prefix>", "suffix": "<fim_suffix>", "middle": "<fim_middle>"}

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from fim._core.blocks import Block
 from fim._packing.examples import ExampleBuilder
-from fim._packing.filler import RowFiller, close_row
+from fim._packing.packer import Packing, RowFiller, close_row
 from fim._packing.rows import Row
-from fim._packing.rules import Packing
 
 # A window has about so many ids, within these numbers of rows. Tiny documents end it sooner, since each
 # piece costs memory of its own. The output depends on all four.

@@ -1,28 +1,101 @@
 """Building one FIM example as ids: for a whole block, or for as much of it as fits a row."""
 
+import re
 from bisect import bisect_left
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import Struct  # several are made for each example, in a fraction of a named tuple's time
 
 from fim._base.text import without_surrogates
 from fim._core.blocks import Block, opening_block
-from fim._core.comments import prefix_with_files
 from fim._core.documents import Group, document_from, has_language_field
 from fim._core.draws import Draws, Key, draw
-from fim._core.layout import LAYOUTS, PIECES, SENTINELS, adjoins, arrange
-from fim._core.repository import File
-from fim._core.sections import rewritten
-from fim._core.splitter import Splitter
-from fim._core.transform import Transform, with_default_preset
-from fim._packing.headers import Markers
+from fim._core.presets import LAYOUTS, PIECES, SENTINELS, adjoins, arrange
+from fim._core.repositories import File, prefix_with_files
+from fim._core.spans import rewritten
+from fim._core.transform import Splitter, Transform, with_default_preset
 from fim._packing.rows import Mark
-from fim._packing.tokenized import Tokenized
-from fim._vocab.ids import NO_IDS, Ids, ids_of, join
-from fim._vocab.load import load_vocabulary
-from fim._vocab.presets import DEFAULT_PRESET, needs_added_sentinels, preset_for, tokenizer_for
-from fim._vocab.sentinels import bind, require_tokens
-from fim._vocab.tokenizer import Tokenizer
+from fim._tokenizers.loading import (
+    DEFAULT_PRESET,
+    bind,
+    load_vocabulary,
+    needs_added_sentinels,
+    preset_for,
+    require_tokens,
+    tokenizer_for,
+)
+from fim._tokenizers.tokenizer import Tokenizer
+from fim._tokenizers.vocabulary import NO_IDS, Ids, ids_of, join
+
+# --- Encoding a document's header, whose markers are tokens where the vocabulary has them.
+
+
+class Head(NamedTuple):
+    """Some text through its last marker. What follows is encoded as usual."""
+
+    ids: Ids
+    stop: int  # the offset after it
+
+
+class Markers:
+    def __init__(self, ids: dict[str, int], tokenizer: Tokenizer) -> None:
+        """`ids` has the markers that are tokens."""
+        self._ids = ids
+        self._tokenizer = tokenizer
+        self._any_marker = re.compile("|".join(map(re.escape, ids)))
+        self.widths = {number: len(marker) for marker, number in ids.items()}  # in characters, by id
+
+    def head(self, text: str, start: int, header_stop: int) -> Head:
+        """The part of text[start:header_stop] that holds markers."""
+        if not self._ids:
+            return Head(NO_IDS, start)
+        parts = []
+        for marker in self._any_marker.finditer(text, start, header_stop):
+            parts.append(self._tokenizer.encode(text[start : marker.start()]))
+            parts.append(ids_of([self._ids[marker.group()]]))
+            start = marker.end()
+        return Head(join(parts), start)
+
+
+# --- A block as plain ids. A *position* counts its tokens, and an *offset* its characters.
+
+
+class Tokenized:
+    def __init__(self, block: Block, ids: Ids, tokenizer: Tokenizer, spaced: bool, closer_size: int = 1) -> None:
+        """`ids` includes the tokens that open and close the block. With `spaced`, its text gained a first space."""
+        self.block = block
+        self.ids = ids
+        self.last = len(ids) - closer_size  # where its closer starts
+        self.offsets = tokenizer.offsets(ids, spaced)  # by position
+        self._starts_inside = tokenizer.starts_inside
+
+    def count_markers(self, widths: Mapping[int, int]) -> None:
+        """A header's markers are control tokens that stand for text, `widths` characters each."""
+        offsets = np.asarray(self.offsets)
+        for position in np.flatnonzero(np.isin(self.ids, list(widths))):
+            offsets[position + 1 :] += widths[self.ids[position]]
+
+    def splits_character(self, position: int) -> bool:
+        return bool(self._starts_inside[self.ids[position]])
+
+    def boundary(self, position: int) -> int:
+        """The last position, up to this one and within the text, that is between characters."""
+        if position >= self.last:
+            return self.last
+        while position > 0 and self._starts_inside[self.ids[position]]:
+            position -= 1
+        return max(position, 0)
+
+    def token_starts(self, start: int, stop: int) -> Sequence[int]:
+        """The offsets in start..stop, both included, that are between two tokens."""
+        positions = range(bisect_left(self.offsets, start), bisect_left(self.offsets, stop + 1))
+        whole = (position for position in positions if not self._starts_inside[self.ids[position]])
+        return sorted({self.offsets[position] for position in whole})
+
+
+# --- Building one FIM example as ids: for a whole block, or for as much of it as fits a row.
 
 
 class Encoded(Struct, frozen=True):

@@ -12,13 +12,12 @@ from msgspec import Struct
 from fim._base.records import Record
 from fim._core.blocks import Block
 from fim._core.documents import Document, Group
-from fim._core.splitter import Splitter
+from fim._core.transform import Splitter
 from fim._packing.best_fit import BestFit
 from fim._packing.examples import ExampleBuilder
-from fim._packing.filler import RowFiller
+from fim._packing.packer import Packing, RowFiller
 from fim._packing.rows import DOCUMENT_SIZE, Mark, Piece, Row, prompt_mask
-from fim._packing.rules import Packing
-from fim._vocab.ids import Ids, join
+from fim._tokenizers.vocabulary import Ids, join
 
 Content: TypeAlias = "str | Ids"
 Documents = Iterable[Document | Group]

@@ -1,72 +1,335 @@
-"""Packed rows as NumPy arrays."""
+"""Filling rows of a fixed length from a stream of blocks. docs/packing.md gives the rules."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-import numpy.typing as npt
+from fim._base.errors import FimError
+from fim._base.stored import identity_of
+from fim._base.validation import check_int, choose
+from fim._core.blocks import Block
+from fim._core.draws import Draws, below, draw
+from fim._packing.examples import Encoded, ExampleBuilder, Fitted, Lead, Tokenized
+from fim._packing.rows import DOCUMENT_SIZE, Mark, Row
+from fim._tokenizers.vocabulary import Ids
 
-from fim._core.draws import Key
-from fim._packing.encoder import Encoder
-from fim._packing.rules import Packing, overflow_or_default
-from fim._packing.source import builder_for
-from fim._packing.states import packing_to_continue
-from fim._packing.stream import RowStream
+# --- The settings that say how rows are filled.
+
+LEVELS = ("document", "context")
+OVERFLOWS = ("spread", "carry", "trim")
+DEFAULT_OVERFLOW = "spread"
+PACKINGS = ("stream", "best-fit")
+LENGTH_LIMIT = 2**24
+
+_VERSION_1 = ("length", "level", "overflow")
 
 
-class Packer:
-    """Packs documents into rows of exactly `length` ids. Only the ends of rows are padded.
+@dataclass(frozen=True)
+class Packing:
+    length: int
+    level: str
+    overflow: str
+    packing: str = "stream"
 
-    Iteration carries on from the last row given, and starts over once every row has been given.
+    def __post_init__(self) -> None:
+        level = choose("level", self.level, LEVELS)
+        vars(self).update(  # the class is frozen
+            length=check_int("The context length", self.length, 1),
+            level=level,
+            overflow=overflow_at(level, choose("overflow", self.overflow, OVERFLOWS)),
+            packing=choose("packing", self.packing, PACKINGS),
+        )
+        if self.overflow == "trim" and self.level != "context":
+            raise FimError("overflow 'trim' applies at context level only. Use level 'context', or leave it out.")
+        if self.overflow == "trim" and self.is_best_fit:
+            raise FimError(
+                "overflow 'trim' cuts the ends off documents, and packing 'best-fit' keeps them whole. Leave one out."
+            )
 
-    Args:
-        texts: Yields strings, records with a text, content or code field, or repositories.
-        encoder: The transform and the tokenizer.
-        length: Ids in a row.
-        level: "context" packs first, and transforms within each row. "document" transforms first.
-        overflow: At context level, for text that runs past the row's edge. "spread" makes examples of drawn lengths,
-            and "carry" one example; both move the rest to the next row. "trim", the paper's rule, drops it.
-            Without one it is "spread", or the rule of a loaded state.
-        packing: "stream" joins documents in their order. "best-fit" splits no document that fits a row.
-        key: Another key, such as the epoch, gives other cuts.
+    @property
+    def is_best_fit(self) -> bool:
+        return self.packing == "best-fit"
 
-    >>> from fim import Transform
-    >>> [len(row) for row in Packer(["x = 1\\n"] * 9, Encoder(Transform(rate=0), "bytes"), length=32)]
-    [32, 32]
+    def require_room(self, builder: ExampleBuilder) -> None:
+        least = max(builder.overhead.values()) + len(builder.token("bos")) + 2  # the end token, and one of text
+        if not least <= self.length <= LENGTH_LIMIT:
+            raise FimError(
+                f"The context length is {self.length}; an example's sentinels, end token and text need at least "
+                f"{least} tokens, and the limit is {LENGTH_LIMIT}. Give a length such as 2048."
+            )
+
+    def identity(self) -> dict[str, Any]:
+        return identity_of(self, _VERSION_1)
+
+    def as_begun(self, identity: Mapping[str, Any]) -> "Packing":
+        """With the overflow rule of stored work, for a user who named none."""
+        overflow = identity.get("overflow")
+        if overflow not in OVERFLOWS or identity.get("level") != self.level:
+            return self
+        if overflow == "trim" and (self.is_best_fit or self.level != "context"):
+            return self
+        return replace(self, overflow=overflow)
+
+
+def overflow_or_default(overflow: str | None) -> str:
+    return DEFAULT_OVERFLOW if overflow is None else overflow
+
+
+def overflow_at(level: str, overflow: str) -> str:
+    """Document level has nothing to spread. Its rows run on, which is stored as `carry`."""
+    return "carry" if overflow == "spread" and level != "context" else overflow
+
+
+# --- Dividing a stretch that would run to the row's edge into examples of drawn lengths.
+# ---
+# --- If nearly every example ends at the row's last position, a model learns to stop there and nowhere else.
+
+# Without this much padding, no example would be just short of a row, and a model would not end one there.
+_MOST_PADDING = 8
+_ROOM_FOR_LINES = 64  # tokens
+
+
+def spread(
+    builder: ExampleBuilder, source: Tokenized, position: int, room: int, length: int, lead: Lead, draws: Draws
+) -> list[Fitted]:
+    """The examples that fill `room` ids, of a row of `length`, with the block's text from `position`.
+
+    Each length is uniform up to a whole row, wherever the example starts. A few ids that are too few for another
+    example stay empty. One that does not fit, or would leave more than a few empty, takes all that is left. Text that
+    ends within the room stays one example. `lead` and `draws` are the first one's.
     """
+    seed = source.block.seed
+    if source.last - position + builder.frame_size(source.block, lead) <= room:
+        only = builder.fit(source, position, room, draws, lead)
+        return [only] if only else []
 
-    def __init__(
-        self,
-        texts: Iterable[Any],
-        encoder: Encoder,
-        length: int = 2048,
-        *,
-        level: str = "context",
-        overflow: str | None = None,
-        key: Key = None,
-        packing: str = "stream",
-    ) -> None:
-        builder = builder_for(texts, encoder)
-        self._is_overflow_named = overflow is not None
-        self._rows = RowStream(texts, builder, Packing(length, level, overflow_or_default(overflow), packing), key)
+    later_lead = builder.lead_alone(source.block, length, continues=True)
+    least = builder.frame_size(source.block, later_lead) + _least_text(builder, length)
+    examples: list[Fitted] = []
+    while position < source.last:
+        offset = source.offsets[position]
+        if examples:
+            draws = draw(seed, offset)
+        size = least + below(draw(seed + b"length", offset).first, max(length - least, 0) + 1)
+        fitted = None
+        if room - size >= least or 0 < room - size <= _MOST_PADDING:
+            fitted = builder.fit(source, position, size, draws, lead)
+        if fitted is None:
+            last = builder.fit(source, position, room, draws, lead)
+            return [*examples, last] if last else examples
+        examples.append(fitted)
+        room -= len(fitted.example.ids)
+        if room < least:
+            break
+        position = fitted.stop
+        lead = later_lead
+    return examples
 
-    def __iter__(self) -> "Packer":
-        if self._rows.has_ended:
-            self._rows.start_over()
-        return self
 
-    def __next__(self) -> npt.NDArray[np.int64]:
-        return np.array(next(self._rows).ids, np.int64)
+def _least_text(builder: ExampleBuilder, length: int) -> int:
+    """The fewest tokens of text in a drawn example. With too few, line and syntax spans fall back to characters."""
+    if builder.splitter.needs_room:
+        return max(1, min(_ROOM_FOR_LINES, length // 8))
+    return 1
 
-    def state_dict(self) -> dict[str, Any]:
-        """Where iteration stands, as plain JSON values. It may hold the text of the document in progress."""
-        return self._rows.state()
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Continue from a saved state. Other settings, or another source, are refused.
+# --- Filling rows of a fixed length from a stream of blocks. docs/packing.md gives the rules.
 
-        Args:
-            state: What `state_dict` gave.
-        """
-        packing = self._rows.packing
-        self._rows.load(state, packing if self._is_overflow_named else packing_to_continue(packing, state))
+_EDGE_SLACK = 3  # ids; an example that is cut to fit may fall short by less than a character
+
+# Places a block's next fragment in a row that has so much room left, and says how much of it is used up.
+_Place = Callable[[Row, int], int]
+
+
+class RowFiller:
+    """Between two rows, its whole state is `block`, `placed` and `owed`. That is what makes a resume exact."""
+
+    def __init__(self, builder: ExampleBuilder, packing: Packing, stats: Counter[str] | None = None) -> None:
+        self._builder = builder
+        self._packing = packing
+        self._is_spread = packing.overflow == "spread"
+        self._stats: Counter[str] = Counter() if stats is None else stats
+        self.block: Block | None = None  # the one that is being placed
+        self.placed = 0  # how many of its ids are
+        self.owed = 0  # fragments that were chosen for FIM but began inside a character or a path
+
+    def rows(self, blocks: Iterator[Block]) -> Iterator[Row]:
+        for row in self.open_rows(blocks):
+            yield close_row(row, self._builder, self._packing, self._stats)
+
+    def open_rows(self, blocks: Iterator[Block]) -> Iterator[Row]:
+        """Without their padding."""
+        length = self._packing.length
+        row = Row(length)
+        room = length  # not the row's free ids: padding takes room, and under `trim` sentinels take none
+        while True:
+            if self.block is None:
+                self.block = next(blocks, None)
+            if self.block is None:
+                break
+            size, place = self._open(self.block)
+            self._stats[DOCUMENT_SIZE] += size
+            if self.placed >= size:
+                raise FimError(
+                    f"The loaded state is damaged: it has placed {self.placed} of a document's {size} ids. "
+                    "Give what state_dict() gave."
+                )
+            while self.block is not None:
+                room -= place(row, room)
+                if self.placed == size:
+                    self.block = None
+                    self.placed = 0
+                if room == 0:
+                    yield row
+                    row = Row(length)
+                    room = length
+        if row.used:
+            yield row
+
+    def _open(self, given: Block) -> tuple[int, _Place]:
+        """How many ids the block has to place, and how they are placed."""
+        block = self._builder.normalised(given)
+        if block is not given:
+            self._stats["normalised_documents"] += 1
+        if self._packing.level == "document":
+            encoded = self._builder.whole(block)
+            return len(encoded.ids), partial(self._chunk, block, encoded)
+        source = self._builder.tokenized(block)
+        rule = self._trim if self._packing.overflow == "trim" else self._keep_whole
+        return len(source.ids), partial(rule, source)
+
+    def _chunk(self, block: Block, encoded: Encoded, row: Row, room: int) -> int:
+        """Document level: the block is transformed already, and the row's edge cuts it anywhere."""
+        ids, mark = encoded.ids, encoded.mark
+        if self.placed == 0 and not block.fixed:
+            self._stats["fragments"] += 1
+            if mark and len(ids) > room:
+                self._stats["cut_examples"] += 1
+        return self._copy(ids, row, room, mark.after(self.placed) if mark else None)
+
+    def _keep_whole(self, source: Tokenized, row: Row, room: int) -> int:
+        """`spread` and `carry`: examples are shortened until they fit whole, and the rest opens the next row."""
+        builder, block, position = self._builder, source.block, self.placed
+        if block.is_opening and self._is_spread and position == 0 and row.used and len(source.ids) > room:
+            return room  # padding, so that the next row can open with the repository's whole name
+        if block.fixed or position >= source.last or _is_only_context(source, position, position + room):
+            return self._copy(source.ids, row, room)
+        offset = source.offsets[position]
+        draws = draw(block.seed, offset)
+        is_chosen = builder.splitter.wants_example(draws)
+        splits_path = self._is_spread and block.has_path and 0 < offset < block.pinned
+        if source.splits_character(position) or splits_path:
+            if is_chosen:  # its turn passes to the next fragment that can take it, so that CJK text keeps the rate
+                self.owed += 1
+        elif is_chosen or self.owed:
+            examples = self._examples(source, row, room, draws)
+            if examples:
+                if not is_chosen:
+                    self.owed -= 1
+                return self._put_examples(examples, source, row, room)
+            edge = min(position + room, source.last)
+            if row.ends_with(builder.special["end"]) and source.splits_character(edge):
+                return room  # a few tokens of padding, so that the next row can open with the example
+        opens_with_header = position == 0 and block.has_header
+        if opens_with_header and row.used:
+            cuts_header = source.offsets[min(room, source.last)] < block.pinned
+            if is_chosen or cuts_header:
+                return room  # padding, so that the next row can open with the whole header
+        self._stats["fragments"] += 1
+        return self._copy(source.ids, row, room)
+
+    def _examples(self, source: Tokenized, row: Row, room: int, draws: Draws) -> list[Fitted]:
+        """What a chosen fragment becomes. There are none where the room is too small."""
+        builder, position, length = self._builder, self.placed, self._packing.length
+        lead = self._lead(source, row)
+        if not self._is_spread:
+            only = builder.fit(source, position, room, draws, lead)
+            return [only] if only else []
+        if row.used == 0:
+            lead = builder.lead_alone(source.block, length, continues=source.offsets[position] > 0)
+        return spread(builder, source, position, room, length, lead, draws)
+
+    def _put_examples(self, examples: list[Fitted], source: Tokenized, row: Row, room: int) -> int:
+        used_before = row.used
+        self._stats["fragments"] += 1
+        self._stats["further_examples"] += len(examples) - 1
+        for fitted in examples:
+            row.put(fitted.example.ids, fitted.example.mark)
+            if fitted.lacks_path:
+                self._stats["pathless_examples"] += 1
+        self.placed = examples[-1].stop
+        if self.placed < source.last:
+            return room
+        self.placed = len(source.ids)  # the last example has the block's closing token too
+        return row.used - used_before
+
+    def _trim(self, source: Tokenized, row: Row, room: int) -> int:
+        """The paper's procedure: the row takes its share of plain tokens, whatever they grow to."""
+        builder, block, start = self._builder, source.block, self.placed
+        stop = min(start + room, len(source.ids))
+        # An example takes only the share's whole characters.
+        whole_start = start
+        while source.splits_character(whole_start):
+            whole_start += 1
+        whole_stop = source.boundary(stop)
+        char_start, char_stop = source.offsets[whole_start], source.offsets[whole_stop]
+
+        draws = draw(block.seed, char_start)
+        if not block.fixed and start < source.last and not _is_only_context(source, start, stop):
+            self._stats["fragments"] += 1
+        has_code = char_stop > block.code_start(char_start)
+        if block.fixed or not has_code or not builder.splitter.wants_example(draws):
+            return self._copy(source.ids, row, room)
+
+        example = builder.between(block, source, char_start, char_stop, draws, self._lead(source, row))
+        ids = example.ids
+        ends_block = stop == len(source.ids)
+        if block.has_path and source.offsets[start] > 0:
+            self._stats["pathless_examples"] += 1
+        if not ends_block:  # only a block's end has a closer
+            ids = ids[: -len(builder.token(block.closes))]
+        overflow = row.put(ids, example.mark)
+        if overflow or not ends_block:
+            self._stats["cut_examples"] += 1
+        text_stop = source.last if ends_block else stop
+        self._stats["dropped_tokens"] += overflow + (whole_start - start) + (text_stop - whole_stop)
+        self.placed = stop
+        return stop - start
+
+    def _copy(self, ids: Ids, row: Row, room: int, mark: Mark | None = None) -> int:
+        """Places the block's next ids as they are."""
+        part = ids[self.placed : self.placed + room]
+        overflow = row.put(part, mark)
+        if overflow:
+            self._stats["dropped_tokens"] += overflow
+        self.placed += len(part)
+        return len(part)
+
+    def _lead(self, source: Tokenized, row: Row) -> Lead:
+        opens_document = self.placed == 0 and "bos" in source.block.opens
+        return self._builder.lead(with_bos=opens_document or row.used == 0)
+
+
+def _is_only_context(source: Tokenized, start: int, stop: int) -> bool:
+    """Whether these positions of joined files reach none that may hold a middle. They are then no fragment."""
+    if not source.block.sections:
+        return False
+    return source.offsets[min(stop, source.last)] <= source.block.code_start(source.offsets[start])
+
+
+def close_row(row: Row, builder: ExampleBuilder, packing: Packing, stats: Counter[str]) -> Row:
+    """Pads the row, and counts where its examples lie."""
+    row.pad(builder.token("pad"))
+    stats["padding"] += row.length - row.used
+    if packing.level != "context":
+        return row
+    example_tokens = 0
+    for mark in row.marks:
+        example_tokens += min(mark.stop, row.used) - min(mark.start, row.used)
+        is_at_edge = mark.stop >= row.length - _EDGE_SLACK
+        stats["edge_examples" if is_at_edge else "inner_examples"] += 1
+    stats["example_tokens"] += example_tokens
+    stats["plain_tokens"] += row.used - example_tokens
+    return row

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 from msgspec import Struct, structs
 
-from fim._vocab.ids import Ids, join
+from fim._tokenizers.vocabulary import Ids, join
 
 # A statistic. Before a row maker takes the next document, it has added the last one's tokens or characters to this.
 DOCUMENT_SIZE = "document_size"

@@ -1,13 +1,70 @@
 """A file as lines, each with its place in characters and in tokens."""
 
 import bisect
+import math
 import re
-from collections.abc import Set
+import string
+from collections.abc import Callable, Sequence, Set
+from typing import NamedTuple, Protocol, TypeVar
 
-from fim._core.cutters.lines import line_starts
+import numpy as np
+import numpy.typing as npt
+
+from fim._core.draws import Draws, below, happens
 from fim._core.families import starcoder_header_size
-from fim._pairs.licences import notices
-from fim._pairs.measure import Measure
+from fim._core.spans import Cut, line_starts
+from fim._filters.near_duplicates import notices
+from fim._tokenizers.tokenizer import Tokenizer
+
+# --- Lengths in tokens: counted by a tokenizer, or estimated without one.
+
+_BEYOND_ASCII = 128
+
+
+class Measure(Protocol):
+    def count(self, text: str) -> int: ...
+
+    def before(self, text: str, offsets: Sequence[int]) -> list[int]:
+        """How many of the text's tokens begin before each of these places. A piece alone may take a few more."""
+
+
+class Counted:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+
+    def count(self, text: str) -> int:
+        return len(self._tokenizer.encode(self._tokenizer.vocabulary.normalise(text)))
+
+    def before(self, text: str, offsets: Sequence[int]) -> list[int]:
+        normalised = self._tokenizer.vocabulary.normalise(text)  # seldom of another length, and then only by a little
+        starts = np.asarray(self._tokenizer.offsets(self._tokenizer.encode(normalised), spaced=False))
+        counts: list[int] = starts.searchsorted(np.asarray(offsets) * len(normalised) // len(text)).tolist()
+        return counts
+
+
+class Estimated:
+    """Each character has a fixed cost. docs/own-benchmark.md compares the result with real vocabularies."""
+
+    def __init__(self) -> None:
+        self._eighths = np.full(_BEYOND_ASCII + 1, 6, np.uint8)  # of a token, by code point
+        self._eighths[_BEYOND_ASCII] = 12
+        costs = {" ": 1, string.ascii_lowercase: 2, string.ascii_uppercase: 4, "\t\r\n": 8, string.digits: 10}
+        for characters, eighths in costs.items():
+            self._eighths[list(characters.encode())] = eighths
+
+    def count(self, text: str) -> int:
+        return math.ceil(int(self._costs(text).sum()) / 8)
+
+    def before(self, text: str, offsets: Sequence[int]) -> list[int]:
+        totals = np.concatenate([[0], self._costs(text).cumsum(dtype=np.int64)])
+        counts: list[int] = (totals.take(offsets) // 8).tolist()
+        return counts
+
+    def _costs(self, text: str) -> npt.NDArray[np.uint8]:
+        return self._eighths.take(np.frombuffer(text.encode("utf-32-le"), np.uint32), mode="clip")
+
+
+# --- A file as lines, each with its place in characters and in tokens.
 
 _WORD = re.compile(r"\w")
 
@@ -64,3 +121,73 @@ class Lines:
 
     def furthest_before(self, boundary: int, tokens: int) -> int:
         return min(boundary, bisect.bisect_left(self.tokens, self.tokens[boundary] - tokens, lo=self.top))
+
+
+# --- How much of a file stands round a middle. Prefix and suffix lose whole lines, from their far ends.
+
+_FULL_SHARE = 0.5  # of the examples; they take all the room that there is
+_LEAST_ROOM = 128  # tokens; the others take a uniform amount from here up
+_PREFIX_PERCENTS = range(65, 86)
+
+
+class Window(NamedTuple):
+    """Two boundaries."""
+
+    start: int
+    stop: int
+
+
+class Sized(Protocol):
+    @property
+    def size(self) -> int:
+        """In tokens."""
+
+
+S = TypeVar("S", bound=Sized)
+
+
+def own_lines(lines: Lines, cut: Cut) -> Window:
+    """The lines that the middle touches, and the one in which its suffix starts. No example has less."""
+    return Window(lines.line_at(min(cut.start, len(lines.text) - 1)), min(lines.line_at(cut.stop) + 1, lines.count))
+
+
+def drawn_room(room: int, draws: Draws) -> int:
+    """Editors send anything from twenty lines to a full context."""
+    if room <= _LEAST_ROOM or happens(draws.apply, _FULL_SHARE):
+        return room
+    return _LEAST_ROOM + below(draws.first, room - _LEAST_ROOM + 1)
+
+
+def widened(lines: Lines, window: Window, room: int, draws: Draws) -> Window:
+    """By up to `room` tokens. The prefix takes what the suffix leaves, and the suffix never more than half."""
+    prefix_room = room * _PREFIX_PERCENTS[below(draws.second, len(_PREFIX_PERCENTS))] // 100
+    before = lines.tokens[window.start]
+    suffix_room = min(room - min(prefix_room, before), room // 2)
+    stop = lines.furthest_after(window.stop, suffix_room)
+    taken = lines.tokens[stop] - lines.tokens[window.stop]
+    return Window(lines.furthest_before(window.start, room - taken), stop)
+
+
+def sides(lines: Lines, cut: Cut, window: Window) -> tuple[str, str]:
+    """The prefix and the suffix."""
+    return lines.text[lines.starts[window.start] : cut.start], lines.text[cut.stop : lines.starts[window.stop]]
+
+
+def fitted(
+    lines: Lines, cut: Cut, room: int, draws: Draws, write: Callable[[str, str], S], most_tokens: int
+) -> S | None:
+    """What `write` makes of a prefix and a suffix, which add up to `room` tokens to the middle's own lines.
+
+    None where even those lines take over `most_tokens`.
+    """
+    least = own_lines(lines, cut)
+    while True:  # pieces alone may take more tokens than they did within the file
+        wide = widened(lines, least, room, draws)
+        written = write(*sides(lines, cut, wide))
+        if written.size <= most_tokens:
+            return written
+        above = lines.tokens[least.start] - lines.tokens[wide.start]
+        used = above + lines.tokens[wide.stop] - lines.tokens[least.stop]
+        if used == 0:
+            return None
+        room = max(used - (written.size - most_tokens), 0)

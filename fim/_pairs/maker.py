@@ -3,27 +3,77 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fim._base.records import Record
-from fim._core.cutters.base import Cut
 from fim._core.documents import UNKNOWN_LANGUAGE, Document
 from fim._core.draws import Draws, below, draw, fingerprint
-from fim._core.mix import pick_kind, without
-from fim._core.splitter import Splitter
-from fim._core.transform import Transform
+from fim._core.presets import Formatter, Preset
+from fim._core.repositories import File
+from fim._core.spans import Cut, pick_kind, without
+from fim._core.transform import Splitter, Transform
+from fim._filters.near_duplicates import is_licence_file
 from fim._packing.examples import ExampleBuilder
 from fim._packing.makers import Documents, OutputRow
 from fim._packing.rows import DOCUMENT_SIZE, Mark
-from fim._pairs import window
 from fim._pairs.columns import UNUSED
 from fim._pairs.context import Context, ContextFinder
-from fim._pairs.licences import is_licence_file
-from fim._pairs.lines import Lines
+from fim._pairs.lines import Counted, Lines, drawn_room, fitted, own_lines
 from fim._pairs.middles import cut_middle
 from fim._pairs.options import PairOptions
-from fim._pairs.writer import Pair, PairWriter, Pieces
+from fim._tokenizers.vocabulary import Ids, join
+
+# --- Laying a pair out. Its prompt's text is the one that `fim-eval generate` sends for the same pieces.
+
+
+class Pieces(NamedTuple):
+    prefix: str
+    middle: str
+    suffix: str
+    order: str
+    files: tuple[File, ...]
+
+
+class Pair(NamedTuple):
+    pieces: Pieces
+    prompt: str
+    completion: str
+    size: int  # in tokens
+    ids: Ids
+    prompt_size: int  # among the ids
+
+
+class PairWriter:
+    def __init__(self, preset: Preset, builder: ExampleBuilder) -> None:
+        self.formatter = Formatter(preset)
+        self.measure = Counted(builder.tokenizer)
+        self._preset = preset
+        self._builder = builder
+        self._end_role = "middle_end" if preset.middle_end else "end"  # generation stops at the first of the two
+        self._end = self.formatter.as_text(getattr(preset, self._end_role))
+
+    def write(self, pieces: Pieces, document: Document) -> Pair:
+        """The repository's name and the path are written only beside other files."""
+        prefix, middle, suffix, order, files = pieces
+        about: dict[str, Any] = {}
+        if files:
+            about = {"path": document.path, "repo": document.repo, "files": files}
+        prompt = self._preset.prompt(prefix, suffix, order, **about)
+        completion = middle + self._end
+        builder = self._builder
+        prompt_ids, middle_ids = builder.pair(prefix, middle, suffix, order, **about)
+        ids = join([prompt_ids, middle_ids, builder.token(self._end_role)])
+        return Pair(pieces, prompt, completion, len(ids), ids, len(prompt_ids))
+
+    def frame_size(self) -> int:
+        """The most tokens that a pair takes besides its text."""
+        empty = [Pieces("", "", "", order, ()) for order in self.formatter.layouts]
+        return max(self.write(pieces, Document("")).size for pieces in empty)
+
+
+# --- From documents to pairs. docs/pairs.md gives the rules.
 
 _LINES_A_PAIR = 10
 _MOST_PAIRS = 50  # of one file, so that no file sets the model's style
@@ -122,7 +172,7 @@ class PairRows:
         """None where the middle is too long, or its own lines do not fit."""
         options, text = self._options, document.text
         middle = text[cut.start : cut.stop]
-        least = window.own_lines(lines, cut)
+        least = own_lines(lines, cut)
         room = options.max_tokens - self._frame_size - (lines.tokens[least.stop] - lines.tokens[least.start])
         if room < 0 or self._writer.measure.count(middle) > options.max_middle_tokens:
             return None
@@ -132,8 +182,8 @@ class PairRows:
         def write(prefix: str, suffix: str) -> Pair:
             return self._writer.write(Pieces(prefix, middle, suffix, order, context.files), document)
 
-        room = window.drawn_room(max(room - context.size, 0), draws)
-        return window.fitted(lines, cut, room, draws, write, options.max_tokens)
+        room = drawn_room(max(room - context.size, 0), draws)
+        return fitted(lines, cut, room, draws, write, options.max_tokens)
 
     def _spells_a_token(self, pieces: Pieces, document: Document) -> bool:
         """In the text columns, such a spelling could not be told from the token."""

@@ -1,12 +1,17 @@
 """The kinds of middle. Each is given the lines that it may take, and starts in the first."""
 
+import bisect
 import re
 import unicodedata
 from collections.abc import Callable
 
-from fim._core.cutters.base import Cut
 from fim._core.draws import Draws, below, happens
+from fim._core.spans import Cut
 from fim._pairs.lines import Lines
+from fim._syntax.spans import parse
+from fim._syntax.trees import TooDeep
+
+# --- The kinds of middle. Each is given the lines that it may take, and starts in the first.
 
 _MOST_LINES = 8
 _MOST_CHAR_LINES = 3
@@ -56,7 +61,6 @@ def _block(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
 
 
 def _syntax(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
-    from fim._pairs.nodes import node_around  # it needs the `syntax` extra
 
     assert lines.language
     place = _start_of_a_word(lines, allowed.start, draws.first)
@@ -106,3 +110,31 @@ KINDS: dict[str, Callable[[Lines, range, Draws], Cut | None]] = {
     "char": _characters,
     "empty": _empty,
 }
+
+
+# --- Choosing a syntax node near a place.
+
+
+def node_around(text: str, language: str, place: int, allowed: Cut, word: int) -> Cut | None:
+    """One of the nodes that hold the character at `place`, each as likely as the others.
+
+    A comment is none, and nor is a lone name or number, which a middle of another kind covers.
+    """
+    parsed = parse(text, 0, language)
+    if parsed is None:
+        return None
+    tree, offsets = parsed.tree, parsed.offsets
+    first, last = map(offsets.to_byte, allowed)
+    try:
+        nodes = tree.choices_at(offsets.to_byte(place))
+    except TooDeep:
+        return None
+    # Each node lies within the one before it, so those that are allowed come last.
+    outermost = bisect.bisect_left(nodes, True, key=lambda node: first <= node.start_byte and node.end_byte <= last)
+    ranges = dict.fromkeys(
+        node.byte_range for node in nodes[outermost:] if node.child_count > 1 and "comment" not in node.type
+    )
+    choices = [bounds for bounds in ranges if all(map(tree.may_cut_at, bounds))]
+    if not choices:
+        return None
+    return Cut(*map(offsets.to_char, choices[below(word, len(choices))]))

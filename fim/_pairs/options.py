@@ -5,9 +5,9 @@ import numbers
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from fim._base.errors import FimError, brief
-from fim._base.values import choose
-from fim._core.mix import Mix
+from fim._base.errors import FimError, short_repr
+from fim._base.validation import choose
+from fim._core.spans import Mix
 from fim._pairs.middles import KINDS
 
 CONTEXTS = ("none", "imports", "similar")
@@ -38,7 +38,9 @@ def spelled_mix(_flag: str, value: object) -> str:
         weights[kind] = weight
     total = sum(weights.values())
     if not 0 < total < math.inf:
-        raise FimError(f"--middle is {brief(value)}; give at least one kind a weight above 0, as in line=3,cursor=1.")
+        raise FimError(
+            f"--middle is {short_repr(value)}; give at least one kind a weight above 0, as in line=3,cursor=1."
+        )
     return ",".join(f"{kind}={weights[kind] / total:.6g}" for kind in KINDS if weights.get(kind))
 
 
@@ -54,7 +56,7 @@ def _weights(value: object) -> Iterator[tuple[str, float]]:
             kind, has_weight, weight = part.partition("=")
             yield _checked(kind.strip(), _number(weight) if has_weight else 1)
     else:
-        raise FimError(f"--middle is {brief(value)}; write a mix as line=3,cursor=1.")
+        raise FimError(f"--middle is {short_repr(value)}; write a mix as line=3,cursor=1.")
 
 
 def _number(text: str) -> float | str:
@@ -67,5 +69,5 @@ def _number(text: str) -> float | str:
 def _checked(name: object, weight: object) -> tuple[str, float]:
     kind = choose("--middle kind", name, KINDS)
     if isinstance(weight, bool) or not isinstance(weight, numbers.Real) or not 0 <= float(weight) < math.inf:
-        raise FimError(f"--middle gives {kind} the weight {brief(weight)}; give a number of 0 or more.")
+        raise FimError(f"--middle gives {kind} the weight {short_repr(weight)}; give a number of 0 or more.")
     return kind, float(weight)

@@ -9,9 +9,7 @@ from tree_sitter import Node
 
 from fim._syntax.languages import LANGUAGES
 from fim._syntax.literals import Literals
-from fim._syntax.offsets import Offsets
-from fim._syntax.parsing import bounded_parse
-from fim._syntax.trees import BrokenTree, Tree
+from fim._syntax.trees import BrokenTree, Offsets, Tree, bounded_parse
 
 SIZE_LIMIT = 2**21  # characters; a tree takes some fifty times its text in memory
 

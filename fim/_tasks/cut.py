@@ -1,29 +1,129 @@
 """From a folder to tasks. This is the one module here that `infilling_eval` imports."""
 
 import hashlib
+import itertools
+import math
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from fim._base.errors import FimError, brief
-from fim._base.progress import start_stage
+from fim._base.errors import FimError, short_repr
+from fim._base.terminal import start_stage
 from fim._core.documents import UNKNOWN_LANGUAGE, content_hash
-from fim._core.draws import fingerprint
-from fim._core.repository import File
-from fim._outputs.dropped import dropped
-from fim._pairs import window
-from fim._pairs.context import Context, ContextFinder
-from fim._pairs.lines import Lines
-from fim._pairs.measure import Counted, Estimated, Measure
-from fim._pairs.search import index_of
-from fim._tasks.files import LEFT_OUT, Files
-from fim._tasks.middles import FileMiddles, Middle, spread
+from fim._core.draws import Draws, draw, fingerprint
+from fim._core.repositories import File
+from fim._core.spans import Cut, pick_kind, without
+from fim._filters.near_duplicates import is_licence_file
+from fim._pairs import lines as window
+from fim._pairs.context import Context, ContextFinder, index_of
+from fim._pairs.lines import Counted, Estimated, Lines, Measure, own_lines, sides
+from fim._pairs.middles import cut_middle
+from fim._tasks.files import LEFT_OUT, Candidate, Files, TaskSettings, lines_near_a_token, spelled_in
 from fim._tasks.new_lines import Baseline
-from fim._tasks.sentinels import spelled_in
-from fim._tasks.settings import TaskSettings
-from fim._vocab.load import load_vocabulary
-from fim._vocab.tokenizer import Tokenizer
+from fim._tokenizers.loading import load_vocabulary
+from fim._tokenizers.tokenizer import Tokenizer
+from fim._writers.dropped import dropped
+
+# --- Drawing one file's middles, and spreading a count over the files.
+
+_TRIES = 3  # of each kind, at each line
+
+
+class Middle(NamedTuple):
+    kind: str
+    cut: Cut
+    spare: int  # the tokens that are left beside its own lines
+    draws: Draws  # for its window
+
+
+class FileMiddles:
+    """A sequence that depends on this file alone, and is drawn as far as it is wanted. No two start in one line."""
+
+    def __init__(self, file: Candidate, settings: TaskSettings, measure: Measure) -> None:
+        self.file = file
+        self.lines = Lines(file.document.text, file.document.language, measure, settings.max_tokens)
+        self.drawn: list[Middle] = []
+        self._settings = settings
+        self._measure = measure
+        self._seed = fingerprint(settings.transform.seed, "tasks", file.document.text)
+        starts = set(self.lines.worthwhile)
+        if is_licence_file(file.document.path, file.document.label):
+            starts.clear()
+        if file.new_lines:
+            self.lines.keep_middles_within(file.new_lines.unseen | file.new_lines.joining)
+            starts &= file.new_lines.unseen
+        self._free = starts - lines_near_a_token(self.lines, settings.max_tokens)
+        self.is_all_near_a_token = bool(starts) and not self._free
+        self._rest = self._sequence()
+
+    def draw_more(self, count: int) -> bool:
+        """Whether there were so many more."""
+        more = list(itertools.islice(self._rest, count))
+        self.drawn += more
+        return len(more) == count
+
+    def _sequence(self) -> Iterator[Middle]:
+        """The kind comes first and then a line that suits it, so that the mix holds until a kind runs out."""
+        order = sorted(self._free, key=lambda line: draw(self._seed, line).order)
+        mix = self._settings.mix if self.lines.language else without(self._settings.mix, "syntax")
+        by_kind = {kind: self._of_a_kind(kind, order) for kind in mix}
+        for number in itertools.count():
+            if not mix:
+                return
+            kind = pick_kind(mix, draw(self._seed, number))
+            middle = next(by_kind[kind], None)
+            if middle:
+                yield middle
+            else:
+                mix = without(mix, kind)
+
+    def _of_a_kind(self, kind: str, order: list[int]) -> Iterator[Middle]:
+        for line in order:
+            middle = self._at(kind, line) if line in self._free else None
+            if middle:
+                self._free.remove(line)
+                yield middle
+
+    def _at(self, kind: str, line: int) -> Middle | None:
+        lines, settings, count = self.lines, self._settings, self._measure.count
+        for attempt in range(_TRIES):
+            draws = draw(self._seed + b"%b %d:" % (kind.encode(), attempt), line)
+            cut = cut_middle(kind, lines, line, settings.max_middle_tokens, draws)
+            if cut is None:
+                continue
+            size = count(lines.text[cut.start : cut.stop])
+            spare = settings.max_tokens - size - sum(map(count, sides(lines, cut, own_lines(lines, cut))))
+            if size <= settings.max_middle_tokens and spare >= 0:
+                return Middle(kind, cut, spare, draw(self._seed + b"window:", line))
+        return None
+
+
+def spread(files: Iterable[FileMiddles], count: int) -> list[FileMiddles]:
+    """The files that have middles, each with its share of `count` drawn. Those beyond the need are not read.
+
+    The files give a middle each in turn, round after round, so a larger count only adds to a smaller one.
+    """
+    advance = start_stage("files", count)
+    chosen = []
+    for file in files:
+        chosen.append(file)
+        advance()
+        if len(chosen) == count:
+            break
+    with_more = chosen
+    total = len(chosen)
+    while with_more and total < count:
+        rounds = math.ceil((count - total) / len(with_more))  # all at once, since only one syntax tree is kept
+        with_more = [file for file in with_more if file.draw_more(rounds)]
+        total = sum(len(file.drawn) for file in chosen)
+    turns = sorted((turn, place) for place, file in enumerate(chosen) for turn in range(len(file.drawn)))
+    for _turn, place in turns[count:]:
+        chosen[place].drawn.pop()
+    return chosen
+
+
+# --- From a folder to tasks. This is the one module here that `infilling_eval` imports.
 
 _TAG_DIGITS = 12
 _LEFT_OUT = LEFT_OUT | {
@@ -67,7 +167,9 @@ def cut_tasks(folder: str, count: int, since: str | None, options: Mapping[str, 
     folder = os.path.realpath(folder)
     name = os.path.basename(folder)
     if not name or "\n" in name:
-        raise FimError(f"The folder's name is {brief(name)}, which no prompt can hold. Rename it, or give another.")
+        raise FimError(
+            f"The folder's name is {short_repr(name)}, which no prompt can hold. Rename it, or give another."
+        )
     tokenizer = _tokenizer(settings.tokenizer) if settings.tokenizer else None
     measure: Measure = Counted(tokenizer) if tokenizer else Estimated()
     baseline = None if since is None else Baseline(folder, since)

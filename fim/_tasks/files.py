@@ -1,20 +1,54 @@
 """A folder's files, read one at a time and only when they are wanted."""
 
+import bisect
 import os
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
-from fim._base.progress import start_stage
 from fim._base.records import Record
+from fim._base.terminal import start_stage
+from fim._base.text import strip_space_mark
 from fim._core.documents import Document, content_hash
 from fim._core.draws import fingerprint
-from fim._inputs.options import DUPLICATES, InputOptions
-from fim._inputs.reader import SKIPPED, Listener, Reader
-from fim._inputs.sources import Piece, describe
-from fim._inputs.trees import Walk
+from fim._core.families import PRESETS
+from fim._core.input_options import DUPLICATES, InputOptions
+from fim._core.presets import Formatter
+from fim._core.spans import Mix, without
+from fim._pairs.lines import Lines
+from fim._pairs.options import DEFAULT_MIX
+from fim._pipeline.config import PairsConfig
+from fim._readers.reader import SKIPPED, Listener, Reader
+from fim._readers.sources import Piece, describe
+from fim._readers.trees import Walk
 from fim._tasks.new_lines import Baseline, NewLines
-from fim._tasks.settings import TaskSettings
+
+# --- The settings of `fim pairs`, as a benchmark takes them.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSettings(PairsConfig):
+    """Of its transform only the seed is used, since tasks are independent of any preset."""
+
+    # A model that says nothing would be right at every empty middle.
+    default_mix: ClassVar[Mix] = without(DEFAULT_MIX, "empty")
+    default_max_tokens: ClassVar[int] = 2048
+    default_problem_sets: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def is_grouped(self) -> bool:
+        """Every file must have a path that a prompt can hold, so that --context does not change the tasks."""
+        return True
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        """Tasks suit any model, so they need no tokenizer, and one that is named picks no preset."""
+        return cls._as_given({**options, "preset": "openai"})
+
+
+# --- A folder's files, read one at a time and only when they are wanted.
 
 LEFT_OUT = {
     "bad_records": "files that cannot be read",
@@ -127,3 +161,28 @@ class Files:
     def _hear(self, listing: str, entry: Record) -> None:
         if listing == SKIPPED:
             self.unread.append(entry)
+
+
+# --- Text that some preset could not tell from one of its tokens. A benchmark must suit every model.
+
+_TOKENS = sorted({strip_space_mark(token) for preset in PRESETS.values() for token in Formatter(preset).controls})
+_ANY_TOKEN = re.compile("|".join(map(re.escape, _TOKENS)))
+
+
+def spelled_in(text: str) -> str | None:
+    found = _ANY_TOKEN.search(text)
+    return found.group() if found else None
+
+
+def lines_near_a_token(lines: Lines, most_tokens: int) -> set[int]:
+    """Those from which a task of this length might reach one."""
+    spellings = _ANY_TOKEN.finditer(lines.text, lines.starts[lines.top])
+    places = [lines.tokens[lines.line_at(spelling.start())] for spelling in spellings]
+    if not places:
+        return set()
+
+    def is_near(line: int) -> bool:
+        first = bisect.bisect_left(places, lines.tokens[line] - most_tokens)
+        return first < len(places) and places[first] <= lines.tokens[line] + most_tokens
+
+    return set(filter(is_near, lines.worthwhile))

@@ -15,11 +15,11 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 from rapidfuzz.distance import Levenshtein
 
 from fim._base.errors import FimError
-from fim._base.progress import start_stage
+from fim._base.git import Git, Tree
 from fim._base.streams import is_lfs_pointer
+from fim._base.terminal import start_stage
 from fim._base.text import with_newlines
-from fim._inputs.formats.source_file import BINARY_PROBE, MOST_BYTES, decode, is_binary
-from fim._tasks.git import Git, Tree
+from fim._readers.formats import BINARY_PROBE, MOST_BYTES, decode, is_binary
 
 _ONE_QUOTE = bytes.maketrans(b"'", b'"')
 _SPACE = b" \t\r\f\v"

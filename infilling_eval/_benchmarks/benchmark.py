@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from fim._base.jsonl import dump_record
-from infilling_eval._benchmarks.downloads import BUILT_IN, Whereabouts
+from infilling_eval._benchmarks.download import BUILT_IN, Whereabouts
 from infilling_eval._records import Problem
 
 

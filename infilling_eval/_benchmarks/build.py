@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TypeGuard
 
 from fim._base import humaneval
-from fim._base.errors import FimError, brief
+from fim._base.errors import FimError, short_repr
 from fim._base.files import checksum
 from fim._base.jsonl import write_records
 from fim._base.overwriting import FileKind, holds_only, refuse_to_replace
 from fim._base.records import Record
-from fim._base.values import a_path, fold, whole
-from infilling_eval._benchmarks import random_span_light
+from fim._base.validation import check_int, check_path, normalize_name
 from infilling_eval._benchmarks.benchmark import Draws, digest
+from infilling_eval._benchmarks.humaneval import FILE
 from infilling_eval._benchmarks.problems import Source, read_problems, require_tests
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name, load_benchmark
 from infilling_eval._records import Problem
@@ -91,7 +91,7 @@ def build(
         exclude=exclude,
         filter=filter,
     )
-    path = None if output is None else a_path("The output", output)
+    path = None if output is None else check_path("The output", output)
     if path is not None:
         _check_output(path, source)
     if benchmark is None:
@@ -117,7 +117,7 @@ def _checked_folder(source: Source | None, output: Path | None, spans_per_proble
     if source is None:
         raise FimError("There is nothing to build. Give --benchmark NAME, or --from FOLDER for your own code.")
     if not isinstance(source, str | os.PathLike) or (os.path.exists(source) and not os.path.isdir(source)):
-        shown = source if isinstance(source, str | os.PathLike) else brief(source)
+        shown = source if isinstance(source, str | os.PathLike) else short_repr(source)
         raise FimError(
             f"--from {shown} is not a folder. Give a folder of code, or to cut problems, name the rule with "
             "--benchmark, such as single_line."
@@ -147,13 +147,13 @@ def _refuse_what_suits_a_folder(benchmark: str, source: Source | None, options: 
             "leave out --benchmark, and choose the kind of middle with --middle."
         )
     if options:
-        flag = f"--{fold(next(iter(options)))}"
+        flag = f"--{normalize_name(next(iter(options)))}"
         raise FimError(f"{flag} applies to --from FOLDER, and not to --benchmark {benchmark}. Leave one out.")
 
 
 def _check_output(output: Path, source: Source | None) -> None:
     refuse_to_replace(output, FileKind("a problems file", lambda path: holds_only(path, _is_a_problem)), [source])
-    if output.is_file() and checksum(output) in (humaneval.SHA256, random_span_light.FILE.sha256):
+    if output.is_file() and checksum(output) in (humaneval.SHA256, FILE.sha256):
         raise FimError(f"Writing {output} would replace the published file of a benchmark. Choose another -o.")
 
 
@@ -169,9 +169,9 @@ def _checked_draws(name: str, seed: int | None, spans_per_problem: int | None) -
     if not BENCHMARKS[name].is_random:
         raise FimError(f"--seed and --spans-per-problem apply to random_span, and {name} has no draws. Leave them out.")
     if seed is not None:
-        draws = draws._replace(seed=whole("--seed", seed, 0))
+        draws = draws._replace(seed=check_int("--seed", seed, 0))
     if spans_per_problem is not None:
-        draws = draws._replace(spans_per_problem=whole("--spans-per-problem", spans_per_problem, 1))
+        draws = draws._replace(spans_per_problem=check_int("--spans-per-problem", spans_per_problem, 1))
     if draws.seed >= _SEED_LIMIT:
         raise FimError(f"--seed is {seed}; give a number below {_SEED_LIMIT}.")
     return draws
@@ -179,7 +179,11 @@ def _checked_draws(name: str, seed: int | None, spans_per_problem: int | None) -
 
 def _is_a_name(source: Source | None) -> TypeGuard[str]:
     """A file of that name comes first. A folder does not, since a benchmark's data often lies in one."""
-    return isinstance(source, str) and fold(source) in map(fold, BENCHMARKS) and not os.path.isfile(source)
+    return (
+        isinstance(source, str)
+        and normalize_name(source) in map(normalize_name, BENCHMARKS)
+        and not os.path.isfile(source)
+    )
 
 
 def _problems_to_cut(source: Source | None) -> list[Problem]:

@@ -1,25 +1,114 @@
-"""Microsoft's DevBench, scored by text."""
+"""DevBench: synthetic tasks in six languages and six categories. Its assertions are not run."""
 
-from infilling_eval._benchmarks.kinds import devbench
-from infilling_eval._benchmarks.kinds.devbench import CATEGORIES, LANGUAGES
-from infilling_eval._benchmarks.loading import definition_of
-from infilling_eval._benchmarks.published import PublishedSet
+import math
+import re
+from collections import Counter
 
-_COMMIT = "b22ecf89401ea0fc9d74c71ed605cd9105248449"
+from infilling_eval._benchmarks.protocols import Match, Protocol, rounded_ratio
+from infilling_eval._benchmarks.records import Entry, RecordKind, identifier, language_named, optional_text, text_field
+from infilling_eval._records import Problem
 
-SET = PublishedSet(
-    name="devbench",
-    kind=devbench.KIND,
-    revision=_COMMIT,
-    url=f"https://raw.githubusercontent.com/microsoft/devbench/{_COMMIT}/benchmark",
-    files=tuple(f"{language}/{category}/{category}.jsonl" for language in LANGUAGES for category in CATEGORIES),
-    counts=dict.fromkeys(("csharp", "cpp", "java", "javascript", "python", "typescript"), 300),
-    part_field="language",
-    folders=("benchmark",),
-    other_names=("tasks.jsonl*", "devbench.*"),
-    references_sha256="1c742bec9d11fdf2c95e7f469899235a6090c12aac3ffe110ac626f706c14b1c",
+# --- DevBench: synthetic tasks in six languages and six categories. Its assertions are not run.
+
+LANGUAGES = ("c_sharp", "cpp", "java", "javascript", "python", "typescript")  # as its folders and ids have them
+CATEGORIES = (
+    "api_usage",
+    "code2NL_NL2code",
+    "code_purpose_understanding",
+    "low_context",
+    "pattern_matching",
+    "syntax_completion",
 )
 
-_ID_PATTERN = f"({'|'.join(LANGUAGES)})/({'|'.join(CATEGORIES)})/"
 
-DEFINITION = definition_of(SET, _ID_PATTERN, languages=tuple(SET.counts), protocol="devbench")
+def read(entry: Entry) -> Problem:
+    record, place = entry.record, entry.place
+    spelling = text_field(record, "language", place)
+    category = _category(entry)
+    if record.get("task_id") is None:
+        task_id = "/".join(filter(None, (spelling, category, identifier(record, "id", place))))
+    else:
+        task_id = identifier(record, "task_id", place)
+    return Problem(
+        task_id=task_id,
+        prompt=text_field(record, "prefix", place),
+        suffix=text_field(record, "suffix", place),
+        canonical_solution=text_field(record, "golden_completion", place),
+        language=language_named(spelling, place),
+        kind=category,
+        protocol="devbench",
+    )
+
+
+def _category(entry: Entry) -> str:
+    """From a `testsource` such as `devbench-api-usage`, else from the task id or the file's name."""
+    testsource = optional_text(entry.record, "testsource", entry.place) or ""
+    from_testsource = testsource.partition("-")[2].replace("-", "_")
+    clues = [from_testsource, *str(entry.record.get("task_id")).split("/")]
+    if entry.file:
+        clues += [entry.file.name.partition(".")[0], entry.file.parent.name]
+    return next((clue for clue in clues if clue in CATEGORIES), from_testsource)
+
+
+def explain_id(task_id: str) -> str | None:
+    if not task_id.isdecimal():
+        return None
+    return "If it is an `id` in DevBench, every file has one of those: write LANGUAGE/CATEGORY/ID."
+
+
+KIND = RecordKind(
+    "DevBench",
+    read,
+    marks=("prefix", "golden_completion"),
+    lacks=("prompt", "test", "entry_point"),
+    benchmark="devbench",
+    explain_id=explain_id,
+)
+
+
+# --- DevBench's rule for text: the first lines, compared whole and by their words.
+
+_WORD = re.compile(r"\w+")
+_SPACES = re.compile(r"\s{2,}")
+_GRAM_SIZES = (1, 2, 3)
+
+
+def compare(completion: str, problem: Problem) -> Match:
+    if not completion:  # even beside an empty reference, which a blank completion does match
+        return Match("", False, 0.0, {"cosine": 0.0})
+    given = _first_line(completion)
+    reference = _first_line(problem.canonical_solution or "")
+    return Match(given, given == reference, rounded_ratio(given, reference), {"cosine": _cosine(given, reference)})
+
+
+def _first_line(text: str) -> str:
+    return text.lstrip().partition("\n")[0].rstrip()
+
+
+def _cosine(given: str, reference: str) -> float:
+    if given == reference:
+        return 1.0
+    first, second = _words(given), _words(reference)
+    if not first and not second:
+        first, second = _character_grams(given), _character_grams(reference)
+    product = sum(count * second[term] for term, count in first.items())
+    if not product:
+        return 0.0
+    return product / math.sqrt(_squared_length(first) * _squared_length(second))
+
+
+def _words(text: str) -> Counter[str]:
+    return Counter(_WORD.findall(text.lower()))
+
+
+def _character_grams(text: str) -> Counter[str]:
+    """As scikit-learn's CountVectorizer counts them: a run of whitespace is one space, but a lone tab stays a tab."""
+    text = _SPACES.sub(" ", text.lower())
+    return Counter(text[start : start + size] for size in _GRAM_SIZES for start in range(len(text) - size + 1))
+
+
+def _squared_length(counts: Counter[str]) -> int:
+    return sum(count * count for count in counts.values())
+
+
+PROTOCOL = Protocol("devbench", compare, extras={"cosine": "Cosine similarity"}, counts_any_sample=True)

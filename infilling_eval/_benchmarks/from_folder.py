@@ -8,11 +8,25 @@ from typing import Any
 from fim._base.errors import FimError
 from fim._base.jsonl import write_records
 from fim._base.records import Record
-from fim._base.values import string, whole
+from fim._base.validation import check_int, check_string
 from fim._tasks.cut import Cutting, Task, cut_tasks
 from infilling_eval._benchmarks.benchmark import digest
-from infilling_eval._benchmarks.copying import is_in_prompt
 from infilling_eval._records import ContextFile, Problem
+
+# --- Whether a task can be answered by copying.
+
+
+def is_in_prompt(problem: Problem) -> bool:
+    """Whether its middle stands word for word in the prefix, the suffix or one of the other files.
+
+    The whitespace at the middle's two ends is ignored, as exact match ignores it. An empty middle is no copy.
+    """
+    middle = (problem.canonical_solution or "").strip()
+    shown = (problem.prompt, problem.suffix, problem.retrieved, *(file.text for file in problem.files))
+    return bool(middle) and any(middle in text for text in shown)
+
+
+# --- A benchmark from the user's own code. docs/own-benchmark.md gives the rules.
 
 DEFAULT_COUNT = 500
 
@@ -31,9 +45,9 @@ def build_from_folder(
     folder: Path, output: Path | None, count: int | None, since: str | None, options: Mapping[str, Any]
 ) -> FolderTasks:
     """`options` are those that `fim pairs` has too."""
-    wanted = DEFAULT_COUNT if count is None else whole("--count", count, 1)
+    wanted = DEFAULT_COUNT if count is None else check_int("--count", count, 1)
     if since is not None:
-        string("--since", since)
+        check_string("--since", since)
     cutting = cut_tasks(str(folder), wanted, since, options)
     if not cutting.tasks:
         raise FimError(_why_none(folder, since, cutting))

@@ -1,39 +1,51 @@
-"""HumanEvalPack (Muennighoff et al. 2023, arXiv 2308.07124): all six languages, and each alone."""
+"""HumanEvalPack: HumanEval's whole functions, with their tests, in six languages."""
 
-from infilling_eval._benchmarks.benchmark import Definition
-from infilling_eval._benchmarks.kinds import humanevalpack
-from infilling_eval._benchmarks.loading import definition_of
-from infilling_eval._benchmarks.published import PublishedSet
+import re
 
-_COMMIT = "e17a8f6470264286bc6a52eb8263582083bf3bf6"
-_DATA = "evaluation/create/humaneval-x/data"
-_FUNCTIONS = 164
+from fim._base.errors import FimError
+from infilling_eval._benchmarks.records import Entry, RecordKind, filled_text, optional_text, text_field
+from infilling_eval._records import Problem
+
+# Each language, by what its task ids start with.
+LANGUAGES = {"Python": "python", "JavaScript": "javascript", "Java": "java", "Go": "go", "CPP": "cpp", "Rust": "rust"}
+ID_PATTERN = rf"({'|'.join(LANGUAGES)})/([0-9]+)"
+
+_ID_OF_A_TASK_OR_CUT = re.compile(rf"(?:Custom-[0-9a-f]+/\w+/)*{ID_PATTERN}(?:/.*)?")
 
 
-def _published(name: str, languages: list[str]) -> PublishedSet:
-    parts = ["js" if language == "javascript" else language for language in languages]
-    files = {f"{part}/data/humanevalpack.jsonl": (f"{part}.jsonl*", f"{part}/test*.parquet") for part in parts}
-    return PublishedSet(
-        name=name,
-        kind=humanevalpack.KIND,
-        revision=_COMMIT,
-        url=f"https://raw.githubusercontent.com/bigcode-project/octopack/{_COMMIT}/{_DATA}",
-        files=tuple(files),
-        counts=dict.fromkeys(languages, _FUNCTIONS),
-        part_field="language",
-        folders=("humanevalpack", "data", "humanevalpack/data", _DATA, f"octopack/{_DATA}"),
-        renamed=files,
+def read(entry: Entry) -> Problem:
+    record, place = entry.record, entry.place
+    task_id = text_field(record, "task_id", place)
+    language = LANGUAGES[task_id.partition("/")[0]]
+    entry_point = filled_text(record, "entry_point", place)
+    test = filled_text(record, "test", place)
+    # Python's tests end with a call of their own, and so run twice. Stored hashes are of the tests with that call.
+    if language == "python" and "check" not in test:
+        raise FimError(f"{place}: `test` must define check(candidate). Replace the file with the published one.")
+    if language == "go":
+        test = f"{text_field(record, 'test_setup', place)}\n{test}"
+    return Problem(
+        task_id=task_id,
+        entry_point=entry_point,
+        prompt=text_field(record, "prompt", place),
+        suffix=optional_text(record, "suffix", place) or "",
+        canonical_solution=text_field(record, "canonical_solution", place),
+        test=test,
+        language=language,
     )
 
 
-def _definition(name: str, id_prefixes: list[str]) -> Definition:
-    languages = [humanevalpack.LANGUAGES[prefix] for prefix in id_prefixes]
-    id_pattern = rf"({'|'.join(id_prefixes)})/[0-9]+$"
-    return definition_of(_published(name, languages), id_pattern, tuple(languages), protocol="", has_tests=True)
+def function_number(task_id: str) -> int | None:
+    """What the translations of one function share, and the tasks that are cut from them."""
+    match = _ID_OF_A_TASK_OR_CUT.fullmatch(task_id)
+    return int(match[2]) if match else None
 
 
-# A task id names the first that has it, so each language comes before the whole.
-_ID_PREFIXES = {f"humanevalpack_{language}": [prefix] for prefix, language in humanevalpack.LANGUAGES.items()}
-_ID_PREFIXES["humanevalpack"] = list(humanevalpack.LANGUAGES)
-
-DEFINITIONS = {name: _definition(name, id_prefixes) for name, id_prefixes in _ID_PREFIXES.items()}
+KIND = RecordKind(
+    "HumanEvalPack",
+    read,
+    marks=("declaration", "buggy_solution"),
+    lacks=(),
+    id_pattern=ID_PATTERN,
+    benchmark="humanevalpack",
+)

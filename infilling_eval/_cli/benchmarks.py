@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import infilling_eval
-from fim._cli.app import Json
-from fim._cli.terminal import one_cell, print_json, print_table
-from infilling_eval._benchmarks.downloads import BUILT_IN, CACHE, DATA_FOLDER, DOWNLOAD
-from infilling_eval._benchmarks.listing import OPTIONAL_PROGRAMS
+from fim._base.cli import Json
+from fim._base.terminal import one_cell, print_json, print_table
+from infilling_eval._benchmarks.download import BUILT_IN, CACHE, DATA_FOLDER, DOWNLOAD
+from infilling_eval._benchmarks.registry import OPTIONAL_PROGRAMS
 
 _HEADINGS = ["Name", "Tasks", "Scored by", "Here", "Languages"]
 _PLACES = {DATA_FOLDER: "in FIM_DATA_DIR", CACHE: "in the cache"}

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import infilling_eval
-from fim._cli.app import Json, flag
-from fim._cli.terminal import inert, print_json, print_table, progress_bars, warn
+from fim._base.cli import Json, flag
+from fim._base.terminal import escape_control, print_json, print_table, progress_bars, warn
 from infilling_eval._benchmarks.benchmark import digest
 from infilling_eval._benchmarks.build import NEW_SET_PREFIX
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name
@@ -96,7 +96,7 @@ def _print_written(tasks: list[Problem], benchmark: str | None, output: Path, as
     message = f"Wrote {counted(len(tasks), 'task')} to {output}."
     if name is None:
         message += f" It is a new set: score it with --problems {output}"
-    print(inert(message))
+    print(escape_control(message))
 
 
 def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
@@ -109,8 +109,8 @@ def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
     problems = f"--problems {shlex.quote(summary['output'])}"
     model = "--backend openai --base-url URL --model MODEL --preset PRESET"
     print("\nNext, with your own URL, MODEL and PRESET:")
-    print(inert(f"  fim-eval generate {problems} {model} -o samples.jsonl"))
-    print(inert(f"  fim-eval score samples.jsonl {problems}"))
+    print(escape_control(f"  fim-eval generate {problems} {model} -o samples.jsonl"))
+    print(escape_control(f"  fim-eval score samples.jsonl {problems}"))
 
 
 def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -7,13 +7,20 @@ from pathlib import Path
 from typing import Annotated
 
 import infilling_eval
-from fim._cli.app import Json, flag, resumable
-from fim._cli.terminal import inert, print_json, progress_bars, warn
+from fim._base.cli import Json, flag, resumable
+from fim._base.terminal import escape_control, print_json, progress_bars, warn
+from infilling_eval._benchmarks.prompting import PROMPTING
 from infilling_eval._benchmarks.registry import benchmark_of
-from infilling_eval._cli.borrowing import settings_warnings_once
-from infilling_eval._cli.common import OUTPUT, TASKS, BenchmarkName, ProblemsFile, counted, name_only
-from infilling_eval._generate.prompting import PROMPTING
-from infilling_eval._generate.registry import BACKENDS
+from infilling_eval._cli.common import (
+    OUTPUT,
+    TASKS,
+    BenchmarkName,
+    ProblemsFile,
+    counted,
+    name_only,
+    settings_warnings_once,
+)
+from infilling_eval._generate.backends import BACKENDS
 from infilling_eval._generate.run import Generation
 
 _MODEL = "Model"
@@ -148,8 +155,8 @@ def generate(
         scoring_command.append("--partial")
     for line in usage_lines(generation):
         print(line)
-    print(inert(f"{made} Score them with:"))
-    print(inert(f"  {shlex.join(scoring_command)}"))
+    print(escape_control(f"{made} Score them with:"))
+    print(escape_control(f"  {shlex.join(scoring_command)}"))
 
 
 def usage_lines(generation: Generation) -> Iterator[str]:

@@ -5,12 +5,21 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import infilling_eval
-from fim._cli.app import Json, flag
-from fim._cli.terminal import print_json, print_table, progress_bars, warn
-from infilling_eval._cli.borrowing import given, settings_warnings_once, with_flags_of
-from infilling_eval._cli.common import TASKS, BenchmarkName, counted, coverage, describe_interval, name_only
+from fim._base.cli import Json, flag
+from fim._base.terminal import print_json, print_table, progress_bars, warn
+from infilling_eval._cli.common import (
+    TASKS,
+    BenchmarkName,
+    counted,
+    coverage,
+    describe_interval,
+    given,
+    name_only,
+    settings_warnings_once,
+    with_flags_of,
+)
 from infilling_eval._cli.generate import generate
-from infilling_eval._joined.loss import Loss
+from infilling_eval._loss import Loss
 
 _GROUP_TITLES = {"language": "Language", "kind": "Kind of middle"}
 

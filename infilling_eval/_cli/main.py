@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fim._cli.app import GroupedCommand, new_app, run_app
+from fim._base.cli import GroupedCommand, new_app, run_app
 
 COMMANDS = ("score", "build", "generate", "run", "loss", "report", "benchmarks")
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import typer
 
 import infilling_eval
-from fim._cli.app import Json, flag
-from fim._cli.terminal import inert, one_cell, print_json, print_table, warn
+from fim._base.cli import Json, flag
+from fim._base.terminal import escape_control, one_cell, print_json, print_table, warn
 from infilling_eval._cli.common import OUTPUT, BenchmarkName, ProblemsFile, counted, describe_interval, name_only
-from infilling_eval._results.comparison import Change, Comparison
-from infilling_eval._results.ranking import Ranking, entry_of, heading_of, marked_score
+from infilling_eval._report.comparison import Change, Comparison
+from infilling_eval._report.ranking import Ranking, entry_of, heading_of, marked_score
 
 _FLIPS_SHOWN = 5
 
@@ -48,10 +48,10 @@ def report(
     for comparison in page.comparisons:
         _print_comparison(comparison)
     for note in page.notes:
-        print(inert(f"\n{one_cell(note)}"))
+        print(escape_control(f"\n{one_cell(note)}"))
     if page.ranking:
         _print_ranking(page.ranking)
-    print(inert(f"\nWrote {output}"))
+    print(escape_control(f"\nWrote {output}"))
 
 
 def _run_row(run: dict[str, Any]) -> list[str]:
@@ -80,13 +80,13 @@ def _print_ranking(ranking: Ranking) -> None:
     print()
     for benchmark in benchmarks:
         if benchmark["verdict"]:
-            print(inert(one_cell(benchmark["verdict"])))
+            print(escape_control(one_cell(benchmark["verdict"])))
     print(ranking["key"])
 
 
 def _print_comparison(comparison: Comparison) -> None:
     heading = f"{comparison['run']} against {comparison['base']}, on {counted(comparison['tasks'], 'shared task')}"
-    print(inert("\n" + one_cell(f"{heading} of {comparison['title']}")))
+    print(escape_control("\n" + one_cell(f"{heading} of {comparison['title']}")))
     if comparison["tasks"] == 0:
         return
     if "edit_similarity" in comparison:

@@ -4,16 +4,20 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import infilling_eval
-from fim._cli.app import Json, flag, resumable
-from fim._cli.terminal import inert, print_json, progress_bars, warn
-from infilling_eval._cli.borrowing import given, settings_warnings_once, with_flags_of
-from infilling_eval._cli.common import BENCHMARK_HELP, OUTPUT, TASKS, counted
+from fim._base.cli import Json, flag, resumable
+from fim._base.terminal import escape_control, print_json, progress_bars, warn
+from infilling_eval._cli.common import (
+    BENCHMARK_HELP,
+    OUTPUT,
+    TASKS,
+    counted,
+    given,
+    settings_warnings_once,
+    with_flags_of,
+)
 from infilling_eval._cli.generate import generate, unescaped
-from infilling_eval._cli.score import score
-from infilling_eval._cli.scores import print_scores
-from infilling_eval._joined.folder import RESULTS
-from infilling_eval._joined.keywords import GENERATING, SCORING
-from infilling_eval._joined.parts import ALL
+from infilling_eval._cli.score import print_scores, score
+from infilling_eval._run import ALL, GENERATING, RESULTS, SCORING
 
 _BENCHMARK_HELP = f"{BENCHMARK_HELP} Or all, which is {', '.join(ALL)}. May be repeated."
 _PROBLEMS_HELP = "Your own problems or a benchmark's published records. May be repeated, and mixed with --benchmark."
@@ -50,7 +54,7 @@ def run(
         made = f"{counted(generation.samples, 'sample')}, {generation.new:,} of them new"
         if generation.preset != "none":
             made += f", with preset {generation.preset}"
-        print(inert(f"{name}: {made}."))
+        print(escape_control(f"{name}: {made}."))
         print_scores(scores, output / name / RESULTS)
         print()
-    print(inert(f"Wrote {done.page}"))
+    print(escape_control(f"Wrote {done.page}"))

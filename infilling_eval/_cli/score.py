@@ -1,19 +1,118 @@
 """`fim-eval [score] SAMPLES`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import infilling_eval
+from fim._base.cli import Json, Version, flag, resumable
 from fim._base.errors import FimError
-from fim._cli.app import Json, Version, flag, resumable
-from fim._cli.terminal import print_json, progress_bars, warn
-from infilling_eval._cli.common import OUTPUT, TASKS, BenchmarkName, ProblemsFile, name_only
-from infilling_eval._cli.scores import print_scores
-from infilling_eval._protocols.registry import PROTOCOLS
-from infilling_eval._score.options import DEFAULT_MEMORY
-from infilling_eval._score.postprocess import STEPS
+from fim._base.terminal import print_json, print_table, progress_bars, warn
+from infilling_eval._benchmarks.protocol_registry import PROTOCOLS
+from infilling_eval._benchmarks.protocols import EXACT_MATCH
+from infilling_eval._cli.common import (
+    OUTPUT,
+    TASKS,
+    BenchmarkName,
+    ProblemsFile,
+    counted,
+    coverage,
+    describe_interval,
+    name_only,
+)
+from infilling_eval._postprocess import STEPS
+from infilling_eval._records import Report, by_label
+from infilling_eval._score.config import DEFAULT_MEMORY
+from infilling_eval._score.metrics import LABELS
+
+# --- A run's scores, as the terminal shows them.
+
+_IDS_SHOWN = 3
+_GROUP_TITLES = {"language": "Language", "kind": "Kind of middle", "repo": "Repository"}
+
+
+def print_scores(report: Report, results: Path) -> None:
+    print_table([*_score_rows(report), *_setting_rows(report), ("Results", str(results))])
+    for field in report.groups or ():
+        print()
+        print_table(list(_group_rows(report, field)))
+    if _has_tests(report):
+        print(by_label(report.pass_at_k))  # the reference harness's last line
+
+
+def _has_tests(report: Report) -> bool:
+    return report.text_intervals is None
+
+
+def _score_rows(report: Report) -> Iterator[tuple[str, str]]:
+    covered = coverage(report.tasks, report.benchmark_tasks, report.partial)
+    name = report.settings["problems"] or report.benchmark
+    yield "Benchmark", f"{name} ({covered}, {counted(report.samples, 'sample')})"
+    for reason, task_ids in (report.left_out or {}).items():
+        more = " and others, which --json names" if len(task_ids) > _IDS_SHOWN else ""
+        yield "Left out", f"{counted(len(task_ids), 'task')}, since {reason}: {', '.join(task_ids[:_IDS_SHOWN])}{more}"
+    for k, value in report.pass_at_k.items():
+        yield f"pass@{k}", f"{value:.2%} ({describe_interval(report.intervals[k])})"
+    if report.exact_match is not None:
+        yield from _text_rows(report)
+
+
+def _text_rows(report: Report) -> Iterator[tuple[str, str]]:
+    protocol = PROTOCOLS[report.protocol]
+    summary = report.to_dict()
+    for name, label in protocol.labels().items():
+        words = f"{summary[name]:.2%}"
+        if name == EXACT_MATCH and protocol.counts_any_sample:
+            words += f", {round(summary[name] * report.tasks):,} of {counted(report.tasks, 'task')}"
+        if report.text_intervals:
+            words += f" ({describe_interval(report.text_intervals[name], unit=report.clustered_by)})"
+        yield label, words
+    for name, bounds in (report.editor_intervals or {}).items():
+        yield LABELS[name], f"{summary[name]:.2%} ({describe_interval(bounds, unit=report.clustered_by)})"
+    yield "Protocol", protocol.name
+
+
+def _setting_rows(report: Report) -> Iterator[tuple[str, str]]:
+    settings = report.settings
+    if _has_tests(report):
+        yield "Failures", ", ".join(f"{count:,} {cause}" for cause, count in report.causes.items()) or "none"
+    if settings["postprocess"]:
+        yield "Post-processing", ", ".join(settings["postprocess"])
+    if not _has_tests(report):
+        yield "Intervals", f"clustered by {report.clustered_by}"
+        return
+    if settings.get("tests"):
+        yield "Tests", f"{settings['tests']}: HumanEval's and those of HumanEval+"
+    limits = f"timeout {settings['timeout']}, memory {settings['memory'] // 2**20} MiB"
+    yield "Run with", f"Python {report.python}, {settings['isolation']} isolation, {limits}"
+    if report.cache:
+        hits, misses = report.cache["hits"], report.cache["misses"]
+        yield "Cache", f"{hits:,} of {counted(hits + misses, 'program')} found, {misses:,} run"
+    for language, versions in settings.get("toolchains", {}).items():
+        yield f"Toolchain, {language}", ", ".join(f"{name} {version}" for name, version in versions.items())
+
+
+def _group_rows(report: Report, field: str) -> Iterator[list[str]]:
+    assert report.groups
+    labels = {name: name for name in by_label(report.pass_at_k)}
+    if report.exact_match is not None:
+        labels |= PROTOCOLS[report.protocol].labels()
+    yield [_GROUP_TITLES[field], "Tasks", *labels.values()]
+    for value, scores in report.groups[field].items():
+        cells = [_with_bounds(scores[name], scores["intervals"][name]) for name in labels]
+        yield [value, f"{scores['tasks']:,}", *cells]
+
+
+def _with_bounds(value: float, bounds: list[float] | None) -> str:
+    if bounds is None:
+        return f"{value:.2%}"
+    low, high = bounds
+    return f"{value:.2%} ({low * 100:.1f} to {high * 100:.1f})"
+
+
+# --- `fim-eval [score] SAMPLES`.
 
 _SCORING = "Scoring"
 _RUNNING = "Running"

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT
-from infilling_eval._generate.recipe import Recipe
+from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT
+from infilling_eval._generate.config import GenerationConfig
 from infilling_eval._generate.tokens import Tokens
 
 _PREFIX_LAST = ("spm-v2", "codestral")
@@ -25,7 +25,7 @@ class Held(NamedTuple):
     size: int = 0  # in tokens
 
 
-def ends_with_prefix(recipe: Recipe) -> bool:
+def ends_with_prefix(recipe: GenerationConfig) -> bool:
     """Whether the model goes on from the prefix's own text. Of servers' own layouts, only Mistral's is known to."""
     if recipe.send_suffix and recipe.backend != "mistral":
         return False

@@ -2,28 +2,65 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import filelock
+import numpy as np
 
-from fim._base.errors import FimError, brief
+from fim._base.errors import FimError, short_repr
 from fim._base.jsonl import dump_record, read_records
 from fim._base.overwriting import FileKind, refuse_to_replace
-from fim._base.stored import first_difference, setting_in_words
-from fim._base.values import fold
-from infilling_eval._generate.backends import function
-from infilling_eval._generate.recipe import Job, Recipe
-from infilling_eval._generate.reply import Reply
-from infilling_eval._generate.usage import usage_of
+from fim._base.stored import describe_setting, first_difference
+from fim._base.validation import normalize_name
+from infilling_eval._generate.backends.base import NAME
+from infilling_eval._generate.config import GenerationConfig, Job
+from infilling_eval._generate.stopping import Reply
 from infilling_eval._score.sample_settings import (
     SERVED_NAME,
     START_OVER,
-    Settings,
+    SampleSettings,
     read_settings,
     settings_path,
     write_settings,
 )
+
+# --- What the samples cost, in tokens and in time.
+
+_FIELDS = ("prompt_tokens", "completion_tokens", "seconds")
+_DIGITS = 6
+
+
+def usage_of(reply: Reply) -> dict[str, float]:
+    """A sample's fields. Those that the backend did not give are left out."""
+    return {name: round(value, _DIGITS) for name in _FIELDS if _is_amount(value := getattr(reply, name))}
+
+
+class Usage:
+    def __init__(self) -> None:
+        self._values: dict[str, list[float]] = {name: [] for name in _FIELDS}
+
+    def count(self, sample: Mapping[str, Any]) -> None:
+        for name, values in self._values.items():
+            if _is_amount(sample.get(name)):
+                values.append(sample[name])
+
+    def spread(self, name: str) -> dict[str, float] | None:
+        """Over the samples that have the field, or None if none has."""
+        values = self._values[name]
+        if not values:
+            return None
+        median, p95 = np.percentile(np.array(values, float), [50, 95]).round(_DIGITS).tolist()
+        return {"median": median, "p95": p95, "samples": len(values)}
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+
+
+# --- The samples file and the settings beside it, which together let a run resume.
 
 _SAMPLE_FIELDS = {"task_id": str, "completion": str, "finish_reason": str, "sample": int}
 _SETTINGS_FILE = FileKind("a record of samples' settings", lambda path: read_settings(path) is not None)
@@ -48,11 +85,11 @@ def sole_writer(path: Path) -> Iterator[None]:
 class Store:
     """Opens a new samples file, or one that was begun with the same identity and the same checkpoint."""
 
-    def __init__(self, path: Path, recipe: Recipe, settings: Settings, address: str | None) -> None:
+    def __init__(self, path: Path, recipe: GenerationConfig, settings: SampleSettings, address: str | None) -> None:
         self.path = path
         self.settings_path = settings_path(path)
         self.settings = settings._replace(identity=json.loads(json.dumps(settings.identity)))
-        self._written: Settings | None = None
+        self._written: SampleSettings | None = None
         self._address = address
         self._protocol = recipe.protocol
         self._prompt_kind = recipe.prompt_kind
@@ -91,7 +128,7 @@ class Store:
             **usage_of(middle),
         }
         # Without the field, scoring would take a plain prompt for that of the problem's own protocol.
-        if {self._protocol, job.problem.protocol or Recipe.protocol} != {Recipe.protocol}:
+        if {self._protocol, job.problem.protocol or GenerationConfig.protocol} != {GenerationConfig.protocol}:
             record["prompted_as"] = self._protocol
         if self._prompt_kind:
             record["prompt_kind"] = self._prompt_kind
@@ -105,12 +142,12 @@ class Store:
         """Keeps the samples from being resumed or scored."""
         write_settings(self.settings_path, self.settings._replace(model_change=change))
 
-    def _resume(self, recipe: Recipe, checkpoint: dict[str, str]) -> None:
+    def _resume(self, recipe: GenerationConfig, checkpoint: dict[str, str]) -> None:
         saved = read_settings(self.settings_path)
         if saved is None:
             raise FimError(f"{self.path} exists, without readable settings in {self.settings_path}. {START_OVER}")
         saved.require_one_model(self.path)
-        if recipe.backend == function.NAME:
+        if recipe.backend == NAME:
             raise FimError(
                 f"{self.path} has samples already, and nothing can show that a function is the model that made them. "
                 f"{START_OVER}"
@@ -118,8 +155,8 @@ class Store:
         difference = first_difference(saved.identity, self.settings.identity)
         if difference:
             raise FimError(
-                f"{self.path} was made with {fold(difference.name)} {setting_in_words(difference.saved)}, "
-                f"and this run has {setting_in_words(difference.now)}. {START_OVER}"
+                f"{self.path} was made with {normalize_name(difference.name)} {describe_setting(difference.saved)}, "
+                f"and this run has {describe_setting(difference.now)}. {START_OVER}"
             )
         self._require_same_model(saved.checkpoint, checkpoint)
         self._read_samples()
@@ -138,8 +175,8 @@ class Store:
         for name in saved:
             if name in now and saved[name] != now[name]:
                 raise FimError(
-                    f"The model has changed since {self.path} was made: its {name} was {brief(saved[name], 200)}, "
-                    f"and is now {brief(now[name], 200)}. {START_OVER}"
+                    f"The model has changed since {self.path} was made: its {name} was {short_repr(saved[name], 200)}, "
+                    f"and is now {short_repr(now[name], 200)}. {START_OVER}"
                 )
 
     def _read_samples(self) -> None:

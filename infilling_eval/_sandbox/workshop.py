@@ -27,7 +27,7 @@ class Service:
         return self._ask(line)
 
 
-class Workshop:
+class CommandSandbox:
     """Commands see `readable`, read-only and at the same paths, the system's libraries, and `folder`.
 
     It starts a server without waiting for it. `landlock` caps the version used, as on an older kernel.

@@ -16,7 +16,7 @@ from fim._base.errors import FimError
 from infilling_eval._judges.verdict import Verdict
 from infilling_eval._records import calls_check
 from infilling_eval._score.jobs import Job
-from infilling_eval._score.machine import Machine
+from infilling_eval._score.journal import Machine
 
 FILE_NAME = "fim-eval-verdicts-1.sqlite"  # another layout gets another number
 

@@ -1,15 +1,19 @@
 """Samples as they are run: post-processed, and with the key of their program."""
 
 import marshal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, NamedTuple
 
-from infilling_eval._judges.setup import Rules
-from infilling_eval._protocols.protocol import Protocol
+from infilling_eval._benchmarks.benchmark import Benchmark
+from infilling_eval._benchmarks.protocols import Protocol
+from infilling_eval._judges.python import Rules
+from infilling_eval._judges.toolchain import passes_unbuilt
+from infilling_eval._judges.verdict import COMPILE_ERROR, Verdict
+from infilling_eval._postprocess import apply
 from infilling_eval._records import Problem, calls_check
-from infilling_eval._score import postprocess
 from infilling_eval._score.samples import Samples, naming_a_full_disk
-from infilling_eval._toolchains.judge import passes_unbuilt
+
+# --- Samples as they are run: post-processed, and with the key of their program.
 
 
 class Job(NamedTuple):
@@ -20,7 +24,7 @@ class Job(NamedTuple):
 
 
 def completion_to_run(given: str, problem: Problem, steps: tuple[str, ...], protocol: Protocol) -> str:
-    completion = postprocess.apply(steps, given, problem)
+    completion = apply(steps, given, problem)
     if protocol.cuts_what_runs:
         return protocol.compare(completion, problem).scored
     return completion
@@ -53,3 +57,41 @@ class Jobs:
         for _ in range(self._count):
             task_id, completion, key = marshal.load(self._spool)
             yield Job(self._problems[task_id], completion, key)
+
+
+# --- Tasks whose own reference fails. The task or the toolchain is then at fault, and no sample, so they are left out.
+
+FAILING = "their own reference fails their tests"
+_UNBUILDABLE = "their own reference does not compile here, perhaps for want of a library or of a newer toolchain"
+
+
+def must_pass(problem: Problem, benchmark: Benchmark) -> bool:
+    """A published task counts whatever its reference does, as in its published scores. One may come as our own record,
+    and then has its benchmark's protocol.
+    """
+    return benchmark.is_own and not problem.protocol
+
+
+def reference_jobs(problems: Iterable[Problem]) -> list[Job]:
+    """For those that have a reference."""
+    return [
+        Job(problem, problem.canonical_solution, must_build=True)
+        for problem in problems
+        if problem.canonical_solution is not None
+    ]
+
+
+def broken_tasks(verdicts: Mapping[str, Verdict], benchmark: Benchmark) -> dict[str, list[str]]:
+    """Task ids by the reason, from the verdicts of their references."""
+    unbuildable, failing = [], []
+    for task_id, verdict in verdicts.items():
+        if verdict.cause == COMPILE_ERROR:
+            unbuildable.append(task_id)
+        elif not verdict.passed and must_pass(benchmark.problems[task_id], benchmark):
+            failing.append(task_id)
+    left_out = {}
+    if unbuildable:
+        left_out[_UNBUILDABLE] = unbuildable
+    if failing:
+        left_out[f"{FAILING} (that of {failing[0]} {verdicts[failing[0]].words()})"] = failing
+    return left_out

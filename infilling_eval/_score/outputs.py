@@ -1,12 +1,78 @@
 """The files that a scoring run writes, and what they may replace."""
 
+import json
 import re
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Annotated, Any, NamedTuple
 
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from fim._base.errors import FimError
+from fim._base.files import checksum, write_json
+from fim._base.jsonl import write_records
 from fim._base.overwriting import FileKind, holds_only, is_same_file, refuse_to_replace
 from fim._base.records import Record
+from fim._base.stored import type_error_in
+from infilling_eval._records import SUMMARY_FORMAT, Report, Result, TextResult
 from infilling_eval._score.journal import journal_path
-from infilling_eval._score.summary import is_summary, summary_path
+from infilling_eval._score.metrics import Tally
+
+# --- The summary that is saved beside a results file.
+
+
+class _Settings(Struct):
+    problems: str | None
+    postprocess: list[str]
+    # A score by text has none of these.
+    k: list[Annotated[int, Meta(ge=1)]] | UnsetType = UNSET
+    timeout: float | str | UnsetType = UNSET
+    isolation: str | UnsetType = UNSET
+
+
+class _Summary(Struct):
+    """What its readers rely on."""
+
+    benchmark_sha256: str
+    settings: _Settings
+    python: str
+    protocol: str | UnsetType = UNSET
+    left_out: dict[str, list[str]] | UnsetType = UNSET
+
+
+def write_summary(results: Path, report: Report) -> None:
+    write_json(summary_path(results), report.to_dict() | {"results_sha256": checksum(results)})
+
+
+def read_summary(results: Path) -> dict[str, Any]:
+    """Empty where none was saved with these very results."""
+    path = summary_path(results)
+    try:
+        stored = dict(json.loads(path.read_bytes()))
+        is_of_these_results = stored["results_sha256"] == checksum(results)
+    except (OSError, ValueError, TypeError, KeyError, RecursionError):
+        return {}
+    summary = SUMMARY_FORMAT.upgrade(stored, path)
+    if not is_of_these_results:
+        return {}
+    cause = type_error_in(summary, _Summary)
+    if cause:
+        raise FimError(f"{path} is damaged ({cause}). Delete it, or score the samples again.")
+    return summary
+
+
+def is_summary(path: Path) -> bool:
+    try:
+        return "results_sha256" in dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError, RecursionError):
+        return False
+
+
+def summary_path(results: Path) -> Path:
+    return results.with_name(results.name.removesuffix(".jsonl") + ".summary.json")
+
+
+# --- The files that a scoring run writes, and what they may replace.
 
 _JOURNAL_START = re.compile(rb'[\n\0]*(\["[0-9a-f]{32}"|\[?"?[0-9a-f]{0,32}\Z)')  # a kill may have cut it off
 _FORMAT = re.compile(
@@ -66,3 +132,32 @@ def _is_journal(path: Path) -> bool:
 _RESULTS = FileKind("a results file", _is_results)
 _SUMMARY = FileKind("a summary of results", is_summary)
 _JOURNAL = FileKind("a journal of verdicts", _is_journal)
+
+
+# --- Where a run's rows go, and what either way of scoring hands back.
+
+Collector = Callable[[Result | TextResult], None]
+
+
+class Destination:
+    def __init__(self, output: Path | None, collect: Collector | None) -> None:
+        self.collect = collect
+        self.results_file = output if output and is_a_regular_file(output) else None  # it has files beside it
+        self._output = output
+
+    def write(self, rows: Iterable[Record]) -> None:
+        if self._output:
+            write_records(self._output, rows)
+            return
+        for _row in rows:
+            pass  # making a row is what counts it
+
+
+class Scored(NamedTuple):
+    tally: Tally
+    settings: dict[str, Any]  # those that only this way of scoring has
+    warnings: Sequence[str]
+    left_out: dict[str, list[str]] | None = None  # the tasks that could not be scored, by the reason
+    whole_size: int | None = None  # the tasks in a score that is not partial, if those are not all
+    python: str | None = None  # the version that ran the samples, if any ran
+    cache: dict[str, int] | None = None  # its hits and misses

@@ -36,7 +36,7 @@ def _add_checkpoint(record: dict[str, Any]) -> dict[str, Any]:
 _FORMAT = StoredFormat(migrations=[_add_checkpoint])
 
 
-class Settings(NamedTuple):
+class SampleSettings(NamedTuple):
     identity: dict[str, Any]
     checkpoint: dict[str, str]
     task_hashes: dict[str, str]
@@ -54,7 +54,7 @@ class Settings(NamedTuple):
         refused: Iterable[str] = (),
         cautions: Iterable[str] = (),
         setup_warnings: Iterable[str] = (),
-    ) -> "Settings":
+    ) -> "SampleSettings":
         return self._replace(
             servers=_joined(self.servers, servers),
             refused=_joined(self.refused, refused),
@@ -84,13 +84,13 @@ def settings_path(samples: Path) -> Path:
     return samples.with_name(samples.name.removesuffix(".jsonl") + ".settings.json")
 
 
-def write_settings(path: Path, settings: Settings) -> None:
+def write_settings(path: Path, settings: SampleSettings) -> None:
     fields = settings._asdict()
     identity = fields.pop("identity")
     write_json(path, _FORMAT.stamp(identity | {"fim_version": fim.__version__} | fields))
 
 
-def read_settings(path: Path) -> Settings | None:
+def read_settings(path: Path) -> SampleSettings | None:
     """None where the file is missing, or is not such a record."""
     try:
         stored = json.loads(path.read_bytes())
@@ -109,7 +109,7 @@ def read_settings(path: Path) -> Settings | None:
     ):
         return None
     identity = {name: value for name, value in stored.items() if name not in _NOT_IDENTITY}
-    return Settings(
+    return SampleSettings(
         identity=identity,
         checkpoint=checkpoint,
         task_hashes=task_hashes,
@@ -133,7 +133,7 @@ def check_origin(samples: Path, benchmark: Benchmark) -> list[str]:
     return [*saved.setup_warnings, *saved.warnings()]
 
 
-def _is_made_for(saved: Settings, benchmark: Benchmark) -> bool:
+def _is_made_for(saved: SampleSettings, benchmark: Benchmark) -> bool:
     """A task stays the same when its tests or its reference are corrected, or when a prompt withholds some context."""
     if saved.identity.get("benchmark_sha256") == benchmark.sha256():
         return True

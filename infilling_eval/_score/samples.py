@@ -8,17 +8,40 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
-from fim._base.errors import FimError, brief, suggestion
+from fim._base.errors import FimError, short_repr, suggestion
 from fim._base.jsonl import dump_record
 from fim._base.records import Record
+from fim._base.validation import check_probability
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.problems import Source, located, task_id_of
-from infilling_eval._judges.failures import no_room
+from infilling_eval._benchmarks.protocol_registry import PROTOCOLS
+from infilling_eval._benchmarks.protocols import EDIT_SIMILARITY, EXACT_MATCH
+from infilling_eval._judges.verdict import no_room
 from infilling_eval._records import Problem
 from infilling_eval._sandbox.scratch import FULL_DISK
-from infilling_eval._score.other_tools import Converter
-from infilling_eval._score.stored_rows import require_score
+from infilling_eval._score.importers import Converter
 from infilling_eval._score.tasks import Tasks
+
+# --- What a row of a results file must hold for a report to be made of it.
+
+_REMEDY = "Score the samples first, and give the results."
+
+
+def require_score(row: Mapping[str, Any], place: str, *, has_tests: bool) -> None:
+    verdict = "passed" if has_tests else EXACT_MATCH
+    if not isinstance(row.get(verdict), bool):
+        raise FimError(f"{place}: `{verdict}` is not true or false. {_REMEDY}")
+    if has_tests:
+        return
+    protocol = PROTOCOLS.get(str(row.get("protocol")))
+    if protocol is None:
+        raise FimError(f"{place}: `protocol` is {short_repr(row.get('protocol'))}, which names none. {_REMEDY}")
+    for name in (EDIT_SIMILARITY, *protocol.extras):
+        value = row.get(name)
+        check_probability(f"{place}: `{name}`", float(value) if isinstance(value, bool) else value)
+
+
+# --- Checking a whole samples file before anything runs.
 
 # Parts of the names that other tools give a completion.
 _LIKE_COMPLETION = (
@@ -130,7 +153,7 @@ def _explain_bad_completion(record: Mapping[str, Any]) -> str:
     value = record["completion"]
     if isinstance(value, list):
         return "'completion' is a list. Write one line a completion, repeating the task_id."
-    shown = "null" if value is None else brief(value)
+    shown = "null" if value is None else short_repr(value)
     return f"'completion' is {shown}.{hint} Give a string, which may be empty."
 
 

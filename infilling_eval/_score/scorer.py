@@ -5,23 +5,21 @@ import threading
 from collections.abc import Iterable
 from typing import Self
 
-from fim._base.errors import FimError, brief
-from fim._base.values import string
+from fim._base.errors import FimError, short_repr
+from fim._base.validation import check_string
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.problems import Source, task_id_of
+from infilling_eval._benchmarks.protocol_registry import chosen_protocol
 from infilling_eval._benchmarks.registry import chosen_benchmark
-from infilling_eval._judges.judge import DEFAULT_TIMEOUT
+from infilling_eval._judges.plus import Suite
+from infilling_eval._judges.python import DEFAULT_TIMEOUT
 from infilling_eval._judges.verdict import Verdict
-from infilling_eval._plus.suite import Suite
-from infilling_eval._protocols.registry import chosen_protocol
 from infilling_eval._records import Problem, Result, calls_check
-from infilling_eval._score.jobs import Job, completion_to_run, what_decides
-from infilling_eval._score.options import DEFAULT_MEMORY, check_options
-from infilling_eval._score.panel import kept_tasks
-from infilling_eval._score.references import broken_tasks, must_pass, reference_jobs
-from infilling_eval._score.scoring import refuse_steps_without_references
+from infilling_eval._score.config import DEFAULT_MEMORY, check_options
+from infilling_eval._score.evaluate import refuse_steps_without_references
+from infilling_eval._score.executor import WarmJudges, kept_tasks
+from infilling_eval._score.jobs import Job, broken_tasks, completion_to_run, must_pass, reference_jobs, what_decides
 from infilling_eval._score.tasks import Tasks
-from infilling_eval._score.warm import WarmJudges
 
 _ATTEMPTS = 2
 
@@ -161,15 +159,15 @@ class Scorer:
 
     def _checked(self, sample: object, place: str) -> tuple[Problem, str]:
         if not isinstance(sample, tuple | list) or len(sample) != 2:
-            raise FimError(f"{place} is {brief(sample)}; give a list of (task_id, completion) pairs.")
+            raise FimError(f"{place} is {short_repr(sample)}; give a list of (task_id, completion) pairs.")
         task_id, completion = sample
         problem = self._tasks.find(task_id_of({"task_id": task_id}, place), place)
         if problem.task_id in self._reasons:
             raise FimError(
-                f"{place}: task {brief(task_id)} is among those left out, since "
+                f"{place}: task {short_repr(task_id)} is among those left out, since "
                 f"{self._reasons[problem.task_id].removesuffix('.')}. Give only the Scorer's `task_ids`."
             )
-        return problem, string(f"{place}: the completion", completion)
+        return problem, check_string(f"{place}: the completion", completion)
 
     def _verdicts(self, jobs: dict[str, Job]) -> dict[str, Verdict]:
         """Where a sandbox breaks, they are all started anew, and the jobs without a verdict run again."""
@@ -217,7 +215,8 @@ def _with_tests(benchmark: Benchmark | None) -> Benchmark:
     for problem in benchmark.problems.values():
         if not problem.test:
             raise FimError(
-                f"Task {brief(problem.task_id)} of {benchmark.file or benchmark.name} has no tests for a Scorer to "
+                f"Task {short_repr(problem.task_id)} of {benchmark.file or benchmark.name} has no tests for a Scorer "
+                f"to "
                 "run. Use `evaluate`, which scores such tasks by their text."
             )
     return benchmark

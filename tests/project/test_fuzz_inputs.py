@@ -15,10 +15,10 @@ from support import ROOT, column, write_corpus
 
 import fim
 from fim._base import jsonl
-from fim._corpus.record import read_record
-from fim._corpus.request import read_request
-from fim._corpus.settings import Settings
-from fim._outputs.folder import Folder
+from fim._pipeline.config import TransformConfig
+from fim._pipeline.record import read_record
+from fim._pipeline.request import read_request
+from fim._writers.folder import Folder
 
 RECORDS = [{"text": "a = 'é'\n", "path": "a.py", "n": 1}, {"text": '漢\\"', "path": "b.py", "n": [{"m": None}]}]
 LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
@@ -91,14 +91,14 @@ def test_a_folder_with_an_odd_record(tmp_path, out, data, name, on_error):
 @given(
     damaged(CONFIG)
     | st.dictionaries(
-        st.sampled_from([*Settings.options, "output", "workers", "part", "scheduler"]), json_values, max_size=2
+        st.sampled_from([*TransformConfig.options, "output", "workers", "part", "scheduler"]), json_values, max_size=2
     ).map(toml)
 )
 def test_a_config(tmp_path, data):
     (tmp_path / "c.toml").write_bytes(b"" if b"output" in data else b'output = "out"\n')
     with (tmp_path / "c.toml").open("ab") as file:
         file.write(data)
-    request = result_or_refusal(read_request, Settings, {}, tmp_path / "c.toml")
+    request = result_or_refusal(read_request, TransformConfig, {}, tmp_path / "c.toml")
     assert request is None or json.dumps(request.settings.to_json(), allow_nan=False)
 
 

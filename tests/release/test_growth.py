@@ -41,12 +41,12 @@ def copy(tmp_path):
 @pytest.fixture
 def with_options(copy):
     """Every class of settings has gained an option with a default."""
-    copy.insert("fim/_core/preset.py", "    unconfirmed: tuple[str, ...] = ()\n", "    flavour: str = 'plain'\n")
+    copy.insert("fim/_core/presets.py", "    unconfirmed: tuple[str, ...] = ()\n", "    flavour: str = 'plain'\n")
     copy.insert("fim/_core/transform.py", "\n    language: str | None\n", "    depth: int = 0\n")
     copy.insert("fim/_core/transform.py", "        language: str | None = None,\n", "        depth: int = 0,\n")
     copy.insert("fim/_core/transform.py", "            language=language,\n", "            depth=depth,\n")
-    copy.insert("fim/_corpus/settings.py", "    transform: Transform\n", "    colour: str = 'none'\n")
-    copy.insert("fim/_packing/rules.py", '    packing: str = "stream"\n', "    tightness: int = 1\n")
+    copy.insert("fim/_pipeline/config.py", "    transform: Transform\n", "    colour: str = 'none'\n")
+    copy.insert("fim/_packing/packer.py", '    packing: str = "stream"\n', "    tightness: int = 1\n")
     return copy
 
 
@@ -82,7 +82,7 @@ def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
     copy.add_file(
         "fim/_inputs/formats/lines.py",
         """
-        from fim._inputs.formats.base import InputFormat
+        from fim._readers.formats import InputFormat
 
         class Lines(InputFormat):
             suffixes = (".lines",)
@@ -96,7 +96,7 @@ def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
     copy.add_file(
         "fim/_inputs/filters/second.py",
         """
-        from fim._inputs.filters.base import Filter
+        from fim._filters.base import Filter
 
         class Second(Filter):
             listing, statistic, description = "seconds", "second_files", "second files"
@@ -108,7 +108,7 @@ def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
     copy.add_file(
         "fim/_core/cutters/first.py",
         """
-        from fim._core.cutters.base import Cut, Cutter
+        from fim._core.spans import Cut, Cutter
 
         CUTTER = Cutter(lambda stretch, draws: Cut(stretch.start, stretch.start + 1))
         """,
@@ -117,7 +117,7 @@ def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
         "fim/_outputs/formats/hexadecimal.py",
         """
         import contextlib
-        from fim._outputs.formats.base import OutputFormat, StoredRow
+        from fim._writers.formats import OutputFormat, StoredRow
 
         class Hexadecimal(OutputFormat):
             suffixes = (".hex",)

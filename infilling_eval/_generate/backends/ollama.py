@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from infilling_eval._generate.api import (
+from infilling_eval._generate.backends.api import (
     Answer,
     Api,
     Body,
@@ -16,13 +16,13 @@ from infilling_eval._generate.api import (
     Post,
     Request,
     prompt_fields,
+    refuse_hidden_ends,
     sampling_fields,
 )
-from infilling_eval._generate.backend import Backend
-from infilling_eval._generate.hidden_ends import refuse_hidden_ends
-from infilling_eval._generate.recipe import Recipe
-from infilling_eval._generate.reply import Reply
-from infilling_eval._generate.server import Server
+from infilling_eval._generate.backends.base import Backend
+from infilling_eval._generate.backends.server import Server
+from infilling_eval._generate.config import GenerationConfig
+from infilling_eval._generate.stopping import Reply
 
 _DROPS_CONTROL_TOKENS_FROM = (0, 30)
 _LOOP_ERROR = "token repeat limit"
@@ -85,7 +85,7 @@ def _text_broken_off(response: httpx.Response) -> str | None:
     return text if is_broken_off and isinstance(text, str) else None
 
 
-def _describe(get: Get, recipe: Recipe) -> Description:
+def _describe(get: Get, recipe: GenerationConfig) -> Description:
     version = re.match(r"(\d{1,9})\.(\d{1,9})", str((get("/version") or {}).get("version")))
     if version and (int(version[1]), int(version[2])) >= _DROPS_CONTROL_TOKENS_FROM:
         refuse_hidden_ends("Ollama 0.30 or later", recipe.preset)

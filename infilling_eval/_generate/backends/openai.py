@@ -6,25 +6,31 @@ from typing import Any
 import httpx
 
 from fim._base.errors import FimError
-from infilling_eval._generate.api import (
+from infilling_eval._generate.backends.api import (
+    Answer,
     Api,
     Body,
     Description,
     Get,
     Request,
+    hosted_body,
     prompt_fields,
     read_first_choice,
+    refuse_hidden_ends,
     sampling_fields,
 )
-from infilling_eval._generate.backend import Backend
-from infilling_eval._generate.hidden_ends import refuse_hidden_ends
-from infilling_eval._generate.recipe import Recipe
-from infilling_eval._generate.server import Server
+from infilling_eval._generate.backends.base import Backend, ClientConfig, Failure
+from infilling_eval._generate.backends.server import Server, _Attempt
+from infilling_eval._generate.config import GenerationConfig
+from infilling_eval._generate.prompts import Prompter
+from infilling_eval._postprocess.chat import has_unfinished_reasoning
+
+# --- Any /v1/completions server: vLLM, SGLang, llama.cpp or OpenAI's. docs/generating.md gives the reasons.
 
 _OPENAI = "api.openai.com"  # it is known to refuse every field but its own
 
 
-def _body(request: Request) -> Body:
+def _openai_body(request: Request) -> Body:
     recipe = request.prompter.recipe
     body = {
         "model": recipe.model,
@@ -71,7 +77,7 @@ def _in_a_regex(character: str) -> str:
     return f"\\x{ord(character):02x}" if character.isascii() and not character.isalnum() else character
 
 
-def listed_model(get: Get, recipe: Recipe) -> dict[str, Any]:
+def listed_model(get: Get, recipe: GenerationConfig) -> dict[str, Any]:
     """Returns the model's entry in the server's list, or an empty one."""
     models = (get("/models") or {}).get("data") or []
     if len(models) > 1:  # a server with one model may answer to any name
@@ -92,7 +98,7 @@ def checkpoint_of(model: dict[str, Any]) -> dict[str, str]:
     return {name: str(value) for name, value in facts.items() if value}
 
 
-def _describe(get: Get, recipe: Recipe) -> Description:
+def _openai_describe(get: Get, recipe: GenerationConfig) -> Description:
     model = listed_model(get, recipe)
     checkpoint = checkpoint_of(model)
     if model.get("owned_by") == "me":  # how llama-cpp-python signs its list
@@ -110,7 +116,7 @@ def _describe(get: Get, recipe: Recipe) -> Description:
     return Description(checkpoint, fields={"suffix": ""})  # or its completion template would wrap our prompt
 
 
-def _examine(response: httpx.Response, recipe: Recipe) -> None:
+def _examine(response: httpx.Response, recipe: GenerationConfig) -> None:
     if recipe.send_suffix and response.headers.get("Server", "").startswith("llama.cpp"):
         raise FimError(
             "The server is llama.cpp's, which ignores a suffix, so the model would see the prefix alone. "
@@ -123,17 +129,158 @@ def _examine(response: httpx.Response, recipe: Recipe) -> None:
         )
 
 
-_API = Api(
+_OPENAI_API = Api(
     url_variable="OPENAI_BASE_URL",
     root="/v1",
     path="/completions",
     key_variable="OPENAI_API_KEY",
     vendor_host=_OPENAI,
-    body=_body,
+    body=_openai_body,
     read=read_first_choice,
-    describe=_describe,
+    describe=_openai_describe,
     examine=_examine,
     guide=_guide,
 )
 
-BACKEND = Backend(partial(Server, _API), flags=("--send-suffix", "--base-url"))
+OPENAI_BACKEND = Backend(partial(Server, _OPENAI_API), flags=("--send-suffix", "--base-url"))
+
+
+# --- Any /v1/chat/completions server, for an instruction-tuned model. docs/chat.md describes it.
+
+_NEWER_LIMIT = "max_completion_tokens"
+
+
+def _chat_body(request: Request) -> Body:
+    """In the fields of /v1/completions, which `Server` knows how to negotiate. `_ChatServer` renames them."""
+    recipe = request.prompter.recipe
+    body = {
+        "model": recipe.model,
+        "prompt": request.prompter.text(request.job.problem),
+        "max_tokens": recipe.max_tokens_for(request.job.problem),
+        "temperature": recipe.temperature,
+        "top_p": recipe.top_p,
+        "seed": recipe.seed_for(request.job),
+    }
+    if request.host == _OPENAI:  # it refuses the rest, or has them as its defaults
+        return body
+    no_penalties = {"presence_penalty": 0.0, "frequency_penalty": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
+    return body | no_penalties | {"top_k": -1, "min_p": 0.0, "cache_prompt": False}
+
+
+def _chat_read(response: Any) -> Answer:
+    choice = response["choices"][0]
+    message = choice["message"]
+    content = message["content"]
+    if isinstance(content, list):  # of which reasoning is one part
+        texts = [part["text"] for part in content if part["type"] == "text"]
+        content = "".join(texts) if texts else None
+    spent_its_tokens_elsewhere = message.get("tool_calls") or choice.get("finish_reason") == "length"
+    has_an_answer = content and not has_unfinished_reasoning(content)
+    is_no_answer = message.get("refusal") or (spent_its_tokens_elsewhere and not has_an_answer)
+    return Answer(None if is_no_answer else content, choice.get("finish_reason"))
+
+
+def _chat_describe(get: Get, recipe: GenerationConfig) -> Description:
+    return Description(checkpoint_of(listed_model(get, recipe)))
+
+
+_CHAT_API = Api(
+    url_variable="OPENAI_BASE_URL",
+    root="/v1",
+    path="/chat/completions",
+    key_variable="OPENAI_API_KEY",
+    vendor_host=_OPENAI,
+    body=_chat_body,
+    read=_chat_read,
+    describe=_chat_describe,
+)
+
+
+class _ChatServer(Server):
+    def __init__(self, prompter: Prompter, transport: ClientConfig) -> None:
+        super().__init__(_CHAT_API, prompter, transport)
+        # An older server ignores the newer name and has no limit at all, so that is sent only where it is wanted.
+        self._limit_field = _NEWER_LIMIT if self._url.host == _OPENAI else "max_tokens"
+
+    def _post(self, client: httpx.Client, body: Body) -> _Attempt:
+        limit_field = self._limit_field
+        sent = {name: value for name, value in body.items() if name not in ("prompt", "max_tokens")}
+        sent |= {"messages": [{"role": "user", "content": body["prompt"]}], limit_field: body["max_tokens"]}
+        attempt = super()._post(client, sent)
+        if limit_field != _NEWER_LIMIT and _asks_for_the_newer_limit(attempt):
+            self._limit_field = _NEWER_LIMIT
+            return self._post(client, body)
+        return attempt
+
+    def _failed_attempt(self, response: httpx.Response) -> _Attempt:
+        attempt = super()._failed_attempt(response)
+        assert isinstance(attempt.outcome, Failure)
+        remedy = _remedy_for_no_answer(response)
+        return _Attempt(attempt.outcome._replace(remedy=remedy), may_retry=False) if remedy else attempt
+
+
+def _asks_for_the_newer_limit(attempt: _Attempt) -> bool:
+    """vLLM names both fields where the limit is merely too high."""
+    message = attempt.outcome.message.lower() if isinstance(attempt.outcome, Failure) else ""
+    return attempt.status == 400 and _NEWER_LIMIT in message and "support" in message
+
+
+def _remedy_for_no_answer(response: httpx.Response) -> str | None:
+    """For a reply that would only be paid for again."""
+    try:
+        choice = response.json()["choices"][0]
+        if choice["finish_reason"] == "content_filter" or choice["message"].get("refusal"):
+            return "give a --chat-prompt that the model does not refuse, with another -o,"
+        if choice["finish_reason"] == "length":
+            return "give a --max-tokens that leaves room after the model's reasoning, with another -o,"
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        pass
+    return None
+
+
+CHAT_BACKEND = Backend(_ChatServer, flags=("--base-url",))
+
+
+# --- DeepSeek's hosted FIM service. It takes no seed.
+
+_DEEPSEEK_API = Api(
+    default_url="https://api.deepseek.com",
+    root="/beta",
+    path="/completions",
+    key_variable="DEEPSEEK_API_KEY",
+    vendor_host="api.deepseek.com",
+    is_hosted=True,
+    body=partial(hosted_body, most_stops=16),
+    read=read_first_choice,
+)
+
+DEEPSEEK_BACKEND = Backend(partial(Server, _DEEPSEEK_API), flags=("--send-suffix", "--base-url"), own_preset="deepseek")
+
+
+# --- Mistral's hosted FIM service.
+
+
+def _mistral_body(request: Request) -> Body:
+    return hosted_body(request, most_stops=4) | {"random_seed": request.prompter.recipe.seed_for(request.job)}
+
+
+def _mistral_read(response: Any) -> Answer:
+    choice = response["choices"][0]
+    content = choice["message"]["content"]
+    if isinstance(content, list):
+        content = "".join(chunk["text"] for chunk in content)
+    return Answer(content, choice.get("finish_reason"))
+
+
+_MISTRAL_API = Api(
+    default_url="https://api.mistral.ai",
+    root="/v1",
+    path="/fim/completions",
+    key_variable="MISTRAL_API_KEY",
+    vendor_host="api.mistral.ai",
+    is_hosted=True,
+    body=_mistral_body,
+    read=_mistral_read,
+)
+
+MISTRAL_BACKEND = Backend(partial(Server, _MISTRAL_API), flags=("--send-suffix", "--base-url"), own_preset="codestral")

@@ -8,19 +8,23 @@ from typing import Any, NamedTuple
 
 import fim
 from fim._base.errors import FimError
-from infilling_eval._generate.backend import Backend, Failure, Transport
-from infilling_eval._generate.borrowing import borrowed, unwrapped, weights_digest
-from infilling_eval._generate.checkpoint_files import checkpoint_digests
+from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT
+from infilling_eval._generate.backends.base import Backend, ClientConfig, Failure
+from infilling_eval._generate.backends.decoding import Batch, Prefill, Row, Sampler, begin_alike, can_prefill
+from infilling_eval._generate.config import GenerationConfig, Job
+from infilling_eval._generate.diagnostics import unseen_marker_caution
 from infilling_eval._generate.healing import Healer, Path
-from infilling_eval._generate.left_to_right import LEFT_TO_RIGHT
-from infilling_eval._generate.loading import load_config, load_model, load_tokenizer
-from infilling_eval._generate.prefill import Prefill, begin_alike, can_prefill
-from infilling_eval._generate.prompter import Prompter
-from infilling_eval._generate.recipe import Job, Recipe
-from infilling_eval._generate.reply import Reply
-from infilling_eval._generate.rows import Batch, Row
-from infilling_eval._generate.sampler import Sampler
-from infilling_eval._generate.symptoms import unseen_marker_caution
+from infilling_eval._generate.models import (
+    borrowed,
+    checkpoint_digests,
+    load_config,
+    load_model,
+    load_tokenizer,
+    unwrapped,
+    weights_digest,
+)
+from infilling_eval._generate.prompts import Prompter
+from infilling_eval._generate.stopping import Reply
 from infilling_eval._records import Problem
 
 
@@ -35,7 +39,7 @@ class _Prompt(NamedTuple):
 class LocalModel:
     address = None
 
-    def __init__(self, prompter: Prompter, transport: Transport) -> None:
+    def __init__(self, prompter: Prompter, transport: ClientConfig) -> None:
         assert prompter.tokens
         self._prompter = prompter
         self._recipe = prompter.recipe
@@ -216,7 +220,7 @@ def _healed(prompt: _Prompt, healer: Healer) -> _Prompt:
     return prompt._replace(ids=prompt.ids[:-size], held=held, restoring=max(map(len, healer.paths(held))) + 1)
 
 
-def _tokenizer(recipe: Recipe, transport: Transport) -> Any:
+def _tokenizer(recipe: GenerationConfig, transport: ClientConfig) -> Any:
     """The revision is the model's, and says nothing of a tokenizer from elsewhere."""
     name = recipe.tokenizer or recipe.model
     revision = recipe.revision if name == recipe.model else None

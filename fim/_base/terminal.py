@@ -1,0 +1,87 @@
+"""Printing, for both commands: progress bars, tables, and text that stays text."""
+
+import contextlib
+import contextvars
+import json
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+# --- How long work tells of its progress. Nothing is shown unless a command has set a display.
+
+Step = Callable[[], None]  # called once for each finished item
+Display = Callable[[str, int], Step]  # called with a stage's name and its number of items
+
+_display: contextvars.ContextVar[Display | None] = contextvars.ContextVar("display", default=None)
+
+
+def start_stage(name: str, total: int) -> Step:
+    display = _display.get()
+    if display is None:
+        return lambda: None
+    return display(name, total)
+
+
+@contextlib.contextmanager
+def displayed_on(display: Display) -> Iterator[None]:
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)
+
+
+# --- Printing, for both commands: progress bars, tables, and text that stays text.
+
+# Control codes, and the marks that reorder text, apart from tab and newline.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escape_control(text: str) -> str:
+    """`text` with everything that a terminal would act on spelled out."""
+    return _UNSAFE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
+
+
+def one_cell(name: str) -> str:
+    """A user's name for something, which must not start a line or a column of its own."""
+    return name.replace("\n", "\\n").replace("\t", "\\t")
+
+
+def warn(text: str) -> None:
+    print(f"Warning: {escape_control(text)}", file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    rows = [[escape_control(cell) for cell in row] for row in rows]
+    widths: dict[int, int] = defaultdict(int)
+    for row in rows:
+        for column, cell in enumerate(row[:-1]):  # a row's last cell may run on
+            widths[column] = max(widths[column], len(cell))
+    for row in rows:
+        padded = [cell.ljust(widths[column]) for column, cell in enumerate(row)]
+        print("  ".join(padded).rstrip())
+
+
+@contextlib.contextmanager
+def progress_bars() -> Iterator[None]:
+    """Shows a bar for each stage of the work within, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    bars = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+
+    def start_bar(name: str, total: int) -> Step:
+        task = bars.add_task(name, total=total)
+        return lambda: bars.advance(task)
+
+    with bars, displayed_on(start_bar):
+        yield

@@ -1,0 +1,238 @@
+"""Dropping documents by `--include` and `--exclude`."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+from pathspec import GitIgnoreSpec
+
+from fim._base.errors import FimError, short_repr
+from fim._base.records import Record
+from fim._core.documents import Document
+from fim._filters.base import FILTERED, Filter, NamedFilter
+
+# --- Dropping documents by `--include` and `--exclude`.
+
+
+class Paths(Filter):
+    listing = FILTERED
+    statistic = "excluded_files"
+    description = "files by --include or --exclude"
+
+    def is_on(self) -> bool:
+        return bool(self.options.include or self.options.exclude)
+
+    def objection_to_path(self, path: str) -> Record | None:
+        if self.options.include and not self._included.match_file(path):
+            return {"path": path, "filter": "include", "reason": "no --include matches it"}
+        verdict = self._excluded.check_file(path)
+        if verdict.include and verdict.index is not None:
+            pattern = self.options.exclude[verdict.index]
+            return {"path": path, "filter": "exclude", "reason": f"--exclude {pattern} matches it"}
+        return None
+
+    def objection(self, document: Document) -> Record | None:
+        return None
+
+    @functools.cached_property
+    def _included(self) -> GitIgnoreSpec:
+        return GitIgnoreSpec.from_lines(self.options.include)
+
+    @functools.cached_property
+    def _excluded(self) -> GitIgnoreSpec:
+        return GitIgnoreSpec.from_lines(self.options.exclude)
+
+
+def checked_globs(flag: str, value: object) -> tuple[str, ...]:
+    """One glob or several. Their order counts, as in .gitignore."""
+    globs = [value] if isinstance(value, str) else value
+    if not isinstance(globs, Sequence) or not all(isinstance(glob, str) for glob in globs):
+        raise FimError(f"{flag} is {short_repr(value)}; give a glob such as '*.py', or a list of them.")
+    for glob in globs:
+        if not _is_glob(glob):
+            raise FimError(
+                f"{flag} {short_repr(glob)} can match nothing. Write it as a line of .gitignore, from the top of the "
+                "repository, such as '*.py', 'tests/' or '/src/**/*.c'."
+            )
+    return tuple(globs)
+
+
+def _is_glob(glob: str) -> bool:
+    if glob.startswith(("./", "../")):
+        return False
+    try:
+        patterns = GitIgnoreSpec.from_lines([glob]).patterns
+    except (ValueError, re.error):
+        return False
+    return any(pattern.include is not None for pattern in patterns)
+
+
+# --- Dropping the files in which package managers pin versions.
+
+# In lower case. `.lock` covers Cargo, Yarn, Poetry, uv, PDM, Pipenv, Bundler, Composer, CocoaPods, Nix, Mix and more.
+_ENDINGS = (
+    ".lock",
+    ".lockb",  # Bun
+    ".lockfile",  # Gradle
+    ".lock.json",  # NuGet, Homebrew
+    ".lock.hcl",  # Terraform
+    ".lock.yaml",
+    ".lock.yml",
+    ".opam.locked",
+    "conda-lock.yaml",
+    "conda-lock.yml",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+)
+_NAMES = frozenset(
+    {
+        ".pnp.cjs",
+        ".pnp.js",
+        ".pnp.loader.mjs",
+        "cabal.project.freeze",
+        "cartfile.resolved",
+        "cpanfile.snapshot",
+        "devcontainer-lock.json",
+        "dub.selections.json",
+        "go.sum",
+        "go.work.sum",
+        "juliamanifest.toml",
+        "maven_install.json",
+        "npm-shrinkwrap.json",
+        "package.resolved",
+        "packages-lock.json",
+        "project.assets.json",
+        "shrinkwrap.yaml",
+        "vcpkg-lock.json",
+    }
+)
+
+
+class Lockfiles(NamedFilter):
+    name = "lockfiles"
+    statistic = "lock_files"
+    description = "lock files"
+    needs_path = True
+
+    def reason_by_path(self, path: str) -> str | None:
+        name = path.replace("\\", "/").rpartition("/")[2]
+        if _is_lock_file(name):
+            return "it is named as a lock file"
+        return None
+
+
+def _is_lock_file(name: str) -> bool:
+    if name == "Manifest.toml":  # Julia's. In lower case, many programs use the name for settings.
+        return True
+    lower = name.lower()
+    if lower.startswith("pylock.") and lower.endswith(".toml"):
+        return True
+    return lower in _NAMES or lower.endswith(_ENDINGS)
+
+
+# --- Dropping other people's code that was copied or installed into a repository.
+
+# In lower case. Left out, as they often hold a team's own code: deps, env, extern, external, lib, packages, vendors.
+_FOLDERS = frozenset(
+    {
+        ".nox",
+        ".pnpm-store",
+        ".terraform",
+        ".tox",
+        ".venv",
+        ".virtualenv",
+        ".virtualenvs",
+        ".yarn",
+        "3rd-party",
+        "3rd_party",
+        "3rdparty",
+        "__pypackages__",
+        "_deps",  # CMake's downloads
+        "_vendor",
+        "_vendored",
+        "bower_components",
+        "dist-packages",
+        "jspm_packages",
+        "node_modules",
+        "site-packages",
+        "third-party",
+        "third_party",
+        "thirdparty",
+        "vcpkg_installed",
+        "vendor",
+        "vendored",
+        "web_modules",
+    }
+)
+# A shop's code has parts about its vendors, as in `app/controllers/vendor`.
+_APPLICATION_FOLDERS = frozenset({"api", "components", "controllers", "models", "pages", "routes", "views"})
+# With their case: `pods` is a part of many programs for Kubernetes, and a package may be called `venv`.
+_PLACES = re.compile(
+    r"/(Pods|Carthage/(?:Build|Checkouts)|Godeps/_workspace|\.build/checkouts|(?:gradle|\.mvn)/wrapper"
+    r"|(?:env|venv|virtualenv)/(?:bin|Scripts|[Ll]ib|lib64))/"
+)
+_WEB_LIBRARY = re.compile(
+    r"(?:angular|backbone|bootstrap|d3|ember|font-?awesome|handlebars|highcharts|knockout|lodash|moment|popper|react"
+    r"|react-dom|three|underscore|vue)"
+    # The name alone, as in `bootstrap.js` or `vue.js`, is often a team's own set-up of the library.
+    r"(?:[.-](?:v?\d+|min|bundle|slim|development|production))+\.(?:js|css)"
+    r"|(?:jquery(?:[.-]ui|[.-]migrate)?|html5shiv|modernizr|mootools|zepto)(?:[.-](?:v?\d+|min|slim|custom))*\.(?:js|css)"
+)
+_COPIED_FILES = frozenset(
+    {
+        "bootstrap.css",
+        "catch.hpp",
+        "catch_amalgamated.cpp",
+        "catch_amalgamated.hpp",
+        "config.guess",
+        "config.sub",
+        "doctest.h",
+        "ez_setup.py",
+        "font-awesome.css",
+        "get-pip.py",
+        "gradlew",
+        "gradlew.bat",
+        "ltmain.sh",
+        "miniz.c",
+        "miniz.h",
+        "mvnw",
+        "mvnw.cmd",
+        "normalize.css",
+        "sqlite3.c",
+        "sqlite3.h",
+        "sqlite3ext.h",
+        "stb_image.h",
+        "stb_image_write.h",
+        "stb_truetype.h",
+        "versioneer.py",
+    }
+)
+
+
+class Vendored(NamedFilter):
+    name = "vendored"
+    statistic = "vendored_files"
+    description = "vendored files"
+    needs_path = True
+
+    def reason_by_path(self, path: str) -> str | None:
+        path = path.replace("\\", "/")
+        folder = vendored_folder(path)
+        if folder:
+            return f"it lies in {folder}"
+        name = path.lower().rpartition("/")[2]
+        if name in _COPIED_FILES or _WEB_LIBRARY.fullmatch(name):
+            return "it is named as a copy of a well-known library or tool"
+        return None
+
+
+def vendored_folder(path: str) -> str | None:
+    """Returns the folder of other people's code that a path lies in, if there is one."""
+    folders = path.lower().split("/")[:-1]
+    for folder in folders:
+        if folder == "vendor" and _APPLICATION_FOLDERS.intersection(folders[: folders.index(folder)]):
+            continue
+        if folder in _FOLDERS:
+            return folder
+    place = _PLACES.search("/" + path)
+    return place[1] if place else None

@@ -1,0 +1,199 @@
+"""From a unit's pieces to documents, under the policies for null, odd and bad records."""
+
+import dataclasses
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from fim._base.errors import FimError
+from fim._base.records import BadRecord, Record
+from fim._base.text import without_surrogates
+from fim._core.documents import Document
+from fim._core.input_options import InputOptions
+from fim._filters import filters_for
+from fim._filters.base import Filter
+from fim._readers.fields import Fields
+from fim._readers.formats import INPUT_FORMATS, LeftOut
+from fim._readers.sources import REASONS, Piece, Unit
+
+SKIPPED = "skipped"  # the list of records that could not be read
+IGNORED = "ignored"  # the list of paths and records that are no documents
+
+
+class Place(NamedTuple):
+    piece: Piece
+    number: int  # the line or row, counted from the start of the piece
+    path: str = ""  # of the file within a nested record
+
+    def __str__(self) -> str:
+        record = INPUT_FORMATS[self.piece.source.kind].describe(self.piece, self.number)
+        return f"{record}, file {self.path!r}" if self.path else record
+
+    def to_json(self) -> Record:
+        source = self.piece.source
+        record = {"file": source.path, **INPUT_FORMATS[source.kind].position(self.piece, self.number)}
+        return record | {"path": self.path} if self.path else record
+
+
+class Key(NamedTuple):
+    """Finds a document again within its unit."""
+
+    piece: int
+    ordinal: int
+    is_context: bool = False  # as a Document's
+
+
+class Found(NamedTuple):
+    key: Key
+    place: Place
+    document: Document
+
+
+_Item = Record | BadRecord | LeftOut | None
+
+# Hears of each record that is left out: the name of its list, and its entry there.
+Listener = Callable[[str, Record], None]
+
+
+class Reader:
+    """With `skip`, a bad record is counted and listed, and otherwise it is an error. `vet` may raise FimError to
+    make a text a bad record.
+    """
+
+    def __init__(
+        self,
+        options: InputOptions,
+        skip: bool,
+        listener: Listener | None = None,
+        vet: Callable[[str], None] | None = None,
+    ) -> None:
+        self._skip = skip
+        self._hides_secrets = options.hides_secrets
+        self._listener = listener
+        self._vet = vet
+        self._filters = filters_for(options)
+        self._record_fields = Fields(options)
+        # A file that is one document has these fields, whatever those of records are called.
+        repo_field = "repo" if options.repo_field else None
+        self._file_fields = Fields(
+            dataclasses.replace(options, text_field="text", path_field="path", repo_field=repo_field)
+        )
+        self.stats: Counter[str] = Counter()
+        self.lines = 0  # in the last piece that was read
+
+    def documents(self, unit: Unit) -> Iterator[Document]:
+        for found in self.sifted(unit):
+            yield self._counted(found.document)
+
+    def sifted(self, unit: Unit) -> Iterator[Found]:
+        """The documents that the filters let through. They are not yet counted."""
+        for index, piece in enumerate(unit):
+            self.lines = 0
+            path = INPUT_FORMATS[piece.source.kind].path_within(piece.source)
+            if path is not None and not self._path_passes(path, Place(piece, 1)):
+                continue
+            fields = self._fields(piece)
+            for ordinal, (place, item) in enumerate(self._items(piece)):
+                self.lines = place.number
+                if path is None and isinstance(item, dict) and not self._path_passes(fields.path(item), place):
+                    continue
+                document = self._document(item, fields, place)
+                if document and self._text_passes(document, place):
+                    yield Found(Key(index, ordinal), place, document)
+
+    def selected(self, unit: Unit, keys: Iterable[Key]) -> Iterator[Document]:
+        """Some of the documents that `sifted` gave in an earlier pass, in its order."""
+        for index, own_keys in itertools.groupby(keys, lambda key: key.piece):
+            piece = unit[index]
+            fields = self._fields(piece)
+            items = self._items(piece)
+            passed = 0
+            for key in own_keys:
+                place, item = next(itertools.islice(items, key.ordinal - passed, None), (None, None))
+                passed = key.ordinal + 1
+                if not isinstance(item, dict):
+                    raise FimError(f"{piece.source.path} changed during the run. Run again, into a new folder.")
+                text = without_surrogates(fields.text(item))
+                document = fields.document(item, text, piece.source.root, place)
+                document.is_context = key.is_context
+                yield document if key.is_context else self._counted(document)
+
+    def _fields(self, piece: Piece) -> Fields:
+        return self._record_fields if INPUT_FORMATS[piece.source.kind].has_fields else self._file_fields
+
+    def _items(self, piece: Piece) -> Iterator[tuple[Place, _Item]]:
+        """A record that holds several files gives an item for each."""
+        fields = self._fields(piece)
+        input_format = INPUT_FORMATS[piece.source.kind]
+        for number, item in input_format.read(piece, fields.wanted(input_format.schema(piece.source))):
+            place = Place(piece, number)
+            if not isinstance(item, dict) or not fields.is_nested(item):
+                yield place, item
+                continue
+            records = fields.flattened(item)
+            if not records:
+                yield place, LeftOut("empty_documents")
+            for record in records:
+                yield Place(piece, number, fields.path(record)), record
+
+    def _counted(self, document: Document) -> Document:
+        self.stats["documents"] += 1
+        self.stats["characters"] += len(document.text)
+        return document
+
+    def _document(self, found: _Item, fields: Fields, place: Place) -> Document | None:
+        if isinstance(found, dict):
+            try:
+                return self._from_record(found, fields, place)
+            except FimError as error:
+                self._reject(place, str(error))
+        elif isinstance(found, BadRecord):
+            self._reject(place, found.without_excerpt() if self._hides_secrets else str(found))
+        elif isinstance(found, LeftOut):
+            self._leave_out(found, place)
+        return None
+
+    def _from_record(self, record: Record, fields: Fields, place: Place) -> Document | None:
+        given = fields.text(record)
+        if not given:
+            self._leave_out(LeftOut("empty_documents"), place)
+            return None
+        text = without_surrogates(given)
+        if text is not given:
+            self.stats["surrogate_documents"] += 1
+        if self._vet:
+            self._vet(text)
+        return fields.document(record, text, place.piece.source.root, place)
+
+    def _path_passes(self, path: str, place: Place) -> bool:
+        return self._passes(lambda each: each.objection_to_path(path), place)
+
+    def _text_passes(self, document: Document, place: Place) -> bool:
+        return self._passes(lambda each: each.objection(document), place)
+
+    def _passes(self, ask: Callable[[Filter], Record | None], place: Place) -> bool:
+        for each in self._filters:
+            objection = ask(each)
+            if objection is not None:
+                self.stats[each.statistic] += 1
+                self._list(each.listing, place, objection)
+                return False
+        return True
+
+    def _leave_out(self, left_out: LeftOut, place: Place) -> None:
+        self.stats[left_out.statistic] += 1
+        if left_out.reason:
+            self._list(SKIPPED, place, {"reason": left_out.reason})
+        else:
+            self._list(IGNORED, place, {"reason": REASONS[left_out.statistic]})
+
+    def _reject(self, place: Place, reason: str) -> None:
+        if not self._skip:
+            raise FimError(f"{place}: {reason} With --on-error skip, such records are counted and listed.")
+        self.stats["bad_records"] += 1
+        self._list(SKIPPED, place, {"reason": reason})
+
+    def _list(self, name: str, place: Place, details: Record) -> None:
+        if self._listener:
+            self._listener(name, place.to_json() | details)

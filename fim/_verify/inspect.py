@@ -1,0 +1,80 @@
+"""`fim inspect`, as a function."""
+
+import codecs
+import itertools
+import os
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from fim._base.validation import check_int, check_path
+from fim._core.presets import SENTINELS, Preset
+from fim._packing.makers import Content
+from fim._pipeline.config import config_from_json
+from fim._pipeline.worker import Worker
+from fim._verify.round_trip import Undo, sentinels_before
+from fim._writers.command import makes_pairs
+from fim._writers.folder import Folder
+from fim._writers.manifest import main_parts
+from fim._writers.shards import read_shard
+
+
+def inspect_output(folder: str | os.PathLike[str], *, examples: int = 2) -> dict[str, Any]:
+    """An output folder's settings, its statistics and its first examples.
+
+    Args:
+        folder: A folder that `fim transform` or `fim pairs` wrote.
+        examples: How many examples to decode, up to 20.
+
+    Returns:
+        What `fim inspect --json` prints: the manifest's parts that a run's summary has, and `examples`.
+        Each example has its `file`, its `row` and its `parts`, each of those a `kind` and a `text`.
+    """
+    output = Folder(check_path("folder", folder))
+    manifest = output.manifest()
+    places = manifest["examples"][: check_int("--examples", examples, 0)]
+    return main_parts(manifest) | {"examples": list(_read_examples(output, manifest, places))}
+
+
+def _read_examples(folder: Folder, manifest: dict[str, Any], places: list[dict[str, int]]) -> Iterator[dict[str, Any]]:
+    if not places:
+        return  # without loading the tokenizer
+    settings = config_from_json(manifest["settings"])
+    preset = settings.transform.preset
+    builder = None if makes_pairs(manifest) else Worker(folder, settings, uuid.uuid4().hex).builder()
+    undo = Undo(preset, builder)
+    for place in places:
+        file = manifest["shards"][place["shard"]]["file"]
+        rows = read_shard(settings.output_format, folder.path / file, settings.column)
+        row = next(itertools.islice(rows, place["row"], None), None)
+        if row is None:
+            continue
+        content = row.content
+        if makes_pairs(manifest):  # its place is that of the prompt
+            content = f"{content}{row.kept.get('completion')}"
+            place = place | {"stop": len(content)}
+        parts = [{"kind": kind, "text": text} for kind, text in _labelled(undo, preset, content, place) if text]
+        yield {"file": file, "row": place["row"] + 1, "parts": parts}
+
+
+def _labelled(undo: Undo, preset: Preset, row: Content, place: dict[str, int]) -> Iterator[tuple[str, str]]:
+    """Each part's kind and text. Only `place` tells where a middle starts that follows its prefix."""
+    before_middle = undo.parts(row[place["start"] : place["middle"]])
+    parts = [*before_middle, *undo.parts(row[place["middle"] : place["stop"]])]
+    layout = undo.layout_of(parts)
+    # What text is, after each number of sentinels. After any other number, it is an SPM example's prefix.
+    kinds = {0: "path"}
+    if layout:
+        kinds[sentinels_before(layout, "P")] = "prefix"
+        kinds[sentinels_before(layout, "S")] = "suffix"
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")  # the middle's start may lie inside a character
+    sentinels_passed = 0
+    for index, part in enumerate(parts):
+        if isinstance(part, str):
+            if part in SENTINELS.values():
+                sentinels_passed += 1
+            yield "token", getattr(preset, part, None) or part
+        elif index >= len(before_middle):
+            yield "middle", decoder.decode(part)
+        else:
+            yield kinds.get(sentinels_passed, "prefix"), decoder.decode(part)

@@ -1,0 +1,181 @@
+"""The dataset card, README.md, which tells `datasets` what to load."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from fim._base.files import atomic_write
+from fim._core.documents import TRAIN
+from fim._pairs.columns import PROMPT, other_columns
+from fim._writers.command import makes_pairs
+from fim._writers.folder import SHARD_FOLDERS, Folder, split_of
+from fim._writers.formats import OUTPUT_FORMATS
+
+# --- The dataset card, README.md, which tells `datasets` what to load.
+
+# `datasets` caches a local folder under its name and its card, whatever the files hold. With the shards'
+# hash in the card, a second folder called `out` is not served the first one's rows.
+_HEADER = """---
+configs:
+- config_name: default
+  description: {about}
+  data_files:
+{splits}---
+
+"""
+_SPLIT = "  - split: {split}\n    path: {files}\n"
+# It names a file that is never written, so that `load_dataset` refuses half a corpus.
+_NO_FILES = _SPLIT.format(split=TRAIN, files="this-run-is-unfinished.parquet")
+
+
+def write_unfinished_card(folder: Folder, command: str) -> None:
+    if not _was_edited(folder, command):
+        _card_write(folder, folder.path / "README.md", _unfinished(command))
+
+
+def write_card(folder: Folder, manifest: dict[str, Any]) -> None:
+    if not _was_edited(folder, "pairs" if makes_pairs(manifest) else "transform"):
+        text = _card(manifest)
+        _card_write(folder, folder.state / "card", text)
+        _card_write(folder, folder.path / "README.md", text)
+
+
+def _unfinished(command: str) -> str:
+    header = _HEADER.format(about="unfinished", splits=_NO_FILES)
+    return f"{header}This run of `fim {command}` is unfinished. Run the same command again to resume it.\n"
+
+
+def _was_edited(folder: Folder, command: str) -> bool:
+    """A card that someone has edited is left alone. A copy of our last one is kept to tell."""
+    card, copy = folder.path / "README.md", folder.state / "card"
+    if not card.exists():
+        return False
+    ours = [_unfinished(command).encode()]
+    if copy.exists():
+        ours.append(copy.read_bytes())
+    return card.read_bytes() not in ours
+
+
+def _card_write(folder: Folder, path: Path, text: str) -> None:
+    with atomic_write(path, folder.scratch) as file:
+        file.write(text.encode())
+
+
+def _card(manifest: dict[str, Any]) -> str:
+    output_format = OUTPUT_FORMATS[manifest["settings"]["to"]]
+    header = ""
+    if output_format.loads_in_datasets:
+        digest = hashlib.sha256("".join(shard["sha256"] for shard in manifest["shards"]).encode()).hexdigest()
+        splits = "".join(
+            _SPLIT.format(split=split, files=f"{SHARD_FOLDERS[split]}/part-*{output_format.suffixes[0]}")
+            for split in dict.fromkeys(map(split_of, manifest["shards"]))
+        )
+        header = _HEADER.format(about=f"shards {digest[:16]}", splits=splits + _features(manifest))
+    return header + (_about_pairs(manifest) if makes_pairs(manifest) else _about_rows(manifest))
+
+
+def _features(manifest: dict[str, Any]) -> str:
+    """JSON Lines declares no types, and `datasets` cannot guess that of a list which is empty in the first rows."""
+    settings = manifest["settings"]
+    if not makes_pairs(manifest) or OUTPUT_FORMATS[settings["to"]].has_column_types:
+        return ""
+    fields = [pa.field(PROMPT, pa.string()), *other_columns(has_ids=True)]
+    return f"dataset_info:\n  features: {json.dumps(list(map(_feature, fields)))}\n"
+
+
+def _feature(field: pa.Field) -> dict[str, Any]:
+    if not pa.types.is_list(field.type):
+        return {"name": field.name, "dtype": str(field.type)}
+    item = field.type.value_type
+    return {"name": field.name, "list": list(map(_feature, item)) if pa.types.is_struct(item) else str(item)}
+
+
+def _about_pairs(manifest: dict[str, Any]) -> str:
+    settings, stats = manifest["settings"], manifest["stats"]
+    return (
+        f"# Fill-in-the-middle pairs\n\n{stats['rows']:,} prompts with their completions from {stats['documents']:,} "
+        f"files, written by fim-toolkit {manifest['fim_version']}. Each pair has at most {settings['max_tokens']:,} "
+        "tokens.\n\n"
+        "Train on the completion alone, with no chat template and no second end token, and let the trainer cut no "
+        "row. `manifest.json` has the settings and the checksums. `fim inspect` shows the data "
+        "and `fim verify` checks it.\n"
+    )
+
+
+def _about_rows(manifest: dict[str, Any]) -> str:
+    settings, stats = manifest["settings"], manifest["stats"]
+    column = "input_ids" if settings["tokenizer"] else "text"
+    return (
+        f"# Fill-in-the-middle data\n\n{stats['rows']:,} rows of `{column}` from {stats['documents']:,} documents, "
+        f"written by fim-toolkit {manifest['fim_version']} at {settings['level']} level. "
+        f"{stats['fim_rate']:.1%} of fragments are FIM examples, {stats['spm_share']:.1%} of those in SPM order.\n\n"
+        "The data is already transformed, so train on it without a second FIM step. `manifest.json` has the "
+        "settings, the special ids and the checksums. `fim inspect` shows the data and `fim verify` checks it.\n"
+    )
+
+
+# --- The blend file, which lists the shards with their weights for a trainer.
+# ---
+# --- Its paths depend on where the folder lies, so the manifest does not list it, and any run may write it again.
+
+
+class _Wanted(NamedTuple):
+    path: Path
+    content: bytes
+    is_relative: bool
+
+
+def write_blend(folder: Folder, manifest: dict[str, Any]) -> list[str]:
+    """Gives notes for the user. A file that someone else wrote or edited is left alone; a copy of ours tells."""
+    return [note for wanted in _wanted(folder, manifest) for note in _blend_write(folder, wanted)]
+
+
+def _blend_write(folder: Folder, wanted: _Wanted) -> list[str]:
+    copy = folder.state / wanted.path.stem
+    if _content(wanted.path) not in (None, wanted.content, _content(copy)):
+        return [
+            f"{wanted.path} is not as a run wrote it, so it was left alone. For one that lists this folder's shards, "
+            "move it away and run this command again."
+        ]
+    for path in (wanted.path, copy):
+        if _content(path) != wanted.content:
+            with atomic_write(path, folder.state) as file:
+                file.write(wanted.content)
+    if wanted.is_relative:
+        return [
+            f"The trainer cannot take whitespace or unprintable characters in a path, so {wanted.path} has paths "
+            "relative to its folder. Start the trainer there, or move the folder and run this command again with "
+            "the new -o."
+        ]
+    return []
+
+
+def blend_warnings(folder: Folder, manifest: dict[str, Any]) -> list[str]:
+    """What `fim verify` cannot vouch for. It is no fault, since the file may be meant for another machine."""
+    return [
+        f"that {wanted.path.name} leads the trainer to these shards: it names another folder, or was edited. To "
+        "write it anew, delete it and run the same `fim transform` command with this folder as -o"
+        for wanted in _wanted(folder, manifest)
+        if _content(wanted.path) not in (None, wanted.content)
+    ]
+
+
+def _wanted(folder: Folder, manifest: dict[str, Any]) -> Iterator[_Wanted]:
+    """One for each split."""
+    blend = OUTPUT_FORMATS[manifest["settings"]["to"]].blend
+    if blend is None:
+        return
+    place = folder.path.resolve()
+    is_relative = " " in str(place) or not str(place).isprintable()  # no other whitespace is printable
+    for split, shards in itertools.groupby(manifest["shards"], split_of):
+        text = blend.text(manifest | {"shards": list(shards)}, Path() if is_relative else place)
+        yield _Wanted(folder.path / blend.name_for(split), text.encode(), is_relative)
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None

@@ -1,1 +1,0 @@
-"""Building and running programs with a user's own toolchains. Each has one file here, and one line in registry.py."""
