@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fim._base.errors import FimError, short_repr, suggestion
+from fim._base.options import check_options
 from fim._base.overwriting import FileKind, is_page, refuse_to_replace
 from fim._base.validation import check_path, choose, normalize_name
 from infilling_eval._benchmarks.benchmark import Benchmark
@@ -23,7 +24,7 @@ from infilling_eval._judges.plus import Suite
 from infilling_eval._records import Problem, Report
 from infilling_eval._report.report import report
 from infilling_eval._report.runs import ResultsFile, read_runs
-from infilling_eval._score.config import ScoringConfig, check_options
+from infilling_eval._score.config import ScoringConfig, ScoringOptions
 from infilling_eval._score.evaluate import evaluate, score
 from infilling_eval._score.executor import Executor, kept_tasks, open_cache, start_executor
 from infilling_eval._score.jobs import broken_tasks, must_pass, reference_jobs
@@ -175,7 +176,7 @@ def require_scorable(benchmark: Benchmark, wanted: Sequence[Problem], options: S
         open_cache(options, panel)
         _require_a_sound_task(benchmark, kept, panel)
     without_reference = [_reference(problem) for problem in kept if problem.canonical_solution is None]
-    if without_reference and options.postprocess:  # some steps need one
+    if without_reference and options.steps:  # some steps need one
         score(without_reference[:1], benchmark, options, output=None, collect=None)
 
 
@@ -223,7 +224,8 @@ def among(given: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
 
 def scoring_options(given: Mapping[str, Any]) -> ScoringConfig:
     """Checked, for samples that may cover only some tasks."""
-    return check_options(**(SCORING | among(given, SCORING)), partial=True)
+    chosen = {name: value for name, value in among(given, SCORING).items() if value is not None}
+    return ScoringConfig(**check_options(ScoringOptions, chosen), partial=True)
 
 
 # --- Generating, scoring and reporting into one folder: the function behind `fim-eval run`.
@@ -296,7 +298,7 @@ def run(
     generating = GENERATING | among(options, GENERATING)
     checked = scoring_options(options)
     scoring: dict[str, Any] = among(options, SCORING) | {"k": checked.k}
-    scoring["postprocess"] = () if checked.uses_default_steps else checked.postprocess or "none"
+    scoring["postprocess"] = checked.postprocess
     parts = parts_of(benchmark, problems)
     check(root, parts, os.fspath(model), generating)
     plans, wanted = {}, {}

@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import dataclasses
 import gzip
 import itertools
 import os
@@ -16,13 +15,14 @@ import numpy.typing as npt
 
 from fim._base.errors import FimError
 from fim._base.jsonl import dump_record, read_records, write_records
+from fim._base.options import check_options
 from fim._base.validation import check_size, choose
 from infilling_eval._benchmarks import problems
 from infilling_eval._benchmarks.registry import find_benchmark
-from infilling_eval._judges.python import DEFAULT_TIMEOUT, Pool, Rules
+from infilling_eval._judges.python import DEFAULT_TIMEOUT, Pool
 from infilling_eval._records import Problem, by_label, calls_check
 from infilling_eval._sandbox.client import ISOLATIONS
-from infilling_eval._score.config import DEFAULT_KS, DEFAULT_MEMORY, check_options, seconds
+from infilling_eval._score.config import DEFAULT_KS, DEFAULT_MEMORY, NO_STEPS, ScoringConfig, seconds
 from infilling_eval._score.evaluate import score
 from infilling_eval._score.metrics import pass_at_k
 
@@ -146,6 +146,10 @@ def check_correctness(
     }
 
 
+class _ReferenceConfig(ScoringConfig):
+    is_reference_harness = True
+
+
 def evaluate_functional_correctness(
     benchmark_name: str,
     sample_file: str | os.PathLike[str],
@@ -173,17 +177,10 @@ def evaluate_functional_correctness(
     """
     benchmark = find_benchmark(benchmark_name)
     _require_check(benchmark.problems.values(), benchmark.file)
-    options = check_options(
-        k=k,
-        workers=n_workers,
-        timeout=timeout,
-        memory=DEFAULT_MEMORY,
-        postprocess="none",
-        isolation=isolation,
-        tests="base",
+    given = {"k": k, "workers": n_workers, "timeout": timeout, "isolation": isolation}
+    options = _ReferenceConfig(
+        **check_options(ScoringConfig, given), postprocess=(NO_STEPS,), reject_always_equal=False
     )
-    rules = Rules(reject_always_equal=False, usual_imports=False)
-    options = dataclasses.replace(options, rules=rules, keeps_broken_tasks=True)
     report = score(sample_file, benchmark, options, output=Path(f"{sample_file}_results.jsonl"), collect=None)
     for warning in report.warnings:
         if not warning.startswith("pass@"):  # the reference leaves out such a k without a word

@@ -9,13 +9,16 @@ import importlib
 import inspect
 import re
 import textwrap
+import typing
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import NoneType, UnionType
 from typing import Any, NamedTuple
 
 import typer
 
+from fim._base.options import options_of
 from fim._cli.main import app
 from infilling_eval._cli.main import COMMANDS, app_for
 
@@ -60,7 +63,10 @@ class Entry(NamedTuple):
 
 def read_docstring(value: object) -> Docstring:
     docstring = Docstring()
-    for paragraph in re.split(r"\n\n+(?=\S)", inspect.cleandoc(value.__doc__ or "")):
+    text = inspect.cleandoc(value.__doc__ or "")
+    if inspect.isclass(value) and hasattr(value.__init__, "config"):
+        text += value.__init__.__doc__ or ""
+    for paragraph in re.split(r"\n\n+(?=\S)", text):
         title, _, indented = paragraph.partition("\n")
         body = textwrap.dedent(indented)
         if title.startswith(">>>"):
@@ -116,6 +122,11 @@ def parameters(value: Any) -> list[inspect.Parameter]:
 def _types(value: Any) -> dict[str, str]:
     """By parameter, and under "return". They come from the source, since their reprs vary with Python and NumPy."""
     definition = ast.parse(textwrap.dedent(inspect.getsource(value))).body[0]
+    if hasattr(value, "config"):  # its arguments are the options of this dataclass
+        assert isinstance(definition, ast.FunctionDef)
+        assert definition.returns
+        types = {name: _spelled(field.type) for name, field in options_of(value.config).items()}
+        return types | {"return": ast.unparse(definition.returns)}
     if isinstance(definition, ast.ClassDef):
         if any(isinstance(node, ast.FunctionDef) and node.name == "__init__" for node in definition.body):
             return _types(value.__init__) | {"return": ""}
@@ -125,6 +136,18 @@ def _types(value: Any) -> dict[str, str]:
     arguments = [node for node in ast.walk(definition.args) if isinstance(node, ast.arg)]
     annotations = {node.arg: node.annotation for node in arguments} | {"return": definition.returns}
     return {name: ast.unparse(annotation) for name, annotation in annotations.items() if annotation}
+
+
+def _spelled(annotation: Any) -> str:
+    """Returns a type without its modules, and alike in every Python."""
+    if typing.get_origin(annotation) in (typing.Union, UnionType):
+        return " | ".join(map(_spelled, typing.get_args(annotation)))
+    if annotation is NoneType:
+        return "None"
+    if annotation is Ellipsis:
+        return "..."
+    arguments = ", ".join(map(_spelled, typing.get_args(annotation)))
+    return f"{annotation.__name__}[{arguments}]" if arguments else str(annotation.__name__)
 
 
 def _signature(entry: Entry) -> str:

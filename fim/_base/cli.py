@@ -2,22 +2,26 @@
 
 import contextlib
 import errno
+import functools
+import inspect
 import os
 import signal
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
 import typer.core
 
 from fim._base.errors import FimError
+from fim._base.options import REQUIRED, OptionField, options_of
 from fim._base.terminal import escape_control
 from fim._base.validation import normalize_name
 from fim._version import __version__
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_MAIN = "Main options"
 _UNGROUPED = "Other options"
 
 
@@ -34,6 +38,52 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and no
 def flag(group: str | None, metavar: str | None, help: str, *names: str) -> Any:
     """An option that `--help` lists under `group`. Without `names`, it is named after its parameter."""
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=group)
+
+
+def with_flags(config: Any, main: Sequence[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command `f(..., **given)` a flag for each option of a dataclass. `--help` opens with those in `main`.
+
+    `given` holds only the flags that the user gave. A parameter of the command replaces the option of its name.
+    """
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        parameters = inspect.signature(command).parameters
+        own = {name: each for name, each in parameters.items() if each.kind is not each.VAR_KEYWORD}
+        options = options_of(config)
+        names = [name for name in dict.fromkeys([*main, *options]) if name not in own]
+        flags = [_flag_for(options[name], name in main) for name in names if not options[name].option.python_only]
+
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            command(**{name: value for name, value in values.items() if name in own or value not in (None, [], ())})
+
+        keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in [*flags, *own.values()]]
+        vars(run)["__signature__"] = inspect.Signature(keywords)
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
+        return run
+
+    return decorate
+
+
+def _flag_for(field: OptionField, is_main: bool) -> inspect.Parameter:
+    """Its default is None, so that a config file or the field's own default can stand in."""
+    option = field.option
+    metavar = option.metavar or "|".join(option.choices) or None
+    description = field.description + (" May be repeated." if option.repeatable else "")
+    declaration = flag(_MAIN if is_main else option.group, metavar, description, *(option.flags or [field.flag]))
+    default = inspect.Parameter.empty if field.default is REQUIRED else None
+    annotation: Any = Annotated[_parsed_type(field) | None, declaration]
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _parsed_type(field: OptionField) -> Any:
+    """Returns the type that typer is to parse. Whatever is no plain switch or number reaches its check as text."""
+    if field.option.repeatable:
+        return list[str]
+    for plain in (bool, int, float):
+        if field.type in (plain, plain | None):
+            return plain
+    return str
 
 
 class GroupedCommand(typer.core.TyperCommand):
@@ -57,7 +107,7 @@ class GroupedCommand(typer.core.TyperCommand):
         return ["[OPTIONS]", *(str(argument.metavar) for argument in arguments)]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        groups: dict[str, list[tuple[str, str]]] = defaultdict(list, {"Arguments": []})
         for parameter in self.get_params(ctx):
             row = parameter.get_help_record(ctx)
             if row is None:
@@ -71,8 +121,9 @@ class GroupedCommand(typer.core.TyperCommand):
         has_groups = bool(groups.keys() - {"Arguments"})
         groups[_UNGROUPED if has_groups else "Options"] = ungrouped
         for title, rows in groups.items():
-            with formatter.section(title):
-                formatter.write_dl(rows)
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
 
 def new_app(**options: Any) -> typer.Typer:

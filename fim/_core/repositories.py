@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fim._base.errors import FimError, short_repr
 from fim._base.validation import check_line, check_probability, choose
 from fim._core.draws import Key, fingerprint
-from fim._syntax.import_statements import Paths, needed_first, normal
+from fim._syntax.import_paths import Paths, needed_first, normal
 from fim._syntax.languages import language_named, language_of_path, path_comment
 
 # --- The files of one repository, which are laid out together as one document.

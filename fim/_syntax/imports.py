@@ -6,16 +6,8 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from fim._syntax.import_statements import (
-    FOLDER_LIMIT,
-    ImportRules,
-    Paths,
-    Statement,
-    find_statements,
-    folders_above,
-    join,
-    normal,
-)
+from fim._syntax.import_paths import FOLDER_LIMIT, Paths, folders_above, join, normal
+from fim._syntax.import_statements import ImportRules, Statement, find_statements
 from fim._syntax.spans import parse
 
 # --- The top-level names of standard libraries. They are written out, so that every machine resolves alike.

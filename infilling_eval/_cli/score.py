@@ -2,29 +2,24 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import infilling_eval
-from fim._base.cli import Json, Version, flag, resumable
+from fim._base.cli import Json, Version, resumable, with_flags
 from fim._base.errors import FimError
 from fim._base.terminal import print_json, print_table, progress_bars, warn
 from infilling_eval._benchmarks.protocol_registry import PROTOCOLS
 from infilling_eval._benchmarks.protocols import EXACT_MATCH
 from infilling_eval._cli.common import (
-    OUTPUT,
-    TASKS,
-    BenchmarkName,
-    ProblemsFile,
     counted,
     coverage,
     describe_interval,
     name_only,
 )
-from infilling_eval._postprocess import STEPS
 from infilling_eval._records import Report, by_label
-from infilling_eval._score.config import DEFAULT_MEMORY
+from infilling_eval._score.config import EvaluateConfig
 from infilling_eval._score.metrics import LABELS
 
 # --- A run's scores, as the terminal shows them.
@@ -114,50 +109,17 @@ def _with_bounds(value: float, bounds: list[float] | None) -> str:
 
 # --- `fim-eval [score] SAMPLES`.
 
-_SCORING = "Scoring"
-_RUNNING = "Running"
 
-
+@with_flags(EvaluateConfig, main=["benchmark", "problems", "k", "partial", "output"])
 def score(
     arguments: Annotated[
         list[str] | None,
         typer.Argument(metavar="SAMPLES", help="JSON Lines with task_id and completion, or another tool's file."),
     ] = None,
-    benchmark: BenchmarkName = None,
-    problems: ProblemsFile = None,
-    k: Annotated[str, flag(_SCORING, "1,10,100", "Which pass@k to report.", "--k")] = "1,10,100",
-    workers: Annotated[
-        int | None, flag(_RUNNING, "N", "Samples to run at once. Default: one a core.", "--workers", "--n-workers")
-    ] = None,
-    memory: Annotated[str, flag(_RUNNING, "SIZE", "The limit for each sample.")] = DEFAULT_MEMORY,
-    timeout: Annotated[str, flag(_RUNNING, "SECONDS|auto", "auto scales it from the reference solution's time.")] = "3",
-    partial: Annotated[bool, flag(TASKS, None, "Accept a file that covers only some tasks.", "--partial")] = False,
-    postprocess: Annotated[list[str] | None, flag(_SCORING, "NAME", f"{', '.join(STEPS)}. May be repeated.")] = None,
-    protocol: Annotated[
-        str | None,
-        flag(_SCORING, "NAME", f"How text is cut and compared: {', '.join(PROTOCOLS)}. Default: the benchmark's own."),
-    ] = None,
-    tests: Annotated[str, flag(_SCORING, "base|plus", "plus adds the tests of HumanEval+.")] = "base",
-    reject_always_equal: Annotated[
-        bool,
-        flag(
-            _SCORING,
-            None,
-            "Fail a Python answer that compares equal to everything. The reference harness passes it.",
-            "--reject-always-equal/--no-reject-always-equal",
-        ),
-    ] = True,
-    isolation: Annotated[
-        str, flag(_RUNNING, "strict|gvisor|basic", "strict needs Linux; gvisor, runsc too.")
-    ] = "strict",
-    cache: Annotated[Path | None, flag(_RUNNING, "DIR", "Keep verdicts here across runs. It may be shared.")] = None,
-    scheduler: Annotated[
-        str | None, flag(_RUNNING, "ADDRESS", "Run the samples on this Dask cluster, in place of --workers.")
-    ] = None,
-    output: Annotated[Path | None, flag(OUTPUT, "FILE", "Default: SAMPLES_results.jsonl.", "--output", "-o")] = None,
     sample_file: Annotated[str | None, typer.Option(hidden=True)] = None,  # the reference harness's name for SAMPLES
     as_json: Json = False,
     version: Version = False,
+    **given: Any,
 ) -> None:
     """Score completions by running prompt + completion + suffix against each task's tests.
 
@@ -180,28 +142,10 @@ def score(
     words = list(arguments or ())
     if sample_file:
         words.append(sample_file)
-    benchmark, samples = _benchmark_and_samples(words, benchmark)
-    output = output or Path(f"{samples}_results.jsonl")
+    benchmark, samples = _benchmark_and_samples(words, given.pop("benchmark", None))
+    output = Path(given.pop("output", f"{samples}_results.jsonl"))
     with resumable(), progress_bars():
-        report = infilling_eval.evaluate(
-            samples,
-            name_only(benchmark),
-            problems=problems,
-            k=k,
-            workers=workers,
-            timeout=timeout,
-            memory=memory,
-            partial=partial,
-            postprocess=postprocess or (),
-            isolation=isolation,
-            output=output,
-            keep_results=False,
-            protocol=protocol,
-            tests=tests,
-            cache=cache,
-            scheduler=scheduler,
-            reject_always_equal=reject_always_equal,
-        )
+        report = infilling_eval.evaluate(samples, name_only(benchmark), output=output, keep_results=False, **given)
     for warning in report.warnings:
         warn(warning)
     if as_json:

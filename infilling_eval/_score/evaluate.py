@@ -7,10 +7,11 @@ import platform
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import fim
 from fim._base.errors import FimError
+from fim._base.options import check_options, takes_options
 from fim._base.overwriting import is_same_file
 from fim._base.records import Record
 from fim._base.terminal import start_stage
@@ -20,12 +21,11 @@ from infilling_eval._benchmarks.protocol_registry import PLAIN, PROTOCOLS, chose
 from infilling_eval._benchmarks.protocols import EDIT_SIMILARITY, EXACT_MATCH, Protocol
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._judges.plus import Suite
-from infilling_eval._judges.python import DEFAULT_TIMEOUT
 from infilling_eval._judges.toolchain import passes_unbuilt
 from infilling_eval._judges.verdict import COMPILE_ERROR
 from infilling_eval._postprocess import DEFAULT_STEPS, STEPS_THAT_COPY_FROM_THE_REFERENCE, apply
 from infilling_eval._records import Problem, Report, Result, TextResult
-from infilling_eval._score.config import DEFAULT_KS, DEFAULT_MEMORY, ScoringConfig, check_options
+from infilling_eval._score.config import DEFAULT_KS, EvaluateConfig, ScoringConfig
 from infilling_eval._score.diagnostics import Advice, TextAdvice
 from infilling_eval._score.executor import Executor, kept_tasks, open_cache, start_executor
 from infilling_eval._score.jobs import (
@@ -56,7 +56,7 @@ def score_by_text(samples: Samples, options: ScoringConfig, protocol: Protocol, 
     run = _Run(samples, options, protocol)
     destination.write(run.rows(destination.collect))
     warnings = [*run.advice.warnings(), *run.other_prompts(), *_few_clusters(run.tally.clusters())]
-    if options.k != DEFAULT_KS:
+    if options.ks != DEFAULT_KS:
         warnings.append("--k has no effect: these problems have no tests, so there is no pass@k.")
     return Scored(run.tally, {}, warnings)
 
@@ -79,9 +79,9 @@ def _refuse_mismatches(samples: Samples, options: ScoringConfig) -> None:
 class _Run:
     def __init__(self, samples: Samples, options: ScoringConfig, protocol: Protocol) -> None:
         self.tally = Tally(samples.benchmark.problems, protocol)
-        self.advice = TextAdvice(protocol, options.postprocess, samples.counts.total())
+        self.advice = TextAdvice(protocol, options.steps, samples.counts.total())
         self._samples = samples
-        self._steps = options.postprocess
+        self._steps = options.steps
         self._protocol = protocol
         self._prompted_as: Counter[str] = Counter()  # samples, by the protocol that made their prompts
 
@@ -152,11 +152,11 @@ class Passes:
     ) -> None:
         self._samples = samples
         self.tasks = tasks
-        self._steps = options.postprocess
+        self._steps = options.steps
         self._rules = options.rules
         self._protocol = protocol
         self._journal = journal
-        self.advice = Advice(options.postprocess)
+        self.advice = Advice(options.steps)
         self._jobs = Jobs(samples, self._job_for, spool)
 
     def judge_new_programs(self, panel: Executor, cache: "Cache | None") -> None:
@@ -254,7 +254,7 @@ def score_by_tests(
     suite = Suite(samples.benchmark) if options.tests == "plus" else None
     problems = samples.benchmark.problems
     counts = _counts_to_score(samples, suite, options)
-    options = dataclasses.replace(options, workers=min(options.workers, counts.total()))
+    options = dataclasses.replace(options, workers=min(options.worker_count, counts.total()))
     panel = start_executor([problems[task] for task in counts], options, suite, stack)
     counts = _without_left_out(counts, panel.left_out)
     _refuse_to_lose_samples(samples, counts, destination)
@@ -266,7 +266,7 @@ def score_by_tests(
     passes.judge_new_programs(panel, cache)
     cache_use = {"hits": cache.hits, "misses": cache.misses} if cache else None  # by the samples alone
     left_out = dict(panel.left_out)
-    if not options.keeps_broken_tasks:
+    if not options.is_reference_harness:
         left_out |= passes.tasks_with_broken_references(panel, cache)
     counts = passes.tasks = _without_left_out(counts, left_out)
     _refuse_to_lose_samples(samples, counts, destination)
@@ -274,14 +274,14 @@ def score_by_tests(
 
     def rows() -> Iterator[Record]:
         for row in passes.result_rows(tally, destination.collect):
-            tally.add_editor_figures_of_row(problems[str(row["task_id"])], row, options.postprocess)
+            tally.add_editor_figures_of_row(problems[str(row["task_id"])], row, options.steps)
             yield row
 
     destination.write(rows())
 
     settings = {
-        "k": list(options.k),
-        "timeout": options.timeout or "auto",
+        "k": list(options.ks),
+        "timeout": options.time_limit or "auto",
         "isolation": options.isolation,
         "reject_always_equal": options.rules.reject_always_equal,
         **panel.details,
@@ -290,7 +290,7 @@ def score_by_tests(
     return Scored(
         tally,
         settings,
-        warnings=[*passes.advice.warnings(), *_too_few_samples(counts, options.k), *(cache.warnings if cache else ())],
+        warnings=[*passes.advice.warnings(), *_too_few_samples(counts, options.ks), *(cache.warnings if cache else ())],
         left_out=(suite.left_out if suite else {}) | left_out,
         whole_size=samples.benchmark.whole_size() - (len(problems) - len(suite.functions) if suite else 0),
         python=panel.python,
@@ -337,7 +337,7 @@ def _refuse_to_lose_samples(samples: Samples, counts: Counter[str], destination:
 
 def _conditions(benchmark: Benchmark, options: ScoringConfig, panel: Executor, suite: Suite | None) -> Conditions:
     return Conditions(
-        time_limit=options.timeout or benchmark.sha256(),
+        time_limit=options.time_limit or benchmark.sha256(),
         isolation=options.isolation,
         confinement=panel.details,
         python=panel.python,
@@ -372,11 +372,11 @@ def score(
             check_outputs(output, source, samples.benchmark.file)
         origin_warnings = check_origin(Path(source), samples.benchmark) if isinstance(source, str | os.PathLike) else []
         sampled = [samples.benchmark.problems[task] for task in samples.counts]
-        refuse_steps_without_references(sampled, options.postprocess)
+        refuse_steps_without_references(sampled, options.steps)
         prompting = _prompting_of(samples)
         protocol = chosen_protocol(options.protocol or _prompted_as(prompting), samples.benchmark.problems.values())
         protocol.check(sampled)
-        if options.uses_default_steps:
+        if not options.postprocess:
             options = dataclasses.replace(options, postprocess=_default_steps(prompting, protocol))
 
         destination = Destination(output, collect)
@@ -428,7 +428,7 @@ def _report(
 ) -> Report:
     benchmark = samples.benchmark
     tally = scored.tally
-    ks = options.k if benchmark.has_tests() else ()
+    ks = options.ks if benchmark.has_tests() else ()
     scores = tally.scores(ks)
     for_editors = tally.editor_scores()
     return Report(
@@ -445,7 +445,7 @@ def _report(
         causes=tally.causes(),
         settings={
             "problems": benchmark.file,
-            "postprocess": list(options.postprocess),
+            "postprocess": list(options.steps),
             **scored.settings,
             "fim_version": fim.__version__,
         },
@@ -471,55 +471,12 @@ def _report(
 # --- Scoring samples: the function behind `fim-eval`.
 
 
-def evaluate(
-    samples: Source,
-    benchmark: Source | None = None,
-    *,
-    k: int | Iterable[int] | str = DEFAULT_KS,
-    workers: int | None = None,
-    timeout: float | str = DEFAULT_TIMEOUT,
-    memory: int | str = DEFAULT_MEMORY,
-    partial: bool = False,
-    postprocess: str | Iterable[str] = (),
-    isolation: str = "strict",
-    output: str | os.PathLike[str] | None = None,
-    problems: Source | None = None,
-    keep_results: bool = True,
-    protocol: str | None = None,
-    tests: str = "base",
-    cache: str | os.PathLike[str] | None = None,
-    scheduler: str | None = None,
-    reject_always_equal: bool = True,
-) -> Report:
+@takes_options(EvaluateConfig)
+def evaluate(**given: Any) -> Report:
     """Score samples by their tasks' tests, or without tests by their text. This is `fim-eval score`.
 
     >>> evaluate([{"task_id": "test/0", "completion": "    return "}])["pass@1"]
     1.0
-
-    Args:
-        samples: A path, an iterable of dicts with `task_id` and `completion`, or what `generate` returns.
-            Samples from bigcode-evaluation-harness, lm-evaluation-harness, evalplus or a batch API serve as they are.
-        benchmark: A name, the path of a problems file, or an iterable of problems. Without it or `problems`,
-            the task ids name the benchmark.
-        k: Which pass@k to report.
-        workers: How many samples run at once. The default is one a core.
-        timeout: The seconds for each sample, or "auto" to scale them from the reference solution's time.
-        memory: The limit for each sample, in bytes or as a size such as "512MiB".
-        partial: Accept samples that cover only some tasks.
-        postprocess: The steps that mend each completion, in order, such as strip-fences or first-line. By default,
-            the samples that `generate` got from a chat model or left to right get theirs, and "none" gives no step.
-        isolation: "strict", which needs Linux; "gvisor", which also needs runsc; or "basic".
-        output: A file for the results. Their summary is written beside it, and an interrupted call resumes.
-        problems: Your own problems in place of `benchmark`, as a path or an iterable.
-        keep_results: Hold each sample's verdict in `Report.results`. Without that, memory grows only with the
-            number of distinct programs.
-        protocol: How text is cut and compared: plain, santacoder, santacoder-qwen, cceval, qwen-lines, repoeval or
-            devbench. The default is the benchmark's own, else plain.
-        tests: "base", or "plus" to add the tests of HumanEval+ to a set that is cut from HumanEval.
-        cache: A folder that keeps verdicts across runs. Several scorers can share it.
-        scheduler: The address of a Dask cluster that runs the samples, one on each thread of its workers.
-        reject_always_equal: Fail a Python answer that returns, or holds, a value that compares equal to everything.
-            False gives the verdicts of the reference harness, which passes it.
 
     Returns:
         The scores.
@@ -529,26 +486,13 @@ def evaluate(
             a file that is not results; the sandbox does not work here, has no disk space or is stopped from outside;
             or the cluster is lost, or its workers differ.
     """
-    options = check_options(
-        k=k,
-        workers=workers,
-        timeout=timeout,
-        memory=memory,
-        partial=partial,
-        postprocess=postprocess,
-        isolation=isolation,
-        protocol=protocol,
-        tests=tests,
-        cache=cache,
-        scheduler=scheduler,
-        reject_always_equal=reject_always_equal,
-    )
+    config = EvaluateConfig(**check_options(EvaluateConfig, given))
     results: list[Result | TextResult] = []
     report = score(
-        samples,
-        chosen_benchmark(benchmark, problems),
-        options,
-        output=None if output is None else Path(output),
-        collect=results.append if keep_results else None,
+        config.samples,
+        chosen_benchmark(config.benchmark, config.problems),
+        config,
+        output=None if config.output is None else Path(config.output),
+        collect=results.append if config.keep_results else None,
     )
     return dataclasses.replace(report, results=tuple(results))

@@ -38,7 +38,7 @@ class Judges:
         self.details: dict[str, Any] = {}  # the confinement and the toolchains; it is stored with the results
         self.python = platform.python_version()
         self.has_other_processors = False
-        self._workers = options.workers
+        self._workers = options.worker_count
         self._stack = stack
         self._toolchains: dict[str, Toolchain] = {}
         self._by_check: Judge | PlusJudge | None = None
@@ -70,21 +70,21 @@ class Judges:
         return self._others[job.problem.language].verdict(job.problem, job.completion, worker, job.must_build)
 
     def _start_python(self, options: ScoringConfig, suite: Suite | None) -> None:
-        pool = Pool(options.isolation, options.memory, options.workers)
+        pool = Pool(options.isolation, options.memory_limit, options.worker_count)
         self._stack.callback(pool.close)
-        judge = Judge(pool, options.timeout, options.rules)
+        judge = Judge(pool, options.time_limit, options.rules)
         self._by_check = judge
         if suite:
-            self._by_check = PlusJudge(judge, pool, suite, options.timeout)
+            self._by_check = PlusJudge(judge, pool, suite, options.time_limit)
         self.details |= pool.details
 
     def _start_toolchains(self, options: ScoringConfig) -> None:
-        timeout = options.timeout or DEFAULT_TIMEOUT
+        timeout = options.time_limit or DEFAULT_TIMEOUT
         for name, toolchain in self._toolchains.items():
-            other = ToolchainJudge(LANGUAGES[name], toolchain, options.isolation, options.memory, timeout)
+            other = ToolchainJudge(LANGUAGES[name], toolchain, options.isolation, options.memory_limit, timeout)
             self._stack.callback(other.close)
             self._others[name] = other
-            self.details = {"memory": options.memory} | other.details | self.details
+            self.details = {"memory": options.memory_limit} | other.details | self.details
         self.details["toolchains"] = {name: toolchain.versions for name, toolchain in self._toolchains.items()}
 
     def _find(self, name: str, problems: list[Problem]) -> None:
@@ -145,7 +145,7 @@ def open_cache(options: ScoringConfig, panel: Executor) -> "Cache | None":
         return None
     from infilling_eval._score.cache import Cache
 
-    return Cache(options.cache, panel.machine())
+    return Cache(Path(options.cache), panel.machine())
 
 
 def kept_tasks(task_ids: Iterable[str], left_out: dict[str, list[str]]) -> list[str]:
@@ -173,9 +173,9 @@ class WarmJudges:
             self.judges = Judges(problems, options, suite, stack)
             self._stack = stack.pop_all()
         self._is_closed = False
-        self._threads = ThreadPoolExecutor(options.workers, "fim-eval")
+        self._threads = ThreadPoolExecutor(options.worker_count, "fim-eval")
         self._free_workers: queue.SimpleQueue[int] = queue.SimpleQueue()
-        for worker in range(options.workers):
+        for worker in range(options.worker_count):
             self._free_workers.put(worker)
 
     def submit(self, job: Job) -> Future[Verdict]:

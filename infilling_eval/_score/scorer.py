@@ -3,19 +3,19 @@
 import os
 import threading
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 from fim._base.errors import FimError, short_repr
+from fim._base.options import check_options, method_takes_options
 from fim._base.validation import check_string
 from infilling_eval._benchmarks.benchmark import Benchmark
-from infilling_eval._benchmarks.problems import Source, task_id_of
+from infilling_eval._benchmarks.problems import task_id_of
 from infilling_eval._benchmarks.protocol_registry import chosen_protocol
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._judges.plus import Suite
-from infilling_eval._judges.python import DEFAULT_TIMEOUT
 from infilling_eval._judges.verdict import Verdict
 from infilling_eval._records import Problem, Result, calls_check
-from infilling_eval._score.config import DEFAULT_MEMORY, check_options
+from infilling_eval._score.config import JudgeOptions, ScorerConfig, ScoringConfig
 from infilling_eval._score.evaluate import refuse_steps_without_references
 from infilling_eval._score.executor import WarmJudges, kept_tasks
 from infilling_eval._score.jobs import Job, broken_tasks, completion_to_run, must_pass, reference_jobs, what_decides
@@ -27,19 +27,7 @@ _ATTEMPTS = 2
 class Scorer:
     """Scores completions by their tests, in sandboxes that stay warm between calls. Any thread may call it.
 
-    Its verdicts are those of `evaluate`. Close it, or use it in a `with` statement.
-
-    Args:
-        benchmark: A name, the path of a problems file, or an iterable of problems. They must have tests.
-        problems: Your own problems in place of `benchmark`, as a path or an iterable.
-        workers: How many samples run at once, over all threads. The default is one a core.
-        timeout: The seconds for each sample, or "auto" to scale them from the reference solution's time.
-        memory: The limit for each sample, in bytes or as a size such as "512MiB".
-        postprocess: The steps that mend each completion, as for `evaluate`.
-        isolation: "strict", which needs Linux; "gvisor", which also needs runsc; or "basic".
-        tests: "base", or "plus" to add the tests of HumanEval+ to a set that is cut from HumanEval.
-        reject_always_equal: Fail a Python answer that returns, or holds, a value that compares equal to everything.
-            It does not stop an answer that is written for these very tests, or that inspects them.
+    Its problems must have tests, and its verdicts are those of `evaluate`. Close it, or use it in a `with` statement.
 
     Raises:
         FimError: An option or a problem is wrong, every reference fails, or the sandbox does not work here.
@@ -49,30 +37,11 @@ class Scorer:
     [True, False]
     """
 
-    def __init__(
-        self,
-        benchmark: Source | None = None,
-        *,
-        problems: Source | None = None,
-        workers: int | None = None,
-        timeout: float | str = DEFAULT_TIMEOUT,
-        memory: int | str = DEFAULT_MEMORY,
-        postprocess: str | Iterable[str] = (),
-        isolation: str = "strict",
-        tests: str = "base",
-        reject_always_equal: bool = True,
-    ) -> None:
-        self._options = check_options(
-            workers=workers,
-            timeout=timeout,
-            memory=memory,
-            postprocess=postprocess,
-            isolation=isolation,
-            tests=tests,
-            reject_always_equal=reject_always_equal,
-        )
-        chosen = _with_tests(chosen_benchmark(benchmark, problems))
-        refuse_steps_without_references(chosen.problems.values(), self._options.postprocess)
+    @method_takes_options(ScorerConfig)
+    def __init__(self, **given: Any) -> None:
+        self._options = ScoringConfig(**check_options(JudgeOptions, given))
+        chosen = _with_tests(chosen_benchmark(given.get("benchmark"), given.get("problems")))
+        refuse_steps_without_references(chosen.problems.values(), self._options.steps)
         self._tasks = Tasks(chosen)
         self._protocol = chosen_protocol(None, chosen.problems.values())
         self._protocol.check(list(chosen.problems.values()))
@@ -116,7 +85,7 @@ class Scorer:
         jobs = {}
         programs = []
         for problem, given in checked:
-            completion = completion_to_run(given, problem, self._options.postprocess, self._protocol)
+            completion = completion_to_run(given, problem, self._options.steps, self._protocol)
             programs.append(what_decides(problem, completion, self._options.rules))
             jobs[programs[-1]] = Job(problem, completion)
         verdicts = self._verdicts(jobs)

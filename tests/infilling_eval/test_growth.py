@@ -87,7 +87,7 @@ def test_a_new_setting_resumes_at_its_default_and_is_refused_otherwise(look_up, 
         with monkeypatch.context() as patch:
             recipe = with_a_new_field(GenerationConfig)
             patch.setattr(
-                "infilling_eval._generate.config.GenerationConfig", lambda **fields: recipe(**fields, later=heal)
+                "infilling_eval._generate.plan.GenerationConfig", lambda **fields: recipe(**fields, later=heal)
             )
             return look_up(name)
 

@@ -3,10 +3,10 @@
 To list it again: PYTHONPATH=tests python tests/project/test_surface.py
 """
 
+import ast
 import importlib
 import inspect
 import pkgutil
-import re
 from pathlib import Path
 
 import pytest
@@ -66,15 +66,39 @@ def test_names_signatures_and_flags_are_as_listed():
     assert [*python_names(), *flags()] == LISTED.read_text().splitlines()
 
 
+def arguments_of(line):
+    """The name in a line of a surface, its positional arguments, and each argument's default as text."""
+    name, _, rest = line.partition("(")
+    arguments = ast.parse(f"def f({rest or ')'}: pass".replace("<factory>", "factory")).body[0].args
+    positional = [argument.arg for argument in arguments.posonlyargs + arguments.args]
+    defaults = [*[None] * (len(positional) - len(arguments.defaults)), *arguments.defaults, *arguments.kw_defaults]
+    names = [*positional, *(argument.arg for argument in arguments.kwonlyargs)]
+    return (
+        name,
+        positional,
+        {each: default and ast.unparse(default) for each, default in zip(names, defaults, strict=True)},
+    )
+
+
 def test_what_was_released_is_kept_and_has_gained_only_optional_arguments():
-    today = [*python_names(), *flags()]
+    today = {name: rest for name, *rest in map(arguments_of, python_names())}
+    today_s_flags = {line.partition(" = ")[0] for line in flags()}
     for released in (ROOT / "tests/release/surface.txt").read_text().splitlines():
         if released in REMOVED:
             continue
+        if released.startswith(("fim ", "fim-eval ")):  # a flag's default is that of its keyword
+            assert released.partition(" = ")[0] in today_s_flags
+            continue
         for old, new in CHANGED_DEFAULTS.items():
             released = released.replace(old, new)
-        with_more = re.escape(released.removesuffix(")")) + r"(, \*|, \w+=[^=]+)+\)"
-        assert released in today or any(re.fullmatch(with_more, line) for line in today), released
+        name, positional, defaults = arguments_of(released)
+        positional_today, defaults_today = today[name]
+        assert positional_today[: len(positional)] == positional, released
+        for argument in defaults.keys() | defaults_today.keys():
+            if defaults.get(argument, "None") == "None":  # it is new, or None stood for a default that is now shown
+                assert defaults_today[argument] is not None, (name, argument)
+            else:
+                assert defaults_today[argument] == defaults[argument], (name, argument)
 
 
 def test_every_other_module_is_private():

@@ -83,7 +83,7 @@ def test_a_source_folder_is_a_repository(tmp_path, out):
 
 
 def test_a_repository_past_the_document_limit_goes_on_as_another(scattered, out, monkeypatch):
-    monkeypatch.setattr("fim._core.documents.DOCUMENT_LIMIT", 900)
+    monkeypatch.setattr("fim._pipeline.grouping.DOCUMENT_LIMIT", 900)
     stats = fim_cli("transform", scattered[0], "-o", out, *GROUPED, "--preset", "qwen", "--json").json["stats"]
     assert stats["rows"] > 25
     assert sum(text.count("<|file_sep|>") for text in column(out, "text")) == 94

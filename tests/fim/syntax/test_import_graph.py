@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from fim._core.repositories import File, ImportGraph, Link, import_order
-from fim._syntax.import_statements import FOLDER_LIMIT
+from fim._syntax.import_paths import FOLDER_LIMIT
 from fim._syntax.imports import LINKS_RULES
 from fim._syntax.languages import LANGUAGES, language_of_path
 from fim._syntax.spans import parse

@@ -159,7 +159,7 @@ def test_the_manifest_waits_for_it(transform, out, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("fim._writers.card.write_blend", fail)
+        patch.setattr("fim._writers.manifest.write_blend", fail)
         with pytest.raises(KeyboardInterrupt):
             transform(out, **PACKED)
     assert not (out / "manifest.json").exists()

@@ -22,7 +22,11 @@ from infilling_eval._benchmarks.loading import definition_of
 from infilling_eval._benchmarks.problems import read_problems
 from infilling_eval._benchmarks.registry import BENCHMARKS, find_benchmark
 
-SETS = {module.SET.name: module.SET for module in (published_sets, published_sets, published_sets, published_sets)}
+SETS = {
+    each.name: each
+    for each in vars(published_sets).values()
+    if getattr(each, "name", None) in ("santacoder_fim", "crosscodeeval", "repoeval", "devbench")
+}
 ENDINGS = {"python": "py", "java": "java", "typescript": "tsx", "csharp": "cs"}
 BM25 = "line_completion_rg1_bm25.jsonl"
 LEVEL = "{}_level_completion_2k_context_codex.test.jsonl"
