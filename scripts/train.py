@@ -1,6 +1,6 @@
 """Train small models on packed rows, and measure whether they learn to end a middle.
 
-It runs on one core and needs no network. docs/training.md has the method and the results.
+It runs on one core and needs no network. docs/packing.md has the method and the results.
 """
 
 import argparse

@@ -33,12 +33,12 @@ _NOTICE = f"<!-- Do not edit. `{COMMAND}` writes this page from the code. -->"
 _API_OPENING = """\
 # Python reference
 
-[The introduction](introduction.md) defines the terms. Only the names here are public. Types are spelled as in the
+[Concepts](concepts.md) defines the terms. Only the names here are public. Types are spelled as in the
 source; where one is an alias, such as `Key`, the text beside it says what it takes."""
 _COMMANDS_OPENING = """\
 # Command reference
 
-This is each command's `--help`. [The introduction](introduction.md) defines the terms. `python -m fim` is the same as
+This is each command's `--help`. [Concepts](concepts.md) defines the terms. `python -m fim` is the same as
 `fim`, and `python -m infilling_eval` is the same as `fim-eval`."""
 
 

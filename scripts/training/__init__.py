@@ -1,1 +1,1 @@
-"""The parts of scripts/train.py. docs/training.md has the method and the results."""
+"""The parts of scripts/train.py. docs/packing.md has the method and the results."""

@@ -1,4 +1,4 @@
-"""The examples in the README and the docs run. A block fenced as `console` needs a server or a cluster, and does not.
+"""The examples in the README and the docs run. A block fenced as `console` needs a model or a server, and does not.
 
 The tests never download `cl100k_base`. A page that names it runs twice: with the name of an encoding that the
 tests train in its place, and as written where the published ranks are at hand.
@@ -6,6 +6,7 @@ tests train in its place, and as written where the published ranks are at hand.
 
 import os
 import re
+import shutil
 import sys
 
 import pytest
@@ -37,7 +38,8 @@ def test_the_examples_run(gpt2, tmp_path, page, encoding):
     samples = [{"task_id": p.task_id, "completion": p.canonical_solution} for p in load_benchmark("single_line")]
     write_lines(tmp_path / "samples.jsonl", samples)
     write_lines(tmp_path / "other.jsonl", [samples[0] | {"completion": ""}, *samples[1:]])
-    (tmp_path / "configs").symlink_to(ROOT / "configs")
+    for folder in ("configs", "scripts"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     blocks = FENCE.findall(page.read_text().replace("cl100k_base", encoding.name))
     for kind, code in blocks:
         if kind == "toml":  # its first line is a comment with its name
