@@ -1,1 +1,4 @@
-"""What both packages stand on. It knows nothing of the transform, and loads heavy libraries only when called."""
+"""Helpers that both packages share: errors, validation, file I/O, parallel work and printing.
+
+Nothing here knows of the transform, and importing the package loads no heavy library.
+"""

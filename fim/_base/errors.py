@@ -1,4 +1,4 @@
-"""The one error type for users' mistakes, and help in wording it."""
+"""The error type for users' mistakes, and helpers for wording its messages."""
 
 import difflib
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ class MissingTokens(FimError):
 
 
 def short_repr(value: object, limit: int = 80) -> str:
-    """A repr short enough for a message."""
+    """Returns a repr that is short enough for a message."""
     if isinstance(value, str | bytes):
         value = value[: limit + 1]
     text = repr(value)
@@ -30,7 +30,7 @@ def short_repr(value: object, limit: int = 80) -> str:
 
 
 def suggestion(name: str, options: Iterable[str]) -> str:
-    """A sentence that offers the option nearest to `name`, or nothing."""
+    """Returns a sentence that offers the option nearest to `name`, or an empty string."""
     close = difflib.get_close_matches(name, list(options), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
 

@@ -1,4 +1,4 @@
-"""Writing files so that a half-written one never carries the final name."""
+"""Small file helpers: atomic writes, checksums and TOML."""
 
 import contextlib
 import hashlib
@@ -13,12 +13,15 @@ from typing import IO, Any
 from fim._base.errors import FimError
 from fim._base.text import marked_encoding
 
-# --- Writing files so that a half-written one never carries the final name.
+_TOML_LIMIT = 2**20
 
 
 @contextlib.contextmanager
 def atomic_write(path: Path, scratch: Path | None = None) -> Iterator[IO[bytes]]:
-    """A file that takes the name `path` only once it is complete and on disk. Until then it lies in `scratch`."""
+    """Opens a file that takes the name `path` only once it is complete and on disk.
+
+    Until then it lies in `scratch`, or else beside `path`.
+    """
     if path.is_dir():
         raise FimError(f"{path} is a folder. Give the name of a file to write.")
     if path.exists() and not path.is_file():  # a pipe or a device must be written to, not replaced
@@ -50,18 +53,14 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-# --- TOML files, however an editor saved them.
-
-SIZE_LIMIT = 2**20
-
-
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Reads a TOML file, in UTF-8 or in the encoding that its byte order mark names."""
     try:
         with open(path, "rb") as file:
-            data = file.read(SIZE_LIMIT + 1)
+            data = file.read(_TOML_LIMIT + 1)
     except (OSError, ValueError) as error:
         raise FimError(f"Cannot read {path}: {getattr(error, 'strerror', error)}. Check the path.") from None
-    if len(data) > SIZE_LIMIT:
+    if len(data) > _TOML_LIMIT:
         raise FimError(f"{path} is over the 1 MiB limit for settings. Check that it is the right file.")
     try:
         return tomllib.loads(data.decode(marked_encoding(data) or "utf-8"))
@@ -69,6 +68,6 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
         line = data.count(b"\n", 0, error.start) + 1
         raise FimError(f"{path}, line {line}: not valid UTF-8. Save the file as UTF-8.") from None
     except RecursionError:
-        raise FimError(f"{path} is nested too deeply. Write one `key = value` a line.") from None
+        raise FimError(f"{path} is nested too deeply. Write one `key = value` per line.") from None
     except ValueError as error:
-        raise FimError(f"{path} is not valid TOML: {error}. Write one `key = value` a line.") from None
+        raise FimError(f"{path} is not valid TOML: {error}. Write one `key = value` per line.") from None

@@ -1,4 +1,4 @@
-"""What git knows of a folder. Only plumbing commands are run, whose output no configuration changes."""
+"""Runs git on a user's folder. Only plumbing commands are run, whose output no configuration changes."""
 
 import os
 import re
@@ -10,37 +10,11 @@ from typing import IO, NamedTuple
 
 from fim._base.errors import FimError, short_repr
 
-# --- Running git on a user's folder.
-
 # A hook has these set, and they would name another repository than the folder's.
-_OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 # A partial clone would fetch each file that it lacks, one request at a time.
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 
-
-def git_command(folder: str, *arguments: str) -> list[str]:
-    """Returns the command line. A repository's config may name a program as its monitor, which is not run."""
-    return ["git", "-c", "core.fsmonitor=false", "-C", folder, *arguments]
-
-
-def git_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK} | _OFFLINE | {"LC_ALL": "C"}
-
-
-def run_git(folder: str, *arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    return subprocess.run(git_command(folder, *arguments), input=given, capture_output=True, env=git_environment())
-
-
-def git_entries(output: bytes) -> list[str]:
-    """Returns the entries that a command printed under -z."""
-    return os.fsdecode(output).split("\0")[:-1]
-
-
-def git_reason(errors: bytes) -> str:
-    return " ".join(errors.decode(errors="replace").split())[:400] or "it gives no reason"
-
-
-# --- What git knows of a folder. Only plumbing commands are run, whose output no configuration changes.
 
 _OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
 _BLOCK = 2**20
@@ -53,7 +27,22 @@ class Tree(NamedTuple):
     submodules: dict[str, str]
 
 
+def run_git(folder: str, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run(_command(folder, *arguments), input=stdin, capture_output=True, env=_environment())
+
+
+def git_entries(output: bytes) -> list[str]:
+    """Returns the entries that a command printed under -z."""
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def git_reason(errors: bytes) -> str:
+    return " ".join(errors.decode(errors="replace").split())[:400] or "it gives no reason"
+
+
 class Git:
+    """The history of the repository around a folder, as `fim-eval build --since` needs it."""
+
     def __init__(self, folder: str) -> None:
         if not shutil.which("git"):
             raise FimError("--since needs the git command, which is not on PATH. Install git, or leave out --since.")
@@ -69,18 +58,18 @@ class Git:
         return os.fsdecode(done.stdout).removesuffix("\n")
 
     def prefix(self) -> str:
-        """The folder's path from the top, with a final slash unless it is the top."""
+        """Returns the folder's path from the top, with a final slash unless it is the top."""
         return os.fsdecode(self._output("rev-parse", "--show-prefix")).removesuffix("\n")
 
     def commit(self, revision: str) -> str | None:
-        """None where the revision names no commit that is here."""
+        """Returns the commit that a revision names, or None if this clone has no such commit."""
         if not revision or revision.startswith("-") or "\0" in revision:
             return None
         found = self._object(revision)
         return found and self._object(found + "^{commit}")  # in two steps, as `:/words` takes no suffix
 
     def ancestor(self, revision: str) -> str:
-        """The commit that a revision names, if HEAD descends from it."""
+        """Returns the commit that a revision names. Raises FimError unless HEAD descends from it."""
         commit = self.commit(revision)
         if commit and run_git(self.folder, "merge-base", "--is-ancestor", commit, "HEAD").returncode == 0:
             return commit
@@ -103,27 +92,27 @@ class Git:
         return tree
 
     def own_files(self) -> set[str]:
-        """By path from the folder: tracked, or else not ignored. Those within another repository are not listed."""
+        """Returns the files that are tracked or not ignored, by path from the folder, less those of inner clones."""
         return set(git_entries(self._output("ls-files", "-z", "--cached", "--others", "--exclude-standard")))
 
     def filtered(self, paths: Collection[str]) -> set[str]:
-        """Those that are stored as something else than their text, as by Git LFS or git-crypt."""
-        given = b"".join(os.fsencode(path) + b"\0" for path in paths)
-        fields = git_entries(self._output("check-attr", "-z", "--stdin", "filter", given=given))
+        """Returns the paths that a git filter, such as Git LFS or git-crypt, stores as something else than text."""
+        stdin = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        fields = git_entries(self._output("check-attr", "-z", "--stdin", "filter", stdin=stdin))
         values = zip(fields[::3], fields[2::3], strict=True)
         return {path for path, value in values if value not in ("unspecified", "unset")}
 
-    def contents(self, object_ids: Collection[str], most_bytes: int) -> Iterator[bytes]:
-        """Of each file in turn, up to so many bytes."""
+    def contents(self, object_ids: Collection[str], max_bytes: int) -> Iterator[bytes]:
+        """Yields the first `max_bytes` bytes of each object, in order."""
         with tempfile.TemporaryFile() as wanted, tempfile.TemporaryFile() as errors:
             wanted.write("".join(f"{object_id}\n" for object_id in object_ids).encode())
             wanted.seek(0)
-            command = git_command(self.folder, "cat-file", "--batch", "--buffer")
+            command = _command(self.folder, "cat-file", "--batch", "--buffer")
             pipe = subprocess.PIPE
-            with subprocess.Popen(command, stdin=wanted, stdout=pipe, stderr=errors, env=git_environment()) as process:
+            with subprocess.Popen(command, stdin=wanted, stdout=pipe, stderr=errors, env=_environment()) as process:
                 assert process.stdout
                 for object_id in object_ids:
-                    data = _next_object(process.stdout, most_bytes)
+                    data = _next_object(process.stdout, max_bytes)
                     if data is None:
                         errors.seek(0)
                         raise FimError(
@@ -136,8 +125,8 @@ class Git:
         found = run_git(self.folder, "rev-parse", "--verify", "--quiet", name).stdout.decode(errors="replace").strip()
         return found if _OBJECT_ID.fullmatch(found) else None
 
-    def _output(self, *arguments: str, given: bytes = b"") -> bytes:
-        done = run_git(self.folder, *arguments, given=given)
+    def _output(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        done = run_git(self.folder, *arguments, stdin=stdin)
         if done.returncode:
             raise FimError(
                 f"git {arguments[0]} failed in {self.folder} ({git_reason(done.stderr)}). Use a full clone, or leave "
@@ -146,14 +135,25 @@ class Git:
         return done.stdout
 
 
-def _next_object(stream: IO[bytes], most_bytes: int) -> bytes | None:
-    """None where git lacks it, or has stopped."""
+def _next_object(stream: IO[bytes], max_bytes: int) -> bytes | None:
+    """Reads one object from `git cat-file --batch`. Returns None if git lacks it or has stopped."""
     header = stream.readline().split()
     if header[1:2] != [b"blob"]:
         return None
     size = int(header[2])
-    data = stream.read(min(size, most_bytes))
+    data = stream.read(min(size, max_bytes))
     left = size + 1 - len(data)  # a newline follows it
     while left and (block := stream.read(min(left, _BLOCK))):
         left -= len(block)
     return None if left else data
+
+
+def _command(folder: str, *arguments: str) -> list[str]:
+    """Returns the command line, which turns off any monitor program that the repository's config names."""
+    return ["git", "-c", "core.fsmonitor=false", "-C", folder, *arguments]
+
+
+def _environment() -> dict[str, str]:
+    return (
+        {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES} | _OFFLINE | {"LC_ALL": "C"}
+    )

@@ -1,4 +1,7 @@
-"""No command replaces one of its inputs, or a file of another kind than it writes."""
+"""Recognises files by their content, so that no command overwrites an input or a file of another kind.
+
+`is_eval_file` also keeps what fim-eval wrote out of training data and tasks, since those files hold the answers.
+"""
 
 import os
 from collections.abc import Callable, Iterable
@@ -9,7 +12,9 @@ from fim._base.errors import FimError
 from fim._base.jsonl import scan
 from fim._base.records import Record
 
-# --- No command replaces one of its inputs, or a file of another kind than it writes.
+_SIDECAR_SUFFIXES = (".settings.json", ".summary.json")  # of samples, and of results
+_HEAD = 1024  # bytes
+_TASK_KEYS = ("task_id", "custom_id", "filtered_resps")  # ours, a batch's, and lm-evaluation-harness's
 
 
 class FileKind(NamedTuple):
@@ -18,7 +23,10 @@ class FileKind(NamedTuple):
 
 
 def refuse_to_replace(output: Path, kind: FileKind, inputs: Iterable[object] = ()) -> None:
-    """Inputs that are not paths are passed over. A pipe, a device and an empty file hold nothing to lose."""
+    """Raises FimError if writing `output` would replace an input, or a file that is not of this kind.
+
+    Inputs that are not paths are passed over. A pipe, a device and an empty file hold nothing to lose.
+    """
     if output.is_dir():
         raise FimError(f"{output} is a folder, and would have to be {kind.name}. Choose another -o.")
     if not output.is_file():
@@ -33,12 +41,12 @@ def refuse_to_replace(output: Path, kind: FileKind, inputs: Iterable[object] = (
 
 
 def is_same_file(path: Path, source: object) -> bool:
-    """By any name: a link, a hard link or another spelling."""
+    """Returns whether `source` names the same file, through a link, a hard link or another spelling."""
     return isinstance(source, str | os.PathLike) and path.exists() and os.path.exists(source) and path.samefile(source)
 
 
 def holds_only(path: Path, is_of_the_kind: Callable[[Record], bool]) -> bool:
-    """Whether a file has records, all of one kind. Its last line may be cut off."""
+    """Returns whether a file has records, all of one kind. Its last line may be cut off."""
     has_records = False
     has_a_bad_line = False
     try:
@@ -58,16 +66,9 @@ def holds_only(path: Path, is_of_the_kind: Callable[[Record], bool]) -> bool:
     return has_records
 
 
-# --- Knowing the files that fim-eval writes. They hold the answers, so no training data and no task may come from them.
-
-_BESIDE_RECORDS = (".settings.json", ".summary.json")  # of samples, and of results
-_HEAD = 1024  # bytes
-_MARKS = ("task_id", "custom_id", "filtered_resps")  # ours, a batch's, and lm-evaluation-harness's
-
-
 def is_eval_file(path: str) -> bool:
-    """Returns whether it is problems, samples or results under any name, a record beside them, or a report page."""
-    for ending in _BESIDE_RECORDS:
+    """Returns whether a file is problems, samples or results under any name, a sidecar of those, or a report."""
+    for ending in _SIDECAR_SUFFIXES:
         if path.endswith(ending):
             stem = path.removesuffix(ending)
             if _has_tasks(stem) or _has_tasks(stem + ".jsonl"):
@@ -76,13 +77,9 @@ def is_eval_file(path: str) -> bool:
 
 
 def is_page(path: str | Path) -> bool:
+    """Returns whether a file is an HTML report that fim-eval wrote."""
     head = _head(path)
     return head.startswith(b"<!doctype html>") and b"<title>Infilling report</title>" in head
-
-
-def _head(path: str | Path) -> bytes:
-    with open(path, "rb") as file:
-        return file.read(_HEAD)
 
 
 def _has_tasks(path: str) -> bool:
@@ -91,7 +88,12 @@ def _has_tasks(path: str) -> bool:
     try:
         if _head(path).startswith(b'{"') or path.endswith(".jsonl.gz"):
             _line, record = next(scan(path), (0, None))
-            return isinstance(record, dict) and any(mark in record for mark in _MARKS)
+            return isinstance(record, dict) and any(key in record for key in _TASK_KEYS)
         return is_page(path)
     except (OSError, FimError):  # whoever reads such a file reports it
         return False
+
+
+def _head(path: str | Path) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(_HEAD)

@@ -16,7 +16,7 @@ _DECODED_LIMIT = 64 * 2**20
 
 @contextlib.contextmanager
 def open_table(path: str, kind: str) -> Iterator[io.BufferedReader]:
-    """The file's bytes. What pyarrow raises while it is open is put down to the file."""
+    """Opens a file's bytes, and turns what pyarrow raises meanwhile into a FimError that names the file."""
     with open_raw(path) as raw:
         try:
             yield raw
@@ -38,12 +38,12 @@ def parquet_file(raw: io.BufferedReader) -> pq.ParquetFile:
 
 
 def rows_at_once(row_size: int, most: int) -> int:
-    """How many rows to decode together, if each may take `row_size` bytes."""
+    """Returns how many rows to decode together, if each may take `row_size` bytes."""
     return min(max(_DECODED_LIMIT // max(row_size, 1), 1), most)
 
 
 def numbered_rows(file: pq.ParquetFile, path: str, columns: list[str] | None = None) -> Iterator[tuple[int, Record]]:
-    """Each row with its number, from 1. Stops at the first bad one."""
+    """Yields each row with its number, from 1. Raises FimError at the first bad one."""
     rows = (row for batch in file.iter_batches(256, columns=columns) for row in batch_records(batch))
     for number, row in enumerate(rows, 1):
         if isinstance(row, BadRecord):

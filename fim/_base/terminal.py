@@ -1,4 +1,4 @@
-"""Printing, for both commands: progress bars, tables, and text that stays text."""
+"""Terminal output for both commands: warnings, tables, JSON and progress bars, with control codes escaped."""
 
 import contextlib
 import contextvars
@@ -8,44 +8,14 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-# --- How long work tells of its progress. Nothing is shown unless a command has set a display.
-
 Step = Callable[[], None]  # called once for each finished item
-Display = Callable[[str, int], Step]  # called with a stage's name and its number of items
+_Display = Callable[[str, int], Step]  # called with a stage's name and its number of items
 
-_display: contextvars.ContextVar[Display | None] = contextvars.ContextVar("display", default=None)
+_display: contextvars.ContextVar[_Display | None] = contextvars.ContextVar("display", default=None)
 
-
-def start_stage(name: str, total: int) -> Step:
-    display = _display.get()
-    if display is None:
-        return lambda: None
-    return display(name, total)
-
-
-@contextlib.contextmanager
-def displayed_on(display: Display) -> Iterator[None]:
-    token = _display.set(display)
-    try:
-        yield
-    finally:
-        _display.reset(token)
-
-
-# --- Printing, for both commands: progress bars, tables, and text that stays text.
 
 # Control codes, and the marks that reorder text, apart from tab and newline.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def escape_control(text: str) -> str:
-    """`text` with everything that a terminal would act on spelled out."""
-    return _UNSAFE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
-
-
-def one_cell(name: str) -> str:
-    """A user's name for something, which must not start a line or a column of its own."""
-    return name.replace("\n", "\\n").replace("\t", "\\t")
 
 
 def warn(text: str) -> None:
@@ -67,6 +37,27 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         print("  ".join(padded).rstrip())
 
 
+def escape_control(text: str) -> str:
+    """Returns the text with an escape for every character that a terminal would act on."""
+    return _UNSAFE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
+
+
+def one_cell(name: str) -> str:
+    """Escapes the newlines and tabs in a name, so that it stays within one cell of a table."""
+    return name.replace("\n", "\\n").replace("\t", "\\t")
+
+
+def start_stage(name: str, total: int) -> Step:
+    """Starts a progress bar and returns the function that advances it.
+
+    Nothing is shown unless a command has set a display, as `progress_bars` does.
+    """
+    display = _display.get()
+    if display is None:
+        return lambda: None
+    return display(name, total)
+
+
 @contextlib.contextmanager
 def progress_bars() -> Iterator[None]:
     """Shows a bar for each stage of the work within, if standard error is a terminal."""
@@ -85,3 +76,12 @@ def progress_bars() -> Iterator[None]:
 
     with bars, displayed_on(start_bar):
         yield
+
+
+@contextlib.contextmanager
+def displayed_on(display: _Display) -> Iterator[None]:
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)

@@ -1,4 +1,4 @@
-"""How text and tokens are spelled."""
+"""Small text helpers: SentencePiece's space mark, line ends, byte order marks and lone surrogates."""
 
 import codecs
 import re
@@ -10,24 +10,31 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def token_text(token: str) -> str:
-    """How a token is written in text."""
+    """Returns a token's text, with a space for its leading space mark."""
     if token.startswith(SPACE_MARK):
         return " " + token.removeprefix(SPACE_MARK)
     return token
 
 
 def strip_space_mark(token: str) -> str:
-    """What to look for in text to find a token, with or without the space that it opens with."""
+    """Returns a token without its leading space mark, to find it in text with or without that space."""
     return token.removeprefix(SPACE_MARK)
 
 
+def with_lf(text: str) -> str:
+    """Returns the text with LF for each CRLF and each lone CR."""
+    if "\r" not in text:  # the usual case, and quicker to tell than a search for CRLF
+        return text
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def with_newlines(text: str) -> str:
-    """With LF for each CR that ends a line alone. No character moves."""
+    """Returns the text with LF for each lone CR. CRLF stays, so no character moves."""
     return _LONE_CR.sub("\n", text) if "\r" in text else text
 
 
 def marked_encoding(head: bytes) -> str | None:
-    """The encoding that a byte order mark announces; its codec drops the mark."""
+    """Returns the codec that a byte order mark announces, if any. That codec drops the mark."""
     if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -38,17 +45,10 @@ def marked_encoding(head: bytes) -> str | None:
 
 
 def without_surrogates(text: str) -> str:
-    """`text` itself, or a copy with U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
+    """Returns `text` itself, or a copy with U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
     if not text.isascii():
         try:
             text.encode()
         except UnicodeEncodeError:
             return _SURROGATE.sub("\ufffd", text)
     return text
-
-
-def with_lf(text: str) -> str:
-    """Returns the text with LF for each CRLF and each lone CR."""
-    if "\r" not in text:  # the usual case, and quicker to tell than a search for CRLF
-        return text
-    return text.replace("\r\n", "\n").replace("\r", "\n")

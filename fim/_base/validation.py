@@ -14,12 +14,12 @@ _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
 def normalize_name(name: str) -> str:
-    """Names accept `-` or `_` in any letter case."""
+    """Returns a name in lower case with `-` for `_`, which is how names are compared."""
     return name.lower().replace("_", "-")
 
 
 def choose(what: str, name: object, options: Iterable[str]) -> str:
-    """The option that `name` spells. Nothing is matched by prefix."""
+    """Returns the option that `name` stands for. Nothing is matched by prefix."""
     known = {normalize_name(option): option for option in options}
     if isinstance(name, str) and normalize_name(name) in known:
         return known[normalize_name(name)]
@@ -28,7 +28,6 @@ def choose(what: str, name: object, options: Iterable[str]) -> str:
 
 
 def check_probability(what: str, value: object) -> float:
-    """`value` as a probability."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise FimError(f"{what} is {short_repr(value)}; give a number from 0 to 1.")
     try:
@@ -42,7 +41,6 @@ def check_probability(what: str, value: object) -> float:
 
 
 def check_int(what: str, value: object, least: int | None = None) -> int:
-    """`value` as an integer of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise FimError(f"{what} is {short_repr(value)}; give a whole number.")
     if least is not None and int(value) < least:
@@ -75,7 +73,7 @@ def check_path(what: str, value: object) -> Path:
 
 
 def check_size(what: str, value: object) -> int:
-    """A size such as `512M` or `1GiB`, in bytes. Every unit is a power of 1024."""
+    """Returns the bytes in a size such as `512M` or `1GiB`. Every unit is a power of 1024."""
     match = _SIZE.fullmatch(str(value).strip().lower())
     size = 0
     is_fraction = isinstance(value, float) and value % 1 != 0

@@ -132,7 +132,7 @@ def test_a_record_past_the_limit_is_refused_at_the_limit(tmp_path, out, suffix, 
     path = tmp_path / f"c.jsonl.{suffix}"
     path.write_bytes(COMPRESS[suffix](A + b'{"text": "') + COMPRESS[suffix](b"x" * 2**23) * 256)  # 2 GiB on a line
     inflated = []
-    decompressed = streams.decompressed
+    decompressed = streams._decompressed
 
     def counted(raw: io.BufferedReader, kind: str):
         inflated.append(0)
@@ -140,6 +140,6 @@ def test_a_record_past_the_limit_is_refused_at_the_limit(tmp_path, out, suffix, 
             inflated[-1] += len(block)
             yield block
 
-    monkeypatch.setattr(streams, "decompressed", counted)
+    monkeypatch.setattr(streams, "_decompressed", counted)
     assert fim_cli("transform", path, "-o", out, "--workers", 1).refused("line 2", "limit of 64 MiB")
     assert RECORD_LIMIT < max(inflated) < RECORD_LIMIT + 2**22
