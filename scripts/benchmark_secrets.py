@@ -14,10 +14,10 @@ from secret_forms import FORMS, cases
 
 from fim._core.documents import Document
 from fim._core.input_options import InputOptions
-from fim._filters.secrets import Secrets
+from fim._filters.secrets import SecretFilter
 
 LARGEST_FILE = 10**6  # bytes
-SECRETS = Secrets(InputOptions())
+SECRETS = SecretFilter(InputOptions())
 
 
 def ours(document: Document) -> bool:
@@ -29,7 +29,7 @@ def peer(document: Document) -> bool:
 
 
 def count(drops: Callable[[Document], bool], documents: list[Document]) -> tuple[int, float]:
-    """Give the number of documents dropped, and the CPU seconds that it took."""
+    """Returns the number of documents dropped, and the CPU seconds that it took."""
     started = time.process_time()
     dropped = sum(map(drops, documents))
     return dropped, time.process_time() - started
@@ -43,7 +43,7 @@ def text_files(tree: Path) -> Iterator[Document]:
 
 
 def compare(title: str, documents: list[Document], peer_files: int) -> None:
-    """Print a row. The peer is slow, so both are also run on an evenly spaced sample."""
+    """Prints a row. The peer is slow, so both are also run on an evenly spaced sample."""
     sample = documents[:: max(1, len(documents) // peer_files)]
     dropped, seconds = count(ours, documents)
     our_drops, our_seconds = count(ours, sample)
@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("--peer-files", type=int, default=300, help="about how many of each set the peer reads")
     options = parser.parse_args()
     ours(Document("compiles the patterns"))
-    row("Set", "Files", "Dropped", "MB a CPU second", "Sample", "Dropped of it", "By the peer", "Times the peer")
+    row("Set", "Files", "Dropped", "MB per CPU second", "Sample", "Dropped of it", "By the peer", "Times the peer")
     row(*["---"] * 8)
     with default_settings() as settings, tempfile.TemporaryDirectory() as folder:
         settings.disable_filters("detect_secrets.filters.common.is_ignored_due_to_verification_policies")

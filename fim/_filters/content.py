@@ -1,4 +1,4 @@
-"""Dropping the files that a program wrote."""
+"""Filters that read a document's text: generated code, minified code, notebooks, and a model's sentinels."""
 
 import re
 from collections.abc import Iterator
@@ -8,12 +8,10 @@ from fim._core.documents import Document
 from fim._core.families import OTHER_SENTINELS, PRESETS, starcoder_header_size
 from fim._core.input_options import SENTINELS
 from fim._core.presets import Formatter
-from fim._filters.base import NamedFilter
-
-# --- Dropping the files that a program wrote.
+from fim._filters.base import Filter
 
 # In lower case.
-_ENDINGS = (
+_GENERATED_ENDINGS = (
     # Protocol Buffers, gRPC and FlatBuffers
     *("_pb2.py", "_pb2.pyi", "_pb2_grpc.py", "_pb2_grpc.pyi", ".pb.go", ".pb.gw.go", ".pb.c", ".pb.cc", ".pb.h"),
     *(".pb.swift", ".grpc.swift", ".pb.dart", ".pbenum.dart", ".pbgrpc.dart", ".pbjson.dart", ".pbobjc.h", ".pbobjc.m"),
@@ -26,10 +24,19 @@ _ENDINGS = (
     *(".g.dart", ".freezed.dart", ".mocks.dart", ".gen.go", ".gen.ts", "_generated.go"),
     *(".tab.c", ".tab.h", ".yy.c", ".pbxproj"),
 )
-_NAME_PARTS = (".generated.", "zz_generated", "/__generated__/")
+_GENERATED_NAME_PARTS = (".generated.", "zz_generated", "/__generated__/")
 
 _OPENING = 3000  # characters, with room for a licence before the mark
-_BLOCKS = {"/*": "*/", "<!--": "-->", "(*": "*)", "{-": "-}", "{#": "#}", '"""': '"""', "'''": "'''", 'r"""': '"""'}
+_BLOCK_COMMENTS = {
+    "/*": "*/",
+    "<!--": "-->",
+    "(*": "*)",
+    "{-": "-}",
+    "{#": "#}",
+    '"""': '"""',
+    "'''": "'''",
+    'r"""': '"""',
+}
 _LINE_COMMENTS = ("#", "//", "--", ";", "%", "!", "' ", ".. ", '.\\"', "dnl ", "rem ", "::")
 _PREAMBLE = re.compile(
     r"<\?php|<\?xml|<!doctype|.use strict.|package [\w.]+;?$|extern .c. \{$"
@@ -56,19 +63,21 @@ _OPENING_MARK = re.compile(
     r"|(?:an? )?(?:\w+ ){0,3}(?:code|codec(?: \w+)?|file|parser|scanner) generated (?:by|from)\b"
     rf"|[\w./-]+\.\w+\W+(?:{_BY_MACHINE}|generated) (?:by|from)\b)"
 )
-_HANDS_OFF = re.compile(
+_DO_NOT_EDIT = re.compile(
     r"(?:^|[.,:;!*-] +|please |and )do not (?:edit|modify)(?:$|[.,:;!]| (?:-|this|it|by|manually|directly)\b)"
 )
 
 
-class Generated(NamedFilter):
+class GeneratedFilter(Filter):
+    """Drops the files that a program wrote, by their name or by their opening comment."""
+
     name = "generated"
     statistic = "generated_files"
     description = "generated files"
 
     def reason_by_path(self, path: str) -> str | None:
         lower = "/" + path.replace("\\", "/").lower()
-        if lower.endswith(_ENDINGS) or any(part in lower for part in _NAME_PARTS):
+        if lower.endswith(_GENERATED_ENDINGS) or any(part in lower for part in _GENERATED_NAME_PARTS):
             return "it is named as a generator's output"
         return None
 
@@ -93,14 +102,14 @@ def _has_mark(comment: list[str]) -> bool:
             if begins_sentence and _OPENING_MARK.match(words):
                 return True
             nearby = comment[max(0, index - 2) : index + 3]
-            if any(_HANDS_OFF.search(each.strip(_DECORATION)) for each in nearby):
+            if any(_DO_NOT_EDIT.search(each.strip(_DECORATION)) for each in nearby):
                 return True
         previous = line
     return False
 
 
 def _opening_comment(opening: str, is_markdown: bool) -> Iterator[str]:
-    """The lines of comment, and the empty ones, that come before the first line of code."""
+    """Yields the lines of comment, and the empty ones, that come before the first line of code."""
     closer = ""
     for line in opening.removeprefix("\ufeff").splitlines():
         line = line.strip()
@@ -108,9 +117,9 @@ def _opening_comment(opening: str, is_markdown: bool) -> Iterator[str]:
             if _PREAMBLE.match(line) or line.startswith("#!"):
                 yield ""
                 continue
-            opener = next((each for each in _BLOCKS if line.startswith(each)), "")
+            opener = next((each for each in _BLOCK_COMMENTS if line.startswith(each)), "")
             if opener:
-                closer = _BLOCKS[opener]
+                closer = _BLOCK_COMMENTS[opener]
                 line = line.removeprefix(opener)
             elif line and (is_markdown or not line.startswith(_LINE_COMMENTS)):
                 return
@@ -123,9 +132,7 @@ def _opening_comment(opening: str, is_markdown: bool) -> Iterator[str]:
         yield line
 
 
-# --- Dropping code and data whose layout was squeezed out.
-
-_NAME = re.compile(r"[.-]min\.(?:[cm]?js|css|html|json|svg)\Z", re.IGNORECASE)
+_MINIFIED_NAME = re.compile(r"[.-]min\.(?:[cm]?js|css|html|json|svg)\Z", re.IGNORECASE)
 _SHORTEST_FILE = 2000  # characters
 _LONG_LINE = 500  # characters
 _NORMAL_LINES = 10  # so many short lines make a normal file, even if one or two long lines outweigh them
@@ -139,13 +146,15 @@ _LEAST_LETTERS_IN_PROSE = 0.5
 _LEAST_SPACES_IN_PROSE = 0.05
 
 
-class Minified(NamedFilter):
+class MinifiedFilter(Filter):
+    """Drops code and data whose layout was squeezed out, by their name or by their long lines."""
+
     name = "minified"
     statistic = "minified_files"
     description = "minified files"
 
     def reason_by_path(self, path: str) -> str | None:
-        if _NAME.search(path):
+        if _MINIFIED_NAME.search(path):
             return "it is named as a minified file"
         return None
 
@@ -165,7 +174,7 @@ class Minified(NamedFilter):
 
 
 def _may_have_long_line(text: str) -> bool:
-    """Hops from newline to newline, which is several times as fast as splitting the text."""
+    """Returns whether a line may be long. Hopping between newlines is several times as fast as splitting."""
     start = 0
     while start + _LONG_LINE < len(text):
         newline = text.rfind("\n", start, start + _LONG_LINE + 1)
@@ -187,51 +196,37 @@ def _is_prose(line: str) -> bool:
     return sum(map(str.isalpha, sample)) >= _LEAST_LETTERS_IN_PROSE * len(sample)
 
 
-# --- Dropping documents that are no plain code: hidden files, notebooks, and text with a model's sentinels.
+class NotebookFilter(Filter):
+    """Drops notebooks. It checks the text too, as some datasets keep the name for a script made of one."""
 
-_FAMILIES = [
-    *({strip_space_mark(token) for token in Formatter(preset).sentinels.values()} for preset in PRESETS.values()),
-    *map(set, OTHER_SENTINELS),
-]
-_REPOSITORY_TOKENS = {token for preset in PRESETS.values() for token in (preset.repo, preset.file) if token}
-_OPENERS = tuple(_REPOSITORY_TOKENS.union(*_FAMILIES))
-_CLOSERS = tuple(preset.middle_end for preset in PRESETS.values() if preset.middle_end)
-
-
-class Hidden(NamedFilter):
-    """For records. A source tree's hidden paths are never read."""
-
-    name = "hidden"
-    statistic = "hidden"
-    description = "hidden paths"
-    needs_path = True
-
-    def reason_by_path(self, path: str) -> str | None:
-        names = path.replace("\\", "/").split("/")
-        if path.startswith("/") and ".git" not in names:  # its repository may lie within a folder such as ~/.cache
-            names = [names[1], names[-1]]
-        if any(name.startswith(".") and name not in (".", "..") for name in names):
-            return "it is hidden"
-        return None
-
-
-class Notebooks(NamedFilter):
     name = "notebooks"
     statistic = "notebook_files"
     description = "notebooks"
+    is_default_for_records = True
     needs_path = True
 
     def reason_by_text(self, document: Document) -> str | None:
-        """Some datasets keep a notebook's name for the script that they made of it."""
         if document.path.lower().endswith(".ipynb") and document.text.lstrip().startswith("{"):
             return "it is a notebook's JSON, which no editor shows"
         return None
 
 
-class Sentinels(NamedFilter):
+_SENTINEL_FAMILIES = [
+    *({strip_space_mark(token) for token in Formatter(preset).sentinels.values()} for preset in PRESETS.values()),
+    *map(set, OTHER_SENTINELS),
+]
+_REPOSITORY_TOKENS = {token for preset in PRESETS.values() for token in (preset.repo, preset.file) if token}
+_OPENERS = tuple(_REPOSITORY_TOKENS.union(*_SENTINEL_FAMILIES))
+_CLOSERS = tuple(preset.middle_end for preset in PRESETS.values() if preset.middle_end)
+
+
+class SentinelFilter(Filter):
+    """Drops FIM examples, and documents with a special token's text where the output is text."""
+
     name = SENTINELS
     statistic = "sentinel_documents"
     description = "documents with a model's special tokens"
+    is_default_for_records = True
 
     def reason_by_text(self, document: Document) -> str | None:
         if is_fim_example(document.text):
@@ -255,4 +250,4 @@ def is_fim_example(text: str) -> bool:
     opening = text[:80].removeprefix("<s>").lstrip().lstrip(SPACE_MARK)
     if not opening.startswith(_OPENERS) and not text.endswith(_CLOSERS):
         return False
-    return any(all(token in text for token in family) for family in _FAMILIES)
+    return any(all(token in text for token in family) for family in _SENTINEL_FAMILIES)

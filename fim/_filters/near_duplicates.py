@@ -1,4 +1,8 @@
-"""Telling near-copies apart by MinHash, for the held-out split and for cross-file context."""
+"""Finds near-duplicates by MinHash, for the held-out split and for cross-file context.
+
+It also finds licence notices. Unrelated files share those, so they count for no similarity, and no example is spent on
+one.
+"""
 
 import re
 from collections.abc import Iterator
@@ -9,10 +13,22 @@ from rensa import RMinHash
 
 from fim._base.text import with_newlines
 
-# --- Finding licence notices, on which no example is spent.
+Signature: TypeAlias = bytes  # the hashes, and then the number of shingles. Empty for a text with no words.
+
+_LEAST_SIMILARITY = 0.4  # the Jaccard similarity of two texts' sets of shingles
+_LEAST_CONTAINED = 0.7  # or else the share of the smaller one's shingles that the other has
+_LEAST_TO_ESTIMATE = 0.15  # the similarity below which that share is mostly noise
+_SHINGLE_WORDS = 5
+# Two texts have an equal band 92 times in 100 at a similarity of 0.2, and 998 times in 1,000 at 0.3.
+_BANDS = 63
+_BAND_HASHES = 2
+_HASH = np.dtype("<u4")
+_CHUNK = 2**18  # bytes whose shingles are in memory at once
+# Spaces in place of ASCII punctuation, so that layout and quotes do not count.
+_WORDS_ONLY = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256))
 
 _SEARCHED = 8192  # characters at the top of a file
-_NAME = re.compile(
+_LICENCE_FILE = re.compile(
     r"(?:^|[^a-z])(?:(?:un)?licen[cs]es?|copying|copyright|notices?)(?:[^a-z/][^/]*)?$|(?:^|/)licen[cs]es/"
 )
 # All in lower case. A notice has one of the first; a line of one is likely to have one of the second.
@@ -38,67 +54,6 @@ _COMMENT = re.compile(
     """,
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
-
-
-def is_licence_file(path: str, language: str | None) -> bool:
-    is_prose = language in (None, "text", "markdown", "html")
-    return is_prose and bool(_NAME.search(path.lower()))
-
-
-def notices(text: str) -> Iterator[tuple[int, int]]:
-    """Where they lie near the top: each comment that speaks of copyright or a licence, and each run of such prose."""
-    head = "".join(map(_lower_in_place, with_newlines(text[:_SEARCHED]).splitlines(keepends=True)))
-    if not _SURE_WORDS.search(head):
-        return
-    for comment in _COMMENT.finditer(head):
-        if _SURE_WORDS.search(comment.group()):
-            yield comment.span()
-    yield from _runs_of_prose(head.splitlines(keepends=True))
-
-
-def _lower_in_place(line: str) -> str:
-    """A few letters grow in lower case, which would move every later place."""
-    lower = line.lower()
-    return lower if len(lower) == len(line) else line
-
-
-def _runs_of_prose(lines: list[str]) -> Iterator[tuple[int, int]]:
-    """These need no knowledge of the language's comments."""
-    runs: list[list[int]] = []
-    for number, line in enumerate(lines):
-        if _LIKELY_WORDS.search(line) and (_PROSE.search(line) or "://" in line):
-            if not runs or number - runs[-1][-1] > _MOST_LINES_BETWEEN + 1:
-                runs.append([])
-            runs[-1].append(number)
-    for run in runs:
-        first, stop = run[0], run[-1] + 1
-        if not _SURE_WORDS.search("".join(lines[first:stop])):
-            continue
-        marker = _MARKER.match(lines[stop - 1])
-        while marker and stop < len(lines) and _goes_on(lines[stop], marker.group()):
-            stop += 1
-        yield sum(map(len, lines[:first])), sum(map(len, lines[:stop]))
-
-
-def _goes_on(line: str, marker: str) -> bool:
-    return line.startswith(marker) and not line.startswith(("#include", "#if", "#define", "#pragma", "#import"))
-
-
-# --- Telling near-copies apart by MinHash, for the held-out split and for cross-file context.
-
-Signature: TypeAlias = bytes  # the hashes, and then the number of shingles. Empty for a text with no words.
-
-_LEAST_SIMILARITY = 0.4  # the Jaccard similarity of two texts' sets of shingles
-_LEAST_CONTAINED = 0.7  # or else the share of the smaller one's shingles that the other has
-_LEAST_TO_ESTIMATE = 0.15  # the similarity below which that share is mostly noise
-_SHINGLE_WORDS = 5
-# Two texts have an equal band 92 times in 100 at a similarity of 0.2, and 998 times in 1,000 at 0.3.
-_BANDS = 63
-_BAND_HASHES = 2
-_HASH = np.dtype("<u4")
-_CHUNK = 2**18  # bytes whose shingles are in memory at once
-# Spaces in place of ASCII punctuation, so that layout and quotes do not count.
-_WORDS_ONLY = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256))
 
 
 def signature_of(text: str) -> Signature:
@@ -147,3 +102,47 @@ def _without_notices(text: str) -> str:
         parts.append(text[done:start])
         done = max(done, stop)
     return "".join([*parts, text[done:]])
+
+
+def is_licence_file(path: str, language: str | None) -> bool:
+    is_prose = language in (None, "text", "markdown", "html")
+    return is_prose and bool(_LICENCE_FILE.search(path.lower()))
+
+
+def notices(text: str) -> Iterator[tuple[int, int]]:
+    """Yields the spans of the licence notices near the top of a text, as comments and as runs of prose."""
+    head = "".join(map(_lower_in_place, with_newlines(text[:_SEARCHED]).splitlines(keepends=True)))
+    if not _SURE_WORDS.search(head):
+        return
+    for comment in _COMMENT.finditer(head):
+        if _SURE_WORDS.search(comment.group()):
+            yield comment.span()
+    yield from _runs_of_prose(head.splitlines(keepends=True))
+
+
+def _lower_in_place(line: str) -> str:
+    """Returns a line in lower case, unless a letter would grow and so move every later position."""
+    lower = line.lower()
+    return lower if len(lower) == len(line) else line
+
+
+def _runs_of_prose(lines: list[str]) -> Iterator[tuple[int, int]]:
+    """Yields the spans of lines that read as a licence, with no knowledge of the language's comments."""
+    runs: list[list[int]] = []
+    for number, line in enumerate(lines):
+        if _LIKELY_WORDS.search(line) and (_PROSE.search(line) or "://" in line):
+            if not runs or number - runs[-1][-1] > _MOST_LINES_BETWEEN + 1:
+                runs.append([])
+            runs[-1].append(number)
+    for run in runs:
+        first, stop = run[0], run[-1] + 1
+        if not _SURE_WORDS.search("".join(lines[first:stop])):
+            continue
+        marker = _MARKER.match(lines[stop - 1])
+        while marker and stop < len(lines) and _continues_comment(lines[stop], marker.group()):
+            stop += 1
+        yield sum(map(len, lines[:first])), sum(map(len, lines[:stop]))
+
+
+def _continues_comment(line: str, marker: str) -> bool:
+    return line.startswith(marker) and not line.startswith(("#include", "#if", "#define", "#pragma", "#import"))

@@ -1,4 +1,4 @@
-"""Dropping documents by `--include` and `--exclude`."""
+"""Filters that go by a document's path alone: the user's globs, hidden paths, lock files and vendored code."""
 
 import functools
 import re
@@ -8,30 +8,25 @@ from pathspec import GitIgnoreSpec
 
 from fim._base.errors import FimError, short_repr
 from fim._base.records import Record
-from fim._core.documents import Document
-from fim._filters.base import FILTERED, Filter, NamedFilter
-
-# --- Dropping documents by `--include` and `--exclude`.
+from fim._filters.base import Filter
 
 
-class Paths(Filter):
-    listing = FILTERED
+class GlobFilter(Filter):
+    """Drops documents by `--include` and `--exclude`."""
+
     statistic = "excluded_files"
     description = "files by --include or --exclude"
 
     def is_on(self) -> bool:
         return bool(self.options.include or self.options.exclude)
 
-    def objection_to_path(self, path: str) -> Record | None:
+    def check_path(self, path: str) -> Record | None:
         if self.options.include and not self._included.match_file(path):
             return {"path": path, "filter": "include", "reason": "no --include matches it"}
         verdict = self._excluded.check_file(path)
         if verdict.include and verdict.index is not None:
             pattern = self.options.exclude[verdict.index]
             return {"path": path, "filter": "exclude", "reason": f"--exclude {pattern} matches it"}
-        return None
-
-    def objection(self, document: Document) -> Record | None:
         return None
 
     @functools.cached_property
@@ -44,7 +39,7 @@ class Paths(Filter):
 
 
 def checked_globs(flag: str, value: object) -> tuple[str, ...]:
-    """One glob or several. Their order counts, as in .gitignore."""
+    """Returns a flag's value as a tuple of valid globs. Their order counts, as in .gitignore."""
     globs = [value] if isinstance(value, str) else value
     if not isinstance(globs, Sequence) or not all(isinstance(glob, str) for glob in globs):
         raise FimError(f"{flag} is {short_repr(value)}; give a glob such as '*.py', or a list of them.")
@@ -67,10 +62,26 @@ def _is_glob(glob: str) -> bool:
     return any(pattern.include is not None for pattern in patterns)
 
 
-# --- Dropping the files in which package managers pin versions.
+class HiddenFilter(Filter):
+    """Drops records whose path is hidden. A source tree's hidden paths are never read in the first place."""
+
+    name = "hidden"
+    statistic = "hidden"
+    description = "hidden paths"
+    is_default_for_records = True
+    needs_path = True
+
+    def reason_by_path(self, path: str) -> str | None:
+        names = path.replace("\\", "/").split("/")
+        if path.startswith("/") and ".git" not in names:  # its repository may lie within a folder such as ~/.cache
+            names = [names[1], names[-1]]
+        if any(name.startswith(".") and name not in (".", "..") for name in names):
+            return "it is hidden"
+        return None
+
 
 # In lower case. `.lock` covers Cargo, Yarn, Poetry, uv, PDM, Pipenv, Bundler, Composer, CocoaPods, Nix, Mix and more.
-_ENDINGS = (
+_LOCK_ENDINGS = (
     ".lock",
     ".lockb",  # Bun
     ".lockfile",  # Gradle
@@ -84,7 +95,7 @@ _ENDINGS = (
     "package-lock.json",
     "pnpm-lock.yaml",
 )
-_NAMES = frozenset(
+_LOCK_NAMES = frozenset(
     {
         ".pnp.cjs",
         ".pnp.js",
@@ -108,10 +119,13 @@ _NAMES = frozenset(
 )
 
 
-class Lockfiles(NamedFilter):
+class LockfileFilter(Filter):
+    """Drops the files in which package managers pin versions."""
+
     name = "lockfiles"
     statistic = "lock_files"
     description = "lock files"
+    is_default_for_records = True
     needs_path = True
 
     def reason_by_path(self, path: str) -> str | None:
@@ -127,13 +141,11 @@ def _is_lock_file(name: str) -> bool:
     lower = name.lower()
     if lower.startswith("pylock.") and lower.endswith(".toml"):
         return True
-    return lower in _NAMES or lower.endswith(_ENDINGS)
+    return lower in _LOCK_NAMES or lower.endswith(_LOCK_ENDINGS)
 
-
-# --- Dropping other people's code that was copied or installed into a repository.
 
 # In lower case. Left out, as they often hold a team's own code: deps, env, extern, external, lib, packages, vendors.
-_FOLDERS = frozenset(
+_VENDORED_FOLDERS = frozenset(
     {
         ".nox",
         ".pnpm-store",
@@ -167,7 +179,7 @@ _FOLDERS = frozenset(
 # A shop's code has parts about its vendors, as in `app/controllers/vendor`.
 _APPLICATION_FOLDERS = frozenset({"api", "components", "controllers", "models", "pages", "routes", "views"})
 # With their case: `pods` is a part of many programs for Kubernetes, and a package may be called `venv`.
-_PLACES = re.compile(
+_VENDORED_PATHS = re.compile(
     r"/(Pods|Carthage/(?:Build|Checkouts)|Godeps/_workspace|\.build/checkouts|(?:gradle|\.mvn)/wrapper"
     r"|(?:env|venv|virtualenv)/(?:bin|Scripts|[Ll]ib|lib64))/"
 )
@@ -209,10 +221,13 @@ _COPIED_FILES = frozenset(
 )
 
 
-class Vendored(NamedFilter):
+class VendoredFilter(Filter):
+    """Drops other people's code that was copied or installed into a repository."""
+
     name = "vendored"
     statistic = "vendored_files"
     description = "vendored files"
+    is_default_for_records = True
     needs_path = True
 
     def reason_by_path(self, path: str) -> str | None:
@@ -232,7 +247,7 @@ def vendored_folder(path: str) -> str | None:
     for folder in folders:
         if folder == "vendor" and _APPLICATION_FOLDERS.intersection(folders[: folders.index(folder)]):
             continue
-        if folder in _FOLDERS:
+        if folder in _VENDORED_FOLDERS:
             return folder
-    place = _PLACES.search("/" + path)
+    place = _VENDORED_PATHS.search("/" + path)
     return place[1] if place else None

@@ -1,4 +1,7 @@
-"""Choosing the texts that identify a problem."""
+"""Reads a file of benchmark problems, and chooses the texts by which decontamination recognises each.
+
+Fields are found by the names that the published benchmarks give them.
+"""
 
 import ast
 import contextlib
@@ -17,8 +20,6 @@ from fim._base.records import Record
 from fim._base.streams import open_raw
 from fim._base.tables import numbered_rows, open_parquet
 from fim._base.validation import normalize_name
-
-# --- Reading the problems in a file, by the names that the published benchmarks give their fields.
 
 # Of each of these three, the first that a record has is used.
 _IDS = ("task_id", "name", "id", "question_id", "problem_id")
@@ -40,26 +41,65 @@ CUT_FROM = "cut_from"
 _CONTENT_HASH = re.compile(r"[0-9a-f]{32}")
 
 
-class Field(NamedTuple):
+# The fewest characters, whitespace aside, that identify a problem. Shorter solutions are everyone's idioms.
+MIN_DESCRIPTION = 30
+MIN_SOLUTION = 60
+_MIN_MIDDLE = 200  # a part of a solution is often boilerplate, such as the arguments of a common call
+_MIN_PASSAGE = 120
+_PASSAGE_REACH = 400  # characters on each side of an infilling problem's middle
+_SIGNATURE_LINES = 4  # the most that stand between a comment and the end of a prompt that it describes
+
+_COMMENT = re.compile(
+    r"""^[ \t]*+(?:
+        /\*.*?(?:\*/|\Z) | \(\*.*?(?:\*\)|\Z) | "{3}.*?(?:"{3}|\Z)
+        | (?://|--|;|%|\#(?![a-z!]))[^\n]*+ (?:\n[ \t]*+(?://|--|;|%|\#(?![a-z!]))[^\n]*+)*+
+    )""",
+    re.MULTILINE | re.DOTALL | re.VERBOSE,
+)
+_IMPORT = re.compile(
+    r"^[ \t]*+(?:(?:import|from|use|using|package|#include|#pragma)\b|#!|.*\brequire\().*", re.MULTILINE
+)
+_LICENCE = re.compile(r"copyright|licen[cs]ed under|SPDX-|without (?:any )?warrant", re.IGNORECASE)
+_ASSERTION = re.compile(r"^assert ", re.MULTILINE)
+
+
+class TextField(NamedTuple):
     name: str
     text: str
 
 
-class Problem(NamedTuple):
+class ProblemFields(NamedTuple):
     task_id: str
-    prompt: Field | None
-    suffix: Field | None
-    descriptions: list[Field]  # those besides the prompt
-    solutions: list[Field]  # the first stands between the prompt and the suffix
+    prompt: TextField | None
+    suffix: TextField | None
+    descriptions: list[TextField]  # those besides the prompt
+    solutions: list[TextField]  # the first stands between the prompt and the suffix
     entry_point: object
     cut_from: bytes | None
 
 
-def read_problems(name: str) -> Iterator[Problem]:
-    """`name` is "humaneval", or a file of JSON Lines, a JSON array or Parquet."""
+class SearchText(NamedTuple):
+    field: str  # the one that it came from
+    text: str
+    min_length: int  # the fewest characters that a text of its kind must have
+
+
+class _FunctionParts(NamedTuple):
+    docstrings: list[str]  # as they evaluate, and as they are written
+    body: str  # what follows them
+
+
+def read_problems(name: str) -> Iterator[ProblemFields]:
+    """Yields the problems of "humaneval", or of a file of JSON Lines, a JSON array or Parquet."""
     path = str(humaneval_path()) if normalize_name(name) == "humaneval" else name
     for place, record in _records(path):
         yield _problem(_flattened(record), path, place)
+
+
+def texts_of(problem: ProblemFields) -> list[SearchText]:
+    """Returns the texts of a problem that are distinctive enough to search for."""
+    candidates = _around_the_middle(problem) if problem.cut_from else _candidates(problem)
+    return [text for text in candidates if _length(text.text) >= text.min_length]
 
 
 def _records(path: str) -> Iterator[tuple[str, Record]]:
@@ -82,7 +122,7 @@ def _is_parquet(path: str) -> bool:
 
 
 def _flattened(record: Record) -> Record:
-    """The fields that are not null, with the two that RepoEval and CrossCodeEval keep under `metadata`."""
+    """Returns the fields that are not null, with the two that RepoEval and CrossCodeEval keep under `metadata`."""
     fields = {name: value for name, value in record.items() if value is not None}
     metadata = fields.get("metadata")
     if isinstance(metadata, dict):
@@ -92,7 +132,7 @@ def _flattened(record: Record) -> Record:
     return fields
 
 
-def _problem(record: Record, path: str, place: str) -> Problem:
+def _problem(record: Record, path: str, place: str) -> ProblemFields:
     where = f"{path}, {place}"
     prompts = _fields(record, _PROMPTS, where)
     suffixes = _fields(record, _SUFFIXES, where)
@@ -106,7 +146,7 @@ def _problem(record: Record, path: str, place: str) -> Problem:
     if not isinstance(record.get("task_id", ""), str | int):
         raise FimError(f"{where}: 'task_id' is {short_repr(record['task_id'])}; give it as a string.")
     ids = [str(record[name]) for name in _IDS if isinstance(record.get(name), str | int) and record[name] != ""]
-    return Problem(
+    return ProblemFields(
         task_id=ids[0] if ids else place,
         prompt=next((field for field in prompts if field.text), None),
         suffix=next((field for field in suffixes if field.text), None),
@@ -121,23 +161,23 @@ def _content_hash(value: object) -> bytes | None:
     return bytes.fromhex(value) if isinstance(value, str) and _CONTENT_HASH.fullmatch(value) else None
 
 
-def _fields(record: Record, names: tuple[str, ...], where: str) -> list[Field]:
+def _fields(record: Record, names: tuple[str, ...], where: str) -> list[TextField]:
     fields = []
     for name in names:
         if name not in record:
             continue
         value = record[name]
         if name in ("solution", "solutions"):
-            fields += [Field(name, text) for text in _listed_solutions(value)]
+            fields += [TextField(name, text) for text in _listed_solutions(value)]
         elif isinstance(value, str):
-            fields.append(Field(name, value))
+            fields.append(TextField(name, value))
         elif name in _ALWAYS_STRINGS or "prompt" not in record:
             raise FimError(f"{where}: {name!r} is {short_repr(value)}; give it as a string.")
     return fields
 
 
 def _listed_solutions(value: object) -> list[str]:
-    """APPS has a list written as JSON, and CodeContests a table with a list in it."""
+    """Returns a field's solutions. APPS has a list written as JSON, and CodeContests a table with a list in it."""
     if isinstance(value, str) and value.startswith('["'):
         with contextlib.suppress(ValueError, RecursionError):
             value = json.loads(value)
@@ -147,65 +187,47 @@ def _listed_solutions(value: object) -> list[str]:
     return [item for item in items if isinstance(item, str)]
 
 
-# --- Choosing the texts that identify a problem.
-
-# The fewest characters, whitespace aside, that identify a problem. Shorter solutions are everyone's idioms.
-DESCRIPTION_LEAST = 30
-SOLUTION_LEAST = 60
-_MIDDLE_LEAST = 200  # a part of a solution is often boilerplate, such as the arguments of a common call
-_PASSAGE_LEAST = 120
-_PASSAGE_REACH = 400  # characters on each side of an infilling problem's middle
-_SIGNATURE_LINES = 4  # the most that stand between a comment and the end of a prompt that it describes
-
-_COMMENT = re.compile(
-    r"""^[ \t]*+(?:
-        /\*.*?(?:\*/|\Z) | \(\*.*?(?:\*\)|\Z) | "{3}.*?(?:"{3}|\Z)
-        | (?://|--|;|%|\#(?![a-z!]))[^\n]*+ (?:\n[ \t]*+(?://|--|;|%|\#(?![a-z!]))[^\n]*+)*+
-    )""",
-    re.MULTILINE | re.DOTALL | re.VERBOSE,
-)
-_IMPORT = re.compile(
-    r"^[ \t]*+(?:(?:import|from|use|using|package|#include|#pragma)\b|#!|.*\brequire\().*", re.MULTILINE
-)
-_LICENCE = re.compile(r"copyright|licen[cs]ed under|SPDX-|without (?:any )?warrant", re.IGNORECASE)
-_ASSERTION = re.compile(r"^assert ", re.MULTILINE)
-
-
-class Text(NamedTuple):
-    field: str  # the one that it came from
-    text: str
-    least: int  # the fewest characters that a text of its kind must have
-
-
-class _Function(NamedTuple):
-    docstrings: list[str]  # as they evaluate, and as they are written
-    body: str  # what follows them
-
-
-def texts_of(problem: Problem) -> list[Text]:
-    candidates = _around_the_middle(problem) if problem.cut_from else _candidates(problem)
-    return [text for text in candidates if _length(text.text) >= text.least]
-
-
-def _length(text: str) -> int:
-    return len("".join(text.split()).encode(errors="surrogatepass"))
-
-
-def _candidates(problem: Problem) -> Iterator[Text]:
+def _candidates(problem: ProblemFields) -> Iterator[SearchText]:
     if problem.prompt:
         yield from _from_prompt(problem, problem.prompt)
     for field in problem.descriptions:
-        yield Text(field.name, field.text, DESCRIPTION_LEAST)
+        yield SearchText(field.name, field.text, MIN_DESCRIPTION)
     for field in problem.solutions:
         if problem.suffix and _is_preamble(field.text):
             continue
-        if _length(field.text) >= _MIDDLE_LEAST or _is_whole(problem, field.text):
-            yield Text(field.name, field.text, SOLUTION_LEAST)
+        if _length(field.text) >= _MIN_MIDDLE or _is_whole(problem, field.text):
+            yield SearchText(field.name, field.text, MIN_SOLUTION)
 
 
-def _around_the_middle(problem: Problem) -> Iterator[Text]:
-    """For a task that was cut from anywhere in a file. Its prompt and docstrings describe nothing, and other files
-    may share them, so each text holds the middle. One side is enough, so that an edit on the other hides no copy.
+def _from_prompt(problem: ProblemFields, prompt: TextField) -> Iterator[SearchText]:
+    middle = problem.solutions[0].text if problem.solutions else ""
+    suffix = problem.suffix.text if problem.suffix else ""
+    entry_point = _entry_point(problem)
+    functions = _functions(prompt.text + middle + suffix, entry_point) or _functions(prompt.text, entry_point)
+    docstrings = [docstring for function in functions for docstring in function.docstrings]
+    for docstring in docstrings:
+        yield SearchText(prompt.name, docstring, MIN_DESCRIPTION)
+
+    is_described = any(docstring in prompt.text and _length(docstring) >= MIN_DESCRIPTION for docstring in docstrings)
+    if not is_described and not (suffix and _is_preamble(prompt.text)):
+        yield SearchText(prompt.name, prompt.text, MIN_DESCRIPTION)
+        if not suffix:
+            yield SearchText(prompt.name, _closing_comment(prompt.text), MIN_DESCRIPTION)
+
+    if problem.suffix and entry_point and functions:  # the middle is only a part of this function's solution
+        yield SearchText(problem.suffix.name, functions[-1].body, MIN_SOLUTION)
+    elif problem.suffix:
+        passage = _last_lines(prompt.text) + middle + _first_lines(suffix)
+        if _is_preamble(passage) or _LICENCE.search(passage):
+            passage = prompt.text + middle + suffix
+        yield SearchText(problem.suffix.name, passage, _MIN_PASSAGE)
+
+
+def _around_the_middle(problem: ProblemFields) -> Iterator[SearchText]:
+    """Yields the texts of a task that was cut from anywhere in a file.
+
+    Its prompt and docstrings describe nothing, and other files may share them, so each text holds the middle. One side
+    is enough, so that an edit on the other hides no copy.
     """
     if not problem.solutions:
         return
@@ -214,61 +236,41 @@ def _around_the_middle(problem: Problem) -> Iterator[Text]:
     suffix = problem.suffix.text if problem.suffix else ""
     before, after = _last_lines(prefix), _first_lines(suffix)
     texts = [
-        Text(field, middle, _MIDDLE_LEAST),
-        Text(field, before + middle, _PASSAGE_LEAST),
-        Text(field, middle + after, _PASSAGE_LEAST),
-        Text(field, before + middle + after, SOLUTION_LEAST),  # it is this short only as the whole of a short file
+        SearchText(field, middle, _MIN_MIDDLE),
+        SearchText(field, before + middle, _MIN_PASSAGE),
+        SearchText(field, middle + after, _MIN_PASSAGE),
+        SearchText(field, before + middle + after, MIN_SOLUTION),  # it is this short only as the whole of a short file
     ]
     distinctive = list(filter(_is_distinctive, texts))
     yield from distinctive
     whole = prefix + middle + suffix
-    if not distinctive and _length(_without_licence(whole)) >= _PASSAGE_LEAST:
-        yield Text(field, whole, _PASSAGE_LEAST)
+    if not distinctive and _length(_without_licence(whole)) >= _MIN_PASSAGE:
+        yield SearchText(field, whole, _MIN_PASSAGE)
 
 
-def _is_distinctive(text: Text) -> bool:
-    return _length(text.text) >= text.least and not _is_preamble(text.text) and not _LICENCE.search(text.text)
+def _length(text: str) -> int:
+    return len("".join(text.split()).encode(errors="surrogatepass"))
 
 
-def _is_whole(problem: Problem, solution: str) -> bool:
-    """Whether no more than closing brackets follow it, or it has all of a Python function's body."""
+def _is_distinctive(text: SearchText) -> bool:
+    return _length(text.text) >= text.min_length and not _is_preamble(text.text) and not _LICENCE.search(text.text)
+
+
+def _is_whole(problem: ProblemFields, solution: str) -> bool:
+    """Returns whether only closing brackets follow a solution, or it has all of a Python function's body."""
     if not problem.suffix or not any(map(str.isalnum, problem.suffix.text)):
         return True
     prompt = problem.prompt.text if problem.prompt else ""
     bodies = (function.body for function in _functions(prompt + solution + problem.suffix.text, _entry_point(problem)))
-    return any(_length(body) >= SOLUTION_LEAST // 2 and body.strip() in solution for body in bodies)
+    return any(_length(body) >= MIN_SOLUTION // 2 and body.strip() in solution for body in bodies)
 
 
-def _entry_point(problem: Problem) -> str | None:
+def _entry_point(problem: ProblemFields) -> str | None:
     return problem.entry_point if isinstance(problem.entry_point, str) else None
 
 
-def _from_prompt(problem: Problem, prompt: Field) -> Iterator[Text]:
-    middle = problem.solutions[0].text if problem.solutions else ""
-    suffix = problem.suffix.text if problem.suffix else ""
-    entry_point = _entry_point(problem)
-    functions = _functions(prompt.text + middle + suffix, entry_point) or _functions(prompt.text, entry_point)
-    docstrings = [docstring for function in functions for docstring in function.docstrings]
-    for docstring in docstrings:
-        yield Text(prompt.name, docstring, DESCRIPTION_LEAST)
-
-    is_described = any(docstring in prompt.text and _length(docstring) >= DESCRIPTION_LEAST for docstring in docstrings)
-    if not is_described and not (suffix and _is_preamble(prompt.text)):
-        yield Text(prompt.name, prompt.text, DESCRIPTION_LEAST)
-        if not suffix:
-            yield Text(prompt.name, _closing_comment(prompt.text), DESCRIPTION_LEAST)
-
-    if problem.suffix and entry_point and functions:  # the middle is only a part of this function's solution
-        yield Text(problem.suffix.name, functions[-1].body, SOLUTION_LEAST)
-    elif problem.suffix:
-        passage = _last_lines(prompt.text) + middle + _first_lines(suffix)
-        if _is_preamble(passage) or _LICENCE.search(passage):
-            passage = prompt.text + middle + suffix
-        yield Text(problem.suffix.name, passage, _PASSAGE_LEAST)
-
-
 def _last_lines(text: str) -> str:
-    """Whole lines, so that no escape is cut in two."""
+    """Returns the end of a text in whole lines, so that no escape is cut in two."""
     return text[text.rfind("\n", 0, max(len(text) - _PASSAGE_REACH, 0)) + 1 :]
 
 
@@ -278,8 +280,8 @@ def _first_lines(text: str) -> str:
 
 
 def _is_preamble(text: str) -> bool:
-    """Whether it has little but a licence and imports, as the start of many an unrelated file has."""
-    return _length(_IMPORT.sub("", _without_licence(text))) < DESCRIPTION_LEAST
+    """Returns whether a text has little but a licence and imports, as many unrelated files start with."""
+    return _length(_IMPORT.sub("", _without_licence(text))) < MIN_DESCRIPTION
 
 
 def _without_licence(text: str) -> str:
@@ -287,7 +289,7 @@ def _without_licence(text: str) -> str:
 
 
 def _closing_comment(prompt: str) -> str:
-    """The comment above the signature that ends a prompt, without the assertion that MBPP+ puts in it."""
+    """Returns the comment above the signature that ends a prompt, without the assertion that MBPP+ adds."""
     comments = list(_COMMENT.finditer(prompt))
     if not comments or _LICENCE.search(comments[-1][0]):
         return ""
@@ -298,8 +300,8 @@ def _closing_comment(prompt: str) -> str:
 
 
 @functools.lru_cache(maxsize=4)  # an infilling set has many problems in a row from one program
-def _functions(program: str, entry_point: str | None) -> list[_Function]:
-    """The entry point of a Python program, or else all its functions."""
+def _functions(program: str, entry_point: str | None) -> list[_FunctionParts]:
+    """Returns the entry point of a Python program, or else all its functions."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(program)
@@ -311,7 +313,7 @@ def _functions(program: str, entry_point: str | None) -> list[_Function]:
     return [_function(function, lines) for function in entry_points or functions]
 
 
-def _function(function: ast.FunctionDef | ast.AsyncFunctionDef, lines: list[bytes]) -> _Function:
+def _function(function: ast.FunctionDef | ast.AsyncFunctionDef, lines: list[bytes]) -> _FunctionParts:
     docstrings: list[str] = []
     body_start = function.body[0].lineno - 1
     for statement in function.body:
@@ -320,7 +322,7 @@ def _function(function: ast.FunctionDef | ast.AsyncFunctionDef, lines: list[byte
                 if not docstrings:
                     body_start = statement.end_lineno or body_start
                 docstrings += [docstring, _as_written(statement, lines).lstrip("rRuU").strip("'\"")]
-    return _Function(docstrings, b"".join(lines[body_start : function.end_lineno]).decode())
+    return _FunctionParts(docstrings, b"".join(lines[body_start : function.end_lineno]).decode())
 
 
 def _as_written(statement: ast.stmt, lines: list[bytes]) -> str:

@@ -1,4 +1,4 @@
-"""Telling a secret from a placeholder, an identifier or a hash, by its characters and by the names around it."""
+"""Tells a secret from a placeholder, an identifier or a hash, by its characters and by the names around it."""
 
 import enum
 import functools
@@ -127,7 +127,7 @@ _NEAR_CHARACTERS_AFTER = 80
 _NEAR_LINES = 6
 
 
-class _Name(enum.Enum):
+class _NameKind(enum.Enum):
     SECRET = enum.auto()  # API_KEY: enough for a value some lines on
     PARTLY_SECRET = enum.auto()  # API_KEY_STRIPE: enough on the value's line
     COMMON = enum.auto()  # key: enough only where the value is assigned to it
@@ -136,7 +136,7 @@ class _Name(enum.Enum):
 
 
 def is_issued_token(found: re.Match[str]) -> bool:
-    """Tell a match of a service's format from a placeholder, or from a chance match within a word or base64."""
+    """Returns whether a match of a service's format is no placeholder, nor part of a word or of base64."""
     token = found[0]
     if _WITHIN_WORD.match(found.string, found.start()):
         return False
@@ -144,18 +144,18 @@ def is_issued_token(found: re.Match[str]) -> bool:
 
 
 def is_private_key(header: re.Match[str]) -> bool:
-    """Tell whether a key follows the header."""
+    """Returns whether a key follows the header."""
     bodies = _KEY_BODY.findall(header.string, header.end(), header.end() + _KEY_BODY_WITHIN)
     return any(len(set(body)) >= 12 and re.search(r"\d", body) for body in bodies)
 
 
 def is_url_password(found: re.Match[str]) -> bool:
-    """Tell a URL's password from a sample. Its place shows what it is, so it need not look like a password."""
+    """Returns whether a URL's password is no sample. Its place shows what it is, so it need not look like one."""
     value = found["password"]
     if _is_random(value):
         return True
     is_stock = value.lower() in _STOCK_PASSWORDS or _STOCK_WORD.search(value) or _STOCK_HOST.search(found["host"])
-    return not is_stock and not _stands_for_another(value)
+    return not is_stock and not _is_stand_in(value)
 
 
 def is_random_login(found: re.Match[str]) -> bool:
@@ -163,7 +163,7 @@ def is_random_login(found: re.Match[str]) -> bool:
 
 
 def is_assigned_password(found: re.Match[str]) -> bool:
-    """Tell whether the value is what a person chooses under a rule that asks for letters with digits or signs."""
+    """Returns whether the value is what a person chooses under a rule that asks for letters with digits or signs."""
     value = found["quoted"] or found["bare"]
     gap = found["gap"] or ""
     if ("," in gap and not found["closed"]) or gap.endswith(") "):  # neighbours in a list, not a name and its default
@@ -171,7 +171,7 @@ def is_assigned_password(found: re.Match[str]) -> bool:
     # In code an unquoted word is a variable. In a file of settings it is the password.
     if found["bare"] and _EXPRESSION.fullmatch(value) and (found["sign"].startswith(" =") or found["more"]):
         return False
-    if _stands_for_another(value) or _STOCK_WORD.search(value):
+    if _is_stand_in(value) or _STOCK_WORD.search(value):
         return False
     if _IDENTIFIER.fullmatch(value) and not value.isalnum():
         return False
@@ -181,7 +181,7 @@ def is_assigned_password(found: re.Match[str]) -> bool:
 
 
 def is_named_random_value(found: re.Match[str]) -> bool:
-    """Tell whether a text without spaces holds a random value that a secret's name is near, in whatever syntax."""
+    """Returns whether a text without spaces holds a random value that a secret's name is near, in whatever syntax."""
     text = found.string
     start, end = found.span()
     if not has_secret_word_near(text, start, end):
@@ -202,10 +202,10 @@ def _has_secret_word(text: str) -> bool:
 
 
 def _follows_name(value: re.Match[str]) -> bool:
-    """Read the names before a value, nearest first, until one tells what the value is."""
+    """Returns whether a secret's name comes before a value. The nearest name that says what it is decides."""
     before = value.string[max(0, value.start() - _NEAR_CHARACTERS) : value.start()]
     target = _TARGET.search(before)
-    if target and _kind_of_name(target["name"]) is _Name.SECRET:
+    if target and _kind_of_name(target["name"]) is _NameKind.SECRET:
         return True
     for distance, name in enumerate(reversed(list(_NAME.finditer(before)))):
         gap = before[name.end() :]
@@ -213,46 +213,46 @@ def _follows_name(value: re.Match[str]) -> bool:
         if lines > _NEAR_LINES:
             break
         match _kind_of_name(name[0]):
-            case _Name.SECRET if lines == 0 or (_OPENING.search(before) and not _SENTENCE.match(gap)):
+            case _NameKind.SECRET if lines == 0 or (_OPENING.search(before) and not _SENTENCE.match(gap)):
                 return True
-            case _Name.PARTLY_SECRET if _ASSIGNMENT.fullmatch(gap) or (lines == 0 and _OPENING.search(before)):
+            case _NameKind.PARTLY_SECRET if _ASSIGNMENT.fullmatch(gap) or (lines == 0 and _OPENING.search(before)):
                 return True
-            case _Name.COMMON if _ASSIGNMENT.fullmatch(gap) and not _HEX.fullmatch(value[0]):
+            case _NameKind.COMMON if _ASSIGNMENT.fullmatch(gap) and not _HEX.fullmatch(value[0]):
                 return True
-            case _Name.COMMON if gap == "=" and before.endswith(("?key=", "&key=")):
+            case _NameKind.COMMON if gap == "=" and before.endswith(("?key=", "&key=")):
                 return True
-            case _Name.HARMLESS if _OWN_VALUE.match(gap):  # as in <password id="db">
+            case _NameKind.HARMLESS if _OWN_VALUE.match(gap):  # as in <password id="db">
                 continue
-            case _Name.HARMLESS if lines == 0 or distance == 0 or _has_secret_word(name[0]):
+            case _NameKind.HARMLESS if lines == 0 or distance == 0 or _has_secret_word(name[0]):
                 break
     return False
 
 
 def _precedes_name(value: re.Match[str]) -> bool:
-    """Tell whether a secret's name follows: as a field, in a comparison or as a comment."""
+    """Returns whether a secret's name follows: as a field, in a comparison or as a comment."""
     found = _NAME_AFTER.match(value.string, value.end())
-    return found is not None and _kind_of_name(found["name"]) is _Name.SECRET
+    return found is not None and _kind_of_name(found["name"]) is _NameKind.SECRET
 
 
 @functools.lru_cache(maxsize=4096)
-def _kind_of_name(name: str) -> _Name:
+def _kind_of_name(name: str) -> _NameKind:
     words = "_".join(_WORD.findall(name)).lower()  # apiKey and API-KEY-2 are both api_key
     if name in ("KEY", "KEYS", "TOKENS") or _SECRET_WITH_HARMLESS_END.search(words):
-        return _Name.SECRET
+        return _NameKind.SECRET
     if _HARMLESS_NAME.search(words):
-        return _Name.HARMLESS
+        return _NameKind.HARMLESS
     if _COMMON_NAME.fullmatch(words):
-        return _Name.COMMON
+        return _NameKind.COMMON
     if _SECRET_NAME.search(words) and words != "pass":  # alone, it is more often a keyword
-        return _Name.SECRET
+        return _NameKind.SECRET
     if _SECRET_WITHIN_NAME.search(words):
-        return _Name.PARTLY_SECRET
-    return _Name.OTHER
+        return _NameKind.PARTLY_SECRET
+    return _NameKind.OTHER
 
 
 @functools.lru_cache(maxsize=1024)  # a file repeats its identifiers
 def _is_random(value: str) -> bool:
-    """Tell whether a value looks drawn by a machine: it is long, and its letters do not pair as those of words do."""
+    """Returns whether a value looks random: it is long, and its letters do not pair as those of words do."""
     if len(value) < 16 or len(set(value)) < 8:
         return False
     if _IDENTIFIER.fullmatch(value) and not _HEX.fullmatch(value):
@@ -263,10 +263,11 @@ def _is_random(value: str) -> bool:
     else:
         common_pairs = len(_COMMON_PAIR.findall(" ".join(_MIXED_CASE_WORD.findall(value)).lower()))
         most = _MOST_COMMON_PAIRS_IN_MIXED_CASE
-    return common_pairs < most * len(_PAIR.findall(value)) and not _stands_for_another(value)
+    return common_pairs < most * len(_PAIR.findall(value)) and not _is_stand_in(value)
 
 
-def _stands_for_another(value: str) -> bool:
+def _is_stand_in(value: str) -> bool:
+    """Returns whether a value is a hash, a placeholder, a template, a piece of code or a path."""
     if _HASH.match(value):
         return True
     return any(pattern.search(value) for pattern in (_PLACEHOLDER, _TEMPLATE, _PROGRAM_TEXT, _PATH))

@@ -1,6 +1,6 @@
-"""Dropping the files that seem to hold a key, a token or a password.
+"""Drops the files that seem to hold a key, a token or a password.
 
-Hyperscan finds in one pass the few places where a rule may match. The rule's own pattern then reads a bounded stretch
+Hyperscan finds in one pass the few places where a rule may match. The rule's own pattern then reads a bounded span
 around each, so the time is linear however long the lines are. Of detect-secrets only the patterns are read: its
 scanner, its settings and its checks over the network are never used.
 """
@@ -17,7 +17,7 @@ from typing import Any
 import hyperscan
 
 from fim._core.documents import Document
-from fim._filters.base import NamedFilter
+from fim._filters.base import Filter
 from fim._filters.secret_values import (
     LOGIN,
     LOGIN_TRIGGERS,
@@ -36,7 +36,7 @@ from fim._filters.secret_values import (
     is_url_password,
 )
 
-_BLOCK = 2**16  # characters scanned at a time, which bounds the list of places
+_BLOCK = 2**16  # characters scanned at a time, which bounds the list of matches
 _LONGEST = 4000  # characters from the start of a secret to the end of its trigger
 
 # Each with what a match must hold, where the detector also matches account numbers or dotted names.
@@ -77,7 +77,7 @@ _NEWER_FORMATS = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Rule:
+class _SecretRule:
     kind: str
     triggers: tuple[str, ...]  # for Hyperscan; one ends on the line where a match of `pattern` starts
     pattern: re.Pattern[str]
@@ -86,14 +86,15 @@ class _Rule:
     needs_name: bool = False  # whether it finds nothing far from a word such as "key"
 
 
-class Secrets(NamedFilter):
+class SecretFilter(Filter):
     name = "secrets"
     statistic = "secret_files"
     description = "files with secrets"
+    is_default_for_records = True
 
     def reason_by_text(self, document: Document) -> str | None:
         text = document.text
-        for rule, start, end in _stretches(text):
+        for rule, start, end in _candidate_spans(text):
             if rule.needs_name and not has_secret_word_near(text, start, end):
                 continue
             for found in rule.pattern.finditer(text, start, end):
@@ -106,23 +107,23 @@ class Secrets(NamedFilter):
         return {"secret_rules": importlib.metadata.version("detect-secrets")}
 
 
-def _stretches(text: str) -> Iterator[tuple[_Rule, int, int]]:
-    """Give each rule's stretches around its trigger's matches. No character is in more than three of one rule."""
+def _candidate_spans(text: str) -> Iterator[tuple[_SecretRule, int, int]]:
+    """Yields each rule with the spans around its triggers. No character is in more than three spans of one rule."""
     for offset in range(0, len(text), _BLOCK):
         block = text[offset : offset + _BLOCK + _LONGEST].encode("ascii", "replace")  # one byte a character
-        last_places: dict[int, int] = {}
+        last_positions: dict[int, int] = {}
         for number, end in sorted(_scan(block)):
             rule = _rules()[number]
-            place = offset + end
-            if number in last_places and place <= last_places[number] + rule.reach:
+            position = offset + end
+            if number in last_positions and position <= last_positions[number] + rule.reach:
                 continue
-            earliest = max(last_places.get(number, 0), place - _LONGEST)
-            last_places[number] = place
-            yield rule, max(earliest, text.rfind("\n", earliest, place - 1)), place + 2 * rule.reach
+            earliest = max(last_positions.get(number, 0), position - _LONGEST)
+            last_positions[number] = position
+            yield rule, max(earliest, text.rfind("\n", earliest, position - 1)), position + 2 * rule.reach
 
 
 def _scan(block: bytes) -> list[tuple[int, int]]:
-    """Give the rule's number and the end of every match of a trigger."""
+    """Returns the rule's number and the end of every match of a trigger."""
     matches: list[tuple[int, int]] = []
     scratch = _scratch(threading.get_ident())
     _database().scan(block, lambda number, _start, end, *_: matches.append((number, end)), scratch=scratch)
@@ -131,7 +132,7 @@ def _scan(block: bytes) -> list[tuple[int, int]]:
 
 @functools.cache
 def _scratch(thread: int) -> hyperscan.Scratch:
-    """Give a thread its own working memory, since two scans cannot share one."""
+    """Returns a thread's own working memory, since two scans cannot share one."""
     return hyperscan.Scratch(_database())
 
 
@@ -145,41 +146,41 @@ def _database() -> hyperscan.Database:
 
 
 @functools.cache
-def _rules() -> list[_Rule]:
-    """List the rules, with those that say most about a secret first."""
-    rules = [_format(kind, re.compile(pattern, re.ASCII)) for kind, pattern in _NEWER_FORMATS]
+def _rules() -> list[_SecretRule]:
+    """Returns the rules, with those that say most about a secret first."""
+    rules = [_token_rule(kind, re.compile(pattern, re.ASCII)) for kind, pattern in _NEWER_FORMATS]
     for detector, kind, required in _DETECTORS:
         module_name, class_name = detector.split(".")
         module = importlib.import_module(f"detect_secrets.plugins.{module_name}")
-        rules += [_format(kind, pattern, required) for pattern in getattr(module, class_name).denylist]
+        rules += [_token_rule(kind, pattern, required) for pattern in getattr(module, class_name).denylist]
     return [
         *rules,
-        _Rule(
+        _SecretRule(
             kind="a private key",
             triggers=(PRIVATE_KEY.pattern,),
             pattern=PRIVATE_KEY,
             is_secret=is_private_key,
         ),
-        _Rule(
+        _SecretRule(
             kind="a password in a URL",
             triggers=(r"://[^\s/]*:[^\s/]+@",),
             pattern=URL,
             is_secret=is_url_password,
         ),
-        _Rule(
+        _SecretRule(
             kind="a login",
             triggers=LOGIN_TRIGGERS,
             pattern=LOGIN,
             is_secret=is_random_login,
         ),
-        _Rule(
+        _SecretRule(
             kind="a password",
             triggers=(PASSWORD_TRIGGER,),
             pattern=PASSWORD,
             is_secret=is_assigned_password,
             reach=200,
         ),
-        _Rule(
+        _SecretRule(
             kind="a random value beside a secret's name",
             triggers=RANDOM_TRIGGERS,
             pattern=LONG_TEXT,
@@ -190,9 +191,9 @@ def _rules() -> list[_Rule]:
     ]
 
 
-def _format(kind: str, pattern: re.Pattern[str], required: str = "") -> _Rule:
+def _token_rule(kind: str, pattern: re.Pattern[str], required: str = "") -> _SecretRule:
     def is_secret(found: re.Match[str]) -> bool:
         return re.search(required, found[0]) is not None and is_issued_token(found)
 
     case = "(?i)" if pattern.flags & re.IGNORECASE else ""
-    return _Rule(kind=kind, triggers=(case + pattern.pattern,), pattern=pattern, is_secret=is_secret)
+    return _SecretRule(kind=kind, triggers=(case + pattern.pattern,), pattern=pattern, is_secret=is_secret)

@@ -1,4 +1,7 @@
-"""From a record's fields to a document."""
+"""Turns a record into a document: finds its text, path, language and repository among its fields.
+
+A field may lie within another, as `meta.content` does, and a record may hold a list of files.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -24,51 +27,8 @@ from fim._core.documents import (
 from fim._core.input_options import InputOptions
 from fim._syntax.languages import any_language_of_path
 
-# --- Records whose fields lie within others, as `meta.content` does, and records that hold a list of files.
+_ABSENT = object()
 
-ABSENT = object()
-
-
-def look_up(value: object, name: str) -> Any:
-    """The field with this dotted name, or ABSENT. Whatever lies within a null is null."""
-    for step in name.split("."):
-        if value is None:
-            return None
-        if not isinstance(value, dict) or step not in value:
-            return ABSENT
-        value = value[step]
-    return value
-
-
-def one_for_each_file(record: Record, steps: Sequence[str]) -> Iterator[Record]:
-    """Copies of the record in which each list on the way through these fields has given way to one of its members."""
-    if not steps or steps[0] not in record:
-        yield record
-        return
-    name = steps[0]
-    for member in _members(record[name]):
-        if isinstance(member, dict):
-            for inner in one_for_each_file(member, steps[1:]):
-                yield record | {name: inner}
-        else:
-            yield record | {name: member}
-
-
-def _members(value: object) -> list[Any]:
-    if isinstance(value, list):
-        return value
-    if isinstance(value, dict) and _is_columns(value):
-        return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
-    return [value]
-
-
-def _is_columns(value: Record) -> bool:
-    """`datasets` stores a sequence of records as one list for each field."""
-    columns = list(value.values())
-    return all(isinstance(column, list) for column in columns) and len(set(map(len, columns))) == 1
-
-
-# --- From a record's fields to a document.
 
 _REPO_FIELDS = ("repo", "repo_name", "max_stars_repo_name")
 _LIST_OF_FILES = "files"  # where a record that has no text of its own may hold a repository's files
@@ -76,7 +36,7 @@ _LONGEST_LABEL = 40
 
 
 class Fields:
-    """Each method raises FimError for a record that does not suit the options."""
+    """Reads the fields that the options name. Its methods raise FimError for a record that does not suit them."""
 
     def __init__(self, options: InputOptions) -> None:
         self._options = options
@@ -90,39 +50,39 @@ class Fields:
         self._needed.update(name.partition(".")[0] for name in self._dotted)
 
     def wanted(self, schema: pa.Schema | None) -> set[str]:
-        """The fields to read. Where their types are declared, none is decoded in vain."""
+        """Returns the fields to read. Where their types are declared, none is decoded in vain."""
         if schema is None:
             return {*self._needed, *_REPO_FIELDS, _LIST_OF_FILES}
         repo_fields = [field.name for field in schema if field.name in _REPO_FIELDS and _may_be_a_name(field.type)]
-        return {*self._needed, *repo_fields, self._holder(schema.names).partition(".")[0]}
+        return {*self._needed, *repo_fields, self._text_parent(schema.names).partition(".")[0]}
 
     def is_nested(self, names: Collection[str]) -> bool:
-        """Whether a record with these fields must be flattened."""
-        return any(name not in names for name in self._dotted) or bool(self._holder(names))
+        """Returns whether a record with these fields must be flattened."""
+        return any(name not in names for name in self._dotted) or bool(self._text_parent(names))
 
     def flattened(self, record: Record) -> list[Record]:
-        """One record for each file that this one holds, with the fields that the options name at its top.
+        """Returns one record per file that this one holds, with the fields that the options name at its top.
 
         The fields beside the text, such as a file's path and language, come to the top too.
         """
         if not self.is_nested(record):
             return [record]
-        holder = self._holder(record)
+        parent = self._text_parent(record)
         records = []
-        for each in one_for_each_file(record, holder.split(".") if holder else []):
-            beside = look_up(each, holder)
-            if holder and beside is None:
+        for each in _explode(record, parent.split(".") if parent else []):
+            neighbours = _look_up(each, parent)
+            if parent and neighbours is None:
                 continue
-            flat = each | beside if holder and isinstance(beside, dict) else dict(each)
+            flat = each | neighbours if parent and isinstance(neighbours, dict) else dict(each)
             for name in self._given:
-                value = each[name] if name in each else look_up(each, name)
-                if value is not ABSENT:
+                value = each[name] if name in each else _look_up(each, name)
+                if value is not _ABSENT:
                     flat[name] = value
             records.append(flat)
         return records
 
     def check(self, record: Record) -> None:
-        """Every field that an option names must be there: a misspelt option would otherwise pass unnoticed."""
+        """Raises FimError unless every field that an option names is there, so a misspelt one is noticed."""
         self._text_field(record)
         for name in self._named:
             _require(record, name, "the field options")
@@ -139,11 +99,11 @@ class Fields:
         return any(name in record for name in (*self._language_fields, *self._path_fields))
 
     def path(self, record: Record) -> str:
-        """Empty where it has none."""
+        """Returns the record's path, or an empty string if it has none."""
         return without_surrogates(find_path(record, self._path_fields))
 
     def text(self, record: Record) -> str:
-        """Empty for a null."""
+        """Returns the record's text, or an empty string for a null."""
         field = self._text_field(record)
         text = record[field]
         if text is None:
@@ -161,7 +121,7 @@ class Fields:
         return with_lf(text) if self._options.converts_line_ends else text
 
     def text_if_any(self, record: Record) -> str:
-        """Empty for a bad record too."""
+        """Returns the record's text, or an empty string for a null or a bad record."""
         try:
             return self.text(record)
         except FimError:
@@ -187,8 +147,8 @@ class Fields:
             origin=origin,
         )
 
-    def _holder(self, names: Collection[str]) -> str:
-        """The dotted name of what holds the text field. Empty where the record itself does."""
+    def _text_parent(self, names: Collection[str]) -> str:
+        """Returns the dotted name of the field that holds the text field. It is empty if the record itself does."""
         text_field = self._options.text_field
         if text_field:
             return "" if text_field in names else text_field.rpartition(".")[0]
@@ -244,3 +204,42 @@ def _name(record: Record, field: str, option: str) -> str:
     if type(value) is int:
         value = str(value)
     return without_surrogates(check_line(repr(field), value))
+
+
+def _look_up(value: object, name: str) -> Any:
+    """Returns the field with this dotted name, or _ABSENT. Whatever lies within a null is null."""
+    for step in name.split("."):
+        if value is None:
+            return None
+        if not isinstance(value, dict) or step not in value:
+            return _ABSENT
+        value = value[step]
+    return value
+
+
+def _explode(record: Record, steps: Sequence[str]) -> Iterator[Record]:
+    """Yields a copy of the record for each member of the lists that lie along these nested fields."""
+    if not steps or steps[0] not in record:
+        yield record
+        return
+    name = steps[0]
+    for member in _members(record[name]):
+        if isinstance(member, dict):
+            for inner in _explode(member, steps[1:]):
+                yield record | {name: inner}
+        else:
+            yield record | {name: member}
+
+
+def _members(value: object) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    if isinstance(value, dict) and _is_columns(value):
+        return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+    return [value]
+
+
+def _is_columns(value: Record) -> bool:
+    """Returns whether a value is a list of records as `datasets` stores one, with a list per field."""
+    columns = list(value.values())
+    return all(isinstance(column, list) for column in columns) and len(set(map(len, columns))) == 1

@@ -1,4 +1,7 @@
-"""The input formats, one file each."""
+"""The input formats: JSON Lines, Parquet, Arrow, source files, and shards that `datasets` streams.
+
+To add one, subclass `InputFormat` and add a line to `INPUT_FORMATS`, at the end of this file.
+"""
 
 import contextlib
 import io
@@ -22,23 +25,23 @@ from fim._base.text import marked_encoding, without_surrogates
 from fim._core.documents import DOCUMENT_LIMIT, DOCUMENT_TOO_LONG
 from fim._readers.sources import Piece, Source
 
-# --- What an input format does: it recognises, divides and reads one kind of file.
-
-COMPRESSION_RATIO = 3  # roughly how many bytes of text a compressed byte holds
+_COMPRESSION_RATIO = 3  # roughly how many bytes of text a compressed byte holds
 
 
-class LeftOut(NamedTuple):
-    """Something that is no document and no error."""
+class LeftOutRecord(NamedTuple):
+    """A record or a file that is no document and no error, such as an empty or a binary one."""
 
     statistic: str  # what counts it
     reason: str | None = None  # why it could not be read; None for what has no text to read
 
 
 # A record's number, from 1 at its piece's start, and what is there. None is a blank line.
-Numbered = tuple[int, Record | BadRecord | LeftOut | None]
+NumberedRecord = tuple[int, Record | BadRecord | LeftOutRecord | None]
 
 
 class InputFormat(ABC):
+    """Recognises, divides and reads one kind of file."""
+
     suffixes: tuple[str, ...] = ()  # of its files' names, in lower case
     magic: bytes | None = None  # how its files start, whatever they are called
     builder: str | None = None  # the `datasets` builder whose files it reads as they are
@@ -46,155 +49,43 @@ class InputFormat(ABC):
     is_file = True  # False where a source's path is nothing that can be opened or looked at
 
     @abstractmethod
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
-        """The piece's records. Fields that are not `wanted` may be left out."""
+    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
+        """Yields the piece's records. Fields that are not `wanted` may be left out."""
 
     def path_within(self, source: Source) -> str | None:
-        """Where a file is one document: that document's path, which is known without reading it."""
+        """Returns the document's path if a file is one document, which is known without reading it."""
         return None
 
     def weight(self, source: Source) -> float:
-        """About how many bytes of text it holds."""
+        """Returns about how many bytes of text a source holds."""
         if source.path.lower().endswith(COMPRESSED):
-            return source.size * COMPRESSION_RATIO
+            return source.size * _COMPRESSION_RATIO
         return source.size
 
     def bounds(self, source: Source, size: int) -> list[int]:
-        """Where pieces of about `size` bytes start and stop, in order. Nothing where it cannot be divided."""
+        """Returns where pieces of about `size` bytes start and stop, or nothing if it cannot be divided."""
         return []
 
     def schema(self, source: Source) -> pa.Schema | None:
-        """Its columns, where it declares them."""
+        """Returns a source's columns, if it declares them."""
         return None
 
     def position(self, piece: Piece, number: int) -> Record:
-        """Where a record lies, as the lists of left-out records give it."""
+        """Returns where a record lies, as the lists of left-out records give it."""
         return {"row": piece.start + number}
 
     def describe(self, piece: Piece, number: int) -> str:
-        """The same, for a message."""
+        """Returns where a record lies, for a message."""
         return f"{piece.source.path}, row {piece.start + number}"
 
 
-# --- Arrow files and streams, such as `save_to_disk` writes.
+class JsonLinesInput(InputFormat):
+    """JSON Lines, or one JSON array; plain or compressed."""
 
-_FILE_MAGIC = b"ARROW1"  # a stream has none
-_ARROW_BATCH_ROWS = 64
-_UNSHARED = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-
-
-class Arrow(InputFormat):
-    suffixes = (".arrow", ".feather")
-    magic = _FILE_MAGIC
-    builder = "arrow"
-
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
-        return enumerate(_records(piece.source.path, wanted), 1)
-
-    def schema(self, source: Source) -> pa.Schema:
-        with _open(source.path) as (schema, _):
-            return schema
-
-
-@contextlib.contextmanager
-def _open(path: str) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
-    with open_table(path, "Arrow") as raw:
-        if raw.peek(len(_FILE_MAGIC)).startswith(_FILE_MAGIC):
-            file = pa.ipc.open_file(raw)
-            yield file.schema, map(file.get_batch, range(file.num_record_batches))
-        else:
-            reader = pa.ipc.open_stream(raw)
-            yield reader.schema, iter(reader)
-
-
-def _records(path: str, wanted: Collection[str]) -> Iterator[Record | BadRecord]:
-    with _open(path) as (schema, batches):
-        columns = [index for index, name in enumerate(schema.names) if name in wanted]
-        for batch in batches:
-            selected = batch.select(columns)
-            selected.validate()
-            step = rows_at_once(sum(map(_arrow_shared_bytes, selected.columns)), _ARROW_BATCH_ROWS)
-            for row in range(0, batch.num_rows, step):
-                yield from batch_records(selected.slice(row, step))
-
-
-def _arrow_shared_bytes(column: pa.Array) -> int:
-    """What each row may decode to where rows can share a value, as in a dictionary, a run or a view."""
-    if column.type in _UNSHARED or pa.types.is_primitive(column.type):
-        return 0
-    return int(column.get_total_buffer_size())
-
-
-# --- A shard of a dataset in a format that only the `datasets` library reads.
-
-
-class Shard(NamedTuple):
-    """A source's path is these fields as a JSON array, without the last two where neither is set."""
-
-    name: str
-    config: str | None
-    split: str
-    number: int
-    commit: str | None = None
-    data_dir: str | None = None
-
-    @property
-    def path(self) -> str:
-        return json.dumps(self if self.commit or self.data_dir else self[:4])
-
-    @classmethod
-    def from_path(cls, path: str) -> "Shard":
-        try:
-            return msgspec.convert(json.loads(path), cls)
-        except (ValueError, RecursionError):
-            raise FimError(f"The recorded input {short_repr(path)} is damaged. Run again, into a new folder.") from None
-
-
-class DatasetShard(InputFormat):
-    is_file = False
-
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
-        import datasets
-
-        shard = Shard.from_path(piece.source.path)
-        with asking_datasets(shard.name):
-            dataset = datasets.load_dataset(
-                shard.name,
-                shard.config,
-                data_dir=shard.data_dir,
-                split=shard.split,
-                revision=shard.commit,
-                streaming=True,
-            )
-            yield from enumerate(dataset.shard(dataset.num_shards, shard.number), 1)
-
-    def weight(self, source: Source) -> float:
-        """It is not known, so the shard fills its unit."""
-        return math.inf
-
-
-@contextlib.contextmanager
-def asking_datasets(name: str) -> Iterator[None]:
-    try:
-        yield
-    except FimError:
-        raise
-    except Exception as error:  # the library passes on its parsers' and its HTTP client's errors
-        remedy = access_remedy(f"hf://datasets/{name}", error) or (
-            f"{type(error).__name__}: {str(error)[:300]} Check the name, --dataset-config, --revision, --data-dir "
-            "and the network."
-        )
-        raise FimError(f"{name} is not a file, and `datasets` could not read it. {remedy}") from None
-
-
-# --- JSON Lines, or one JSON array; plain or compressed.
-
-
-class JsonLines(InputFormat):
     suffixes = tuple(plain + packed for plain in (".jsonl", ".ndjson", ".json") for packed in ("", *COMPRESSED))
     builder = "json"
 
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
+    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
         if piece.stop is None:
             return scan(piece.source.path)
         return scan_range(piece.source.path, piece.start, piece.stop)
@@ -206,7 +97,7 @@ class JsonLines(InputFormat):
         return [source.size * index // count for index in range(count + 1)]
 
     def position(self, piece: Piece, number: int) -> Record:
-        """Counted from the piece's start. The lines of earlier pieces are added when the lists are merged."""
+        """Returns the line within the piece. Those of earlier pieces are added when the lists are merged."""
         return {"line": number}
 
     def describe(self, piece: Piece, number: int) -> str:
@@ -214,25 +105,23 @@ class JsonLines(InputFormat):
         return f"{path}, line {lines_before(path, piece.start) + number}"
 
 
-# --- Parquet files, streamed.
-
 _BATCH_BYTES = 2 * 2**20
 _PARQUET_BATCH_ROWS = 256
 _FEW_ROWS = 2048  # in a group; up to here, assuming the worst of a dictionary costs less time than looking at it
 _LARGE_VALUE = 16 * 2**20  # the most that is assumed of a value in a large group where looking would not tell
-_SLICES = 4  # a reader decodes a row group from its start, so more slices would waste more than they spread
+_MAX_SLICES = 4  # a reader decodes a row group from its start, so more slices would waste more than they spread
 
 
-class Parquet(InputFormat):
+class ParquetInput(InputFormat):
     suffixes = (".parquet", ".pq")
     magic = b"PAR1"
     builder = "parquet"
 
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
+    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
         return enumerate(parquet_records(piece.source.path, piece.start, piece.stop, wanted), 1)
 
     def weight(self, source: Source) -> float:
-        return source.size * COMPRESSION_RATIO
+        return source.size * _COMPRESSION_RATIO
 
     def bounds(self, source: Source, size: int) -> list[int]:
         with open_parquet(source.path) as file:
@@ -241,7 +130,7 @@ class Parquet(InputFormat):
         row = 0
         filled = 0
         for group in groups:
-            slices = min(_SLICES, group.total_byte_size // size)
+            slices = min(_MAX_SLICES, group.total_byte_size // size)
             bounds.update(row + group.num_rows * index // slices for index in range(1, slices))
             row += group.num_rows
             filled += group.total_byte_size
@@ -256,7 +145,7 @@ class Parquet(InputFormat):
 
 
 def parquet_records(path: str, start: int, stop: int | None, wanted: Collection[str]) -> Iterator[Record | BadRecord]:
-    """Rows start..stop-1, with only the wanted columns."""
+    """Yields rows start..stop-1, with only the wanted columns, in batches of bounded size."""
     with open_table(path, "Parquet") as raw:
         file = parquet_file(raw)
         columns = [name for name in file.schema_arrow.names if name in wanted]
@@ -285,7 +174,7 @@ def parquet_records(path: str, start: int, stop: int | None, wanted: Collection[
 
 
 def _parquet_shared_bytes(raw: io.BufferedReader, file: pq.ParquetFile, index: int, columns: list[str]) -> int:
-    """What each row of a group may decode to through values that are stored once, which the group's size hides."""
+    """Returns the bytes that a row may decode to through values stored once, which the group's size hides."""
     group = file.metadata.row_group(index)
     total = 0
     for chunk in map(group.column, range(group.num_columns)):
@@ -307,7 +196,10 @@ def _parquet_shared_bytes(raw: io.BufferedReader, file: pq.ParquetFile, index: i
 
 
 def _longest_in_dictionary(raw: io.BufferedReader, file: pq.ParquetFile, index: int, name: str) -> int:
-    """In bytes. A column that is read undecoded brings its whole dictionary with its first row."""
+    """Returns the bytes of the longest value in a column's dictionary.
+
+    A column that is read undecoded brings its whole dictionary with its first row.
+    """
     import pyarrow.compute as pc
 
     undecoded = pq.ParquetFile(raw, metadata=file.metadata, read_dictionary=[name], buffer_size=BLOCK, pre_buffer=False)
@@ -317,7 +209,54 @@ def _longest_in_dictionary(raw: io.BufferedReader, file: pq.ParquetFile, index: 
     return int(pc.max(pc.binary_length(column.dictionary)).as_py())
 
 
-# --- A file of source code, which is one document with the fields text, path and repo.
+_ARROW_FILE_MAGIC = b"ARROW1"  # a stream has none
+_ARROW_BATCH_ROWS = 64
+_UNSHARED_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+class ArrowInput(InputFormat):
+    """Arrow files and streams, such as `save_to_disk` writes."""
+
+    suffixes = (".arrow", ".feather")
+    magic = _ARROW_FILE_MAGIC
+    builder = "arrow"
+
+    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
+        return enumerate(_arrow_records(piece.source.path, wanted), 1)
+
+    def schema(self, source: Source) -> pa.Schema:
+        with _open_arrow(source.path) as (schema, _):
+            return schema
+
+
+@contextlib.contextmanager
+def _open_arrow(path: str) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+    with open_table(path, "Arrow") as raw:
+        if raw.peek(len(_ARROW_FILE_MAGIC)).startswith(_ARROW_FILE_MAGIC):
+            file = pa.ipc.open_file(raw)
+            yield file.schema, map(file.get_batch, range(file.num_record_batches))
+        else:
+            reader = pa.ipc.open_stream(raw)
+            yield reader.schema, iter(reader)
+
+
+def _arrow_records(path: str, wanted: Collection[str]) -> Iterator[Record | BadRecord]:
+    with _open_arrow(path) as (schema, batches):
+        columns = [index for index, name in enumerate(schema.names) if name in wanted]
+        for batch in batches:
+            selected = batch.select(columns)
+            selected.validate()
+            step = rows_at_once(sum(map(_arrow_shared_bytes, selected.columns)), _ARROW_BATCH_ROWS)
+            for row in range(0, batch.num_rows, step):
+                yield from batch_records(selected.slice(row, step))
+
+
+def _arrow_shared_bytes(column: pa.Array) -> int:
+    """Returns the bytes that a row may decode to if rows share values, as in a dictionary, a run or a view."""
+    if column.type in _UNSHARED_TYPES or pa.types.is_primitive(column.type):
+        return 0
+    return int(column.get_total_buffer_size())
+
 
 BINARY_PROBE = 8192  # a NUL within this many bytes marks a binary file, much as git judges it
 MOST_BYTES = 4 * (DOCUMENT_LIMIT + 1)  # that a document within the limit takes, with a byte order mark
@@ -328,11 +267,13 @@ _ENCODINGS = (
 )
 
 
-class SourceFile(InputFormat):
+class SourceFileInput(InputFormat):
+    """A file of source code, which is one document with the fields text, path and repo."""
+
     has_fields = False
 
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[Numbered]:
-        yield 1, _read(piece.source)
+    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
+        yield 1, _read_source_file(piece.source)
 
     def path_within(self, source: Source) -> str:
         return _path_within(source)
@@ -344,21 +285,21 @@ class SourceFile(InputFormat):
         return piece.source.path
 
 
-def _read(source: Source) -> Record | BadRecord | LeftOut:
+def _read_source_file(source: Source) -> Record | BadRecord | LeftOutRecord:
     try:
         with open_raw(source.path) as raw:
             head = raw.peek(BINARY_PROBE)[:BINARY_PROBE]
             if is_binary(head):
-                return LeftOut("binary_files")
+                return LeftOutRecord("binary_files")
             if is_lfs_pointer(head):
-                return LeftOut("binary_files", f"it is a Git LFS pointer. {LFS_REMEDY}")
+                return LeftOutRecord("binary_files", f"it is a Git LFS pointer. {LFS_REMEDY}")
             if source.size > MOST_BYTES:
                 return BadRecord(DOCUMENT_TOO_LONG)
             text = decode(raw.read())
     except FimError as error:
         return BadRecord(str(error))
     if text is None:
-        return LeftOut("binary_files")
+        return LeftOutRecord("binary_files")
     return {"text": text, "path": _path_within(source), "repo": without_surrogates(os.path.basename(source.root))}
 
 
@@ -381,13 +322,76 @@ def decode(data: bytes) -> str | None:
     return data.decode(found["encoding"]) if found["encoding"] else None
 
 
-# --- The input formats, one file each.
+class StreamedShard(NamedTuple):
+    """Names one shard of a dataset that `datasets` streams.
+
+    A source's path is these fields as a JSON array, without the last two where neither is set.
+    """
+
+    name: str
+    config: str | None
+    split: str
+    number: int
+    commit: str | None = None
+    data_dir: str | None = None
+
+    @property
+    def path(self) -> str:
+        return json.dumps(self if self.commit or self.data_dir else self[:4])
+
+    @classmethod
+    def from_path(cls, path: str) -> "StreamedShard":
+        try:
+            return msgspec.convert(json.loads(path), cls)
+        except (ValueError, RecursionError):
+            raise FimError(f"The recorded input {short_repr(path)} is damaged. Run again, into a new folder.") from None
+
+
+class StreamingInput(InputFormat):
+    """A shard of a dataset in a format that only the `datasets` library reads."""
+
+    is_file = False
+
+    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
+        import datasets
+
+        shard = StreamedShard.from_path(piece.source.path)
+        with datasets_errors(shard.name):
+            dataset = datasets.load_dataset(
+                shard.name,
+                shard.config,
+                data_dir=shard.data_dir,
+                split=shard.split,
+                revision=shard.commit,
+                streaming=True,
+            )
+            yield from enumerate(dataset.shard(dataset.num_shards, shard.number), 1)
+
+    def weight(self, source: Source) -> float:
+        """Returns infinity: the size is not known, so the shard fills its unit."""
+        return math.inf
+
+
+@contextlib.contextmanager
+def datasets_errors(name: str) -> Iterator[None]:
+    """Turns what the `datasets` library raises into a FimError with a remedy."""
+    try:
+        yield
+    except FimError:
+        raise
+    except Exception as error:  # the library passes on its parsers' and its HTTP client's errors
+        remedy = access_remedy(f"hf://datasets/{name}", error) or (
+            f"{type(error).__name__}: {str(error)[:300]} Check the name, --dataset-config, --revision, --data-dir "
+            "and the network."
+        )
+        raise FimError(f"{name} is not a file, and `datasets` could not read it. {remedy}") from None
+
 
 # Output folders store these names.
 INPUT_FORMATS: dict[str, InputFormat] = {
-    "jsonl": JsonLines(),
-    "parquet": Parquet(),
-    "arrow": Arrow(),
-    "source": SourceFile(),
-    "stream": DatasetShard(),
+    "jsonl": JsonLinesInput(),
+    "parquet": ParquetInput(),
+    "arrow": ArrowInput(),
+    "source": SourceFileInput(),
+    "stream": StreamingInput(),
 }

@@ -1,4 +1,4 @@
-"""From a unit's pieces to documents, under the policies for null, odd and bad records."""
+"""Reads a unit's documents, runs the filters on them, and counts and lists whatever is left out."""
 
 import dataclasses
 import itertools
@@ -14,7 +14,7 @@ from fim._core.input_options import InputOptions
 from fim._filters import filters_for
 from fim._filters.base import Filter
 from fim._readers.fields import Fields
-from fim._readers.formats import INPUT_FORMATS, LeftOut
+from fim._readers.formats import INPUT_FORMATS, LeftOutRecord
 from fim._readers.sources import REASONS, Piece, Unit
 
 SKIPPED = "skipped"  # the list of records that could not be read
@@ -22,6 +22,8 @@ IGNORED = "ignored"  # the list of paths and records that are no documents
 
 
 class Place(NamedTuple):
+    """Where a record lies in the inputs, for messages and for the lists of what was left out."""
+
     piece: Piece
     number: int  # the line or row, counted from the start of the piece
     path: str = ""  # of the file within a nested record
@@ -37,7 +39,7 @@ class Place(NamedTuple):
 
 
 class Key(NamedTuple):
-    """Finds a document again within its unit."""
+    """A document's position within its unit, by which a later pass finds it again."""
 
     piece: int
     ordinal: int
@@ -45,20 +47,24 @@ class Key(NamedTuple):
 
 
 class Found(NamedTuple):
+    """A document that passed the filters, with where it came from."""
+
     key: Key
     place: Place
     document: Document
 
 
-_Item = Record | BadRecord | LeftOut | None
+_Item = Record | BadRecord | LeftOutRecord | None
 
-# Hears of each record that is left out: the name of its list, and its entry there.
+# Is called for each record that is left out, with the name of its list and its entry there.
 Listener = Callable[[str, Record], None]
 
 
 class Reader:
-    """With `skip`, a bad record is counted and listed, and otherwise it is an error. `vet` may raise FimError to
-    make a text a bad record.
+    """Turns units into documents, and keeps the counts in `stats`.
+
+    With `skip`, a bad record is counted and listed, and otherwise it is an error. `vet` may raise FimError to make a
+    text a bad record.
     """
 
     def __init__(
@@ -83,11 +89,12 @@ class Reader:
         self.lines = 0  # in the last piece that was read
 
     def documents(self, unit: Unit) -> Iterator[Document]:
+        """Yields the documents that pass the filters, and counts them."""
         for found in self.sifted(unit):
-            yield self._counted(found.document)
+            yield self._count(found.document)
 
     def sifted(self, unit: Unit) -> Iterator[Found]:
-        """The documents that the filters let through. They are not yet counted."""
+        """Yields the documents that pass the filters, each with its position. They are not yet counted."""
         for index, piece in enumerate(unit):
             self.lines = 0
             path = INPUT_FORMATS[piece.source.kind].path_within(piece.source)
@@ -103,7 +110,7 @@ class Reader:
                     yield Found(Key(index, ordinal), place, document)
 
     def selected(self, unit: Unit, keys: Iterable[Key]) -> Iterator[Document]:
-        """Some of the documents that `sifted` gave in an earlier pass, in its order."""
+        """Yields again some of the documents that `sifted` gave in an earlier pass, in the same order."""
         for index, own_keys in itertools.groupby(keys, lambda key: key.piece):
             piece = unit[index]
             fields = self._fields(piece)
@@ -117,13 +124,13 @@ class Reader:
                 text = without_surrogates(fields.text(item))
                 document = fields.document(item, text, piece.source.root, place)
                 document.is_context = key.is_context
-                yield document if key.is_context else self._counted(document)
+                yield document if key.is_context else self._count(document)
 
     def _fields(self, piece: Piece) -> Fields:
         return self._record_fields if INPUT_FORMATS[piece.source.kind].has_fields else self._file_fields
 
     def _items(self, piece: Piece) -> Iterator[tuple[Place, _Item]]:
-        """A record that holds several files gives an item for each."""
+        """Yields what the input format reads, with an item per file for a record that holds several."""
         fields = self._fields(piece)
         input_format = INPUT_FORMATS[piece.source.kind]
         for number, item in input_format.read(piece, fields.wanted(input_format.schema(piece.source))):
@@ -133,31 +140,31 @@ class Reader:
                 continue
             records = fields.flattened(item)
             if not records:
-                yield place, LeftOut("empty_documents")
+                yield place, LeftOutRecord("empty_documents")
             for record in records:
                 yield Place(piece, number, fields.path(record)), record
 
-    def _counted(self, document: Document) -> Document:
+    def _count(self, document: Document) -> Document:
         self.stats["documents"] += 1
         self.stats["characters"] += len(document.text)
         return document
 
-    def _document(self, found: _Item, fields: Fields, place: Place) -> Document | None:
-        if isinstance(found, dict):
+    def _document(self, item: _Item, fields: Fields, place: Place) -> Document | None:
+        if isinstance(item, dict):
             try:
-                return self._from_record(found, fields, place)
+                return self._from_record(item, fields, place)
             except FimError as error:
                 self._reject(place, str(error))
-        elif isinstance(found, BadRecord):
-            self._reject(place, found.without_excerpt() if self._hides_secrets else str(found))
-        elif isinstance(found, LeftOut):
-            self._leave_out(found, place)
+        elif isinstance(item, BadRecord):
+            self._reject(place, item.without_excerpt() if self._hides_secrets else str(item))
+        elif isinstance(item, LeftOutRecord):
+            self._leave_out(item, place)
         return None
 
     def _from_record(self, record: Record, fields: Fields, place: Place) -> Document | None:
         given = fields.text(record)
         if not given:
-            self._leave_out(LeftOut("empty_documents"), place)
+            self._leave_out(LeftOutRecord("empty_documents"), place)
             return None
         text = without_surrogates(given)
         if text is not given:
@@ -167,21 +174,21 @@ class Reader:
         return fields.document(record, text, place.piece.source.root, place)
 
     def _path_passes(self, path: str, place: Place) -> bool:
-        return self._passes(lambda each: each.objection_to_path(path), place)
+        return self._passes(lambda each: each.check_path(path), place)
 
     def _text_passes(self, document: Document, place: Place) -> bool:
-        return self._passes(lambda each: each.objection(document), place)
+        return self._passes(lambda each: each.check_document(document), place)
 
-    def _passes(self, ask: Callable[[Filter], Record | None], place: Place) -> bool:
+    def _passes(self, check: Callable[[Filter], Record | None], place: Place) -> bool:
         for each in self._filters:
-            objection = ask(each)
-            if objection is not None:
+            entry = check(each)
+            if entry is not None:
                 self.stats[each.statistic] += 1
-                self._list(each.listing, place, objection)
+                self._list(each.listing, place, entry)
                 return False
         return True
 
-    def _leave_out(self, left_out: LeftOut, place: Place) -> None:
+    def _leave_out(self, left_out: LeftOutRecord, place: Place) -> None:
         self.stats[left_out.statistic] += 1
         if left_out.reason:
             self._list(SKIPPED, place, {"reason": left_out.reason})

@@ -1,4 +1,4 @@
-"""Input files as a run records them, and the pieces that it divides them into."""
+"""Input files as a run records them (`Source`), the parts that it reads at once (`Piece`), and what it leaves out."""
 
 import os
 import stat
@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 from fim._base.errors import FimError
 from fim._base.streams import fetching, is_url
 
-# --- Input files as a run records them, and the pieces that it divides them into.
-
 _VERSION_TAGS = ("ETag", "etag", "blob_id", "generation", "mtime", "Last-Modified")  # as file systems call them
 _CHANGES_SHOWN = 3
 
 
 class Source(NamedTuple):
-    """Output folders store these fields in this order."""
+    """One input file. Output folders store these fields in this order."""
 
     path: str
     kind: str  # its format's name
@@ -63,7 +61,7 @@ class LeftOutPath(NamedTuple):
 
 
 def describe(path: str, kind: str, root: str = "", info: dict[str, Any] | None = None) -> Source:
-    """A file as it is now. `info` is fsspec's description of a URL, where a listing gave one already."""
+    """Returns a file's `Source` as it is now. `info` is fsspec's description of a URL, if a listing gave one."""
     if is_url(path):
         return _describe_url(path, kind, root, info)
     try:
@@ -75,22 +73,12 @@ def describe(path: str, kind: str, root: str = "", info: dict[str, Any] | None =
     return Source(path, kind, status.st_size, str(status.st_mtime_ns), root)
 
 
-def _describe_url(url: str, kind: str, root: str, info: dict[str, Any] | None) -> Source:
-    import fsspec
-
-    if not info:
-        with fetching(url):
-            system, path = fsspec.core.url_to_fs(url)
-            info = system.info(path)
-    tags = [info[name] for name in _VERSION_TAGS if info.get(name)]
-    return Source(url, kind, info.get("size") or 0, str(tags[0]) if tags else "", root)
-
-
 def as_it_is_now(source: Source) -> Source:
     return describe(source.path, source.kind, source.root)
 
 
 def describe_change(before: Sequence[Source], now: Sequence[Source]) -> str | None:
+    """Returns how two lists of sources differ, in words, or None if they are the same."""
     old = {source.path: source for source in before}
     new = {source.path: source for source in now}
     changes = [f"{path} is new" for path in new if path not in old]
@@ -104,16 +92,13 @@ def describe_change(before: Sequence[Source], now: Sequence[Source]) -> str | No
     return shown
 
 
-# --- Listing the files behind an fsspec URL.
-
-
-class Listing(NamedTuple):
+class UrlListing(NamedTuple):
     root: str
     is_folder: bool
     files: dict[str, dict[str, Any]]  # fsspec's description of each, by URL, in name order and without hidden ones
 
 
-def list_url(url: str) -> Listing:
+def list_url(url: str) -> UrlListing:
     import fsspec
 
     with fetching(url):
@@ -131,4 +116,15 @@ def list_url(url: str) -> Listing:
         before_pattern, _, _ = url.partition("*")
         root, _, _ = before_pattern.rpartition("/")
     files = {system.unstrip_protocol(name): info for name, info in entries.items() if info["type"] == "file"}
-    return Listing(root, is_folder, {name: files[name] for name in sorted(files) if "/." not in name[len(root) :]})
+    return UrlListing(root, is_folder, {name: files[name] for name in sorted(files) if "/." not in name[len(root) :]})
+
+
+def _describe_url(url: str, kind: str, root: str, info: dict[str, Any] | None) -> Source:
+    import fsspec
+
+    if not info:
+        with fetching(url):
+            system, path = fsspec.core.url_to_fs(url)
+            info = system.info(path)
+    tags = [info[name] for name in _VERSION_TAGS if info.get(name)]
+    return Source(url, kind, info.get("size") or 0, str(tags[0]) if tags else "", root)

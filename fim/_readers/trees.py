@@ -1,4 +1,4 @@
-"""Which files belong to a folder, and to which repository each belongs."""
+"""Walks folders: which files belong to a source tree or a data folder, and to which repository each belongs."""
 
 import contextlib
 import functools
@@ -36,7 +36,7 @@ class _IgnoreFile(NamedTuple):
     patterns: GitIgnoreSpec
 
 
-class _Rules(NamedTuple):
+class _IgnoreRules(NamedTuple):
     """What is ignored within a folder. In a work tree git decides, and elsewhere the .gitignore files."""
 
     counted: set[str] | None = None  # the paths that git counts
@@ -55,7 +55,7 @@ class _Rules(NamedTuple):
 
 
 class Walk:
-    """Gives files in name order, and keeps what it leaves out in `left_out`. It never enters the output folder."""
+    """Yields a folder's files in name order, and notes the rest in `left_out`. It never enters the output folder."""
 
     def __init__(self, output: str | None = None) -> None:
         self._output = _identity(output) if output and os.path.isdir(output) else None
@@ -124,17 +124,17 @@ class Walk:
             return None
         return top if self._counted_by_git(folder) or not _is_ignored_whole(folder) else None
 
-    def _rules_at(self, root: str) -> _Rules:
+    def _rules_at(self, root: str) -> _IgnoreRules:
         if self.enclosing_repository(os.path.realpath(root)):
-            return _Rules(self._counted_by_git(root))
-        return self._rules_within(root, _Rules())
+            return _IgnoreRules(self._counted_by_git(root))
+        return self._rules_within(root, _IgnoreRules())
 
-    def _rules_within(self, folder: str, above: _Rules) -> _Rules:
+    def _rules_within(self, folder: str, above: _IgnoreRules) -> _IgnoreRules:
         if is_clone(folder) and self._counted_by_git(folder) is not None:
-            return _Rules(self._counted_by_git(folder))
+            return _IgnoreRules(self._counted_by_git(folder))
         if above.counted is not None:
             return above
-        return _Rules(ignore_files=above.ignore_files + self._ignore_files(folder))
+        return _IgnoreRules(ignore_files=above.ignore_files + self._ignore_files(folder))
 
     def _is_output(self, folder: str) -> bool:
         return self._output is not None and _identity(folder) == self._output
@@ -145,6 +145,7 @@ def is_clone(folder: str) -> bool:
 
 
 def is_project(folder: str) -> bool:
+    """Returns whether a folder is a git clone, or has a file such as pyproject.toml."""
     return is_clone(folder) or any(os.path.isfile(os.path.join(folder, name)) for name in PROJECT_FILES)
 
 
@@ -154,13 +155,16 @@ def work_tree(folder: str) -> str | None:
 
 
 def _repository_within(repository: str, folder: str) -> str:
-    """A vendored clone stays in the outer repository, where its path shows the filter what it is."""
+    """Returns the repository that a subfolder's files belong to.
+
+    A vendored clone stays in the outer repository, where its path shows the filter what it is.
+    """
     if is_clone(folder) and not is_project(repository) and not vendored_folder(folder[len(repository) :] + "/"):
         return folder
     return repository
 
 
-def _reason_to_leave_out(path: str, rules: _Rules) -> str | None:
+def _reason_to_leave_out(path: str, rules: _IgnoreRules) -> str | None:
     if os.path.basename(path).startswith("."):
         return "hidden"
     if rules.ignores(path):
@@ -217,7 +221,7 @@ def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
 
 
 def _is_empty(folder: str) -> bool:
-    """git counts no empty folder, which is no reason to call it ignored."""
+    """Returns whether a folder is empty. git counts no such folder, which is no reason to call it ignored."""
     return os.access(folder, os.R_OK) and not os.listdir(folder)
 
 

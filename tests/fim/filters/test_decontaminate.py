@@ -13,13 +13,8 @@ from support import SHARED, STDLIB, column, fim_cli, read_lines, slow_except, wr
 
 import fim
 from fim._core.input_options import InputOptions
-from fim._filters.decontamination import (
-    Contamination,
-    stable_letters,
-    unescaped,
-    unescaped_stable_letters,
-    without_word_marks,
-)
+from fim._filters.decontamination import ContaminationFilter
+from fim._filters.escapes import stable_letters, unescaped, unescaped_stable_letters, without_word_marks
 from infilling_eval import load_benchmark
 
 PROBLEMS = load_benchmark("humaneval")
@@ -80,7 +75,7 @@ CODE = "def order(wombats):\r\n\treturn sorted(wombats, key=lambda wombat: (womb
 
 
 def filter_for(*problem_sets):
-    return Contamination(InputOptions(decontaminate=tuple(map(str, problem_sets))))
+    return ContaminationFilter(InputOptions(decontaminate=tuple(map(str, problem_sets))))
 
 
 @pytest.fixture(scope="module")
@@ -291,7 +286,7 @@ def test_humaneval_is_left_out_by_default_and_naming_a_set_adds_it(tmp_path, com
     own = write_lines(tmp_path / "own.jsonl", [{"task_id": "own", "code": CODE}])
 
     def documents(name, *flags):
-        flags = *flags, "--tokenizer", "bytes", "--json"
+        flags = *flags, "--tokenizer", "bytes", "--workers", 1, "--json"
         return fim_cli(command, tree, "-o", tmp_path / name, *flags).json["stats"]["documents"]
 
     assert documents("default") == 2

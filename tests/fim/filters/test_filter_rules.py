@@ -8,24 +8,24 @@ import pytest
 
 from fim._core.documents import Document
 from fim._core.input_options import InputOptions
-from fim._filters.content import Generated, Minified
-from fim._filters.paths import Lockfiles, Vendored
-from fim._filters.secrets import Secrets
+from fim._filters.content import GeneratedFilter, MinifiedFilter
+from fim._filters.paths import LockfileFilter, VendoredFilter
+from fim._filters.secrets import SecretFilter
 
 PATHS = {
-    Lockfiles: (
+    LockfileFilter: (
         "Cargo.lock web/package-lock.json pnpm-lock.yaml go.sum uv.lock bun.lockb .terraform.lock.hcl pylock.dev.toml Package.resolved",
         "deadlock.py src/lock.rs lock.json door-lock.yaml go.mod package.json manifest.toml a.lock/main.c",
     ),
-    Generated: (
+    GeneratedFilter: (
         "a/b_pb2.py b.pb.go app.js.map Form1.Designer.cs user.g.dart zz_generated.deepcopy.go __generated__/a.ts",
         "generate.py generator/main.go designer.cs world.map linker.map test_generated.py",
     ),
-    Vendored: (
+    VendoredFilter: (
         "node_modules/a/b.js vendor/a/models/b.go pip/_vendor/six.py ThirdParty/z.c .venv/a.py env/lib/a.py ios/Pods/a.m js/jquery-3.7.1.js",
         "vendor.py src/vendors/a.py app/controllers/vendor/a.rb Lib/venv/__init__.py k8s/pods/a.go env/prod.py src/bootstrap.js jquery.menu.js",
     ),
-    Minified: ("a.min.js css/a.MIN.css a-min.js a.min.mjs", "admin.js min.js a.min.py"),
+    MinifiedFilter: ("a.min.js css/a.MIN.css a-min.js a.min.mjs", "admin.js min.js a.min.py"),
 }
 
 
@@ -46,14 +46,14 @@ def drawn(length):
 def test_paths(kind, separator):
     dropped, kept = (paths.replace("/", separator).split() for paths in PATHS[kind])
     rule = kind(InputOptions())
-    assert [path for path in dropped + kept if rule.objection_to_path(path)] == dropped
+    assert [path for path in dropped + kept if rule.check_path(path)] == dropped
 
 
-@pytest.mark.parametrize("kind", [*PATHS, Secrets])
+@pytest.mark.parametrize("kind", [*PATHS, SecretFilter])
 def test_an_empty_document_without_a_path_stays(kind):
     rule = kind(InputOptions())
-    assert rule.objection_to_path("") is None
-    assert rule.objection(Document("")) is None
+    assert rule.check_path("") is None
+    assert rule.check_document(Document("")) is None
 
 
 @pytest.mark.parametrize(
@@ -70,8 +70,8 @@ def test_an_empty_document_without_a_path_stays(kind):
     ],
 )
 def test_a_generator_s_mark(text):
-    assert by_text(Generated, text)
-    assert by_text(Generated, as_on_windows(text))
+    assert by_text(GeneratedFilter, text)
+    assert by_text(GeneratedFilter, as_on_windows(text))
 
 
 @pytest.mark.parametrize(
@@ -88,11 +88,11 @@ def test_a_generator_s_mark(text):
     ],
 )
 def test_talk_of_generating_stays(text):
-    assert by_text(Generated, text) is None
+    assert by_text(GeneratedFilter, text) is None
 
 
 def test_a_markdown_heading_is_no_comment():
-    assert by_text(Generated, "# Generated code\n\nHow we make it.\n", "docs/a.md") is None
+    assert by_text(GeneratedFilter, "# Generated code\n\nHow we make it.\n", "docs/a.md") is None
 
 
 SQUEEZED = "function(a,b){return a[b]||0};" * 100
@@ -105,8 +105,8 @@ NORMAL = "total = total + 1\n" * 60
     ids=["code", "under a licence", "data", "base64"],
 )
 def test_long_lines(text):
-    assert by_text(Minified, text)
-    assert by_text(Minified, as_on_windows(text))
+    assert by_text(MinifiedFilter, text)
+    assert by_text(MinifiedFilter, as_on_windows(text))
 
 
 @pytest.mark.parametrize(
@@ -121,4 +121,4 @@ def test_long_lines(text):
     ids=["short", "one long line", "carriage returns", "prose", "prose without spaces"],
 )
 def test_what_is_not_minified(text):
-    assert by_text(Minified, text) is None
+    assert by_text(MinifiedFilter, text) is None

@@ -43,7 +43,7 @@ def listed(out):
 
 
 def pairs(*arguments):
-    return fim_cli("pairs", *arguments, "--tokenizer", "bytes")
+    return fim_cli("pairs", *arguments, "--tokenizer", "bytes", "--workers", 1)
 
 
 def paths(out):
@@ -87,7 +87,7 @@ def test_a_filter_that_is_named_with_none_is_the_only_one(tree, out, name):
 @pytest.mark.parametrize("flags", ["", "--filter lockfiles"])
 @pytest.mark.parametrize("command", ["transform --keep-columns path", "pairs --tokenizer bytes"])
 def test_a_tree_gets_every_filter_and_naming_one_takes_none_away(tree, out, command, flags):
-    ran = fim_cli(*command.split(), tree, "-o", out, *flags.split())
+    ran = fim_cli(*command.split(), tree, "-o", out, "--workers", 1, *flags.split())
     assert (paths(out), ran.err) == (set(CLEAN), "")
     assert listed(out) == {name: path for name, (path, _text) in UNWANTED.items()}
 

@@ -13,11 +13,11 @@ from secret_forms import BASE62, FORMS, HEX, KEY_NAMES, PASSWORD_NAMES, VALUES, 
 from fim._core.documents import Document
 from fim._core.input_options import InputOptions
 from fim._filters import secrets
-from fim._filters.secrets import Secrets
+from fim._filters.secrets import SecretFilter
 
 
 def reason_for(text):
-    return Secrets(InputOptions()).reason_by_text(Document(text))
+    return SecretFilter(InputOptions()).reason_by_text(Document(text))
 
 
 def as_on_windows(text):
@@ -249,10 +249,10 @@ def test_a_named_value_across_the_end_of_a_block(before):
 )
 def test_the_patterns_read_a_long_line_in_bounded_stretches(piece):
     text = piece * (200_000 // len(piece))
-    stretches = list(secrets._stretches(text))
-    assert all(end - start < 2 * secrets._LONGEST for _rule, start, end in stretches)
+    spans = list(secrets._candidate_spans(text))
+    assert all(end - start < 2 * secrets._LONGEST for _rule, start, end in spans)
     for rule in secrets._rules():
-        assert sum(end - start for each, start, end in stretches if each is rule) <= 4 * len(text)
+        assert sum(end - start for each, start, end in spans if each is rule) <= 4 * len(text)
 
 
 def test_threads_scan_at_once():
@@ -282,7 +282,7 @@ def test_the_settings_of_detect_secrets_are_left_alone():
 def test_the_rules_version_is_in_the_identity():
     from detect_secrets.__version__ import VERSION
 
-    assert Secrets(InputOptions()).identity() == {"secret_rules": VERSION}
+    assert SecretFilter(InputOptions()).identity() == {"secret_rules": VERSION}
 
 
 def test_this_file_holds_no_secret():

@@ -95,6 +95,10 @@ def test_a_glob_leaves_out_uncommitted_output(tmp_path, out):
         ({"c.txt": (A + B) * 9, "get.sh": "ls", "notes.md": "hi"}, "--read-as data"),
         ({"corpus.jsonl": A + B, "load.py": "x = 1\n" * 99, "get.py": "y = 1\n" * 99}, "--read-as data"),
         ({"c.zip": b"PK\3\4" + bytes(99), "load.py": "x", "README.md": "about"}, "--read-as data"),
+        ({"c.csv": "text\na\n", "load.py": "x = 1\n" * 99}, "--read-as data"),
+        ({"data/c.zip": b"PK\3\4", "load.py": "x = 1\n" * 99}, "--read-as data"),
+        ({"data/c.json": json.dumps([{"body": "a"}]), "load.py": "x = 1\n" * 99}, "--read-as data"),
+        ({"c.jsonl": A + B, "pyproject.toml": "[project]", "a.py": "x"}, "--read-as data"),
         ({"c.csv": "text\na\n"}, "not JSONL"),
         ({"a.jsonl": A, "c.TSV.gz": gzip.compress(b"text\na\n")}, "not JSONL"),
         ({"c.zip": b"PK\3\4\0", "README.md": "about"}, "not JSONL"),
@@ -135,6 +139,23 @@ def test_a_projects_fixtures_are_left_out_and_listed(tmp_path, out):
     assert transform(out, root).json["warnings"] == []
     assert (column(out, "text"), ignored(out, root)) == (["x", PACKAGE], set(fixtures))
     assert transform(tmp_path / "meant", root, "--read-as", "source").json["stats"]["documents"] == 5
+
+
+def test_a_clones_fixtures_may_outweigh_its_code(tmp_path, out):
+    fixtures = {"prices.csv": "a\n" * 999, "data/c.jsonl": A * 99, "data/c.zip": b"PK\3\4" + bytes(999)}
+    root = folder(tmp_path / "in", {"main.c": "x"} | fixtures)
+    run("git", "init", root)
+    assert transform(out, root).json["warnings"] == []
+    assert (column(out, "text"), ignored(out, root)) == (["x"], {".git", *fixtures})
+
+
+def test_a_clone_of_a_dataset_with_a_script_is_no_project(tmp_path, out):
+    card = "---\nlicense: mit\ntask_categories:\n- text-generation\n---\n"
+    root = folder(tmp_path / "in", {"README.md": card, "load.py": "x", "data/train.jsonl": A + B})
+    run("git", "init", root)
+    assert transform(out, root).refused("train.jsonl", "--read-as data")
+    assert transform(out, root, "--read-as", "data").code == 0
+    assert column(out, "text") == ["a", "b"]
 
 
 def test_ignored_tables_leave_a_tree_in_no_doubt(tmp_path, out):
