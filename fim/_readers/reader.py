@@ -63,8 +63,8 @@ Listener = Callable[[str, Record], None]
 class Reader:
     """Turns units into documents, and keeps the counts in `stats`.
 
-    With `skip`, a bad record is counted and listed, and otherwise it is an error. `vet` may raise FimError to make a
-    text a bad record.
+    With `skip`, a bad record is counted and listed, and otherwise it is an error.
+    `vet` may raise FimError to make a text a bad record.
     """
 
     def __init__(

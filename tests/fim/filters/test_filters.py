@@ -178,9 +178,8 @@ def test_the_makeup_counts_each_documents_tokens(tmp_path, out, flags):
         ("a", "data", "d" * 9),
     ]
     corpus = write_lines(tmp_path / "c.jsonl", ({"repo": r, "path": p, "text": t} for r, p, t in files))
-    ran = fim_cli(
-        "transform", corpus, "-o", out, "--tokenizer", "bytes", "--rate", 0, "--shard-size", 200, *flags.split()
-    )
+    options = "--tokenizer", "bytes", "--rate", 0, "--shard-size", 200, "--workers", 1
+    ran = fim_cli("transform", corpus, "-o", out, *options, *flags.split())
     makeup = fim.inspect_output(out)["makeup"]
     assert makeup["languages"] == {"python": 702, "kotlin": 51, "unknown": 10}  # with an end token each
     assert list(makeup["repositories"].values()) == [662, 101]

@@ -71,7 +71,7 @@ def test_save_to_disk_folders(tmp_path, documents):
     assert fim_cli("transform", tmp_path / "both", "-o", tmp_path / "d", "--split", "dev").refused("train, test")
 
 
-@pytest.mark.parametrize("kind", ["jsonl", "csv"])
+@pytest.mark.parametrize("kind", ["jsonl", pytest.param("csv", marks=pytest.mark.slow)])
 def test_a_dataset_with_configs_and_splits_goes_through_datasets(tmp_path, kind):
     names = [f"{config}-{split}-{part}" for config in ("py", "go") for split in ("train", "test") for part in "01"]
     files = {f"{name}.{kind}": f"text\n{name}\n" if kind == "csv" else json.dumps({"text": name}) for name in names}
