@@ -4,9 +4,8 @@ import inspect
 from typing import Any
 
 from fim._base.errors import FimError, missing_extra
-from fim._base.validation import check_bool, check_line
-from infilling_eval._benchmarks.problems import Source
-from infilling_eval._probe import BITS_PER_BYTE, END_BITS, Probe
+from fim._base.options import method_takes_options
+from infilling_eval._probe import BITS_PER_BYTE, END_BITS, CallbackArguments, Probe
 from infilling_eval._score.metrics import RUNS_ON
 
 try:
@@ -22,40 +21,18 @@ __all__ = ["InfillingCallback"]
 class InfillingCallback(TrainerCallback):  # type: ignore[misc]
     """Adds figures such as `eval_single_line_pass@1` to each evaluation, and leaves the training as it would be.
 
-    Args:
-        benchmark: A name, the path of a problems file, or an iterable of problems.
-        problems: Your own problems in place of `benchmark`, as a path or an iterable.
-        tokenizer: The model's loaded tokenizer. The default is the trainer's `processing_class`.
-        score: Generate and score, for `pass@k`, `exact_match` and `edit_similarity`, and with their intervals
-            `first_line_match`, `correct_prefix`, `runs_on` and `quiet`.
-        loss: Measure the true middles, for `bits_per_byte` and `end_bits`.
-        name: What follows `eval_` in each key. The default is the benchmark's name, or the problems file's stem.
-        options: The keywords of `generate` that apply to a loaded model, such as `preset`, `sample` and
-            `max_tokens`, and those of `evaluate`, such as `postprocess`.
-
     Raises:
         FimError: A name or a setting is wrong, the tokenizer lacks the preset's tokens, or the sandbox does not work.
     """
 
-    def __init__(
-        self,
-        benchmark: Source | None = None,
-        *,
-        problems: Source | None = None,
-        tokenizer: Any = None,
-        score: bool = True,
-        loss: bool = False,
-        name: str | None = None,
-        **options: Any,
-    ) -> None:
-        self._probe = Probe(
-            benchmark, problems, options, with_scores=check_bool("score", score), with_loss=check_bool("loss", loss)
-        )
-        self._prefix = f"eval_{self._probe.name if name is None else check_line('name', name)}_"
-        self._tokenizer = tokenizer
-        if tokenizer is not None:
-            self._probe.check(tokenizer)
-        self._is_joined = False
+    @method_takes_options(CallbackArguments)
+    def __init__(self, **given: Any) -> None:
+        self._probe = Probe(given)
+        self._prefix = f"eval_{self._probe.name}_"
+        self._tokenizer = self._probe.arguments.tokenizer
+        if self._tokenizer is not None:
+            self._probe.check(self._tokenizer)
+        self._is_attached = False
         self._is_training = False
         self._by_step: dict[int, dict[str, float]] = {}  # the latest, since each of several datasets is an evaluation
 
@@ -68,7 +45,7 @@ class InfillingCallback(TrainerCallback):  # type: ignore[misc]
             control: Its control flags.
             kwargs: The rest of what it gives a callback.
         """
-        self._join(args)
+        self._attach(args)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Makes those checks for a callback that was added later.
@@ -79,12 +56,12 @@ class InfillingCallback(TrainerCallback):  # type: ignore[misc]
             control: Its control flags.
             kwargs: The rest of what it gives a callback.
         """
-        self._join(args)
+        self._attach(args)
         self._is_training = True
         self._by_step = {}
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        """From here on the weights may change within a step, as when the best ones are loaded.
+        """Stops reusing a step's figures, since the weights may now change, as when the best ones are loaded.
 
         Args:
             args: The trainer's arguments.
@@ -103,7 +80,7 @@ class InfillingCallback(TrainerCallback):  # type: ignore[misc]
             control: Its control flags.
             kwargs: The rest of what it gives a callback.
         """
-        self._join(args)
+        self._attach(args)
         if self._is_training and state.global_step in self._by_step:
             kwargs["metrics"].update(self._by_step[state.global_step])
             return
@@ -115,11 +92,12 @@ class InfillingCallback(TrainerCallback):  # type: ignore[misc]
         state.log_history.append(logs | {"step": state.global_step})
         _calling_handler().on_log(args, state, control, logs)
 
-    def _join(self, args: Any) -> None:
+    def _attach(self, args: Any) -> None:
+        """Moves this callback to the front of the trainer's, and checks the trainer's setup once."""
         handler = _calling_handler()
         # First, so that a callback such as early stopping finds the figures. The list in use is left alone.
         handler.callbacks = [self, *(callback for callback in handler.callbacks if callback is not self)]
-        if self._is_joined:
+        if self._is_attached:
             return
         if args.fsdp or is_deepspeed_zero3_enabled():
             raise FimError(
@@ -140,10 +118,10 @@ class InfillingCallback(TrainerCallback):  # type: ignore[misc]
         if self._tokenizer is None:
             raise FimError("InfillingCallback has no tokenizer. Give it tokenizer=, or the trainer processing_class=.")
         self._probe.check(self._tokenizer, handler.model)
-        self._is_joined = True
+        self._is_attached = True
 
     def _shared_figures(self, args: Any, model: Any) -> dict[str, float]:
-        """The first process takes them. The others wait for them, or for its error."""
+        """Takes the figures in the first process. The others wait for them, or for its error."""
         if args.world_size == 1 or not torch.distributed.is_initialized():
             return self._figures(model)
         if args.process_index == 0:
@@ -166,7 +144,7 @@ class InfillingCallback(TrainerCallback):  # type: ignore[misc]
 
 
 def _calling_handler() -> Any:
-    """A callback is given no way to log. The handler that is calling it has one, and reaches the integrations."""
+    """Returns the trainer's handler from the stack, since a callback is given no other way to log."""
     frame = inspect.currentframe()
     while frame and not isinstance(frame.f_locals.get("self"), CallbackHandler):
         frame = frame.f_back

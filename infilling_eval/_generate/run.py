@@ -1,27 +1,25 @@
-"""A whole generation run: ask for the samples that are missing, and store each as it arrives."""
+"""The function behind `fim-eval generate`: asks for the samples that are missing, and stores each as it arrives."""
 
-import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import fim
 from fim._base.errors import FimError
 from fim._base.jsonl import read_records
+from fim._base.options import check_options, takes_options
 from fim._base.terminal import start_stage
-from infilling_eval._benchmarks.problems import Source
 from infilling_eval._generate.backends.base import Bounded, Failure, Identified, Model, ModelChanged
-from infilling_eval._generate.config import Job
-from infilling_eval._generate.diagnostics import Symptoms
-from infilling_eval._generate.plan import Arguments, Plan, planned
+from infilling_eval._generate.config import GenerateArguments, Job
+from infilling_eval._generate.diagnostics import SampleDiagnostics
+from infilling_eval._generate.models import ModelSource
+from infilling_eval._generate.plan import Plan, make_plan
 from infilling_eval._generate.prompts import Prompter
 from infilling_eval._generate.store import Store, Usage, sole_writer
+from infilling_eval._generate.tasks import load_tasks
 from infilling_eval._records import Problem
 from infilling_eval._score.sample_settings import START_OVER, TOKENIZER_HASH, SampleSettings
-
-# --- A whole generation run: ask for the samples that are missing, and store each as it arrives.
 
 _FAILING_TASKS = 8  # in a row, at which the run gives up
 
@@ -77,16 +75,34 @@ class Generation:
         return {name: value for name, value in vars(self).items() if name != "_rows"} | as_json
 
 
+@takes_options(GenerateArguments)
+def generate(**given: Any) -> Generation:
+    """Get completions from a model. Calling it again resumes. This is `fim-eval generate`.
+
+    Returns:
+        The samples, which `evaluate` takes, with their summary.
+
+    Raises:
+        FimError: A setting is wrong, it or the model differs from the file's, or samples are still missing after
+            the retries.
+    """
+    arguments = GenerateArguments(**check_options(GenerateArguments, given))
+    tasks = load_tasks(arguments.benchmark, arguments.problems)
+    output = None if arguments.output is None else Path(arguments.output)
+    return fill(make_plan(ModelSource(arguments.model, arguments), tasks, arguments, output))
+
+
 def preflight(plan: Plan) -> None:
     """Raises what `fill` would of the file to resume and of the model's context, and asks for no sample."""
     if plan.output is not None:
         with sole_writer(plan.output):
-            _store(plan, plan.output)
+            _open_store(plan, plan.output)
     if isinstance(plan.model, Bounded):
         plan.model.require_room(plan.wanted)
 
 
 def fill(plan: Plan) -> Generation:
+    """Makes the samples that the plan's file lacks. Without a file, they are kept in memory."""
     if plan.output is not None:
         return _fill(plan, plan.output)
     with tempfile.TemporaryDirectory() as folder:
@@ -98,11 +114,11 @@ def fill(plan: Plan) -> Generation:
 
 def _fill(plan: Plan, output: Path) -> Generation:
     prompter = plan.prompter
-    recipe = prompter.recipe
+    config = prompter.config
     benchmark = plan.shown.tasks
     with sole_writer(output):
-        store = _store(plan, output)
-        jobs = [job for job in _all_jobs(plan.wanted, recipe.samples_per_task) if not store.has(job)]
+        store = _open_store(plan, output)
+        jobs = [job for job in _all_jobs(plan.wanted, config.samples_per_task) if not store.has(job)]
         try:
             last_failure = _complete(jobs, prompter, plan.model, store)
         except ModelChanged as error:
@@ -113,54 +129,29 @@ def _fill(plan: Plan, output: Path) -> Generation:
                 f"{missing} of {len(jobs)} samples are still missing; no failed request was written. The last failure "
                 f"was {last_failure.message}. To fetch the rest, {last_failure.remedy} and run the command again."
             )
-        symptoms = Symptoms(recipe)
+        diagnostics = SampleDiagnostics(config)
         usage = Usage()
         sampled = set()
         for _line, sample in read_records(output):
             usage.count(sample)
             if sample["task_id"] in benchmark.problems:
-                symptoms.count(benchmark.problems[sample["task_id"]], sample)
+                diagnostics.add(benchmark.problems[sample["task_id"]], sample)
                 sampled.add(sample["task_id"])
     return Generation(
         samples=store.sample_count,
         new=len(jobs),
         partial=store.task_count < len(benchmark.problems),
-        at_token_limit=symptoms.at_token_limit,
-        with_sentinel_text=symptoms.markers.total(),
+        at_token_limit=diagnostics.count("token limit"),
+        with_sentinel_text=diagnostics.count("control token"),
         output=output,
         settings=store.settings_path,
-        warnings=(*store.settings.warnings(), *symptoms.warnings()),
+        warnings=(*store.settings.warnings(), *diagnostics.warnings()),
         shortened=sum(prompter.composer.is_shortened(benchmark.problems[task_id]) for task_id in sampled),
-        preset=recipe.preset.name,
+        preset=config.preset.name,
         prompt_tokens=usage.spread("prompt_tokens"),
         completion_tokens=usage.spread("completion_tokens"),
         seconds=usage.spread("seconds"),
     )
-
-
-def _store(plan: Plan, output: Path) -> Store:
-    recipe = plan.prompter.recipe
-    checkpoint = {} if plan.output is None else _checkpoint(plan)  # hashing weights takes time
-    settings = SampleSettings(
-        identity=plan.shown.identity | recipe.identity(),
-        checkpoint=checkpoint,
-        setup_warnings=plan.warnings,
-        task_hashes=plan.shown.tasks.task_hashes(),
-    )
-    return Store(output, recipe, settings, plan.model.address)
-
-
-def _checkpoint(plan: Plan) -> dict[str, str]:
-    checkpoint = plan.model.checkpoint() if isinstance(plan.model, Identified) else {}
-    if plan.prompter.tokens:
-        checkpoint[TOKENIZER_HASH] = plan.prompter.tokenizer_digest(plan.shown.tasks.problems.values())
-    return checkpoint
-
-
-def _all_jobs(problems: Sequence[Problem], samples_per_task: int) -> Iterator[Job]:
-    for problem in problems:
-        for sample in range(samples_per_task):
-            yield Job(problem, sample)
 
 
 def _complete(jobs: list[Job], prompter: Prompter, model: Model, store: Store) -> Failure | None:
@@ -184,87 +175,26 @@ def _complete(jobs: list[Job], prompter: Prompter, model: Model, store: Store) -
     return last_failure
 
 
-# --- Getting samples from a model: the function behind `fim-eval generate`.
+def _open_store(plan: Plan, output: Path) -> Store:
+    config = plan.prompter.config
+    checkpoint = {} if plan.output is None else _checkpoint(plan)  # hashing weights takes time
+    settings = SampleSettings(
+        identity=plan.shown.identity | config.identity(),
+        checkpoint=checkpoint,
+        setup_warnings=plan.warnings,
+        task_hashes=plan.shown.tasks.task_hashes(),
+    )
+    return Store(output, config, settings, plan.model.address)
 
 
-def generate(
-    model: Any,
-    benchmark: Source | None = None,
-    *,
-    backend: str | None = None,
-    output: str | os.PathLike[str] | None = None,
-    problems: Source | None = None,
-    base_url: str | None = None,
-    preset: str | os.PathLike[str] | fim.Preset | None = None,
-    order: str | None = None,
-    samples_per_task: int = 1,
-    temperature: float = 0.0,
-    top_p: float = 1.0,
-    max_tokens: int | None = None,
-    seed: int = 0,
-    limit: int | None = None,
-    send_suffix: bool = False,
-    tokenizer: Any = None,
-    concurrency: int = 8,
-    retries: int = 6,
-    api_key_env: str | None = None,
-    device: str | None = None,
-    protocol: str | None = None,
-    max_prompt_tokens: int | None = None,
-    stop: str | Iterable[str] | None = None,
-    heal: bool | None = None,
-    sample: int | None = None,
-    revision: str | None = None,
-    dtype: str | None = None,
-    trust_remote_code: bool = False,
-    chat_prompt: str | os.PathLike[str] | None = None,
-) -> Generation:
-    """Get completions from a model. Calling it again resumes. This is `fim-eval generate`.
+def _checkpoint(plan: Plan) -> dict[str, str]:
+    checkpoint = plan.model.checkpoint() if isinstance(plan.model, Identified) else {}
+    if plan.prompter.tokens:
+        checkpoint[TOKENIZER_HASH] = plan.prompter.tokenizer_digest(plan.shown.tasks.problems.values())
+    return checkpoint
 
-    Args:
-        model: The model's name on the server or the Hub, or its folder. Or a loaded transformers model, or any
-            function from a list of prompts to a list of texts.
-        benchmark: A name, the path of a problems file, or an iterable of problems.
-        backend: openai (any /v1/completions server), ollama, mistral, deepseek, chat or transformers, which is the
-            default. A function takes none.
-        output: The samples file to write or resume. Its settings are saved beside it. Without it, the samples are
-            kept in memory.
-        problems: Your own problems in place of `benchmark`, as a path or an iterable. They need no tests.
-        base_url: The server. For openai, the default is the variable OPENAI_BASE_URL.
-        preset: The model's FIM format: a name, a TOML file or a `fim.Preset`. The default is a hosted
-            service's own, else the one that fits the tokenizer. A left-to-right prompt needs none, and
-            takes only its stop tokens.
-        order: "psm", "spm", or "prefix" for left to right. The default is the protocol's, else the preset's own.
-        samples_per_task: How many completions each task gets.
-        temperature: 0 is greedy.
-        top_p: Nucleus sampling.
-        max_tokens: The longest completion. The default is the protocol's, else 512.
-        seed: Each sample's own seed derives from it.
-        limit: Only this many tasks, from the first.
-        send_suffix: Let an openai or ollama server build the prompt.
-        tokenizer: A name, a path or a loaded transformers tokenizer, which counts a prompt's tokens. With openai, the
-            prompt is sent as its ids; with transformers, it replaces the model's own.
-        concurrency: Requests at once, or the batch size for transformers or a function.
-        retries: For each request.
-        api_key_env: The environment variable that holds the key. The default, `<BACKEND>_API_KEY`, goes only to
-            its vendor, or to OPENAI_BASE_URL.
-        device: For transformers. The default is cuda if there is one, else cpu.
-        protocol: The benchmark's way of prompting, such as cceval. The default is the problems' own, else plain.
-        max_prompt_tokens: The longest prompt, with its sentinels. The default is the protocol's limits, if any.
-        stop: Texts that end a completion, and are not part of it.
-        heal: Take back the prompt's last token, and have the completion begin with its text. By default it is on
-            where the cursor is often inside a token.
-        sample: Only this many tasks, drawn by `seed`. They are the same for every model.
-        revision: For transformers, the model's branch, tag or commit on the Hub.
-        dtype: For transformers, such as bfloat16. The default is float32 on a CPU, else the checkpoint's own.
-        trust_remote_code: For transformers, run the code that comes with the model.
-        chat_prompt: For chat, a file with the prompt to use in place of the default one.
 
-    Returns:
-        The samples, which `evaluate` takes, with their summary.
-
-    Raises:
-        FimError: A setting is wrong, it or the model differs from the file's, or samples are still missing after
-            the retries.
-    """
-    return fill(planned(Arguments(**locals())))  # so the arguments must stay the only locals
+def _all_jobs(problems: Sequence[Problem], samples_per_task: int) -> Iterator[Job]:
+    for problem in problems:
+        for sample in range(samples_per_task):
+            yield Job(problem, sample)

@@ -1,4 +1,7 @@
-"""Where a middle ends in a model's text, in which a token and its spelling look alike."""
+"""Where a middle ends in a model's reply. docs/generating.md has the rules as a table.
+
+In a server's text, a stop token looks the same as code that merely contains that token's text.
+"""
 
 import re
 from collections.abc import Collection
@@ -8,28 +11,23 @@ from fim import Preset
 from infilling_eval._benchmarks.literals import code_before, has_open_string, is_python, literal_at
 from infilling_eval._records import Problem
 
-# --- What a model gave for one job.
+_TOKEN = re.compile(r"▁?(<\S+>|\[\S+\])")  # a preset's other stops, such as "\ndef ", are meant as text
+_WORD_IN_BRACKETS = re.compile(r"▁?(</?[A-Za-z]+>|\[[A-Za-z]+\])")  # such as <s>, which ordinary code has too
 
 
 class Reply(NamedTuple):
+    """What a model gave for one job."""
+
     text: str
     finish_reason: str  # "stop", "length", "loop", or the server's own word
-    seen_as_ids: frozenset[str] = frozenset()  # tokens whose ids the backend watched for, so a spelling is only text
-    doubtful_token: str | None = None  # one that may have been the token, or only its spelling
+    seen_as_ids: frozenset[str] = frozenset()  # tokens whose ids the backend watched for, so that their text is no stop
+    doubtful_token: str | None = None  # one that may have been the token, or only its text
     served_as: str | None = None  # the model's name in the server's answer
     refused: tuple[str, ...] = ()  # what the server would not take, so that the request went without it
-    cautions: tuple[str, ...] = ()  # about the server that gave it
+    warnings: tuple[str, ...] = ()  # about the server that gave it
     prompt_tokens: int | None = None  # as the backend counted them, if it did
     completion_tokens: int | None = None
     seconds: float | None = None  # of the request that gave it, or of its batch
-
-
-# --- Where a middle ends in a model's text, in which a token and its spelling look alike.
-# ---
-# --- docs/generating.md has the rules as a table.
-
-_TOKEN = re.compile(r"▁?(<\S+>|\[\S+\])")  # a preset's other stops, such as "\ndef ", are meant as text
-_WORD_IN_BRACKETS = re.compile(r"▁?(</?[A-Za-z]+>|\[[A-Za-z]+\])")  # such as <s>, which ordinary code has too
 
 
 class _Reading(NamedTuple):
@@ -37,21 +35,23 @@ class _Reading(NamedTuple):
     is_sure: bool
 
 
-class Ends:
+class StopTokens:
+    """Finds a preset's stop tokens in a reply."""
+
     def __init__(self, preset: Preset) -> None:
         self._preset = preset
-        self._tokens: dict[str, str] = {}  # by spelling
+        self._tokens: dict[str, str] = {}  # by their text
         for token, string in zip(preset.stop_tokens, preset.stop_strings, strict=True):
             self._tokens[token] = token
             self._tokens[string] = token  # the space in " <EOT>" belongs to the token
             if token != string:
                 self._tokens.setdefault(string.removeprefix(" "), token)
         longest_first = sorted(filter(None, self._tokens), key=len, reverse=True)
-        self._spelling = re.compile("|".join(map(re.escape, longest_first)))
+        self._token_text = re.compile("|".join(map(re.escape, longest_first)))
 
     def cut(self, problem: Problem, reply: Reply) -> Reply:
-        """The reply up to the first of the preset's tokens that is more than text."""
-        for match in self._spelling.finditer(reply.text):
+        """Returns the reply up to the first of the preset's tokens that is more than text."""
+        for match in self._token_text.finditer(reply.text):
             token = self._tokens[match.group()]
             if token in reply.seen_as_ids and _TOKEN.fullmatch(token):
                 continue
@@ -64,10 +64,10 @@ class Ends:
         return reply
 
     def stop_strings(self, problem: Problem) -> list[str]:
-        """Those that a server may cut at.
+        """Returns the stop strings that a server may cut at.
 
         Where a middle may end within a line, a stop at the `[MIDDLE]` of `a[MIDDLE]` looks like any other end. So such
-        a token is left for `cut` to find, unless it is the end token.
+        a token is left for `cut` to find, unless it is the EOS token.
         """
         strings = self._preset.stop_strings
         if _lacks_whole_lines(problem):
@@ -76,7 +76,7 @@ class Ends:
         return [string for string, token in tokens if token == self._preset.end or not self._is_ordinary(token)]
 
     def suspects(self, problem: Problem, reply: Reply, stop_strings: Collection[str]) -> list[str]:
-        """Those of a server's stop strings that could have been mere text where it ended this reply."""
+        """Returns those of a server's stop strings that could have been mere text where it ended this reply."""
         if reply.finish_reason != "stop" or self.cut(problem, reply).text != reply.text:
             return []
         tokens = [string for string in stop_strings if _TOKEN.fullmatch(self._tokens.get(string, ""))]
@@ -90,9 +90,9 @@ class Ends:
         return []
 
     def _read(self, problem: Problem, token: str, before: str, rest: str) -> _Reading:
-        """`rest` opens with the token's spelling."""
+        """Decides whether the token's text, which `rest` opens with, ends the middle, and whether that is sure."""
         is_ordinary = self._is_ordinary(token)
-        closes_reply = not self._spelling.sub("", rest) and (token == self._preset.end or not is_ordinary)
+        closes_reply = not self._token_text.sub("", rest) and (token == self._preset.end or not is_ordinary)
         if closes_reply or not _TOKEN.fullmatch(token):
             return _Reading(is_end=True, is_sure=True)
         head = code_before(problem) + before
@@ -111,30 +111,16 @@ class Ends:
         return token != self._preset.middle_end and _WORD_IN_BRACKETS.fullmatch(token) is not None
 
 
-def _breaks_line(problem: Problem, head: str) -> bool:
-    """Whether an end after `head` is within a line, in a task that lacks whole lines."""
-    return _is_within_a_line(head) and _lacks_whole_lines(problem)
-
-
-def _is_within_a_line(head: str) -> bool:
-    return head != "" and not head.endswith("\n")
-
-
-def _lacks_whole_lines(problem: Problem) -> bool:
-    return (problem.canonical_solution or problem.prompt).endswith("\n")
-
-
-# --- The user's own texts that end a completion.
-
-
 class Stops:
+    """The user's own texts that end a completion."""
+
     def __init__(self, texts: Collection[str]) -> None:
         # One that opens with another adds nothing.
         self.texts = [text for text in texts if not any(text != other and text.startswith(other) for other in texts)]
         self._longest = max(map(len, self.texts), default=0)
 
     def first_in(self, text: str) -> int | None:
-        """Where the earliest begins."""
+        """Returns where the earliest stop begins, or None."""
         return min((text.index(stop) for stop in self.texts if stop in text), default=None)
 
     def have_ended(self, text: str) -> bool:
@@ -146,7 +132,7 @@ class Stops:
         return not any(stop.startswith(tail) for tail in tails for stop in self.texts)
 
     def for_a_server(self, ends: Collection[str]) -> list[str]:
-        """Those at which a server's cut cannot hide the start of another, or of one of the preset's `ends`."""
+        """Returns the stops at which a server's cut cannot hide the start of another, or of one of `ends`."""
         others = [*self.texts, *ends]
         return [
             stop for stop in self.texts if not any(may_begin_in(other[1:], stop) for other in others if other != stop)
@@ -156,3 +142,16 @@ class Stops:
 def may_begin_in(text: str, stop: str) -> bool:
     """Whether `stop` is in `text`, or could be completed by what follows it."""
     return stop in text or any(text.endswith(stop[:size]) for size in range(1, len(stop)))
+
+
+def _breaks_line(problem: Problem, head: str) -> bool:
+    """Whether an end after `head` is within a line, in a task that lacks whole lines."""
+    return _is_within_a_line(head) and _lacks_whole_lines(problem)
+
+
+def _is_within_a_line(head: str) -> bool:
+    return head != "" and not head.endswith("\n")
+
+
+def _lacks_whole_lines(problem: Problem) -> bool:
+    return (problem.canonical_solution or problem.prompt).endswith("\n")

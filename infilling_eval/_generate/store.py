@@ -15,7 +15,7 @@ from fim._base.jsonl import dump_record, read_records
 from fim._base.overwriting import FileKind, refuse_to_replace
 from fim._base.stored import describe_setting, first_difference
 from fim._base.validation import normalize_name
-from infilling_eval._generate.backends.base import NAME
+from infilling_eval._generate.backends import function
 from infilling_eval._generate.config import GenerationConfig, Job
 from infilling_eval._generate.stopping import Reply
 from infilling_eval._score.sample_settings import (
@@ -27,75 +27,27 @@ from infilling_eval._score.sample_settings import (
     write_settings,
 )
 
-# --- What the samples cost, in tokens and in time.
-
-_FIELDS = ("prompt_tokens", "completion_tokens", "seconds")
+_USAGE_FIELDS = ("prompt_tokens", "completion_tokens", "seconds")
 _DIGITS = 6
-
-
-def usage_of(reply: Reply) -> dict[str, float]:
-    """A sample's fields. Those that the backend did not give are left out."""
-    return {name: round(value, _DIGITS) for name in _FIELDS if _is_amount(value := getattr(reply, name))}
-
-
-class Usage:
-    def __init__(self) -> None:
-        self._values: dict[str, list[float]] = {name: [] for name in _FIELDS}
-
-    def count(self, sample: Mapping[str, Any]) -> None:
-        for name, values in self._values.items():
-            if _is_amount(sample.get(name)):
-                values.append(sample[name])
-
-    def spread(self, name: str) -> dict[str, float] | None:
-        """Over the samples that have the field, or None if none has."""
-        values = self._values[name]
-        if not values:
-            return None
-        median, p95 = np.percentile(np.array(values, float), [50, 95]).round(_DIGITS).tolist()
-        return {"median": median, "p95": p95, "samples": len(values)}
-
-
-def _is_amount(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
-
-
-# --- The samples file and the settings beside it, which together let a run resume.
 
 _SAMPLE_FIELDS = {"task_id": str, "completion": str, "finish_reason": str, "sample": int}
 _SETTINGS_FILE = FileKind("a record of samples' settings", lambda path: read_settings(path) is not None)
 
 
-@contextlib.contextmanager
-def sole_writer(path: Path) -> Iterator[None]:
-    if path.suffix.lower() == ".gz" or (path.exists() and not path.is_file()):
-        raise FimError(f"Samples are appended as they arrive, which {path} does not allow. Give a plain .jsonl file.")
-    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise FimError(f"Another run is writing {path}. Wait for it, or choose another -o.") from None
-    try:
-        yield
-    finally:
-        lock.release()
-        Path(lock.lock_file).unlink(missing_ok=True)
-
-
 class Store:
     """Opens a new samples file, or one that was begun with the same identity and the same checkpoint."""
 
-    def __init__(self, path: Path, recipe: GenerationConfig, settings: SampleSettings, address: str | None) -> None:
+    def __init__(self, path: Path, config: GenerationConfig, settings: SampleSettings, address: str | None) -> None:
         self.path = path
         self.settings_path = settings_path(path)
         self.settings = settings._replace(identity=json.loads(json.dumps(settings.identity)))
         self._written: SampleSettings | None = None
         self._address = address
-        self._protocol = recipe.protocol
-        self._prompt_kind = recipe.prompt_kind
+        self._protocol = config.protocol
+        self._prompt_kind = config.prompt_kind
         self._done: set[tuple[str, int]] = set()
         if path.exists() and path.stat().st_size > 0:
-            self._resume(recipe, settings.checkpoint)
+            self._resume(config, settings.checkpoint)
         else:
             refuse_to_replace(self.settings_path, _SETTINGS_FILE)
 
@@ -116,7 +68,7 @@ class Store:
             self._require_same_model({SERVED_NAME: first_name}, {SERVED_NAME: middle.served_as})
             self.settings = self.settings._replace(served_as=middle.served_as)
         servers = [self._address] if self._address else []
-        self.settings = self.settings.including(servers=servers, refused=middle.refused, cautions=middle.cautions)
+        self.settings = self.settings.including(servers=servers, refused=middle.refused, cautions=middle.warnings)
         if self.settings != self._written:  # they are on disk before any sample that they describe
             write_settings(self.settings_path, self.settings)
             self._written = self.settings
@@ -125,10 +77,10 @@ class Store:
             "completion": middle.text,
             "finish_reason": middle.finish_reason,
             "sample": job.sample,
-            **usage_of(middle),
+            **_usage_of(middle),
         }
         # Without the field, scoring would take a plain prompt for that of the problem's own protocol.
-        if {self._protocol, job.problem.protocol or GenerationConfig.protocol} != {GenerationConfig.protocol}:
+        if {self._protocol, job.problem.protocol or "plain"} != {"plain"}:
             record["prompted_as"] = self._protocol
         if self._prompt_kind:
             record["prompt_kind"] = self._prompt_kind
@@ -142,12 +94,12 @@ class Store:
         """Keeps the samples from being resumed or scored."""
         write_settings(self.settings_path, self.settings._replace(model_change=change))
 
-    def _resume(self, recipe: GenerationConfig, checkpoint: dict[str, str]) -> None:
+    def _resume(self, config: GenerationConfig, checkpoint: dict[str, str]) -> None:
         saved = read_settings(self.settings_path)
         if saved is None:
             raise FimError(f"{self.path} exists, without readable settings in {self.settings_path}. {START_OVER}")
         saved.require_one_model(self.path)
-        if recipe.backend == NAME:
+        if config.backend == function.NAME:
             raise FimError(
                 f"{self.path} has samples already, and nothing can show that a function is the model that made them. "
                 f"{START_OVER}"
@@ -164,8 +116,8 @@ class Store:
         if saved.checkpoint.keys() != checkpoint.keys():
             unconfirmed = ", ".join(sorted(saved.checkpoint.keys() ^ checkpoint.keys()))
             cautions.append(
-                f"It cannot be confirmed that the first {self.sample_count} samples came from this model, since its "
-                f"{unconfirmed} could be had in only one of the runs. If it has changed, choose another -o."
+                f"Cannot check that the first {self.sample_count} samples came from this model: only one of the runs "
+                f"recorded its {unconfirmed}. If it has changed, choose another -o."
             )
         if self._done:
             saved = saved._replace(checkpoint=saved.checkpoint | checkpoint, task_hashes=self.settings.task_hashes)
@@ -180,15 +132,61 @@ class Store:
                 )
 
     def _read_samples(self) -> None:
-        _mend_last_line(self.path)
+        _fix_last_line(self.path)
         for line, record in read_records(self.path):
             if not all(isinstance(record.get(name), kind) for name, kind in _SAMPLE_FIELDS.items()):
                 raise FimError(f"{self.path}, line {line}: this command did not write that sample. Choose another -o.")
             self._done.add((record["task_id"], record["sample"]))
 
 
-def _mend_last_line(path: Path) -> None:
-    """A kill can leave half a line. That sample is asked for again."""
+class Usage:
+    """What the samples cost, in tokens and in time."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, list[float]] = {name: [] for name in _USAGE_FIELDS}
+
+    def count(self, sample: Mapping[str, Any]) -> None:
+        for name, values in self._values.items():
+            if _is_amount(sample.get(name)):
+                values.append(sample[name])
+
+    def spread(self, name: str) -> dict[str, float] | None:
+        """Returns the median and the 95th percentile over the samples that have the field, or None if none has."""
+        values = self._values[name]
+        if not values:
+            return None
+        median, p95 = np.percentile(np.array(values, float), [50, 95]).round(_DIGITS).tolist()
+        return {"median": median, "p95": p95, "samples": len(values)}
+
+
+@contextlib.contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Locks a samples file against other runs."""
+    if path.suffix.lower() == ".gz" or (path.exists() and not path.is_file()):
+        raise FimError(f"Samples are appended as they arrive, which {path} does not allow. Give a plain .jsonl file.")
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise FimError(f"Another run is writing {path}. Wait for it, or choose another -o.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def _usage_of(reply: Reply) -> dict[str, float]:
+    """Returns a sample's token counts and seconds, without those that the backend did not give."""
+    return {name: round(value, _DIGITS) for name in _USAGE_FIELDS if _is_amount(value := getattr(reply, name))}
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+
+
+def _fix_last_line(path: Path) -> None:
+    """Removes half a line, as a kill can leave. That sample is asked for again."""
     with path.open("r+b") as file:
         last_line = b""
         for line in file:

@@ -37,13 +37,15 @@ _FORMAT = StoredFormat(migrations=[_add_checkpoint])
 
 
 class SampleSettings(NamedTuple):
+    """The contents of a settings file. The fields' names are its keys."""
+
     identity: dict[str, Any]
     checkpoint: dict[str, str]
     task_hashes: dict[str, str]
     served_as: str | None = None  # the model's name in the server's answers
     servers: tuple[str, ...] = ()  # that gave samples. One may move between runs, so a change only warns.
-    refused: tuple[str, ...] = ()
-    cautions: tuple[str, ...] = ()
+    refused: tuple[str, ...] = ()  # request fields that a server would not take
+    cautions: tuple[str, ...] = ()  # warnings that arose while the samples were made
     setup_warnings: tuple[str, ...] = ()  # given before the first request
     model_change: str | None = None  # the error of a run whose server changed its model, if one did
 
@@ -91,7 +93,7 @@ def write_settings(path: Path, settings: SampleSettings) -> None:
 
 
 def read_settings(path: Path) -> SampleSettings | None:
-    """None where the file is missing, or is not such a record."""
+    """Returns the settings, or None where the file is missing or is not such a record."""
     try:
         stored = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError, RecursionError):
@@ -118,6 +120,14 @@ def read_settings(path: Path) -> SampleSettings | None:
     ).including(**lists)
 
 
+def saved_identity(samples: Path | None) -> dict[str, Any]:
+    """Returns the identity that a samples file was begun with, or an empty one if there are no samples to resume."""
+    if samples is None or not samples.is_file() or samples.stat().st_size == 0:
+        return {}
+    saved = read_settings(settings_path(samples))
+    return saved.identity if saved else {}
+
+
 def check_origin(samples: Path, benchmark: Benchmark) -> list[str]:
     """Refuses samples that were made for other tasks, or by two models. Returns the warnings saved with them."""
     saved = read_settings(settings_path(samples))
@@ -134,21 +144,16 @@ def check_origin(samples: Path, benchmark: Benchmark) -> list[str]:
 
 
 def _is_made_for(saved: SampleSettings, benchmark: Benchmark) -> bool:
-    """A task stays the same when its tests or its reference are corrected, or when a prompt withholds some context."""
+    """Returns whether the samples answer these tasks.
+
+    A task stays the same when its tests or its reference are corrected, or when a prompt withholds some context.
+    """
     if saved.identity.get("benchmark_sha256") == benchmark.sha256():
         return True
     if saved.task_hashes:
         return any(saved.task_hashes.get(name) == value for name, value in benchmark.task_hashes().items())
     # Format version 1 has only the one hash, and a later release may have corrected a published set's tests.
     return benchmark.name in BENCHMARKS and saved.identity.get("benchmark") == benchmark.name and not benchmark.file
-
-
-def saved_identity(samples: Path | None) -> dict[str, Any]:
-    """Returns the identity that a samples file was begun with, or an empty one if there are no samples to resume."""
-    if samples is None or not samples.is_file() or samples.stat().st_size == 0:
-        return {}
-    saved = read_settings(settings_path(samples))
-    return saved.identity if saved else {}
 
 
 def _is_strings(value: object) -> bool:

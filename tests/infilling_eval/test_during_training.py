@@ -3,6 +3,7 @@
 import copy
 import math
 import random
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -145,6 +146,30 @@ def test_run_checks_a_local_model_s_room_and_weights_across_benchmarks(model, to
     assert eval_cli(*command, own, "--json").json["benchmarks"]["own"]["samples"] == 5
     type(model)(model.config).save_pretrained(tmp_path / "m")
     assert eval_cli(*command, other).refused("The model has changed")
+
+
+def test_run_hashes_and_loads_a_model_once_for_all_its_benchmarks(model, tokenizer, tmp_path, out, monkeypatch):
+    from infilling_eval._generate import models
+
+    model.save_pretrained(tmp_path / "m")
+    tokenizer.save_pretrained(tmp_path / "m")
+    spies = {name: Mock(wraps=getattr(models, name)) for name in ("checksum", "_load_model", "_load_tokenizer")}
+    for name, spy in spies.items():
+        monkeypatch.setattr(models, name, spy)
+    problems = [write_lines(tmp_path / name, PROBLEMS) for name in ("own.jsonl", "other.jsonl")]
+    infilling_eval.run(tmp_path / "m", problems=problems, order="prefix", max_tokens=2, output=out)
+    assert [spy.call_count for spy in spies.values()] == [1, 1, 1]
+
+
+def test_weights_that_change_between_hashing_and_loading_are_refused(model, tokenizer, tmp_path, out, monkeypatch):
+    model.save_pretrained(tmp_path / "m")
+    tokenizer.save_pretrained(tmp_path / "m")
+    another = type(model)(model.config)
+    monkeypatch.setattr("infilling_eval._run.require_scorable", lambda *_: another.save_pretrained(tmp_path / "m"))
+    own = write_lines(tmp_path / "own.jsonl", PROBLEMS)
+    with pytest.raises(FimError, match="changed after the run hashed them"):
+        infilling_eval.run(tmp_path / "m", problems=own, order="prefix", max_tokens=2, output=out)
+    assert not list(out.glob("*/samples.jsonl"))
 
 
 def trainer_for(model, tokenizer, folder, callbacks, **arguments):

@@ -25,7 +25,7 @@ class Lookup:
 
     address = None
 
-    def __init__(self, prompter, transport):
+    def __init__(self, prompter, source):
         self.prompter = prompter
 
     def complete(self, jobs):
@@ -78,16 +78,16 @@ def with_a_new_field(base, default=False):
     return dataclasses.make_dataclass(base.__name__, [("later", bool, default)], bases=(base,), frozen=True)
 
 
-@pytest.mark.parametrize("holder", ["recipe", "preset"])
+@pytest.mark.parametrize("holder", ["config", "preset"])
 def test_a_new_setting_resumes_at_its_default_and_is_refused_otherwise(look_up, monkeypatch, holder):
     def later(name, heal):
         if holder == "preset":
             fields = dataclasses.asdict(fim.PRESETS["qwen"])
             return look_up(name, with_a_new_field(fim.Preset)(**fields, later=heal))
         with monkeypatch.context() as patch:
-            recipe = with_a_new_field(GenerationConfig)
+            config = with_a_new_field(GenerationConfig)
             patch.setattr(
-                "infilling_eval._generate.plan.GenerationConfig", lambda **fields: recipe(**fields, later=heal)
+                "infilling_eval._generate.plan.GenerationConfig", lambda **fields: config(**fields, later=heal)
             )
             return look_up(name)
 

@@ -14,7 +14,7 @@ import infilling_eval
 from fim import FimError
 from infilling_eval._cli.main import app_for
 from infilling_eval._postprocess import CHAT_STEPS
-from infilling_eval._run import parts_of
+from infilling_eval._run import _parts_of
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +52,12 @@ def test_run_has_every_flag_of_generate_and_of_score_with_its_default():
     lent = flags_of("score") | flags_of("generate")
     # The first is implied by --limit and --sample, and the second names the samples.
     assert lent.keys() - own.keys() == {"--partial", "--sample-file", "--version"}
-    for flag in own.keys() - {"--benchmark", "--problems"}:
-        assert own[flag].default == lent[flag].default, flag
+    lent_keywords = {
+        **inspect.signature(infilling_eval.evaluate).parameters,
+        **inspect.signature(infilling_eval.generate).parameters,
+    }
+    for name, keyword in inspect.signature(infilling_eval.run).parameters.items():
+        assert name == "output" or keyword.default == lent_keywords[name].default, name
 
 
 def test_the_flags_of_loss_are_its_function_s_keywords():
@@ -145,7 +149,7 @@ def test_a_folder_of_another_model_is_refused_whatever_its_benchmarks(server, tm
 @pytest.mark.slow
 def test_all_needs_no_download_and_no_toolchain():
     listed = infilling_eval.benchmarks()
-    names = [part.name for part in parts_of(["ALL", "single-line"], None)]
+    names = [part.name for part in _parts_of(["ALL", "single-line"], None)]
     assert names == ["single_line", "multi_line", "random_span"]
     assert all(listed[name]["data"] == "built in" and not listed[name]["toolchains"] for name in names)
 

@@ -1,16 +1,16 @@
-"""One file for each way to reach a model. Each has one line in ../registry.py."""
+"""The ways to reach a model, by name. base.py says what a backend must do."""
 
 from infilling_eval._generate.backends import ollama, openai, transformers
 from infilling_eval._generate.backends.base import Backend
-from infilling_eval._generate.backends.openai import CHAT_BACKEND, DEEPSEEK_BACKEND, MISTRAL_BACKEND
 
-# --- The backends by name.
+CHAT = "chat"
+TRANSFORMERS = "transformers"
 
 BACKENDS: dict[str, Backend] = {
     "openai": openai.OPENAI_BACKEND,
     "ollama": ollama.BACKEND,
-    "mistral": MISTRAL_BACKEND,
-    "deepseek": DEEPSEEK_BACKEND,
-    "chat": CHAT_BACKEND,
-    "transformers": transformers.BACKEND,
+    "mistral": openai.MISTRAL_BACKEND,
+    "deepseek": openai.DEEPSEEK_BACKEND,
+    CHAT: openai.CHAT_BACKEND,
+    TRANSFORMERS: transformers.BACKEND,
 }

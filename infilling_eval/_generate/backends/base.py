@@ -1,29 +1,20 @@
 """What a generation run needs from a way of reaching a model."""
 
-import itertools
-import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
-from fim._base.errors import FimError, short_repr
-from infilling_eval._generate.config import GenerationConfig, Job
+from fim._base.errors import FimError
+from infilling_eval._generate.config import Job
+from infilling_eval._generate.models import ModelSource
 from infilling_eval._generate.prompts import Prompter
 from infilling_eval._generate.stopping import Reply
 from infilling_eval._records import Problem
 
-# --- What a generation run needs from a way of reaching a model.
-
-
-class ClientConfig(NamedTuple):
-    """How the model is reached. Unlike a `Recipe`, this may change between the runs that fill one file."""
-
-    base_url: str | None
-    api_key_env: str | None
-    concurrency: int
-    retries: int
-    device: str | None
-    trust_remote_code: bool = False
-    loaded: Any = None  # a transformers model, or a function from prompts to texts, in place of a name
+# Groups of the options that only some backends use.
+USED_FOR_PROMPTS = frozenset({"preset", "order"})
+USED_FOR_SAMPLING = frozenset({"temperature", "top_p", "max_tokens"})
+USED_FOR_COMPLETION = USED_FOR_PROMPTS | USED_FOR_SAMPLING | {"heal"}
+USED_FOR_LOADING = frozenset({"revision", "dtype", "device", "trust_remote_code"})
 
 
 class Failure(NamedTuple):
@@ -31,7 +22,7 @@ class Failure(NamedTuple):
 
     message: str
     is_refusal: bool = False  # the server works, and will not take this request
-    remedy: str = "mend the cause"
+    remedy: str = "fix the cause"
 
 
 class ModelChanged(FimError):
@@ -39,12 +30,14 @@ class ModelChanged(FimError):
 
 
 class Model(Protocol):
+    """What `Backend.connect` returns. It may also be `Identified` or `Bounded`."""
+
     @property
     def address(self) -> str | None:
-        """The server's, without any secret. It is recorded beside the samples."""
+        """The server's address, without any secret. It is recorded beside the samples."""
 
     def complete(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Reply | Failure]]:
-        """Each job with its outcome, in any order. It raises FimError where no job could succeed."""
+        """Yields each job with its outcome, in any order. It raises FimError where no job could succeed."""
 
 
 @runtime_checkable
@@ -52,7 +45,7 @@ class Identified(Protocol):
     """A model that can say more of itself than its name."""
 
     def checkpoint(self) -> dict[str, str]:
-        """Facts that change when the model does, each under its name. It is empty where none can be had."""
+        """Returns named facts that change when the model does, or none where none can be had."""
 
 
 @runtime_checkable
@@ -64,58 +57,11 @@ class Bounded(Protocol):
 
 
 class Backend(NamedTuple):
-    connect: Callable[[Prompter, ClientConfig], Model]
-    flags: tuple[str, ...] = ()  # those that it can use of --send-suffix, --base-url and --device
+    """An entry of `BACKENDS`.
+
+    An option that some backend lists in `options` is refused with any backend that does not.
+    """
+
+    connect: Callable[[Prompter, ModelSource], Model]
+    options: frozenset[str] = USED_FOR_COMPLETION
     own_preset: str | None = None  # a hosted service builds the prompt itself, in this format
-    tokenizer: Callable[[GenerationConfig, ClientConfig], Any] = lambda recipe, _: (
-        recipe.tokenizer
-    )  # the prompter's, or None
-
-
-# --- Completions from the caller's own function, which takes a list of prompts and gives a list of texts.
-
-NAME = "function"
-
-_REMEDY = "It must return a list with one string for each prompt, in their order."
-
-
-class FunctionModel:
-    address = None
-
-    def __init__(self, prompter: Prompter, transport: ClientConfig) -> None:
-        self._prompter = prompter
-        self._function = transport.loaded
-        self._batch_size = transport.concurrency
-
-    def complete(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Reply | Failure]]:
-        waiting = iter(jobs)
-        while batch := list(itertools.islice(waiting, self._batch_size)):
-            prompts = [self._prompter.text(job.problem) for job in batch]
-            start = time.perf_counter()
-            texts = _checked(self._function(prompts), batch)
-            seconds = time.perf_counter() - start
-            for job, text in zip(batch, texts, strict=True):
-                yield job, Reply(self._prompter.without_echo(job.problem, text), "stop", seconds=seconds)
-
-
-def _checked(returned: object, batch: list[Job]) -> list[str]:
-    # A string, a dict or a set can have the right length, and still not be the texts in order.
-    is_ordered = isinstance(returned, list | tuple | Iterator) or hasattr(returned, "tolist")
-    if not is_ordered or not isinstance(returned, Iterable):
-        raise FimError(f"The function returned {short_repr(returned)}, of type {type(returned).__name__}. {_REMEDY}")
-    texts = list(returned)
-    if len(texts) != len(batch):
-        raise FimError(
-            f"The function returned {len(texts)} results for {len(batch)} prompts, the first of them for task "
-            f"{batch[0].problem.task_id!r}. {_REMEDY}"
-        )
-    for job, text in zip(batch, texts, strict=True):
-        if not isinstance(text, str):
-            raise FimError(
-                f"The function returned {short_repr(text)}, of type {type(text).__name__}, for task "
-                f"{job.problem.task_id!r}. {_REMEDY}"
-            )
-    return list(map(str, texts))
-
-
-BACKEND = Backend(FunctionModel)

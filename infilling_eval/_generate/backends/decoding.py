@@ -1,4 +1,4 @@
-"""The rows of a transformers batch as they are written: what each may write next, and where it ends."""
+"""Decoding a transformers batch: what each row may write next, where it ends, its sampling, and a shared prefill."""
 
 import inspect
 import itertools
@@ -6,19 +6,19 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from infilling_eval._generate.config import GenerationConfig, Job
-from infilling_eval._generate.healing import Healer, Path
+from infilling_eval._generate.healing import Healer, TokenIds
 from infilling_eval._generate.stopping import Stops
 from infilling_eval._generate.tokens import Tokens
 
-# --- The rows of a transformers batch as they are written: what each may write next, and where it ends.
-
 
 class Row:
-    """Tokens that only write `held` again do not count against `max_tokens`."""
+    """One completion as it is written. Tokens that only write `held` again do not count against `max_tokens`."""
 
-    def __init__(self, tokens: Tokens, held: Path, max_tokens: int, stop_ids: Collection[int], stops: Stops) -> None:
+    def __init__(
+        self, tokens: Tokens, held: TokenIds, max_tokens: int, stop_ids: Collection[int], stops: Stops
+    ) -> None:
         self.held = held
-        self.ids: list[int] = []  # without the end token
+        self.ids: list[int] = []  # without the EOS token
         self.used = 0  # with it
         self.finish_reason: str | None = None
         self._pieces = tokens.pieces
@@ -26,25 +26,25 @@ class Row:
         self._stop_ids = stop_ids
         self._stops = stops
         self._written = bytearray()
-        self._cursor = sum(len(self._pieces[number]) for number in held)
+        self._cursor = sum(len(self._pieces[token_id]) for token_id in held)
 
     @property
     def completion(self) -> bytearray:
-        """From the tokens' own bytes, so that no space is added or cleaned away."""
+        """The tokens' own bytes after the cursor, so that no space is added or cleaned away."""
         return self._written[self._cursor :]
 
     @property
     def is_restored(self) -> bool:
         return len(self._written) >= self._cursor
 
-    def add(self, number: int) -> None:
+    def add(self, token_id: int) -> None:
         self.used += 1
-        if number in self._stop_ids or number >= len(self._pieces):  # an embedding can have spare rows
+        if token_id in self._stop_ids or token_id >= len(self._pieces):  # an embedding can have spare rows
             self.finish_reason = "stop"
             return
         was_restored = self.is_restored
-        self.ids.append(number)
-        self._written += self._pieces[number]
+        self.ids.append(token_id)
+        self._written += self._pieces[token_id]
         if was_restored or len(self._written) > self._cursor:
             self._left -= 1
         if self._stops.texts and self._stops.have_ended(self.completion.decode(errors="ignore")):
@@ -54,7 +54,7 @@ class Row:
 
 
 class Batch:
-    """`width` is that of the padded prompts."""
+    """Follows `model.generate`, and passes each new token to its row. `width` is that of the padded prompts."""
 
     def __init__(self, rows: Sequence[Row], width: int, healer: Healer | None) -> None:
         self._rows = rows
@@ -84,25 +84,25 @@ class Batch:
 
     def read(self, input_ids: Any) -> None:
         for row, new_ids in zip(self._rows, input_ids[:, self._seen :].tolist(), strict=True):
-            for number in new_ids:
+            for token_id in new_ids:
                 if row.finish_reason is None:
-                    row.add(number)
+                    row.add(token_id)
         self._seen = input_ids.shape[1]
 
 
-# --- Sampling for transformers in which each row of a batch draws from its own seed.
-
-
 class Sampler:
-    """A logits processor. It leaves each row only the token that it drew, for greedy decoding to take."""
+    """A logits processor in which each row draws from its own seed.
 
-    def __init__(self, recipe: GenerationConfig, jobs: Sequence[Job], device: Any) -> None:
+    It leaves each row only the token that it drew, for greedy decoding to take.
+    """
+
+    def __init__(self, config: GenerationConfig, jobs: Sequence[Job], device: Any) -> None:
         import torch
         import transformers
 
-        self._temperature = recipe.temperature
-        self._nucleus = transformers.TopPLogitsWarper(recipe.top_p) if recipe.top_p < 1 else None
-        self._generators = [torch.Generator(device).manual_seed(recipe.seed_for(job)) for job in jobs]
+        self._temperature = config.temperature
+        self._nucleus = transformers.TopPLogitsWarper(config.top_p) if config.top_p < 1 else None
+        self._generators = [torch.Generator(device).manual_seed(config.seed_for(job)) for job in jobs]
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         import torch
@@ -111,14 +111,11 @@ class Sampler:
         if self._nucleus:
             scores = self._nucleus(input_ids, scores)
         rows = zip(scores.softmax(dim=-1), self._generators, strict=True)
-        drawn = torch.stack([torch.multinomial(chances, 1, generator=generator) for chances, generator in rows])
+        drawn = torch.stack(
+            [torch.multinomial(probabilities, 1, generator=generator) for probabilities, generator in rows]
+        )
         return torch.full_like(scores, -torch.inf).scatter(1, drawn, 0.0)
 
-
-# --- Reading prompts on a CPU, where that is most of the work and a batch is no faster than its rows one by one.
-# ---
-# --- A function's tasks, and a task's samples, often begin alike. What a prompt shares with the one before is not read
-# --- again.
 
 # In these, what is cached for a token depends on the tokens before it alone, and not on the prompt's length.
 _MODEL_TYPES = ("gpt2", "llama", "qwen2", "qwen3")
@@ -126,7 +123,7 @@ _FIXED_ROTATIONS = ("default", "linear", "llama3")
 
 
 def can_prefill(model: Any) -> bool:
-    """Earlier releases of transformers have another cache, and read every prompt whole."""
+    """Returns whether `Prefill` suits the model. Earlier releases of transformers have another cache."""
     if model.device.type != "cpu" or model.dtype.itemsize < 4:  # in 16 bits, rounding would often change a token
         return False
     if model.config.model_type not in _MODEL_TYPES or not type(model).__module__.startswith("transformers.models."):
@@ -147,6 +144,12 @@ def begin_alike(prompts: Sequence[list[int]]) -> bool:
 
 
 class Prefill:
+    """Reads prompts one by one, reusing the KV cache for the start that each shares with the one before.
+
+    On a CPU, reading prompts is most of the work, and a batch is no faster than its rows. A function's tasks, and a
+    task's samples, often begin alike.
+    """
+
     def __init__(self, model: Any) -> None:
         import transformers
 
@@ -155,18 +158,18 @@ class Prefill:
         self._ids: list[int] = []  # those in the cache
 
     def cache_for(self, prompts: Sequence[list[int]]) -> Any:
-        """A batch's cache, padded on the left. It lacks each prompt's last token, which `generate` needs to read."""
+        """Returns a batch's cache, padded on the left. It lacks each prompt's last token, which `generate` reads."""
         import transformers
 
         rows = [self._read(ids[:-1]) for ids in prompts]
         batch = transformers.DynamicCache()
-        for number, states in enumerate(zip(*rows, strict=True)):
+        for layer_index, states in enumerate(zip(*rows, strict=True)):
             keys, values = zip(*states, strict=True)
-            batch.update(_stacked(keys), _stacked(values), number)
+            batch.update(_stacked(keys), _stacked(values), layer_index)
         return batch
 
     def _read(self, ids: list[int]) -> list[tuple[Any, Any]]:
-        """Each layer's keys and values."""
+        """Returns each layer's keys and values for these token ids."""
         import torch
 
         shared = _shared_size(ids, self._ids)
@@ -186,7 +189,7 @@ def _shared_size(first: list[int], second: list[int]) -> int:
 
 
 def _stacked(rows: Sequence[Any]) -> Any:
-    """Each has the shape (1, heads, tokens, size)."""
+    """Pads tensors of shape (1, heads, tokens, size) on the left, and joins them into a batch."""
     import torch
 
     width = max(row.shape[2] for row in rows)

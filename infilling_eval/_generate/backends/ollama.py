@@ -16,12 +16,12 @@ from infilling_eval._generate.backends.api import (
     Post,
     Request,
     prompt_fields,
-    refuse_hidden_ends,
     sampling_fields,
 )
 from infilling_eval._generate.backends.base import Backend
-from infilling_eval._generate.backends.server import Server
+from infilling_eval._generate.backends.server import SERVER_OPTIONS, Server
 from infilling_eval._generate.config import GenerationConfig
+from infilling_eval._generate.diagnostics import refuse_hidden_stops
 from infilling_eval._generate.stopping import Reply
 
 _DROPS_CONTROL_TOKENS_FROM = (0, 30)
@@ -30,7 +30,7 @@ _LOOP_BACKWARDS = re.compile(r"\s{25}|\s*(\S.{0,40}?)(?:\s*\1){24}")  # Ollama w
 
 
 def _body(request: Request) -> Body:
-    recipe = request.prompter.recipe
+    config = request.prompter.config
     neutral_sampling = {
         "top_k": 0,
         "min_p": 0.0,
@@ -39,15 +39,15 @@ def _body(request: Request) -> Body:
         "frequency_penalty": 0.0,
     }
     return {
-        "model": recipe.model,
+        "model": config.model,
         **prompt_fields(request, takes_ids=False),
-        "raw": not recipe.send_suffix,  # without it, the model's template is wrapped round the prompt
+        "raw": not config.send_suffix,  # without it, the model's template is wrapped round the prompt
         "stream": False,
         "truncate": False,
         "options": {
             "num_predict": request.max_tokens,
             **sampling_fields(request, most_stops=None),
-            "seed": recipe.seed_for(request.job),
+            "seed": config.seed_for(request.job),
             **neutral_sampling,
         },
     }
@@ -60,7 +60,7 @@ def _read(response: Any) -> Answer:
 
 
 def _recover_loop(response: httpx.Response, post: Post, body: Body) -> Reply | None:
-    """Ollama ends a run of equal pieces by breaking off. The text so far is the model's answer."""
+    """Returns the text so far where Ollama broke off a run of equal tokens, since that is the model's answer."""
     if _LOOP_ERROR in response.text and response.is_error:  # later releases give that text only in a stream
         streamed = post(body | {"stream": True})
         parts = [json.loads(line) for line in streamed.content.splitlines()]
@@ -85,11 +85,11 @@ def _text_broken_off(response: httpx.Response) -> str | None:
     return text if is_broken_off and isinstance(text, str) else None
 
 
-def _describe(get: Get, recipe: GenerationConfig) -> Description:
+def _describe(get: Get, config: GenerationConfig) -> Description:
     version = re.match(r"(\d{1,9})\.(\d{1,9})", str((get("/version") or {}).get("version")))
     if version and (int(version[1]), int(version[2])) >= _DROPS_CONTROL_TOKENS_FROM:
-        refuse_hidden_ends("Ollama 0.30 or later", recipe.preset)
-    names = (recipe.model.lower(), f"{recipe.model.lower()}:latest")
+        refuse_hidden_stops("Ollama 0.30 or later", config.preset)
+    names = (config.model.lower(), f"{config.model.lower()}:latest")
     for model in (get("/tags") or {}).get("models") or []:
         if model["name"].lower() in names:
             return Description({"digest": str(model["digest"])})
@@ -108,4 +108,4 @@ _API = Api(
     recover=_recover_loop,
 )
 
-BACKEND = Backend(partial(Server, _API), flags=("--send-suffix", "--base-url"))
+BACKEND = Backend(partial(Server, _API), SERVER_OPTIONS)

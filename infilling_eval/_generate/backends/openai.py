@@ -1,4 +1,8 @@
-"""Any /v1/completions server: vLLM, SGLang, llama.cpp or OpenAI's. docs/generating.md gives the reasons."""
+"""Servers with OpenAI's API or one like it. docs/generating.md gives the reasons for what each is sent.
+
+In order: any /v1/completions server (vLLM, SGLang, llama.cpp or OpenAI's), any /v1/chat/completions server, and the
+hosted FIM services of DeepSeek and Mistral.
+"""
 
 from functools import partial
 from typing import Any
@@ -16,34 +20,35 @@ from infilling_eval._generate.backends.api import (
     hosted_body,
     prompt_fields,
     read_first_choice,
-    refuse_hidden_ends,
     sampling_fields,
 )
-from infilling_eval._generate.backends.base import Backend, ClientConfig, Failure
-from infilling_eval._generate.backends.server import Server, _Attempt
+from infilling_eval._generate.backends.base import USED_FOR_SAMPLING, Backend, Failure
+from infilling_eval._generate.backends.server import SERVER_OPTIONS, Attempt, Server
 from infilling_eval._generate.config import GenerationConfig
+from infilling_eval._generate.diagnostics import refuse_hidden_stops
+from infilling_eval._generate.models import ModelSource
 from infilling_eval._generate.prompts import Prompter
 from infilling_eval._postprocess.chat import has_unfinished_reasoning
 
-# --- Any /v1/completions server: vLLM, SGLang, llama.cpp or OpenAI's. docs/generating.md gives the reasons.
-
 _OPENAI = "api.openai.com"  # it is known to refuse every field but its own
+_NEWER_LIMIT = "max_completion_tokens"
+_HOSTED_OPTIONS = SERVER_OPTIONS - {"order"}
 
 
 def _openai_body(request: Request) -> Body:
-    recipe = request.prompter.recipe
+    config = request.prompter.config
     body = {
-        "model": recipe.model,
+        "model": config.model,
         **prompt_fields(request, takes_ids=True),
         "max_tokens": request.max_tokens,
         **sampling_fields(request, most_stops=4),
-        "seed": recipe.seed_for(request.job),
+        "seed": config.seed_for(request.job),
         "presence_penalty": 0.0,
         "frequency_penalty": 0.0,
     }
     if request.host == _OPENAI:
         return body
-    if request.prompter.tokens and not recipe.send_suffix:
+    if request.prompter.tokens and not config.send_suffix:
         body["stop_token_ids"] = list(request.prompter.tokens.stop_ids)
     neutral_sampling = {"top_k": -1, "min_p": 0.0}
     vllm_and_sglang = {"repetition_penalty": 1.0, "skip_special_tokens": False, "spaces_between_special_tokens": False}
@@ -53,13 +58,16 @@ def _openai_body(request: Request) -> Body:
         "xtc_probability": 0.0,
         "typical_p": 1.0,
         "cache_prompt": False,
-        "preserved_tokens": list(recipe.preset.stop_tokens),
+        "preserved_tokens": list(config.preset.stop_tokens),
     }
     return body | neutral_sampling | vllm_and_sglang | llama_cpp
 
 
 def _guide(request: Request) -> Body:
-    """For llama.cpp, SGLang, vLLM, and vLLM before 0.12. Each ignores the others' fields."""
+    """Returns the fields that constrain a completion to begin with the held-back text.
+
+    They are for llama.cpp, SGLang, vLLM, and vLLM before 0.12. Each ignores the others' fields.
+    """
     if request.host == _OPENAI:
         return {}
     literal = "".join(f"\\U{ord(character):08X}" for character in request.held.text)
@@ -73,19 +81,19 @@ def _guide(request: Request) -> Body:
 
 
 def _in_a_regex(character: str) -> str:
-    """Engines differ over which marks may follow a backslash, and all take a code."""
+    """Escapes punctuation by its code, since engines differ over which marks may follow a backslash."""
     return f"\\x{ord(character):02x}" if character.isascii() and not character.isalnum() else character
 
 
-def listed_model(get: Get, recipe: GenerationConfig) -> dict[str, Any]:
+def _listed_model(get: Get, config: GenerationConfig) -> dict[str, Any]:
     """Returns the model's entry in the server's list, or an empty one."""
     models = (get("/models") or {}).get("data") or []
     if len(models) > 1:  # a server with one model may answer to any name
-        models = [model for model in models if model["id"] == recipe.model]
+        models = [model for model in models if model["id"] == config.model]
     return dict(models[0]) if models else {}
 
 
-def checkpoint_of(model: dict[str, Any]) -> dict[str, str]:
+def _checkpoint_of(model: dict[str, Any]) -> dict[str, str]:
     sizes = model.get("meta") or {}
     facts = {
         "name": model.get("id"),
@@ -98,31 +106,31 @@ def checkpoint_of(model: dict[str, Any]) -> dict[str, str]:
     return {name: str(value) for name, value in facts.items() if value}
 
 
-def _openai_describe(get: Get, recipe: GenerationConfig) -> Description:
-    model = listed_model(get, recipe)
-    checkpoint = checkpoint_of(model)
+def _openai_describe(get: Get, config: GenerationConfig) -> Description:
+    model = _listed_model(get, config)
+    checkpoint = _checkpoint_of(model)
     if model.get("owned_by") == "me":  # how llama-cpp-python signs its list
-        if recipe.send_suffix:
+        if config.send_suffix:
             raise FimError(
                 "llama-cpp-python's server may put a suffix between tokens that are not the model's sentinels. "
                 "Give the model's --preset, and leave out --send-suffix."
             )
-        refuse_hidden_ends("llama-cpp-python's server", recipe.preset)
+        refuse_hidden_stops("llama-cpp-python's server", config.preset)
     if model.get("owned_by") != "sglang":
         return Description(checkpoint)
-    if recipe.send_suffix:
-        caution = "SGLang ignores the suffix unless it has a completion template. If so, leave out --send-suffix."
-        return Description(checkpoint, cautions=(caution,))
+    if config.send_suffix:
+        warning = "SGLang ignores the suffix unless it has a completion template. If so, leave out --send-suffix."
+        return Description(checkpoint, warnings=(warning,))
     return Description(checkpoint, fields={"suffix": ""})  # or its completion template would wrap our prompt
 
 
-def _examine(response: httpx.Response, recipe: GenerationConfig) -> None:
-    if recipe.send_suffix and response.headers.get("Server", "").startswith("llama.cpp"):
+def _examine(response: httpx.Response, config: GenerationConfig) -> None:
+    if config.send_suffix and response.headers.get("Server", "").startswith("llama.cpp"):
         raise FimError(
             "The server is llama.cpp's, which ignores a suffix, so the model would see the prefix alone. "
             "Give the model's --preset, and leave out --send-suffix."
         )
-    if not recipe.send_suffix and response.json().get("system_fingerprint") == "fp_ollama":
+    if not config.send_suffix and response.json().get("system_fingerprint") == "fp_ollama":
         raise FimError(
             "The server is Ollama, whose /v1/completions wraps the prompt in the model's chat template. "
             "Use --backend ollama."
@@ -142,24 +150,19 @@ _OPENAI_API = Api(
     guide=_guide,
 )
 
-OPENAI_BACKEND = Backend(partial(Server, _OPENAI_API), flags=("--send-suffix", "--base-url"))
-
-
-# --- Any /v1/chat/completions server, for an instruction-tuned model. docs/chat.md describes it.
-
-_NEWER_LIMIT = "max_completion_tokens"
+OPENAI_BACKEND = Backend(partial(Server, _OPENAI_API), SERVER_OPTIONS)
 
 
 def _chat_body(request: Request) -> Body:
-    """In the fields of /v1/completions, which `Server` knows how to negotiate. `_ChatServer` renames them."""
-    recipe = request.prompter.recipe
+    """Returns the request in the fields of /v1/completions, as `Server` expects. `_ChatServer` renames them."""
+    config = request.prompter.config
     body = {
-        "model": recipe.model,
+        "model": config.model,
         "prompt": request.prompter.text(request.job.problem),
-        "max_tokens": recipe.max_tokens_for(request.job.problem),
-        "temperature": recipe.temperature,
-        "top_p": recipe.top_p,
-        "seed": recipe.seed_for(request.job),
+        "max_tokens": config.max_tokens_for(request.job.problem),
+        "temperature": config.temperature,
+        "top_p": config.top_p,
+        "seed": config.seed_for(request.job),
     }
     if request.host == _OPENAI:  # it refuses the rest, or has them as its defaults
         return body
@@ -180,8 +183,8 @@ def _chat_read(response: Any) -> Answer:
     return Answer(None if is_no_answer else content, choice.get("finish_reason"))
 
 
-def _chat_describe(get: Get, recipe: GenerationConfig) -> Description:
-    return Description(checkpoint_of(listed_model(get, recipe)))
+def _chat_describe(get: Get, config: GenerationConfig) -> Description:
+    return Description(_checkpoint_of(_listed_model(get, config)))
 
 
 _CHAT_API = Api(
@@ -197,12 +200,12 @@ _CHAT_API = Api(
 
 
 class _ChatServer(Server):
-    def __init__(self, prompter: Prompter, transport: ClientConfig) -> None:
-        super().__init__(_CHAT_API, prompter, transport)
+    def __init__(self, prompter: Prompter, source: ModelSource) -> None:
+        super().__init__(_CHAT_API, prompter, source)
         # An older server ignores the newer name and has no limit at all, so that is sent only where it is wanted.
         self._limit_field = _NEWER_LIMIT if self._url.host == _OPENAI else "max_tokens"
 
-    def _post(self, client: httpx.Client, body: Body) -> _Attempt:
+    def _post(self, client: httpx.Client, body: Body) -> Attempt:
         limit_field = self._limit_field
         sent = {name: value for name, value in body.items() if name not in ("prompt", "max_tokens")}
         sent |= {"messages": [{"role": "user", "content": body["prompt"]}], limit_field: body["max_tokens"]}
@@ -212,21 +215,21 @@ class _ChatServer(Server):
             return self._post(client, body)
         return attempt
 
-    def _failed_attempt(self, response: httpx.Response) -> _Attempt:
+    def _failed_attempt(self, response: httpx.Response) -> Attempt:
         attempt = super()._failed_attempt(response)
         assert isinstance(attempt.outcome, Failure)
         remedy = _remedy_for_no_answer(response)
-        return _Attempt(attempt.outcome._replace(remedy=remedy), may_retry=False) if remedy else attempt
+        return Attempt(attempt.outcome._replace(remedy=remedy), may_retry=False) if remedy else attempt
 
 
-def _asks_for_the_newer_limit(attempt: _Attempt) -> bool:
-    """vLLM names both fields where the limit is merely too high."""
+def _asks_for_the_newer_limit(attempt: Attempt) -> bool:
+    """Returns whether the server wants that field. vLLM names both where the limit is merely too high."""
     message = attempt.outcome.message.lower() if isinstance(attempt.outcome, Failure) else ""
     return attempt.status == 400 and _NEWER_LIMIT in message and "support" in message
 
 
 def _remedy_for_no_answer(response: httpx.Response) -> str | None:
-    """For a reply that would only be paid for again."""
+    """Returns the remedy for a refused or cut-off reply, which a retry would only pay for again."""
     try:
         choice = response.json()["choices"][0]
         if choice["finish_reason"] == "content_filter" or choice["message"].get("refusal"):
@@ -238,10 +241,8 @@ def _remedy_for_no_answer(response: httpx.Response) -> str | None:
     return None
 
 
-CHAT_BACKEND = Backend(_ChatServer, flags=("--base-url",))
+CHAT_BACKEND = Backend(_ChatServer, USED_FOR_SAMPLING | {"base_url", "chat_prompt"})
 
-
-# --- DeepSeek's hosted FIM service. It takes no seed.
 
 _DEEPSEEK_API = Api(
     default_url="https://api.deepseek.com",
@@ -250,18 +251,15 @@ _DEEPSEEK_API = Api(
     key_variable="DEEPSEEK_API_KEY",
     vendor_host="api.deepseek.com",
     is_hosted=True,
-    body=partial(hosted_body, most_stops=16),
+    body=partial(hosted_body, most_stops=16),  # it takes no seed
     read=read_first_choice,
 )
 
-DEEPSEEK_BACKEND = Backend(partial(Server, _DEEPSEEK_API), flags=("--send-suffix", "--base-url"), own_preset="deepseek")
-
-
-# --- Mistral's hosted FIM service.
+DEEPSEEK_BACKEND = Backend(partial(Server, _DEEPSEEK_API), _HOSTED_OPTIONS, own_preset="deepseek")
 
 
 def _mistral_body(request: Request) -> Body:
-    return hosted_body(request, most_stops=4) | {"random_seed": request.prompter.recipe.seed_for(request.job)}
+    return hosted_body(request, most_stops=4) | {"random_seed": request.prompter.config.seed_for(request.job)}
 
 
 def _mistral_read(response: Any) -> Answer:
@@ -283,4 +281,4 @@ _MISTRAL_API = Api(
     read=_mistral_read,
 )
 
-MISTRAL_BACKEND = Backend(partial(Server, _MISTRAL_API), flags=("--send-suffix", "--base-url"), own_preset="codestral")
+MISTRAL_BACKEND = Backend(partial(Server, _MISTRAL_API), _HOSTED_OPTIONS, own_preset="codestral")

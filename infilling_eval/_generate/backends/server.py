@@ -1,4 +1,4 @@
-"""Asking a server for completions: concurrently, patiently, and without showing the key."""
+"""Asking a server for completions: concurrently, with retries, and without showing the API key."""
 
 import contextlib
 import email.utils
@@ -6,6 +6,7 @@ import json
 import os
 import random
 import re
+import threading
 import time
 import urllib.parse
 from collections.abc import Iterable, Iterator
@@ -20,18 +21,20 @@ from infilling_eval._generate.backends.api import (
     NO_REASON,
     Api,
     Body,
-    Concessions,
     Description,
-    Inconclusive,
     Request,
     read_reply,
     stop_strings_in,
     without_stop_strings,
 )
-from infilling_eval._generate.backends.base import ClientConfig, Failure, ModelChanged
+from infilling_eval._generate.backends.base import USED_FOR_COMPLETION, Failure, ModelChanged
+from infilling_eval._generate.backends.unsupported_params import UnsupportedParams
 from infilling_eval._generate.config import Job
+from infilling_eval._generate.models import ModelSource
 from infilling_eval._generate.prompts import Prompter
 from infilling_eval._generate.stopping import Reply
+
+SERVER_OPTIONS = USED_FOR_COMPLETION | {"base_url", "send_suffix"}
 
 # In seconds.
 FIRST_WAIT = 0.5
@@ -47,6 +50,7 @@ _BAD_ADDRESS = (404, 405)
 _TRY_LATER = (408, 409, 425, 429)
 _NOT_READY = (429, 502, 503)
 _MAY_REFUSE_A_FIELD = (400, 422, 500)
+_RECHECKS = 2  # of a refusal, which may have been a passing fault
 
 _OTHER_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)  # from reading unexpected JSON
 _TOO_LONG = re.compile(r"context (length|size|window)", re.IGNORECASE)
@@ -59,28 +63,35 @@ _CANNOT_HEAL = Failure(
 )
 
 
-class _Attempt(NamedTuple):
+class Attempt(NamedTuple):
+    """The outcome of one request."""
+
     outcome: Reply | Failure
     may_retry: bool
     status: int | None = None
+    error: str = ""  # the response's whole text, which may hold secrets and is never shown
 
 
 class Server:
-    def __init__(self, api: Api, prompter: Prompter, transport: ClientConfig) -> None:
+    """A `Model` behind HTTP. A job passes `_complete`, `_ask` (retries), `_attempt` (refused fields) and `_post`."""
+
+    def __init__(self, api: Api, prompter: Prompter, _source: ModelSource) -> None:
         self._api = api
         self._prompter = prompter
-        self._transport = transport
-        self._url = _endpoint(api, transport.base_url)
+        self._config = config = prompter.config
+        self._url = _endpoint(api, config.base_url)
         self.address = str(self._url.copy_with(userinfo=b"", query=None))
         may_get_vendors_key = _may_get_vendors_key(api, self._url)
-        self._key_variable = transport.api_key_env or (api.key_variable if may_get_vendors_key else None)
-        needs_key = bool(transport.api_key_env) or (api.is_hosted and not transport.base_url)
+        self._key_variable = config.api_key_env or (api.key_variable if may_get_vendors_key else None)
+        needs_key = bool(config.api_key_env) or (api.is_hosted and not config.base_url)
         self._key = _read_key(self._key_variable, is_required=needs_key) if self._key_variable else ""
         self._limited_since: float | None = None  # when the server began to answer 429, if it has not let up
         self._gives_finish_reasons: bool | None = None  # None until it has shown
         self._not_before = 0.0  # a server's Retry-After holds for every thread
         self._has_answered = False
-        self._concessions = Concessions()
+        self._unsupported = UnsupportedParams()
+        self._accepted: set[str] = set()  # the fields of the requests that have succeeded
+        self._dropping_fields = threading.Lock()
         self._description: Description | None = None  # as the server gave it before the first request
 
     def checkpoint(self) -> dict[str, str]:
@@ -92,19 +103,19 @@ class Server:
             self._description = self._describe()
         with self._client() as client:
             yield from in_threads(
-                lambda job, _thread: (job, self._complete(client, job)), jobs, self._transport.concurrency
+                lambda job, _thread: (job, self._complete(client, job)), jobs, self._config.concurrency
             )
         self._require_same_checkpoint(self._description.checkpoint, self._describe().checkpoint)
 
     def _describe(self) -> Description:
         with self._client() as client:
             try:
-                description = self._api.describe(partial(self._get, client), self._prompter.recipe)
+                description = self._api.describe(partial(self._get, client), self._config)
             except FimError:
                 raise
             except _OTHER_SHAPE:
                 return Description({})
-        checkpoint = {name: self._scrubbed(value) for name, value in description.checkpoint.items()}
+        checkpoint = {name: self._redacted(value) for name, value in description.checkpoint.items()}
         return description._replace(checkpoint=checkpoint)
 
     def _require_same_checkpoint(self, before: dict[str, str], now: dict[str, str]) -> None:
@@ -123,12 +134,12 @@ class Server:
         return httpx.Client(
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=_TIMEOUT,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=self._transport.concurrency),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=self._config.concurrency),
             trust_env=self._url.host not in _THIS_MACHINE,  # no proxy for those
         )
 
     def _get(self, client: httpx.Client, path: str) -> Any:
-        """None where the server does not say. The request for a completion is the one to report a fault."""
+        """Returns the JSON at a path, or None. A fault is left for the request for a completion to report."""
         url = self._url.copy_with(path=self._url.path.removesuffix(self._api.path) + path)
         for _ in self._tries():
             try:
@@ -151,12 +162,12 @@ class Server:
         return self._past_stop_strings(client, request, body, reply)
 
     def _healed(self, client: httpx.Client, request: Request) -> Reply | Failure | None:
-        """None where the model does not write the held-back text again.
+        """Returns the healed completion, or None where the model does not write the held-back text again.
 
         It is guided only if it must be, since a guide can also keep it from a control token that would end the middle.
         """
         held = request.held.text
-        if not self._prompter.pieces(request.job.problem).prefix.endswith(held):  # the tokenizer has respelled it
+        if not self._prompter.pieces(request.job.problem).prefix.endswith(held):  # the tokenizer has altered it
             return None
         body = self._body(request)
         reply = self._ask(client, request, body)
@@ -165,7 +176,7 @@ class Server:
         if not reply.text.startswith(held):
             guide = self._api.guide(request)
             body |= guide
-            if guide.keys().isdisjoint(self._concessions.applied(body, request.text)):
+            if guide.keys().isdisjoint(self._unsupported.apply(body, request.text)):
                 return None
             reply = self._ask(client, request, body)
             if isinstance(reply, Failure) or not reply.text.startswith(held):
@@ -173,10 +184,9 @@ class Server:
         return self._past_stop_strings(client, request, body, reply._replace(text=reply.text.removeprefix(held)))
 
     def _past_stop_strings(self, client: httpx.Client, request: Request, body: Body, reply: Reply) -> Reply:
-        """A stop string also matches text that only spells it. Where it may have, ask again with none."""
-        ends = self._prompter.ends
-        stop_strings = stop_strings_in(self._concessions.applied(body, request.text))
-        suspects = ends.suspects(request.job.problem, reply, stop_strings)
+        """Asks again with no stop strings, where one may have matched a token's text and not the token."""
+        stop_strings = stop_strings_in(self._unsupported.apply(body, request.text))
+        suspects = self._prompter.stop_tokens.suspects(request.job.problem, reply, stop_strings)
         if not suspects:
             return reply
         whole = self._ask(client, request, without_stop_strings(body))
@@ -199,75 +209,78 @@ class Server:
         if isinstance(reply, Failure):
             return reply
         text = self._prompter.without_echo(request.job.problem, reply.text, request.held.text)
-        return reply._replace(text=text, refused=self._concessions.refused)
+        return reply._replace(text=text, refused=self._unsupported.descriptions())
 
-    def _is_within_a_rate_limit(self, attempt: _Attempt) -> bool:
-        """Until such a limit's window has passed, a request that meets it uses up no retry."""
+    def _is_within_a_rate_limit(self, attempt: Attempt) -> bool:
+        """Returns whether the request met a rate limit whose window is still open. That uses up no retry."""
         since = self._limited_since
-        if attempt.status != 429 or since is None or self._transport.retries == 0:
+        if attempt.status != 429 or since is None or self._config.retries == 0:
             return False
         return time.monotonic() - since < RATE_LIMIT_WINDOW
 
-    def _unless_cut_off(self, client: httpx.Client, text_prompt: str, body: Body, attempt: _Attempt) -> _Attempt:
-        """A reply with no finish reason was cut off, unless the server never gives one. A second request tells."""
+    def _unless_cut_off(self, client: httpx.Client, text_prompt: str, body: Body, attempt: Attempt) -> Attempt:
+        """Fails a reply with no finish reason, unless a second request shows that the server never gives one."""
         if _lacks_finish_reason(attempt) and self._gives_finish_reasons is None:
             attempt = self._attempt(client, text_prompt, body)
             if _lacks_finish_reason(attempt) and self._gives_finish_reasons is None:
                 self._gives_finish_reasons = False
         if _lacks_finish_reason(attempt) and self._gives_finish_reasons:
-            return _Attempt(Failure("status 200 with a reply that was cut off", is_refusal=True), may_retry=True)
+            return Attempt(Failure("status 200 with a reply that was cut off", is_refusal=True), may_retry=True)
         return attempt
 
     def _tries(self) -> Iterator[None]:
-        """Once, and again after a growing wait for each retry."""
+        """Yields once, and again after an exponential backoff for each retry."""
         yield
         backoff = FIRST_WAIT
-        for _ in range(self._transport.retries):
+        for _ in range(self._config.retries):
             time.sleep(backoff * random.uniform(0.5, 1))
             backoff = min(backoff * 2, _LONGEST_BACKOFF)
             yield
 
-    def _attempt(self, client: httpx.Client, text_prompt: str, body: Body) -> _Attempt:
-        """One request, and a second if the first showed that the server refuses something that we added."""
-        concessions = self._concessions
-        sent = concessions.applied(body, text_prompt)
-        with concessions.in_flight():
-            attempt = self._post(client, sent)
-            if isinstance(attempt.outcome, Reply):
-                concessions.confirm()
-        if isinstance(attempt.outcome, Reply) or attempt.status not in _MAY_REFUSE_A_FIELD:
+    def _attempt(self, client: httpx.Client, text_prompt: str, body: Body) -> Attempt:
+        """Makes the request, and makes it again with fewer optional fields if the server refuses it."""
+        unsupported = self._unsupported
+        sent = unsupported.apply(body, text_prompt)
+        attempt = self._post(client, sent)
+        if isinstance(attempt.outcome, Reply):
+            self._accepted.update(sent)
+        if attempt.status not in _MAY_REFUSE_A_FIELD:
             return attempt
-        takes = partial(self._takes, client)
-        if concessions.negotiate(body, text_prompt, sent, attempt.outcome.message, takes):
-            return self._post(client, concessions.applied(body, text_prompt))
+        with self._dropping_fields:
+            if self._unsupported == unsupported:
+                return self._with_fewer_fields(client, text_prompt, body, attempt)
+        return self._attempt(client, text_prompt, body)  # another thread has dropped some meanwhile
+
+    def _with_fewer_fields(self, client: httpx.Client, text_prompt: str, body: Body, refusal: Attempt) -> Attempt:
+        """Drops fields until the request succeeds. They stay dropped only if the server goes on refusing them."""
+        trial, attempt = self._unsupported, refusal
+        while attempt.status in _MAY_REFUSE_A_FIELD:
+            fewer = trial.after_refusal(trial.apply(body, text_prompt), attempt.error, self._accepted)
+            if fewer is None:
+                return refusal
+            trial = fewer
+            attempt = self._post(client, trial.apply(body, text_prompt))
+        if isinstance(attempt.outcome, Failure):
+            return attempt
+        for _ in range(_RECHECKS):
+            again = self._post(client, self._unsupported.apply(body, text_prompt))
+            if again.status not in _MAY_REFUSE_A_FIELD:
+                return again
+        self._unsupported = trial
         return attempt
 
-    def _takes(self, client: httpx.Client, body: Body) -> bool:
-        """Whether the server accepts these fields. A 500 may be chance, so it counts only the second time."""
-        for _ in self._tries():
-            attempt = self._post(client, body)
-            if attempt.status == 500:
-                attempt = self._post(client, body)
-            if attempt.status in _MAY_REFUSE_A_FIELD:
-                return False
-            if attempt.status == 200:
-                return True
-            if not attempt.may_retry:
-                break
-        raise Inconclusive
-
-    def _post(self, client: httpx.Client, body: Body) -> _Attempt:
+    def _post(self, client: httpx.Client, body: Body) -> Attempt:
         self._wait_until_allowed()
         started = time.perf_counter()
         try:
             response = client.post(self._url, json=body)
         except httpx.HTTPError as error:
-            message = self._scrubbed(f"{type(error).__name__}: {error}")
+            message = self._redacted(f"{type(error).__name__}: {error}")
             if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout) and not self._has_answered:
                 raise FimError(
                     f"Nothing answers at {self.address} ({message}). Start the server, or check --base-url."
                 ) from None
-            return _Attempt(Failure(message), may_retry=True)
+            return Attempt(Failure(message), may_retry=True)
         seconds = time.perf_counter() - started
         self._has_answered = True
         reply = self._reply_in(response) or self._recovered(client, body, response)
@@ -276,9 +289,9 @@ class Server:
             self._limited_since = None
             if reply.finish_reason != NO_REASON:
                 self._gives_finish_reasons = True
-            reply = reply._replace(cautions=self._description.cautions, seconds=seconds)
-            return _Attempt(reply, may_retry=False, status=200)
-        return self._failed_attempt(response)._replace(status=response.status_code)
+            reply = reply._replace(warnings=self._description.warnings, seconds=seconds)
+            return Attempt(reply, may_retry=False, status=200)
+        return self._failed_attempt(response)._replace(status=response.status_code, error=response.text)
 
     def _wait_until_allowed(self) -> None:
         while time.monotonic() < self._not_before:  # another thread may put it later meanwhile
@@ -294,9 +307,9 @@ class Server:
         reply = read_reply(self._api, answer)
         if reply is None:
             return None
-        self._api.examine(response, self._prompter.recipe)
+        self._api.examine(response, self._config)
         name = answer.get("model")
-        served_as = self._scrubbed(name) if isinstance(name, str) else None
+        served_as = self._redacted(name) if isinstance(name, str) else None
         return reply._replace(served_as=served_as)
 
     def _recovered(self, client: httpx.Client, body: Body, response: httpx.Response) -> Reply | None:
@@ -305,10 +318,10 @@ class Server:
         except (httpx.HTTPError, *_OTHER_SHAPE):
             return None
 
-    def _failed_attempt(self, response: httpx.Response) -> _Attempt:
-        """Raises FimError where every other request would fail too."""
+    def _failed_attempt(self, response: httpx.Response) -> Attempt:
+        """Returns the failure that a response stands for. It raises FimError where every request would fail."""
         status = response.status_code
-        text = self._scrubbed(response.text)
+        text = self._redacted(response.text)
         message = f"status {status}: {text}"
         if status in _BAD_KEY and self._key_variable is None:
             raise FimError(
@@ -329,23 +342,23 @@ class Server:
 
         if status == 200:
             unfinished = Failure(f"status 200 without a finished completion: {text}", is_refusal=True)
-            return _Attempt(unfinished, may_retry=True)
+            return Attempt(unfinished, may_retry=True)
         remedy = self._remedy(response)
         is_server_error = status >= 500 and status != 501  # 501 is "not implemented"
         if status in _TRY_LATER or is_server_error:
-            return _Attempt(Failure(message, remedy=remedy), may_retry=True)
-        return _Attempt(Failure(message, is_refusal=True, remedy=remedy), may_retry=False)
+            return Attempt(Failure(message, remedy=remedy), may_retry=True)
+        return Attempt(Failure(message, is_refusal=True, remedy=remedy), may_retry=False)
 
     def _rate_limit_wait(self) -> float:
-        """It grows with the time for which the server has been refusing."""
+        """Returns the seconds to wait, which grow with the time for which the server has been refusing."""
         now = time.monotonic()
         since = self._limited_since = self._limited_since or now
         return min(FIRST_WAIT + (now - since) / 2, RATE_LIMIT_WINDOW / 7)
 
     def _remedy(self, response: httpx.Response) -> str:
-        """For a refusal of what the user asked for, which is never left out."""
+        """Returns the advice for a refusal of what the user asked for, which is never left out."""
         words = set(re.findall(r"\w+", response.text.lower()))
-        may_leave_out_suffix = self._prompter.recipe.send_suffix and not self._api.is_hosted
+        may_leave_out_suffix = self._config.send_suffix and not self._api.is_hosted
         if may_leave_out_suffix and words & {"suffix", "insert"}:
             return "give the model's --preset, leave out --send-suffix"
         if _TOO_LONG.search(response.text):
@@ -354,11 +367,11 @@ class Server:
         if len(flags) == 1:  # an error that quotes the whole request names them all
             return f"give a {flags[0]} that the server takes"
         if may_leave_out_suffix and response.status_code in _MAY_REFUSE_A_FIELD:
-            return "mend the cause, or leave out --send-suffix in case the server takes no suffix,"
-        return "mend the cause"
+            return "fix the cause, or leave out --send-suffix in case the server takes no suffix,"
+        return "fix the cause"
 
-    def _scrubbed(self, text: str) -> str:
-        """One short line with no secret in it. Everything that a server says passes through here."""
+    def _redacted(self, text: str) -> str:
+        """Returns one short line with no secret in it. All that is shown of a server's text passes through here."""
         with contextlib.suppress(ValueError, RecursionError):  # servers escape JSON in different ways
             text = json.dumps(json.loads(text), ensure_ascii=False)
         for secret in (self._key, self._url.password, *self._url.params.values()):
@@ -385,7 +398,7 @@ def _endpoint(api: Api, base_url: str | None) -> httpx.URL:
 
 
 def _may_get_vendors_key(api: Api, url: httpx.URL) -> bool:
-    """The key goes to its vendor, or to the address that the user keeps beside it in the environment."""
+    """Returns whether the address is the vendor's, or the one that the environment has beside the key."""
     if (url.scheme, url.host) == ("https", api.vendor_host):
         return True
     try:
@@ -395,7 +408,7 @@ def _may_get_vendors_key(api: Api, url: httpx.URL) -> bool:
     return (usual.scheme, usual.host, usual.port) == (url.scheme, url.host, url.port)
 
 
-def _lacks_finish_reason(attempt: _Attempt) -> bool:
+def _lacks_finish_reason(attempt: Attempt) -> bool:
     return isinstance(attempt.outcome, Reply) and attempt.outcome.finish_reason == NO_REASON
 
 
@@ -409,7 +422,7 @@ def _read_key(variable: str, *, is_required: bool) -> str:
 
 
 def _retry_after(response: httpx.Response) -> float:
-    """In seconds. The header gives those, or a date."""
+    """Returns the seconds that the Retry-After header asks for. It gives those, or a date."""
     value = response.headers.get("Retry-After", "0")
     with contextlib.suppress(ValueError):
         return max(0.0, float(value))

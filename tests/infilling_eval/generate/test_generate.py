@@ -142,7 +142,7 @@ def test_a_server_that_rejects_suffix_gets_advice_and_nothing_is_written(samples
 def test_a_failed_request_is_left_for_the_next_run(samples):
     hard = load_benchmark("single_line")[2]
     with serving(trouble=lambda _, body: (500, "oops", {}) if hard.prompt + "<|" in body["prompt"] else None) as server:
-        assert eval_cli(*arguments(server, samples, "--limit", 5, "--retries", 2)).refused(
+        assert eval_cli(*arguments(server, samples, "--limit", 5, "--retries", 2, "--concurrency", 1)).refused(
             "1 of 5", hard.task_id, "oops"
         )
         assert len(server.requests) == 7

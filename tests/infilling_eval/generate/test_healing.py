@@ -16,10 +16,9 @@ from vocabularies import trained_tokenizer
 
 import fim
 from infilling_eval import Problem, generate
-from infilling_eval._benchmarks.prompting import NO_PRESET
 from infilling_eval._generate.config import GenerationConfig
-from infilling_eval._generate.healing import Healer, guess_held
-from infilling_eval._generate.plan import about_healing, needs_healing
+from infilling_eval._generate.diagnostics import check_settings
+from infilling_eval._generate.healing import Healer, guess_held, needs_healing
 from infilling_eval._generate.prompts import Prompter
 from infilling_eval._generate.stopping import Stops
 
@@ -69,8 +68,7 @@ def tokenizer_file(request, tmp_path):
 
 
 def prompter_for(tokenizer=None, **changes):
-    fields = {"backend": "openai", "model": "m", "preset": NO_PRESET, "order": "prefix", "send_suffix": False}
-    fields |= {"tokenizer": None, "samples_per_task": 1, "temperature": 0, "top_p": 1, "max_tokens": 8, "seed": 0}
+    fields = {"backend": "openai", "model": "m", "max_tokens": 8}
     return Prompter(GenerationConfig(**fields | changes), tokenizer and str(tokenizer))
 
 
@@ -251,7 +249,8 @@ def test_usage_is_the_servers_and_the_time_is_that_of_the_last_try(backend, answ
 
 def test_healing_is_the_default_only_where_it_is_needed(tokenizer_file):
     def needs(problems, tokenizer=None, **changes):
-        return needs_healing(prompter_for(tokenizer, **changes), problems)
+        prompter = prompter_for(tokenizer, **changes)
+        return needs_healing(prompter.config, prompter.tokens, problems, prompter.pieces)
 
     cut_word, whole_word = problems_of("x = se", middle="lf\n"), problems_of("x = self", middle="😀")
     starcoder, codellama = fim.PRESETS["starcoder"], fim.PRESETS["codellama"]
@@ -265,12 +264,12 @@ def test_healing_is_the_default_only_where_it_is_needed(tokenizer_file):
 
 def test_healing_that_can_do_nothing_or_leaves_a_protocol_draws_a_warning():
     def warned(**changes):
-        return " ".join(about_healing(prompter_for(None, heal=True, **changes).recipe))
+        return " ".join(check_settings(prompter_for(None, heal=True, **changes), []))
 
     starcoder = fim.PRESETS["starcoder"]
     assert warned() == ""
     assert "does nothing" in warned(preset=starcoder, order="psm")
-    assert "not be comparable" in warned(protocol="cceval")
+    assert "With --heal, the score will not be comparable" in warned(protocol="cceval")
     assert "server builds" in warned(preset=starcoder, order="spm", send_suffix=True)
 
 

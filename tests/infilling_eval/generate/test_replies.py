@@ -87,7 +87,7 @@ def test_a_token_in_doubt_is_named_also_on_resuming(run, kind, problem, preset, 
         assert run(server, [problem], preset).warnings == generation.warnings
     assert [(sample["completion"], sample["doubtful_token"]) for sample in generation] == [(middle, token)]
     (warning,) = generation.warnings
-    assert f"the token {token} or only spelled it" in warning
+    assert f"the token {token} cannot be told from its text" in warning
 
 
 @pytest.mark.parametrize("kind", [ignoring_stops, obeying_stops])

@@ -60,23 +60,30 @@ def test_a_strict_server_gets_only_what_it_takes(samples, status, error):
 
 
 @pytest.mark.parametrize(
-    ("is_refused", "refused"),
+    ("error_for", "refused"),
     [
-        (lambda body: "seed" in body, ["seed"]),
-        (lambda body: len(body.get("stop", ())) > 1, ["stop"]),
-        (lambda body: "top_k" in body or "min_p" in body, ["top_k", "min_p"]),
-        (lambda body: body.get("top_k") == -1, ["top_k of -1 (it took 0)"]),
-        (lambda body: body.get("top_p") == 1, ["top_p"]),
-        (lambda body: {"repeat_penalty", "repetition_penalty"} <= body.keys(), ["repeat_penalty"]),
+        (lambda body: "seed" in body and "no seed", ["seed"]),
+        (lambda body: len(body.get("stop", ())) > 1 and "stop is too long", ["stop"]),
+        (lambda body: next((name for name in ("top_k", "min_p") if name in body), None), ["top_k", "min_p"]),
+        (lambda body: body.get("top_k") == -1 and "top_k must be 0 or more", ["top_k of -1 (it took 0)"]),
+        (lambda body: body.get("top_p") == 1 and "top_p must be below 1", ["top_p"]),
     ],
 )
-def test_only_what_is_refused_is_given_up(run, samples, is_refused, refused):
+def test_only_the_field_that_the_error_names_is_dropped(run, samples, error_for, refused):
     with serving(
-        run_on="<|file_sep|>z", trouble=lambda _, body: (400, "no", {}) if is_refused(body) else None
+        run_on="<|file_sep|>z", trouble=lambda _, body: error_for(body) and (400, error_for(body), {})
     ) as server:
         run(server)
     assert are_right(samples)
     assert settings(samples)["refused"] == refused
+
+
+def test_an_error_that_names_no_field_drops_every_optional_one(run, samples):
+    with serving(run_on="<|file_sep|>z", trouble=lambda _, body: "seed" in body and (400, "no", {})) as server:
+        [warning] = run(server, concurrency=1).warnings
+    assert are_right(samples)
+    assert "seed" in warning
+    assert server.requests[-1][2].keys() <= {"model", "prompt", "max_tokens", "temperature"}
 
 
 @pytest.mark.parametrize("failures", range(1, 6))
@@ -118,7 +125,7 @@ def test_a_server_that_lists_another_checkpoint_is_refused(run, samples):
         with pytest.raises(fim.FimError, match="model has changed.*step-100.*step-200.*another -o"):
             run(server)
         server.pages = {}
-        assert "cannot be confirmed that the first 4 samples" in run(server, limit=5).warnings[0]
+        assert "Cannot check that the first 4 samples" in run(server, limit=5).warnings[0]
 
 
 @pytest.mark.parametrize("page", ["<html>", [1], {"data": "x"}, {"data": [None]}, {"data": [{"meta": 3}]}])
