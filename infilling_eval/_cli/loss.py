@@ -17,6 +17,7 @@ _GROUP_TITLES = {"language": "Language", "kind": "Kind of middle"}
 def loss(as_json: Json = False, **given: Any) -> None:
     """Measure the bits per byte of the true middles, after the prompts that generate would send. Lower is better.
 
+    \b
     Example: fim-eval loss --benchmark single_line --model Qwen/Qwen2.5-Coder-0.5B
     """
     benchmark = name_only(given.pop("benchmark", None))

@@ -112,16 +112,16 @@ class Store:
             )
         self._require_same_model(saved.checkpoint, checkpoint)
         self._read_samples()
-        cautions = []
+        warnings = []
         if saved.checkpoint.keys() != checkpoint.keys():
             unconfirmed = ", ".join(sorted(saved.checkpoint.keys() ^ checkpoint.keys()))
-            cautions.append(
+            warnings.append(
                 f"Cannot check that the first {self.sample_count} samples came from this model: only one of the runs "
                 f"recorded its {unconfirmed}. If it has changed, choose another -o."
             )
         if self._done:
             saved = saved._replace(checkpoint=saved.checkpoint | checkpoint, task_hashes=self.settings.task_hashes)
-            self.settings = saved.including(cautions=cautions, setup_warnings=self.settings.setup_warnings)
+            self.settings = saved.including(cautions=warnings, setup_warnings=self.settings.setup_warnings)
 
     def _require_same_model(self, saved: dict[str, str], now: dict[str, str]) -> None:
         for name in saved:

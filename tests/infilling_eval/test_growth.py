@@ -8,12 +8,13 @@ import pytest
 from support import eval_cli, run, write_lines
 
 import fim
+from fim._base.options import options_of
 from infilling_eval import Problem, evaluate, generate, report
 from infilling_eval._benchmarks.benchmark import Definition
 from infilling_eval._benchmarks.registry import BENCHMARKS
 from infilling_eval._generate.backends import BACKENDS
 from infilling_eval._generate.backends.base import Backend
-from infilling_eval._generate.config import GenerationConfig
+from infilling_eval._generate.config import GenerationConfig, GenerationOptions
 from infilling_eval._generate.stopping import Reply
 from infilling_eval._score.outputs import Destination
 
@@ -72,6 +73,13 @@ def test_a_new_backend_gives_samples_that_score(look_up, tmp_path):
 def test_doubtful_settings_warn_in_python(look_up):
     with pytest.warns(UserWarning, match="all alike"):
         assert look_up("s.jsonl", samples_per_task=2).samples == 2
+
+
+def test_an_option_is_in_the_identity_exactly_if_it_affects_the_output():
+    usual = GenerationConfig()
+    for name, field in options_of(GenerationOptions).items():
+        changed = dataclasses.replace(usual, **{name: fim.PRESETS["qwen"] if name == "preset" else "other"})
+        assert (changed.identity() != usual.identity()) == field.option.affects_output, name
 
 
 def with_a_new_field(base, default=False):

@@ -180,6 +180,7 @@ def test_chat_replies_get_the_chat_steps_unless_none_is_named(tmp_path, out):
 
 
 @pytest.mark.parametrize("benchmark", ["single_line", "multi_line", "humaneval"])
+@pytest.mark.slow
 def test_a_right_model_that_goes_left_to_right_and_runs_on_gets_a_full_score(out, benchmark):
     tasks = infilling_eval.load_benchmark(benchmark)[:4]
 
@@ -262,6 +263,7 @@ def test_a_warning_from_before_generating_is_in_the_summary_and_on_the_page(serv
     assert warning in (out / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_references_that_all_fail_show_before_any_request(server, tmp_path, out):
     task = {"prompt": "def f():\n", "entry_point": "f", "test": "def check(candidate):\n    assert candidate() == 1\n"}
     wrong = [task | {"task_id": f"t/{n}", "canonical_solution": f"    return {n}\n"} for n in (2, 3)]

@@ -279,6 +279,7 @@ def test_refusals(samples):
     assert eval_cli(*arguments(server, samples)).refused("Nothing answers")
 
 
+@pytest.mark.slow
 def test_tasks_that_the_server_refuses_do_not_hold_up_the_rest(samples, tmp_path):
     def too_long(_, body):
         return (400, "too long", {}) if "separate_paren_groups" in body["prompt"] else None

@@ -387,6 +387,7 @@ def test_a_loaded_model_is_left_as_it_was(tokenizer_file, fails):
     assert state() == before
 
 
+@pytest.mark.slow
 def test_a_checkpoint_whose_weights_would_be_random_is_refused(tokenizer_file, tmp_path):
     from safetensors.torch import load_file, save_file
 

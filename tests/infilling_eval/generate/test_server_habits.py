@@ -78,6 +78,19 @@ def test_only_the_field_that_the_error_names_is_dropped(run, samples, error_for,
     assert settings(samples)["refused"] == refused
 
 
+def test_a_server_that_takes_neither_token_ids_nor_a_negative_top_k_loses_no_field(run, samples):
+    def validate(_, body):
+        """As llama-cpp-python's server does."""
+        wrong = {"prompt": not isinstance(body["prompt"], str), "top_k": body["top_k"] < 0}
+        errors = [{"loc": ("body", name), "input": body[name]} for name in wrong if wrong[name]]
+        return errors and (500, {"error": {"message": str(errors)}}, {})
+
+    with serving(trouble=validate) as server:
+        run(server, tokenizer="bytes", retries=0)
+    assert are_right(samples)
+    assert settings(samples)["refused"] == ["top_k of -1 (it took 0)", "a prompt as --tokenizer's ids (it took text)"]
+
+
 def test_an_error_that_names_no_field_drops_every_optional_one(run, samples):
     with serving(run_on="<|file_sep|>z", trouble=lambda _, body: "seed" in body and (400, "no", {})) as server:
         [warning] = run(server, concurrency=1).warnings
