@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from support import shared
 
+from infilling_eval._judges.judge import Job
 from infilling_eval._judges.toolchain import ToolchainJudge
 from infilling_eval._judges.verdict import stored_cause
 
@@ -18,7 +19,7 @@ class Judged(NamedTuple):
     judge: ToolchainJudge
 
     def words(self, problem, completion):
-        verdict = self.judge.verdict(problem, completion, 0)
+        verdict = self.judge.verdict(Job(problem, completion), 0)
         assert stored_cause(verdict.words()) == verdict.cause
         return verdict.words()
 

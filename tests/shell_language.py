@@ -32,22 +32,22 @@ class Shell:
     def lacks(self, problem):
         return "they need awk (apt install gawk)" if "awk" in problem.prompt else None
 
-    def builder(self, workshop, memory):
-        return Scripts(workshop)
+    def builder(self, sandbox, memory):
+        return Scripts(sandbox)
 
     def failure(self, finished):
         return Verdict(WRONG_ANSWER, "wrong answer: x") if finished.status == 9 else None
 
 
 class Scripts:
-    def __init__(self, workshop):
-        self.workshop = workshop
+    def __init__(self, sandbox):
+        self.sandbox = sandbox
 
     def build(self, problem, completion):
         if "missing_header" in problem.program(completion):
             return compile_error("no such header")
         signal = "" if problem.test_kind else f"\necho ${PASS_VARIABLE}"
-        self.workshop.begin({"main.sh": (problem.program(completion) + signal).encode()})
+        self.sandbox.begin({"main.sh": (problem.program(completion) + signal).encode()})
         return Runnable([SHELL, "main.sh"])
 
 

@@ -1,1 +1,1 @@
-"""Verdicts, and judging Python by its `check` function."""
+"""Judges, which run a completion against its tests and return a verdict. Start at judge.py and registry.py."""

@@ -2,18 +2,16 @@
 
 import os
 import re
-import shutil
-import subprocess
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from infilling_eval._judges.gcc import find_gcc
 from infilling_eval._judges.toolchain import (
     LONGEST_DETAIL,
     PASS_VARIABLE,
     Language,
-    MissingToolchain,
     Runnable,
     compile_error,
     compile_failure,
@@ -23,78 +21,6 @@ from infilling_eval._judges.verdict import OTHER_EXCEPTION, OVER_A_LIMIT, WRONG_
 from infilling_eval._records import STDIO, Problem, code_of
 from infilling_eval._sandbox.commands import Finished
 from infilling_eval._sandbox.workshop import CommandSandbox
-
-# --- Finding the parts of an installed GCC. It compiles C++, and links for Rust.
-
-_SETUP_SECONDS = 300
-
-
-class Gcc(NamedTuple):
-    driver: str
-    version: str
-    environment: Mapping[str, str]  # its PATH holds the driver as `cc`, the assembler and the linkers, and no more
-    readable: list[str]  # without the headers
-    has_gold: bool
-
-    def ask(self, *arguments: str) -> str:
-        return output_of([self.driver, *arguments], self.environment)
-
-    def library(self, name: str) -> str | None:
-        path = self.ask(f"-print-file-name={name}")
-        return os.path.realpath(path) if os.path.isabs(path) else None
-
-
-def find_gcc(name: str, folder: Path, remedy: str) -> Gcc:
-    if not shutil.which(name):
-        raise MissingToolchain(f"{name!r} was not found on PATH. {remedy}")
-    # GCC names itself here, even from behind ccache or a script.
-    own_name = re.search(r"^COLLECT_GCC=(.+)", output_of([name, "-v"]), re.MULTILINE)
-    found = own_name and shutil.which(own_name[1])
-    if not found:
-        raise MissingToolchain(f"{name!r} is not GCC. {remedy}")
-    driver = os.path.realpath(found)
-
-    tools = {"cc": driver}
-    for tool in ("as", "ld", "ld.gold", "collect2"):
-        if path := shutil.which(output_of([driver, f"-print-prog-name={tool}"])):
-            tools[tool] = os.path.realpath(path)
-        elif tool != "ld.gold":
-            raise MissingToolchain(f"{name!r} cannot find its {tool!r}. {remedy}")
-    links = folder / "bin"
-    links.mkdir()
-    for tool, path in tools.items():
-        (links / tool).symlink_to(path)
-
-    environment = {"PATH": str(links), "LC_ALL": "C"}
-    listing = output_of([driver, "-print-search-dirs"], environment)
-    libraries = listing.partition("libraries: =")[2].split(os.pathsep)
-    folders = [os.path.realpath(path) for path in libraries if os.path.isdir(path)]
-    readable = [str(folder), *tools.values(), os.path.dirname(tools["collect2"]), *folders]
-    version = output_of([driver, "-dumpfullversion", "-dumpversion"])
-    return Gcc(driver, version, environment, list(dict.fromkeys(readable)), "ld.gold" in tools)
-
-
-def output_of(arguments: list[str], environment: Mapping[str, str] | None = None) -> str:
-    """Both streams of a command that is given no text of a problem's or a sample's. It is not confined."""
-    try:
-        done = subprocess.run(
-            arguments,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=_SETUP_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise MissingToolchain(f"{arguments[0]} could not be run: {error}. Check its installation.") from None
-    output = os.fsdecode(done.stdout).strip()
-    if done.returncode:
-        first = next((line for line in output.split("\n") if "error" in line), output[:300])
-        raise MissingToolchain(f"{arguments[0]} ended with status {done.returncode}: {first}. Check its installation.")
-    return output
-
-
-# --- The text that g++ is given: the headers that come first, the program, and the code that calls its `main`.
 
 
 class Prelude(NamedTuple):
@@ -110,7 +36,7 @@ def _includes(names: str) -> str:
 
 
 # What bigcode-evaluation-harness puts before each HumanEvalPack program, less Boost, so that it need not be installed.
-COMMON = Prelude(
+_COMMON = Prelude(
     "common",
     "using namespace std;\n"
     + _includes("stdlib.h algorithm cmath math.h numeric stdio.h vector set map queue stack list deque string")
@@ -125,7 +51,7 @@ _BY_FIRST_HEADER = {
     "bits/stdc++.h": Prelude("everything", _CONTEST.text + _includes("bits/stdc++.h"), _CONTEST_FLAGS),
     "iostream": Prelude("streams", _CONTEST.text + _includes("iostream"), _CONTEST_FLAGS),
 }
-PRELUDES = (COMMON, _CONTEST, *_BY_FIRST_HEADER.values())
+_PRELUDES = (_COMMON, _CONTEST, *_BY_FIRST_HEADER.values())
 
 _INCLUDE = r'#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]'
 # A backslash can move the end of a comment, so a comment with one is not skipped.
@@ -159,7 +85,7 @@ _CALL_OWN_STRLEN = "\n#\n#define strlen(text) strlen(std::string(text))"
 
 # The linker's `--wrap=main` starts the program at one of these. `exit` does not come back here.
 # The signal goes to a copy of standard output, made before the program's own initializers can reopen or close it.
-SIGNALLING_MAIN = f"""
+_SIGNALLING_MAIN = f"""
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -177,7 +103,7 @@ extern "C" int __wrap_main(int count, char **arguments, char **environment) {{
 }}
 """
 # Contest programs count on a stack of 256 MiB, where the usual limit is 8. Its lowest MiB is a guard.
-DEEP_STACK_MAIN = """
+_DEEP_STACK_MAIN = """
 #include <sys/mman.h>
 #include <ucontext.h>
 extern "C" int __real_main(int, char **, char **);
@@ -202,39 +128,6 @@ extern "C" int __wrap_main(int given_count, char **given_arguments, char **given
 """
 
 
-def prelude_of(problem: Problem, completion: str) -> Prelude:
-    if problem.test_kind != STDIO:
-        return COMMON
-    first = _FIRST_INCLUDE.match(code_of(problem, completion))
-    return _BY_FIRST_HEADER.get(first[1], _CONTEST) if first else _CONTEST
-
-
-def source_of(problem: Problem, completion: str) -> str:
-    """Its lines are numbered as those of `problem.program(completion)`."""
-    code = code_of(problem, completion)
-    if problem.test_kind == STDIO:
-        return code
-    line = code.count("\n") + 2
-    if _OWN_STRLEN.search(_STRING_OR_COMMENT.sub(" ", problem.prompt)):
-        code += _CALL_OWN_STRLEN
-    return code + _BEFORE_TESTS.format(line=line) + problem.test + _AFTER_TESTS.format(line=line)
-
-
-def needed_headers(program: str) -> list[str]:
-    """Those that it includes outside any `#if`."""
-    headers, depth = [], 0
-    for line in _STRING_OR_COMMENT.sub(r"\1", program).split("\n"):
-        if re.match(r"\s*#\s*if", line):
-            depth += 1
-        elif re.match(r"\s*#\s*endif", line):
-            depth -= 1
-        elif not depth and (include := re.match(_INCLUDE, line.lstrip())):
-            headers.append(include[1])
-    return headers
-
-
-# --- C++, built by g++ with precompiled headers.
-
 _REMEDY = "Install g++ (apt install g++), or set CXX to the path of one."
 _BOOST = "they need Boost (apt install libboost-dev)"
 _OPENSSL = "they need OpenSSL (apt install libssl-dev)"
@@ -246,7 +139,7 @@ _ASSERTION = re.compile(r"^main: (?:main\.cpp:(\d+)|[^\n]*?:\d+): [^\n]*?Asserti
 _UNCAUGHT = re.compile(r"terminate called after throwing an instance of '([^\n]*)'(?:\n  what\(\):  ([^\n]*))?")
 
 
-class Cpp:
+class CppToolchain:
     def __init__(self, problems: Collection[Problem], folder: Path) -> None:
         self._folder = folder
         self.gcc = find_gcc(os.environ.get("CXX") or "g++", folder, _REMEDY)
@@ -270,7 +163,7 @@ class Cpp:
         self._prepare(problems)
 
     def lacks(self, problem: Problem) -> str | None:
-        for header in needed_headers(problem.program(problem.canonical_solution or "")):
+        for header in _needed_headers(problem.program(problem.canonical_solution or "")):
             is_absent = not self._header(header)
             if header.startswith("openssl/") and (is_absent or not self._has_crypto):
                 return _OPENSSL
@@ -278,8 +171,8 @@ class Cpp:
                 return _BOOST if header.startswith("boost/") else f"they need the C++ header {header!r}"
         return None
 
-    def builder(self, workshop: CommandSandbox, memory: int) -> "_Builder":
-        return _Builder(self, workshop)
+    def builder(self, sandbox: CommandSandbox, memory: int) -> "_Builder":
+        return _Builder(self, sandbox)
 
     def failure(self, finished: Finished) -> Verdict | None:
         errors = finished.stderr[-20_000:].decode(errors="replace")
@@ -294,7 +187,7 @@ class Cpp:
         return Verdict(OTHER_EXCEPTION, f"uncaught {': '.join(filter(None, uncaught.groups()))}"[:LONGEST_DETAIL])
 
     def arguments(self, problem: Problem, completion: str) -> list[str]:
-        """They build `main` from main.cpp."""
+        """Returns the command that builds `main` from main.cpp."""
         prelude = prelude_of(problem, completion)
         start = "deep_stack.o" if problem.test_kind == STDIO else "signalling.o"
         libraries = ["-lcrypto"] if self._has_crypto and "openssl/" in problem.program(completion) else []
@@ -312,12 +205,12 @@ class Cpp:
         """Compiles the preludes that these problems use. g++ reads any other as text."""
         used = {prelude_of(problem, problem.canonical_solution or "") for problem in problems}
         jobs = []
-        for prelude in PRELUDES:
+        for prelude in _PRELUDES:
             header = self._folder / f"{prelude.name}.h"
             header.write_text(prelude.text)
             if prelude in used:
                 jobs.append([*prelude.flags, "-w", "-x", "c++-header", str(header), "-o", f"{header}.gch"])
-        for name, text in (("signalling", SIGNALLING_MAIN), ("deep_stack", DEEP_STACK_MAIN)):
+        for name, text in (("signalling", _SIGNALLING_MAIN), ("deep_stack", _DEEP_STACK_MAIN)):
             source = self._folder / f"{name}.cpp"
             source.write_text(text)
             jobs.append(["-c", str(source), "-o", str(source.with_suffix(".o"))])
@@ -334,15 +227,15 @@ class Cpp:
 
 
 class _Builder(NamedTuple):
-    toolchain: Cpp
-    workshop: CommandSandbox
+    toolchain: CppToolchain
+    sandbox: CommandSandbox
 
     def build(self, problem: Problem, completion: str) -> Runnable | Verdict:
-        self.workshop.begin({"main.cpp": source_of(problem, completion).encode(errors="surrogatepass")})
+        self.sandbox.begin({"main.cpp": _source_of(problem, completion).encode(errors="surrogatepass")})
         command = compiler(self.toolchain.arguments(problem, completion), self.toolchain.gcc.environment)
-        finished = self.workshop.run(command)
+        finished = self.sandbox.run(command)
         if finished.succeeded:
-            return Runnable([os.path.join(self.workshop.folder, "main")])
+            return Runnable([os.path.join(self.sandbox.folder, "main")])
         # Each linker has its own wording, and names temporary files.
         if link_error := _LINK_ERROR.search(finished.stderr.decode(errors="replace")):
             return compile_error(f"{link_error[1]} '{link_error[2]}'")
@@ -350,9 +243,41 @@ class _Builder(NamedTuple):
         return Verdict(cause, _TEMPORARY_NAME.sub("main", detail))
 
 
+def prelude_of(problem: Problem, completion: str) -> Prelude:
+    """Returns the precompiled header that suits a program."""
+    if problem.test_kind != STDIO:
+        return _COMMON
+    first = _FIRST_INCLUDE.match(code_of(problem, completion))
+    return _BY_FIRST_HEADER.get(first[1], _CONTEST) if first else _CONTEST
+
+
+def _source_of(problem: Problem, completion: str) -> str:
+    """Returns the text that g++ is given. Its lines are numbered as those of `problem.program(completion)`."""
+    code = code_of(problem, completion)
+    if problem.test_kind == STDIO:
+        return code
+    line = code.count("\n") + 2
+    if _OWN_STRLEN.search(_STRING_OR_COMMENT.sub(" ", problem.prompt)):
+        code += _CALL_OWN_STRLEN
+    return code + _BEFORE_TESTS.format(line=line) + problem.test + _AFTER_TESTS.format(line=line)
+
+
+def _needed_headers(program: str) -> list[str]:
+    """Returns the headers that a program includes outside any `#if`."""
+    headers, depth = [], 0
+    for line in _STRING_OR_COMMENT.sub(r"\1", program).split("\n"):
+        if re.match(r"\s*#\s*if", line):
+            depth += 1
+        elif re.match(r"\s*#\s*endif", line):
+            depth -= 1
+        elif not depth and (include := re.match(_INCLUDE, line.lstrip())):
+            headers.append(include[1])
+    return headers
+
+
 CPP = Language(
     "C++",
-    Cpp,
+    CppToolchain,
     Problem(
         task_id="self-check",
         language="cpp",

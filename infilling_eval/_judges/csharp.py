@@ -20,8 +20,6 @@ from infilling_eval._records import STDIO, Problem
 from infilling_eval._sandbox.commands import Finished
 from infilling_eval._sandbox.workshop import CommandSandbox
 
-# --- The newer C# that mcs cannot compile, as far as a program's text shows it.
-
 _COMMENT_OR_LITERAL = re.compile(
     r"""//.*|/\*[\s\S]*?\*/|^[ \t]*\#.*|@\$?"(?:""|[^"])*"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.MULTILINE
 )
@@ -40,26 +38,6 @@ _FUNCTION = re.compile(
     r"\s*(?:(?:static|async|unsafe)\s+)*(?!(?:else|return|new|await|throw|yield|do|case|from)\b)"
     r"(?:[\w.]+(?:<[^=]*>)?|\([^()=]*\))[\[\],?]*\s+(?!(?:when|switch)\b)\w+(?:<[\w, ]+>)?\s*\([^()]*\)\s*(?:=>|\Z)"
 )
-
-
-def is_too_new(program: str) -> bool:
-    code = _COMMENT_OR_LITERAL.sub(" ", program)
-    return bool(_NEWER.search(code)) or _has_local_function(code)
-
-
-def _has_local_function(code: str) -> bool:
-    holds_statements = [True]  # for each open brace; the top level counts, as mcs has no functions there either
-    for text, mark in re.findall(r"([^{};]*)([{};])", code):
-        if holds_statements[-1] and _FUNCTION.match(text) and (mark == "{" or "=>" in text):
-            return True
-        if mark == "{":
-            holds_statements.append(not _TYPE_OR_NAMESPACE.search(text))
-        elif mark == "}" and len(holds_statements) > 1:
-            holds_statements.pop()
-    return False
-
-
-# --- C# on Mono, for problems that are tested by standard input and output.
 
 _SOURCE = "Program.cs"
 _PROGRAM = "Program.exe"
@@ -104,12 +82,12 @@ class MonoToolchain:
             return "they need System.Numerics (apt install libmono-system-numerics4.0-cil)"
         return None
 
-    def builder(self, workshop: CommandSandbox, memory: int) -> "MonoBuilder":
+    def builder(self, sandbox: CommandSandbox, memory: int) -> "_Builder":
         mcs = [str(self._mono), str(self._mcs), "-optimize+", "-warn:0", "-codepage:utf8", f"-out:{_PROGRAM}"]
         if self._has_numerics:
             mcs.append("-reference:System.Numerics")
         heap = {"MONO_GC_PARAMS": f"max-heap-size={memory // 2**20}m"}
-        return MonoBuilder(workshop, mcs, Runnable([str(self._mono), _PROGRAM], _ENVIRONMENT | heap))
+        return _Builder(sandbox, mcs, Runnable([str(self._mono), _PROGRAM], _ENVIRONMENT | heap))
 
     def failure(self, finished: Finished) -> Verdict | None:
         errors = finished.stderr.decode(errors="replace")
@@ -129,16 +107,34 @@ class MonoToolchain:
         return done.stdout.strip().rpartition(" ")[2]
 
 
-class MonoBuilder:
-    def __init__(self, workshop: CommandSandbox, mcs: list[str], program: Runnable) -> None:
-        self._workshop = workshop
+class _Builder:
+    def __init__(self, sandbox: CommandSandbox, mcs: list[str], program: Runnable) -> None:
+        self._sandbox = sandbox
         self._command = compiler([*mcs, _SOURCE], _ENVIRONMENT)
         self._program = program
 
     def build(self, problem: Problem, completion: str) -> Runnable | Verdict:
-        self._workshop.begin({_SOURCE: problem.program(completion).encode(errors="surrogatepass")})
-        finished = self._workshop.run(self._command)
+        self._sandbox.begin({_SOURCE: problem.program(completion).encode(errors="surrogatepass")})
+        finished = self._sandbox.run(self._command)
         return self._program if finished.succeeded else compile_failure(finished, _ERROR_LINE)
+
+
+def is_too_new(program: str) -> bool:
+    """Returns whether a program's text shows newer C# than mcs can compile."""
+    code = _COMMENT_OR_LITERAL.sub(" ", program)
+    return bool(_NEWER.search(code)) or _has_local_function(code)
+
+
+def _has_local_function(code: str) -> bool:
+    holds_statements = [True]  # for each open brace; the top level counts, as mcs has no functions there either
+    for text, mark in re.findall(r"([^{};]*)([{};])", code):
+        if holds_statements[-1] and _FUNCTION.match(text) and (mark == "{" or "=>" in text):
+            return True
+        if mark == "{":
+            holds_statements.append(not _TYPE_OR_NAMESPACE.search(text))
+        elif mark == "}" and len(holds_statements) > 1:
+            holds_statements.pop()
+    return False
 
 
 CSHARP = Language(

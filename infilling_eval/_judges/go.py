@@ -1,24 +1,16 @@
 """Go. A sample needs only the compiler and the linker, since the standard library is built beforehand."""
 
-import json
 import os
 import re
-import shutil
-import subprocess
-import tempfile
-import threading
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from fim._base.errors import FimError
-from fim._base.terminal import Step, start_stage
-from infilling_eval._benchmarks.download import cache_folder
+from infilling_eval._judges.go_library import Library, import_configuration
 from infilling_eval._judges.toolchain import (
     COMPILE_MEMORY,
     LONGEST_DETAIL,
     Language,
-    MissingToolchain,
     Runnable,
     compile_failure,
     compiler,
@@ -28,136 +20,7 @@ from infilling_eval._records import STDIO, Problem, code_of
 from infilling_eval._sandbox.commands import EXITED, Finished
 from infilling_eval._sandbox.workshop import CommandSandbox
 
-# --- The user's Go, and its standard library's archives. This runs unconfined, and is given no text of a sample.
-
-_REMEDY = "Install Go from go.dev, or with `apt install golang-go`, and put `go` on PATH."
-_OFFLINE = {
-    "GOTOOLCHAIN": "local",
-    "GOPROXY": "off",
-    "CGO_ENABLED": "0",
-    "GOFLAGS": "",
-    "GOENV": "off",
-    "GOWORK": "off",
-}
-_BUILD_FLAGS = "-gcflags=all=-dwarf=false"  # the linker then has less to read
-_NOT_IMPORTABLE = re.compile(r"(^|/)(internal|vendor)(/|$)|^runtime/(cgo|race)$")
-
-
-class Library:
-    """Go's own build cache keeps the archives from run to run, and makes it safe for runs to share them."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        settings = _settings(folder)
-        self.version = settings["GOVERSION"]
-        self.compiler = os.path.realpath(Path(settings["GOTOOLDIR"], "compile"))
-        self.linker = os.path.realpath(Path(settings["GOTOOLDIR"], "link"))
-        self.cache = (cache_folder() / "go" / re.sub(r"[^\w.]", "-", self.version)).resolve()
-        try:
-            self.cache.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise FimError(f"Go's cache cannot be made: {error}. Set XDG_CACHE_HOME to a folder of yours.") from None
-        self._go = str(Path(settings["GOROOT"], "bin", "go"))
-        # With no HOME, Go has no telemetry.
-        self._environment = _OFFLINE | {
-            "GOROOT": settings["GOROOT"],
-            "GOCACHE": str(self.cache),
-            "GOFLAGS": _BUILD_FLAGS,
-            "TMPDIR": str(folder),
-        }
-        self._archives: dict[str, str] = {}
-        self._lock = threading.Lock()
-        self.packages = frozenset(
-            path for path in self._output(self._go, "list", "std").split() if not _NOT_IMPORTABLE.search(path)
-        )
-
-    def archives(self, wanted: Iterable[str]) -> Mapping[str, str]:
-        """Files by import path, with those of the standard packages among `wanted` and of all that they import."""
-        missing = self.packages.intersection(wanted) - {"unsafe"} - self._archives.keys()
-        if missing:
-            with self._lock:
-                self._archives = self._archives | self._build(sorted(missing))
-        return self._archives
-
-    def compile_ours(self, path: str, source: Path, beside: Mapping[str, str]) -> str:
-        """The archive of a package that ships with the scorer, and imports those built so far or `beside`."""
-        archive = Path(tempfile.mkdtemp(dir=self._folder), "package.a")
-        configuration = self._folder / "importcfg"
-        configuration.write_bytes(import_configuration({**self._archives, **beside}))
-        self._output(
-            self.compiler, "-p", path, "-importcfg", configuration, "-complete", "-pack", "-o", archive, source
-        )
-        return str(archive)
-
-    def _build(self, packages: Collection[str]) -> dict[str, str]:
-        command = [self._go, "list", "-v", "-export", "-deps", "-f", "{{.ImportPath}}={{.Export}}", *packages]
-        messages = []
-        step: Step | None = None
-        left = 0
-        with tempfile.TemporaryFile("w+") as listing:
-            with subprocess.Popen(
-                command, stdout=listing, stderr=subprocess.PIPE, text=True, cwd=self._folder, env=self._environment
-            ) as process:
-                for message in process.stderr or ():  # one for each package that the cache lacks
-                    messages.append(message)
-                    if step is None:
-                        left = len(self._output(self._go, "list", "-deps", *packages).split())
-                        step = start_stage("Go packages", left)
-                    if left:
-                        step()
-                        left -= 1
-            if process.returncode:
-                raise self._broken("".join(messages[-3:]))
-            while step and left:
-                step()
-                left -= 1
-            listing.seek(0)
-            pairs = (line.rstrip("\n").partition("=") for line in listing)
-            return {path: archive for path, _, archive in pairs if archive}
-
-    def _output(self, *command: str | Path) -> str:
-        try:
-            done = subprocess.run(command, capture_output=True, text=True, cwd=self._folder, env=self._environment)
-        except OSError as error:
-            raise self._broken(str(error)) from None
-        if done.returncode:
-            raise self._broken(done.stderr + done.stdout)
-        return done.stdout
-
-    def _broken(self, message: str) -> FimError:
-        return FimError(
-            f"Go could not build its standard library, so there is no score: {message.strip()[-500:]}\n"
-            f"Check Go's installation, and that {self.cache} can be written. XDG_CACHE_HOME moves that folder."
-        )
-
-
-def import_configuration(archives: Mapping[str, str]) -> bytes:
-    return os.fsencode("".join(f"packagefile {path}={archive}\n" for path, archive in archives.items()))
-
-
-def _settings(folder: Path) -> dict[str, str]:
-    """Asked with the user's variables, which a version manager's shim needs."""
-    go = shutil.which("go") or shutil.which("go", path=os.path.join(os.environ.get("GOROOT", "/usr/local/go"), "bin"))
-    if not go:
-        raise MissingToolchain(f"There is no `go` on PATH. {_REMEDY}")
-    telemetry = folder / "telemetry"
-    telemetry.mkdir()
-    (telemetry / "mode").write_text("off")
-    environment = {**os.environ, **_OFFLINE, "GOOS": "", "GOARCH": "", "TEST_TELEMETRY_DIR": str(telemetry)}
-    command = [go, "env", "-json", "GOROOT", "GOTOOLDIR", "GOVERSION"]
-    try:
-        done = subprocess.run(command, capture_output=True, text=True, env=environment)
-    except OSError as error:
-        raise MissingToolchain(f"{go} does not start: {error}. {_REMEDY}") from None
-    if done.returncode:
-        raise MissingToolchain(f"`{go} env` failed: {done.stderr.strip()[-300:]}. {_REMEDY}")
-    settings: dict[str, str] = json.loads(done.stdout)
-    return settings
-
-
-# --- Reading a Go file's imports and tests, and making its imports match their use.
-
-PROGRAM = "program.go"  # in messages, whose lines are those of `Problem.program`
+_PROGRAM = "program.go"  # in messages, whose lines are those of `Problem.program`
 
 _COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|`[^`]*`|'(?:\\.|[^'\\\n])*'""", re.S)
 _PACKAGE_CLAUSE = re.compile(r"\s*package\s+\w+[ \t]*;?")
@@ -166,94 +29,6 @@ _SPEC = re.compile(r"""(?:(?P<name>[\w.]+)[ \t]*)?["`](?P<path> *)["`]""")
 _TEST = re.compile(r"\bfunc\s+(Test\w*)\s*\(")
 _UNUSED = re.compile(r'^\S+ "(?P<path>[^"]+)" imported (?:as (?P<name>\w+) )?and not used', re.M)
 _UNDEFINED = re.compile(r"^\S+ undefined: (?P<name>\w+)(?P<member>\.\w+)?", re.M)
-
-
-class Import(NamedTuple):
-    name: str  # as it is known in the file
-    path: str
-    start: int
-    quote: int  # where its path's literal starts
-
-
-def package_name(path: str) -> str:
-    return re.sub(r"/v\d+$", "", path).rpartition("/")[2]
-
-
-def _blank(text: str) -> str:
-    return re.sub(r"[^\n]", " ", text)
-
-
-def _hide(match: re.Match[str]) -> str:
-    text = match[0]
-    return _blank(text) if text[0] == "/" else text[0] + " " * (len(text) - 2) + text[-1]
-
-
-class GoFile:
-    """With or without a package clause. It is compiled as part of package main."""
-
-    def __init__(self, text: str, first_line: int = 1) -> None:
-        self.bare = _COMMENT_OR_LITERAL.sub(_hide, text)  # with spaces for comments and for the insides of literals
-        self._text = text
-        self._first_line = first_line
-        clause = _PACKAGE_CLAUSE.match(self.bare)
-        self._start = clause.end() if clause else 0
-        self.imports = list(self._read_imports())
-        self._dropped: set[Import] = set()
-        self._added: dict[str, str] = {}  # paths, by name
-
-    def paths(self) -> set[str]:
-        """What it imports, as it will be compiled."""
-        return {spec.path for spec in self.imports} | set(self._added.values())
-
-    def tests(self) -> list[str]:
-        return [name for name in _TEST.findall(self.bare) if not name.removeprefix("Test")[:1].islower()]
-
-    def members(self, name: str) -> set[str]:
-        """The exported names that follow `name.`, whatever it stands for there."""
-        return set(re.findall(rf"(?<!\w){re.escape(name)}\s*\.\s*([A-Z]\w*)", self.bare))
-
-    def source(self, name: str) -> bytes:
-        """Its messages will give this name, and the lines that the user sees."""
-        text = self._text
-        for spec in sorted(self._dropped, key=lambda spec: -spec.start):
-            text = text[: spec.start] + "_" + text[spec.quote :]
-        added = "".join(f'import "{path}"\n' for path in self._added.values())
-        body = _blank(text[: self._start]) + text[self._start :]
-        return f"package main\n{added}//line {name}:{self._first_line}:1\n{body}".encode(errors="surrogatepass")
-
-    def mend_imports(self, errors: str, standard: Collection[str], liked: Collection[str]) -> bool:
-        """Adds and drops standard packages as the compiler's errors ask, since it alone knows what a name stands for.
-
-        Of several packages with one name, those in `liked` are tried first. False if there is nothing to change.
-        """
-        before = set(self._dropped), dict(self._added)
-        for match in _UNUSED.finditer(errors):
-            name = match["name"] or package_name(match["path"])
-            unused = [spec for spec in self.imports if (spec.name, spec.path) == (name, match["path"])]
-            if unused:
-                self._dropped.add(unused[-1])
-        for name, member in _UNDEFINED.findall(errors):
-            paths = sorted(
-                (path for path in standard if package_name(path) == name),
-                key=lambda path: (path not in liked, not path.startswith(("math/", "text/")), len(path), path),
-            )
-            tried = before[1].get(name)
-            if paths and not tried and not member and self.members(name):
-                self._added[name] = paths[0]
-            elif tried and member and tried != paths[-1]:
-                self._added[name] = paths[paths.index(tried) + 1]
-        return before != (self._dropped, self._added)
-
-    def _read_imports(self) -> Iterator[Import]:
-        position = self._start
-        while declaration := _IMPORTS.match(self.bare, position):
-            for spec in _SPEC.finditer(self.bare, *declaration.span("specs")):
-                path = self._text[spec.start("path") : spec.end("path")]
-                yield Import(spec["name"] or package_name(path), path, spec.start(), spec.start("path") - 1)
-            position = declaration.end()
-
-
-# --- Go. A sample needs only the compiler and the linker, since the standard library is built beforehand.
 
 _ASSERT = "github.com/stretchr/testify/assert"
 _DRIVER = "fim-eval/driver"
@@ -275,7 +50,7 @@ _TOOL_ENVIRONMENT = {"HOME": "", "GOMAXPROCS": "1", "GOGC": "off", "GOMEMLIMIT":
 _MOST_COMPILATIONS = 6
 
 _FILE_NAME = re.compile(rf"^(?:\S*/)?(?:{_CODE}|{_TESTS})(?=:\d)".encode(), re.M)
-_ERROR_LINE = re.compile(rf"^{PROGRAM}:\d+")
+_ERROR_LINE = re.compile(rf"^{_PROGRAM}:\d+")
 _TEST_FAILURE = re.compile(
     r"--- FAIL: (?P<test>\S+).*\n(?: *--- FAIL: .*\n)*"
     r"(?: +(?P<file>\S+):(?P<line>\d+): (?P<message>.*))?"
@@ -285,7 +60,79 @@ _FRAME = re.compile(rf"^\t(?:\S*/)?(?:{_CODE}|{_TESTS}):(\d+)", re.M)
 _ADDRESS = re.compile(r"0x[0-9a-f]{9,}")
 
 
-class Go:
+class _Import(NamedTuple):
+    name: str  # as it is known in the file
+    path: str
+    start: int
+    quote: int  # where its path's literal starts
+
+
+class GoFile:
+    """A Go source file whose imports can be fixed. It is compiled in package main, whatever its package clause."""
+
+    def __init__(self, text: str, first_line: int = 1) -> None:
+        self.bare = _COMMENT_OR_LITERAL.sub(_hide, text)  # with spaces for comments and for the insides of literals
+        self._text = text
+        self._first_line = first_line
+        clause = _PACKAGE_CLAUSE.match(self.bare)
+        self._start = clause.end() if clause else 0
+        self.imports = list(self._read_imports())
+        self._dropped: set[_Import] = set()
+        self._added: dict[str, str] = {}  # paths, by name
+
+    def paths(self) -> set[str]:
+        """Returns the paths that it imports, as it will be compiled."""
+        return {spec.path for spec in self.imports} | set(self._added.values())
+
+    def tests(self) -> list[str]:
+        return [name for name in _TEST.findall(self.bare) if not name.removeprefix("Test")[:1].islower()]
+
+    def members(self, name: str) -> set[str]:
+        """Returns the exported names that follow `name.`, whatever it stands for there."""
+        return set(re.findall(rf"(?<!\w){re.escape(name)}\s*\.\s*([A-Z]\w*)", self.bare))
+
+    def source(self, name: str) -> bytes:
+        """Returns the text to compile. The compiler's messages will give this name, and the user's line numbers."""
+        text = self._text
+        for spec in sorted(self._dropped, key=lambda spec: -spec.start):
+            text = text[: spec.start] + "_" + text[spec.quote :]
+        added = "".join(f'import "{path}"\n' for path in self._added.values())
+        body = _blank(text[: self._start]) + text[self._start :]
+        return f"package main\n{added}//line {name}:{self._first_line}:1\n{body}".encode(errors="surrogatepass")
+
+    def fix_imports(self, errors: str, standard: Collection[str], preferred: Collection[str]) -> bool:
+        """Adds and drops standard packages as the compiler's errors ask, since it alone knows what a name stands for.
+
+        Of several packages with one name, those in `preferred` are tried first. False if there is nothing to change.
+        """
+        before = set(self._dropped), dict(self._added)
+        for match in _UNUSED.finditer(errors):
+            name = match["name"] or _package_name(match["path"])
+            unused = [spec for spec in self.imports if (spec.name, spec.path) == (name, match["path"])]
+            if unused:
+                self._dropped.add(unused[-1])
+        for name, member in _UNDEFINED.findall(errors):
+            paths = sorted(
+                (path for path in standard if _package_name(path) == name),
+                key=lambda path: (path not in preferred, not path.startswith(("math/", "text/")), len(path), path),
+            )
+            tried = before[1].get(name)
+            if paths and not tried and not member and self.members(name):
+                self._added[name] = paths[0]
+            elif tried and member and tried != paths[-1]:
+                self._added[name] = paths[paths.index(tried) + 1]
+        return before != (self._dropped, self._added)
+
+    def _read_imports(self) -> Iterator[_Import]:
+        position = self._start
+        while declaration := _IMPORTS.match(self.bare, position):
+            for spec in _SPEC.finditer(self.bare, *declaration.span("specs")):
+                path = self._text[spec.start("path") : spec.end("path")]
+                yield _Import(spec["name"] or _package_name(path), path, spec.start(), spec.start("path") - 1)
+            position = declaration.end()
+
+
+class GoToolchain:
     def __init__(self, problems: Collection[Problem], folder: Path) -> None:
         self.library = Library(folder)
         wanted = {"testing"}
@@ -320,8 +167,8 @@ class Go:
                 return "their Go tests have no Test function"
         return None
 
-    def builder(self, workshop: CommandSandbox, memory: int) -> "_Builder":
-        return _Builder(self, workshop, memory)
+    def builder(self, sandbox: CommandSandbox, memory: int) -> "_Builder":
+        return _Builder(self, sandbox, memory)
 
     def failure(self, finished: Finished) -> Verdict | None:
         errors = finished.stderr.decode(errors="replace")
@@ -329,16 +176,16 @@ class Go:
         panic = _PANIC.search(errors)
         if failed and failed["message"]:
             place = f" (line {failed['line']})" if failed["file"] in (_CODE, _TESTS) else ""
-            return Verdict(WRONG_ANSWER, f"{WRONG_ANSWER}: {_steady(failed['message'])}{place}")
+            return Verdict(WRONG_ANSWER, f"{WRONG_ANSWER}: {_without_addresses(failed['message'])}{place}")
         if panic and "out of memory" in panic["message"]:
             return Verdict(OVER_A_LIMIT, "the program passed the limit of memory")
         if panic:
             frame = _FRAME.search(errors, panic.end())
             is_by_chance = "stack overflow" in panic["message"]
             place = f" (line {frame[1]})" if frame and not is_by_chance else ""
-            return Verdict(OTHER_EXCEPTION, _steady(panic["message"]) + place)
+            return Verdict(OTHER_EXCEPTION, _without_addresses(panic["message"]) + place)
         if failed:
-            return Verdict(WRONG_ANSWER, f"{WRONG_ANSWER}: {_steady(failed['test'])} failed")
+            return Verdict(WRONG_ANSWER, f"{WRONG_ANSWER}: {_without_addresses(failed['test'])} failed")
         return None
 
     def _compile_ours(self, beside: dict[str, str]) -> dict[str, str]:
@@ -346,9 +193,9 @@ class Go:
 
 
 class _Builder:
-    def __init__(self, go: Go, workshop: CommandSandbox, memory: int) -> None:
+    def __init__(self, go: GoToolchain, sandbox: CommandSandbox, memory: int) -> None:
         self._go = go
-        self._workshop = workshop
+        self._sandbox = sandbox
         self._environment = {"GOMAXPROCS": "2", "GOMEMLIMIT": str(memory * 3 // 4), "GODEBUG": "randautoseed=0"}
 
     def build(self, problem: Problem, completion: str) -> Runnable | Verdict:
@@ -356,20 +203,20 @@ class _Builder:
         start = {} if problem.test_kind == STDIO else {_START: _start_source(files)}
         for _ in range(_MOST_COMPILATIONS):
             finished = self._compile(files, start)
-            if finished.succeeded or finished.outcome != EXITED or not self._mend(files, finished):
+            if finished.succeeded or finished.outcome != EXITED or not self._fix_imports(files, finished):
                 break
         if finished.succeeded:
             flags = ["-importcfg", "link.cfg", "-buildmode=exe", "-s", "-w", "-o", "program", "program.a"]
-            finished = self._workshop.run(compiler([self._go.library.linker, *flags], _TOOL_ENVIRONMENT))
+            finished = self._sandbox.run(compiler([self._go.library.linker, *flags], _TOOL_ENVIRONMENT))
         if not finished.succeeded:
-            messages = _FILE_NAME.sub(PROGRAM.encode(), finished.stdout)
+            messages = _FILE_NAME.sub(_PROGRAM.encode(), finished.stdout)
             return compile_failure(finished._replace(stdout=messages), _ERROR_LINE)
-        return Runnable([os.path.join(self._workshop.folder, "program")], self._environment)
+        return Runnable([os.path.join(self._sandbox.folder, "program")], self._environment)
 
     def _compile(self, files: Mapping[str, GoFile], start: Mapping[str, bytes]) -> Finished:
         library = self._go.library
         imported = set().union(*(file.paths() for file in files.values()))
-        ours = self._go.light if _hardly_uses_testing(files) else self._go.full
+        ours = self._go.light if _can_use_light_testing(files) else self._go.full
         archives = {**library.archives(imported), **ours}
         allowed = (imported & library.packages) | _OURS.keys()  # the compiler would take an internal one too
         sources = {**{name: file.source(name) for name, file in files.items()}, **start}
@@ -377,41 +224,44 @@ class _Builder:
             "compile.cfg": import_configuration({path: archives[path] for path in allowed if path in archives}),
             "link.cfg": import_configuration(archives),
         }
-        self._workshop.begin(sources | configurations)
-        flags = [
-            "-p",
-            "main",
-            "-importcfg",
-            "compile.cfg",
-            "-complete",
-            "-e",
-            "-dwarf=false",
-            "-pack",
-            "-o",
-            "program.a",
-        ]
-        return self._workshop.run(compiler([library.compiler, *flags, *sources], _TOOL_ENVIRONMENT))
+        self._sandbox.begin(sources | configurations)
+        flags = ["-p", "main", "-importcfg", "compile.cfg", "-complete", "-e", "-dwarf=false"]
+        flags += ["-pack", "-o", "program.a"]
+        return self._sandbox.run(compiler([library.compiler, *flags, *sources], _TOOL_ENVIRONMENT))
 
-    def _mend(self, files: Mapping[str, GoFile], finished: Finished) -> bool:
+    def _fix_imports(self, files: Mapping[str, GoFile], finished: Finished) -> bool:
         lines = finished.stdout.decode(errors="replace").split("\n")
-        liked = {spec.path for file in files.values() for spec in file.imports}
+        preferred = {spec.path for file in files.values() for spec in file.imports}
         changed = False
         for name, file in files.items():
             errors = "\n".join(line for line in lines if line.startswith(f"{name}:"))
-            changed |= file.mend_imports(errors, self._go.library.packages, liked)
+            changed |= file.fix_imports(errors, self._go.library.packages, preferred)
         return changed
 
 
+def _package_name(path: str) -> str:
+    return re.sub(r"/v\d+$", "", path).rpartition("/")[2]
+
+
+def _blank(text: str) -> str:
+    return re.sub(r"[^\n]", " ", text)
+
+
+def _hide(match: re.Match[str]) -> str:
+    text = match[0]
+    return _blank(text) if text[0] == "/" else text[0] + " " * (len(text) - 2) + text[-1]
+
+
 def _files_of(problem: Problem, completion: str) -> dict[str, GoFile]:
-    """The tests are a file of their own, so nothing in the code can hide them."""
+    """Returns the code and the tests as separate files, so that nothing in the code can hide the tests."""
     code = code_of(problem, completion)
     if problem.test_kind == STDIO:
         return {_CODE: GoFile(code)}
     return {_CODE: GoFile(code), _TESTS: GoFile(problem.test, first_line=code.count("\n") + 2)}
 
 
-def _hardly_uses_testing(files: Mapping[str, GoFile]) -> bool:
-    """Whether the tests do no more with package testing than hand `t` to assert, and the code nothing."""
+def _can_use_light_testing(files: Mapping[str, GoFile]) -> bool:
+    """Returns whether the tests do no more with package testing than hand `t` to assert, and the code nothing."""
     if _TESTS not in files or re.search(rf"\b({_NEED_TESTING})\s*\.", files[_CODE].bare):
         return False
     for file in files.values():
@@ -427,13 +277,13 @@ def _start_source(files: Mapping[str, GoFile]) -> bytes:
     return (_START_SOURCE.format(tests) + ("" if has_main else "func main() {}\n")).encode()
 
 
-def _steady(message: str) -> str:
+def _without_addresses(message: str) -> str:
     return _ADDRESS.sub("0x...", message)[:LONGEST_DETAIL]
 
 
 GO = Language(
     title="Go",
-    find=Go,
+    find=GoToolchain,
     example=Problem(
         task_id="self-check",
         language="go",

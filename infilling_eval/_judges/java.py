@@ -27,8 +27,6 @@ from infilling_eval._records import STDIO, Problem, code_of
 from infilling_eval._sandbox.commands import EXITED, Command, Finished
 from infilling_eval._sandbox.workshop import CommandSandbox
 
-# --- Finding the user's JDK, and compiling our two helper classes with it.
-
 _OLDEST = 11
 _REMEDY = f"Install a JDK, {_OLDEST} or later (apt install default-jdk-headless), and put it on PATH or in JAVA_HOME."
 _HELPERS = Path(__file__).with_name("assets").joinpath("java_helpers")
@@ -43,59 +41,6 @@ _OFTEN_LINKED = (
     "conf/security/policy/unlimited/default_US_export.policy",
 )
 
-
-class Jdk(NamedTuple):
-    home: Path
-    version: str  # such as 17.0.15+6
-    release: int  # such as 17
-    helpers: Path  # the class path of fim_eval.Launcher and fim_eval.WarmCompiler
-
-    @property
-    def java(self) -> str:
-        return str(self.home / "bin" / "java")
-
-    def readable(self) -> list[str]:
-        is_shared_prefix = (self.home / "share").is_dir()  # as when conda unpacks a JDK into the environment's root
-        own = [self.home / name for name in ("bin/java", "lib", "conf")] if is_shared_prefix else [self.home]
-        targets = [(self.home / name).resolve() for name in _OFTEN_LINKED]
-        elsewhere = [path for path in targets if path.exists() and not path.is_relative_to(self.home)]
-        return [str(path) for path in (*own, *elsewhere, self.helpers)]
-
-
-def prepare_jdk(folder: Path) -> Jdk:
-    """javac is asked where it lives, which sees through any shim."""
-    javac = _javac()
-    arguments = [javac, "-J-XshowSettings:properties", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", str(folder)]
-    arguments += ["-d", str(folder), *map(str, sorted(_HELPERS.glob("*.java")))]
-    try:
-        done = subprocess.run(arguments, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-    except OSError as error:
-        raise MissingToolchain(f"{javac} does not start: {error.strerror}. {_REMEDY}") from None
-    properties = dict(re.findall(r"^    (java\.[\w.]+) = (.*)$", done.stderr, re.MULTILINE))
-    version = properties.get("java.runtime.version", "")
-    release = int(properties.get("java.specification.version", "0").removeprefix("1."))
-    if version and release < _OLDEST:
-        raise MissingToolchain(f"{javac} is of Java {version}. {_REMEDY}")
-    if done.returncode or not version:
-        last_line = (done.stdout + done.stderr).strip().rpartition("\n")[2]
-        raise MissingToolchain(f"{javac} does not work: it said {last_line!r}. {_REMEDY}")
-    return Jdk(Path(properties["java.home"]).resolve(), version, release, folder)
-
-
-def _javac() -> str:
-    home = os.environ.get("JAVA_HOME")
-    javac = shutil.which("javac", path=os.path.join(home, "bin") if home else None)
-    if javac:
-        return javac
-    if home:
-        raise MissingToolchain(f"JAVA_HOME is {home!r}, which has no bin/javac. {_REMEDY}")
-    if shutil.which("java"):
-        raise MissingToolchain(f"PATH has java but no javac, and a JRE cannot compile. {_REMEDY}")
-    raise MissingToolchain(f"javac is not on PATH. {_REMEDY}")
-
-
-# --- What a Java task needs beyond the JDK that is installed, as far as its text shows.
-
 _COMMENT_OR_LITERAL = re.compile(r'''//.*|/\*[\s\S]*?\*/|(""")[\s\S]*?"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\'''')
 _IMPORT = re.compile(r"\bimport\s+(?:static\s+)?([a-z]\w*\.\w+)")
 _DECLARED = re.compile(r"\b(?:package|class|interface|enum)\s+(\w+)")
@@ -107,23 +52,6 @@ _AFTER_JAVA_11 = re.compile(
     r"|(?<!Collectors)\.toList\(\)|\.formatted\(|\)\s*\{\s*class\s+\w+\s*\{[^{};]*\bstatic\b"
 )
 _SPACE_ESCAPE = re.compile(r'"(?:[^"\\\n]|\\.)*?\\s.*"')  # \s in a string, from Java 15
-
-
-def unmet_need(problem: Problem, release: int) -> str | None:
-    if problem.test_kind != STDIO and not _MAIN.search(problem.test):
-        return "their Java tests have no main method"
-    program = problem.program(problem.canonical_solution or "")
-    code = _COMMENT_OR_LITERAL.sub(r" \1", program)
-    own_names = _DECLARED.findall(code)
-    for package in _IMPORT.findall(code):
-        if not package.startswith(_IN_THE_JDK) and package.partition(".")[0] not in own_names:
-            return f"they import {package}, and Java samples get only the JDK's own classes"
-    if release < 16 and (_AFTER_JAVA_11.search(code) or _SPACE_ESCAPE.search(program)):
-        return f"they need a later Java than {release} (install JDK 17 or later)"
-    return None
-
-
-# --- Java: a warm compiler for each worker, and a fresh JVM for each run of a sample.
 
 _JAR = "program.jar"
 _MIB = 2**20
@@ -152,17 +80,35 @@ _OWN_FRAME = re.compile(r"^\tat [^/\n]+\(Main\.java:(\d+)\)$", re.MULTILINE)
 _IDENTITY = re.compile(r"@[0-9a-f]{5,8}\b|/0x[0-9a-f]+")  # of an object or a lambda
 
 
+class _Jdk(NamedTuple):
+    home: Path
+    version: str  # such as 17.0.15+6
+    release: int  # such as 17
+    helpers: Path  # the class path of fim_eval.Launcher and fim_eval.WarmCompiler
+
+    @property
+    def java(self) -> str:
+        return str(self.home / "bin" / "java")
+
+    def readable(self) -> list[str]:
+        is_shared_prefix = (self.home / "share").is_dir()  # as when conda unpacks a JDK into the environment's root
+        own = [self.home / name for name in ("bin/java", "lib", "conf")] if is_shared_prefix else [self.home]
+        targets = [(self.home / name).resolve() for name in _OFTEN_LINKED]
+        elsewhere = [path for path in targets if path.exists() and not path.is_relative_to(self.home)]
+        return [str(path) for path in (*own, *elsewhere, self.helpers)]
+
+
 class JavaToolchain:
     def __init__(self, _problems: Collection[Problem], folder: Path) -> None:
-        self._jdk = prepare_jdk(folder)
+        self._jdk = _prepare_jdk(folder)
         self.versions = {"java": self._jdk.version}
         self.readable: Sequence[str] = self._jdk.readable()
 
     def lacks(self, problem: Problem) -> str | None:
         return unmet_need(problem, self._jdk.release)
 
-    def builder(self, workshop: CommandSandbox, memory: int) -> "JavaBuilder":
-        return JavaBuilder(self._jdk, workshop, memory)
+    def builder(self, sandbox: CommandSandbox, memory: int) -> "_Builder":
+        return _Builder(self._jdk, sandbox, memory)
 
     def failure(self, finished: Finished) -> Verdict | None:
         errors = finished.stderr.decode(errors="replace")
@@ -181,20 +127,20 @@ class JavaToolchain:
         return Verdict(OTHER_EXCEPTION, f"uncaught {detail}")
 
 
-class JavaBuilder:
-    def __init__(self, jdk: Jdk, workshop: CommandSandbox, memory: int) -> None:
+class _Builder:
+    def __init__(self, jdk: _Jdk, sandbox: CommandSandbox, memory: int) -> None:
         self._jdk = jdk
-        self._workshop = workshop
+        self._sandbox = sandbox
         heap = max(memory - _BESIDES_THE_HEAP, memory // 2) // _MIB
         self._java = [jdk.java, *_JVM_FLAGS, f"-Xms{min(heap, 64)}m", f"-Xmx{heap}m", "-Djava.io.tmpdir=."]
         # javac is too big for the optimising JIT to repay its cost. With a deep stack, what compiles does not hang on
         # how warm the compiler is.
         flags = ["-XX:TieredStopAtLevel=1", "-Xss16m", "-Xms64m", f"-Xmx{COMPILE_MEMORY // 2 // _MIB}m"]
         arguments = [jdk.java, *_JVM_FLAGS, *flags, "-cp", str(jdk.helpers), "fim_eval.WarmCompiler"]
-        self._compiler = workshop.service(Command(arguments, COMPILE_SECONDS, COMPILE_MEMORY, _ENVIRONMENT))
+        self._compiler = sandbox.service(Command(arguments, COMPILE_SECONDS, COMPILE_MEMORY, _ENVIRONMENT))
 
     def build(self, problem: Problem, completion: str) -> Runnable | Verdict:
-        self._workshop.begin({})
+        self._sandbox.begin({})
         tests = "" if problem.test_kind == STDIO else f"\n{problem.test}"
         finished = self._compile(code_of(problem, completion), tests)
         if finished.outcome != EXITED:
@@ -204,7 +150,7 @@ class JavaBuilder:
         kind, text, *classes = map(base64.b64decode, finished.stdout.split(b" "))
         if kind == b"error":
             return compile_error("; ".join(" ".join(line.split()) for line in text.decode().splitlines()))
-        self._workshop.begin({_JAR: _jar_of(classes)})
+        self._sandbox.begin({_JAR: _jar_of(classes)})
         if problem.test_kind == STDIO:
             start = ["-DONLINE_JUDGE=true", "-cp", _JAR, text.decode()]
         else:
@@ -214,6 +160,53 @@ class JavaBuilder:
     def _compile(self, code: str, tests: str) -> Finished:
         request = b" ".join(base64.b64encode(text.encode(errors="surrogatepass")) for text in (code, tests))
         return self._compiler.ask(request)
+
+
+def _prepare_jdk(folder: Path) -> _Jdk:
+    """Finds the JDK and compiles our two helper classes. javac says where it lives, which sees through a shim."""
+    javac = _javac()
+    arguments = [javac, "-J-XshowSettings:properties", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", str(folder)]
+    arguments += ["-d", str(folder), *map(str, sorted(_HELPERS.glob("*.java")))]
+    try:
+        done = subprocess.run(arguments, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise MissingToolchain(f"{javac} does not start: {error.strerror}. {_REMEDY}") from None
+    properties = dict(re.findall(r"^    (java\.[\w.]+) = (.*)$", done.stderr, re.MULTILINE))
+    version = properties.get("java.runtime.version", "")
+    release = int(properties.get("java.specification.version", "0").removeprefix("1."))
+    if version and release < _OLDEST:
+        raise MissingToolchain(f"{javac} is of Java {version}. {_REMEDY}")
+    if done.returncode or not version:
+        last_line = (done.stdout + done.stderr).strip().rpartition("\n")[2]
+        raise MissingToolchain(f"{javac} does not work: it said {last_line!r}. {_REMEDY}")
+    return _Jdk(Path(properties["java.home"]).resolve(), version, release, folder)
+
+
+def _javac() -> str:
+    home = os.environ.get("JAVA_HOME")
+    javac = shutil.which("javac", path=os.path.join(home, "bin") if home else None)
+    if javac:
+        return javac
+    if home:
+        raise MissingToolchain(f"JAVA_HOME is {home!r}, which has no bin/javac. {_REMEDY}")
+    if shutil.which("java"):
+        raise MissingToolchain(f"PATH has java but no javac, and a JRE cannot compile. {_REMEDY}")
+    raise MissingToolchain(f"javac is not on PATH. {_REMEDY}")
+
+
+def unmet_need(problem: Problem, release: int) -> str | None:
+    """Returns what a task needs beyond this release of the JDK, as far as its text shows."""
+    if problem.test_kind != STDIO and not _MAIN.search(problem.test):
+        return "their Java tests have no main method"
+    program = problem.program(problem.canonical_solution or "")
+    code = _COMMENT_OR_LITERAL.sub(r" \1", program)
+    own_names = _DECLARED.findall(code)
+    for package in _IMPORT.findall(code):
+        if not package.startswith(_IN_THE_JDK) and package.partition(".")[0] not in own_names:
+            return f"they import {package}, and Java samples get only the JDK's own classes"
+    if release < 16 and (_AFTER_JAVA_11.search(code) or _SPACE_ESCAPE.search(program)):
+        return f"they need a later Java than {release} (install JDK 17 or later)"
+    return None
 
 
 def _jar_of(names_and_classes: list[bytes]) -> bytes:

@@ -35,7 +35,7 @@ _REQUIRE = re.compile(
 _REPORT = re.compile(rb'^fim-eval: (\{"kind":.*\})$', re.M)
 
 
-class JavaScript:
+class NodeToolchain:
     def __init__(self, problems: Collection[Problem], folder: Path) -> None:
         found = _probe()
         self.node = os.path.realpath(found["path"])
@@ -58,8 +58,8 @@ class JavaScript:
                 return f"they need the Node package {name} (npm install --global {name})"
         return None
 
-    def builder(self, workshop: CommandSandbox, memory: int) -> "_Builder":
-        return _Builder(self, workshop)
+    def builder(self, sandbox: CommandSandbox, memory: int) -> "_Builder":
+        return _Builder(self, sandbox)
 
     def failure(self, finished: Finished) -> Verdict | None:
         if b"JavaScript heap out of memory" in finished.stderr:
@@ -82,7 +82,7 @@ class JavaScript:
         return Verdict(OTHER_EXCEPTION, f"uncaught {detail}")
 
     def node_path(self, problem: Problem) -> str:
-        """Only what this task needs, so that a verdict does not depend on the run's other tasks."""
+        """Returns NODE_PATH with only this task's packages, so that no verdict depends on other tasks."""
         return os.pathsep.join(self._copies[name] for name in self._needs(problem) if name in self._copies)
 
     def _needs(self, problem: Problem) -> list[str]:
@@ -103,13 +103,13 @@ class JavaScript:
 
 
 class _Builder:
-    def __init__(self, javascript: JavaScript, workshop: CommandSandbox) -> None:
+    def __init__(self, javascript: NodeToolchain, sandbox: CommandSandbox) -> None:
         self._javascript = javascript
-        self._workshop = workshop
+        self._sandbox = sandbox
 
     def build(self, problem: Problem, completion: str) -> Runnable:
         program = problem.program(completion)
-        self._workshop.begin({"program.js": program.encode(errors="surrogatepass")})
+        self._sandbox.begin({"program.js": program.encode(errors="surrogatepass")})
         flags = ["--v8-pool-size=1"]
         if "random" in program:  # the flag makes Node start a tenth slower
             flags.append("--random-seed=1")
@@ -137,7 +137,7 @@ def _probe() -> Any:
 
 JAVASCRIPT = Language(
     title="JavaScript",
-    find=JavaScript,
+    find=NodeToolchain,
     example=Problem(
         task_id="self-check",
         language="javascript",

@@ -24,7 +24,7 @@ _REPORT = re.compile(rb"^fim-eval: (.*)$", re.M)
 _ADDRESS = re.compile(r"(?<= at 0x)[0-9a-fA-F]{6,}")
 
 
-class Python:
+class PythonToolchain:
     def __init__(self, problems: Collection[Problem], folder: Path) -> None:
         interpreter = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
         runner = Path(__file__).with_name("assets").joinpath("python_runner.py").read_text(encoding="utf-8")
@@ -42,8 +42,8 @@ class Python:
                 return f"they need the Python module {name}, which is not installed beside fim-eval"
         return None
 
-    def builder(self, workshop: CommandSandbox, memory: int) -> "_Builder":
-        return _Builder(self, workshop)
+    def builder(self, sandbox: CommandSandbox, memory: int) -> "_Builder":
+        return _Builder(self, sandbox)
 
     def failure(self, finished: Finished) -> Verdict | None:
         match = _REPORT.search(finished.stderr)
@@ -53,22 +53,22 @@ class Python:
         return Verdict(stored_cause(f"failed: {detail}"), detail)
 
     def runnable(self, problem: Problem) -> Runnable:
-        """Installed packages are there only for a task that needs one."""
+        """Returns a task's command. Installed packages are on its path only if the task needs one."""
         return Runnable(self._arguments + (self._site if self._needs.get(problem.task_id) else []), self._environment)
 
 
 class _Builder:
-    def __init__(self, python: Python, workshop: CommandSandbox) -> None:
+    def __init__(self, python: PythonToolchain, sandbox: CommandSandbox) -> None:
         self._python = python
-        self._workshop = workshop
+        self._sandbox = sandbox
 
     def build(self, problem: Problem, completion: str) -> Runnable:
-        self._workshop.begin({"program.py": problem.program(completion).encode(errors="surrogatepass")})
+        self._sandbox.begin({"program.py": problem.program(completion).encode(errors="surrogatepass")})
         return self._python.runnable(problem)
 
 
 def _libraries(problem: Problem) -> list[str]:
-    """What the reference program imports from outside the standard library, on no condition."""
+    """Returns the third-party modules that the reference program imports unconditionally."""
     try:
         with warnings.catch_warnings(action="ignore"):
             statements = ast.parse(problem.program(problem.canonical_solution or "")).body
@@ -85,7 +85,7 @@ def _libraries(problem: Problem) -> list[str]:
 
 PYTHON = Language(
     title="Python",
-    find=Python,
+    find=PythonToolchain,
     example=Problem(
         task_id="self-check",
         prompt="n = int(input())\n",

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from infilling_eval._judges.cpp import find_gcc, output_of
+from infilling_eval._judges.gcc import find_gcc, output_of
 from infilling_eval._judges.toolchain import (
     LONGEST_DETAIL,
     PASS_VARIABLE,
@@ -25,8 +25,6 @@ from infilling_eval._records import STDIO, Problem, code_of
 from infilling_eval._sandbox.commands import Finished
 from infilling_eval._sandbox.workshop import CommandSandbox
 
-# --- The crates that a Rust task needs, and those that the user has supplied.
-
 CRATES_VARIABLE = "FIM_RUST_CRATES"  # a folder of built crates, such as Cargo's target/release/deps
 
 # Every HumanEvalPack prompt has these lines. Beside each is what shows that a program really uses the crate.
@@ -38,57 +36,6 @@ _HABITUAL_IMPORTS = {
 _BUILT_IN = {"std", "core", "alloc", "proc_macro", "test", "crate", "self", "super"}
 _LITERAL_OR_COMMENT = re.compile(r"""\br(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|//[^\n]*|/\*.*?\*/""", re.DOTALL)
 _IMPORT = re.compile(r"\b(?:use|extern\s+crate)\s+(?:::)?([a-z]\w*)([^;]*);")
-
-
-def supplied_crates() -> dict[str, list[Path]]:
-    """The builds of each, by its name."""
-    folder = os.environ.get(CRATES_VARIABLE)
-    if not folder:
-        return {}
-    builds = defaultdict(list)
-    for path in sorted(Path(folder).resolve().glob("lib*.rlib")):
-        builds[path.stem.removeprefix("lib").partition("-")[0]].append(path)
-    if not builds:
-        raise MissingToolchain(
-            f"{CRATES_VARIABLE} is {folder!r}, which holds no lib*.rlib. Name a folder of built crates, such as "
-            "Cargo's target/release/deps, or unset it."
-        )
-    return dict(builds)
-
-
-def bare_code(text: str) -> str:
-    """Without its comments and strings."""
-    return _LITERAL_OR_COMMENT.sub(" ", text)
-
-
-def imported_crates(program: str) -> set[str]:
-    code = bare_code(program)
-    imports = _IMPORT.findall(code)
-    modules = set(re.findall(r"\bmod\s+(\w+)", code))
-    for root, rest in imports:  # after `use std::cmp;`, `use cmp::max;` names no crate
-        modules |= set(re.findall(r"\w+", rest)) - {root}
-    return {root for root, _rest in imports} - modules - _BUILT_IN
-
-
-def needed_crates(problem: Problem) -> set[str]:
-    """By its prompt, reference and tests."""
-    program = without_unused_imports(problem, supplied=()).program(problem.canonical_solution or "")
-    code = bare_code(program)
-    habitual = imported_crates(problem.prompt + problem.frame) & _HABITUAL_IMPORTS.keys()
-    return imported_crates(program) | {name for name in habitual if re.search(_HABITUAL_IMPORTS[name][1], code)}
-
-
-def without_unused_imports(problem: Problem, supplied: Collection[str]) -> Problem:
-    """With a blank line for each of HumanEvalPack's imports whose crate is absent."""
-    prompt, frame = problem.prompt, problem.frame
-    for name, (line, _use) in _HABITUAL_IMPORTS.items():
-        if name not in supplied:
-            whole_line = re.compile(rf"^{line}(?=\r?\n)", re.MULTILINE)
-            prompt, frame = whole_line.sub("", prompt), whole_line.sub("", frame)
-    return dataclasses.replace(problem, prompt=prompt, frame=frame)
-
-
-# --- Rust, built by rustc with no Cargo, and tested by its own test harness.
 
 _FLAGS = ("--edition=2021", "-Awarnings", "--error-format=short", "-Cstrip=symbols", "-Ccodegen-units=1")
 
@@ -117,7 +64,7 @@ _OLD_RAND_CALL = re.compile(r"\.gen_range\([^(),]+,")
 _OLD_RAND_PROBE = "use rand::Rng; pub fn draw() -> i32 { rand::thread_rng().gen_range(0, 4) }"
 
 
-class Rust:
+class RustToolchain:
     def __init__(self, problems: Collection[Problem], folder: Path) -> None:
         name = os.environ.get("RUSTC") or "rustc"
         if not shutil.which(name):
@@ -133,7 +80,7 @@ class Rust:
         self.library_folder = os.path.realpath(output_of([self._rustc, "--print", "target-libdir"]))
         self.versions = {"rustc": output_of([self._rustc, "--version"]).split()[1], "gcc": gcc.version}
 
-        builds = supplied_crates()
+        builds = _supplied_crates()
         self.crates = {name: paths[0] for name, paths in builds.items() if len(paths) == 1}
         self._crate_flags = [f"--extern={name}={path}" for name, path in self.crates.items()]
         crate_folders = {str(paths[0].parent) for paths in builds.values()}
@@ -141,15 +88,15 @@ class Rust:
         self.readable: Sequence[str] = [self._rustc, own_libraries, *gcc.readable, *crate_folders]
         if builds:
             programs = {problem.program(problem.canonical_solution or "") for problem in problems}
-            imported = {name for program in programs for name in imported_crates(program)}
+            imported = {name for program in programs for name in _imported_crates(program)}
             for crate in sorted(imported & builds.keys()):
                 self._check_crate(crate, builds[crate])
-        self._has_old_rand = "rand" in self.crates and not self._complaint(_OLD_RAND_PROBE)
+        self._has_old_rand = "rand" in self.crates and not self._error_in(_OLD_RAND_PROBE)
 
     def lacks(self, problem: Problem) -> str | None:
-        if problem.test_kind != STDIO and not re.search(r"#\s*\[\s*test\s*\]", bare_code(problem.test)):
+        if problem.test_kind != STDIO and not re.search(r"#\s*\[\s*test\s*\]", _bare_code(problem.test)):
             return "they need a #[test] function in `test`"
-        needed = needed_crates(problem)
+        needed = _needed_crates(problem)
         if absent := sorted(needed - self.crates.keys()):
             return f"they need the crate {absent[0]} (set {CRATES_VARIABLE} to a folder of built crates)"
         program = problem.program(problem.canonical_solution or "")
@@ -157,8 +104,8 @@ class Rust:
             return f"they need rand 0.7 or older, and {CRATES_VARIABLE} has another"
         return None
 
-    def builder(self, workshop: CommandSandbox, memory: int) -> "_Builder":
-        return _Builder(self, workshop)
+    def builder(self, sandbox: CommandSandbox, memory: int) -> "_Builder":
+        return _Builder(self, sandbox)
 
     def failure(self, finished: Finished) -> Verdict | None:
         output, errors = finished.stdout.decode(errors="replace"), finished.stderr.decode(errors="replace")
@@ -185,15 +132,15 @@ class Rust:
                 f"{CRATES_VARIABLE} holds {len(builds)} builds of {name}: {', '.join(path.name for path in builds)}. "
                 "Build the crates again into an empty folder."
             )
-        if complaint := self._complaint(f"extern crate {name};"):
+        if error := self._error_in(f"extern crate {name};"):
             raise MissingToolchain(
                 f"{builds[0]}, from {CRATES_VARIABLE}, cannot be used. Build it and its dependencies with rustc "
-                f"{self.versions['rustc']}. {complaint}"
+                f"{self.versions['rustc']}. {error}"
             )
         self.versions[name] = f"sha256:{hashlib.sha256(builds[0].read_bytes()).hexdigest()[:16]}"
 
-    def _complaint(self, text: str) -> str | None:
-        """What rustc has against a text of our own, if anything."""
+    def _error_in(self, text: str) -> str | None:
+        """Compiles a text of our own, and returns rustc's error, if any."""
         probe = self._folder / "probe.rs"
         probe.write_text(text)
         arguments = self.arguments("--crate-type=lib", "--emit=metadata", f"--out-dir={self._folder}", str(probe))
@@ -205,30 +152,78 @@ class Rust:
 
 
 class _Builder(NamedTuple):
-    toolchain: Rust
-    workshop: CommandSandbox
+    toolchain: RustToolchain
+    sandbox: CommandSandbox
 
     def build(self, problem: Problem, completion: str) -> Runnable | Verdict:
-        source = code_of(without_unused_imports(problem, self.toolchain.crates), completion)
+        source = code_of(_without_unused_imports(problem, self.toolchain.crates), completion)
         is_stdio = problem.test_kind == STDIO
         if not is_stdio:
             ending = _AFTER_TESTS.format(variable=PASS_VARIABLE, line=source.count("\n") + 2)
             source += f"\n{_BEFORE_TESTS}{problem.test}{ending}"
-        self.workshop.begin({"main.rs": source.encode(errors="surrogatepass")})
+        self.sandbox.begin({"main.rs": source.encode(errors="surrogatepass")})
         arguments = self.toolchain.arguments("-O" if is_stdio else "--test", "main.rs")
         if "global_allocator" not in source:  # a shared standard library may keep its own allocator
             arguments.append("-Cprefer-dynamic")  # it is quicker to link
-        finished = self.workshop.run(compiler(arguments, self.toolchain.environment))
+        finished = self.sandbox.run(compiler(arguments, self.toolchain.environment))
         if not finished.succeeded:
             return compile_failure(finished, _ERROR_LINE)
-        program = os.path.join(self.workshop.folder, "main")
+        program = os.path.join(self.sandbox.folder, "main")
         environment = {"LD_LIBRARY_PATH": self.toolchain.library_folder}
         return Runnable([program] if is_stdio else [program, *_TEST_OPTIONS], environment)
 
 
+def _supplied_crates() -> dict[str, list[Path]]:
+    """Returns the builds of each crate that the user has supplied, by its name."""
+    folder = os.environ.get(CRATES_VARIABLE)
+    if not folder:
+        return {}
+    builds = defaultdict(list)
+    for path in sorted(Path(folder).resolve().glob("lib*.rlib")):
+        builds[path.stem.removeprefix("lib").partition("-")[0]].append(path)
+    if not builds:
+        raise MissingToolchain(
+            f"{CRATES_VARIABLE} is {folder!r}, which holds no lib*.rlib. Name a folder of built crates, such as "
+            "Cargo's target/release/deps, or unset it."
+        )
+    return dict(builds)
+
+
+def _bare_code(text: str) -> str:
+    """Returns the text without its comments and strings."""
+    return _LITERAL_OR_COMMENT.sub(" ", text)
+
+
+def _imported_crates(program: str) -> set[str]:
+    code = _bare_code(program)
+    imports = _IMPORT.findall(code)
+    modules = set(re.findall(r"\bmod\s+(\w+)", code))
+    for root, rest in imports:  # after `use std::cmp;`, `use cmp::max;` names no crate
+        modules |= set(re.findall(r"\w+", rest)) - {root}
+    return {root for root, _rest in imports} - modules - _BUILT_IN
+
+
+def _needed_crates(problem: Problem) -> set[str]:
+    """Returns the crates that a task's prompt, reference and tests use."""
+    program = _without_unused_imports(problem, supplied=()).program(problem.canonical_solution or "")
+    code = _bare_code(program)
+    habitual = _imported_crates(problem.prompt + problem.frame) & _HABITUAL_IMPORTS.keys()
+    return _imported_crates(program) | {name for name in habitual if re.search(_HABITUAL_IMPORTS[name][1], code)}
+
+
+def _without_unused_imports(problem: Problem, supplied: Collection[str]) -> Problem:
+    """Returns the problem with a blank line for each of HumanEvalPack's imports whose crate is absent."""
+    prompt, frame = problem.prompt, problem.frame
+    for name, (line, _use) in _HABITUAL_IMPORTS.items():
+        if name not in supplied:
+            whole_line = re.compile(rf"^{line}(?=\r?\n)", re.MULTILINE)
+            prompt, frame = whole_line.sub("", prompt), whole_line.sub("", frame)
+    return dataclasses.replace(problem, prompt=prompt, frame=frame)
+
+
 RUST = Language(
     "Rust",
-    Rust,
+    RustToolchain,
     Problem(
         task_id="self-check",
         language="rust",

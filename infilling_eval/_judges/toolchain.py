@@ -1,15 +1,21 @@
-"""What a judge needs from a language's toolchain."""
+"""The judge of every language that runs on a toolchain, and what it needs from a language's file.
+
+It builds each sample in a worker's sandbox, and then runs the program. Tests that are code pass if it prints a random
+token. Tests by input and output pass if it prints an accepted output for each input.
+"""
 
 import contextlib
-import decimal
 import re
 import secrets
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from fractions import Fraction
+import tempfile
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from fim._base.errors import FimError, short_repr
+from infilling_eval._judges.judge import DEFAULT_TIMEOUT, Job, JudgeConfig, LeftOut
+from infilling_eval._judges.python import Rules
+from infilling_eval._judges.stdout import is_accepted
 from infilling_eval._judges.verdict import (
     COMPILE_ERROR,
     OVER_A_LIMIT,
@@ -21,13 +27,11 @@ from infilling_eval._judges.verdict import (
     early_end,
     no_score,
 )
-from infilling_eval._records import STDIO, Case, Problem, cases_of
+from infilling_eval._records import STDIO, Problem, cases_of
 from infilling_eval._sandbox.client import SandboxError
 from infilling_eval._sandbox.commands import EXITED, Command, Finished
 from infilling_eval._sandbox.protocol import TIMEOUT
 from infilling_eval._sandbox.workshop import CommandSandbox
-
-# --- What a judge needs from a language's toolchain.
 
 # For problems whose tests are code: once they have all passed, the program prints this variable's value.
 PASS_VARIABLE = "FIM_EVAL_PASS"
@@ -36,6 +40,10 @@ COMPILE_SECONDS = 30.0
 COMPILE_MEMORY = 2 * 2**30
 COMPILE_PROCESSES = 16
 
+LONGEST_DETAIL = 300  # characters
+
+_SELF_CHECK_SECONDS = 30.0
+
 
 class Runnable(NamedTuple):
     arguments: Sequence[str]
@@ -43,10 +51,10 @@ class Runnable(NamedTuple):
 
 
 class Builder(Protocol):
-    """One worker's, with whatever it keeps warm. No state passes from one sample to the next."""
+    """Builds samples for one worker, with whatever it keeps warm. No state passes from one sample to the next."""
 
     def build(self, problem: Problem, completion: str) -> Runnable | Verdict:
-        """Begins the workshop afresh, and builds the program there. A verdict says why it could not."""
+        """Empties the sandbox's folder, and builds the program there. A verdict says why it could not."""
 
 
 class Toolchain(Protocol):
@@ -54,13 +62,13 @@ class Toolchain(Protocol):
     readable: Sequence[str]  # what its commands must see, besides the system's libraries
 
     def lacks(self, problem: Problem) -> str | None:
-        """Why this task cannot be scored here, such as "they need Boost (apt install libboost-dev)"."""
+        """Returns why a task cannot be scored here, such as "they need Boost (apt install libboost-dev)"."""
 
-    def builder(self, workshop: CommandSandbox, memory: int) -> Builder:
-        """`memory` is a program's limit, for a runtime that must be told."""
+    def builder(self, sandbox: CommandSandbox, memory: int) -> Builder:
+        """Returns a worker's builder. `memory` is a program's limit, for a runtime that must be told."""
 
     def failure(self, finished: Finished) -> Verdict | None:
-        """What the output of a program that ended without passing says of the cause, if anything."""
+        """Returns the verdict that a failed program's output shows, if it shows one."""
 
 
 class Language(NamedTuple):
@@ -73,122 +81,24 @@ class Language(NamedTuple):
 
 
 class MissingToolchain(Exception):
-    """Its message says what is missing, and how to install it."""
-
-
-# --- From the way that a compiler or a program ended, to a verdict.
-
-LONGEST_DETAIL = 300  # characters
-
-
-def compiler(arguments: Sequence[str], environment: Mapping[str, str] = {}) -> Command:
-    return Command(arguments, COMPILE_SECONDS, COMPILE_MEMORY, environment, processes=COMPILE_PROCESSES)
-
-
-def compile_failure(finished: Finished, error_line: re.Pattern[str]) -> Verdict:
-    """With the first line of the compiler's output in which `error_line` is found, else its first."""
-    if finished.outcome == TIMEOUT:
-        return Verdict(OVER_A_LIMIT, f"the compiler passed the limit of {COMPILE_SECONDS:g} s")
-    if finished.outcome != EXITED:
-        return Verdict(OVER_A_LIMIT, finished.detail.replace("the program", "the compiler", 1))
-    lines = (finished.stderr + b"\n" + finished.stdout).decode(errors="replace").strip().split("\n")
-    first = next(filter(error_line.search, lines), lines[0]) or f"the compiler ended with status {finished.status}"
-    return compile_error(first)
-
-
-def compile_error(message: str) -> Verdict:
-    return Verdict(COMPILE_ERROR, f"{COMPILE_ERROR}: {message.strip()[:LONGEST_DETAIL]}")
-
-
-def broken_limit(finished: Finished) -> Verdict | None:
-    if finished.outcome == EXITED:
-        return None
-    return Verdict(TIMED_OUT) if finished.outcome == TIMEOUT else Verdict(OVER_A_LIMIT, finished.detail)
-
-
-# --- Comparing a program's output with those that a test accepts, as ExecEval does for SAFIM.
-# ---
-# --- Only the words count, and not the spaces or lines between them.
-
-_IN_ANY_CASE = ("yes", "no", "true", "false")
-_TOLERANCE = 1e-12
-
-# ExecEval reads numbers with gmpy2, to this precision.
-_BITS = 129
-_DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?")
-_WITH_BASE = re.compile(r"[+-]?0(?:x[0-9a-f]+|b[01]+)")
-_NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)")
-_LARGEST_EXPONENT = 10_000  # beyond it a word is compared as text, since its exact value would take too long
-
-
-def is_accepted(output: str, case: Case) -> bool:
-    words = output.split()
-    return any(_are_alike(words, accepted.split()) for accepted in case.outputs)
-
-
-def _are_alike(given: list[str], accepted: list[str]) -> bool:
-    return len(given) == len(accepted) and all(map(_is_alike, given, accepted))
-
-
-def _is_alike(given: str, accepted: str) -> bool:
-    if given == accepted:
-        return True
-    first, second = _number(given), _number(accepted)
-    if first is None or second is None:
-        return given.lower() == accepted.lower() and given.lower() in _IN_ANY_CASE
-    if isinstance(first, Fraction) and isinstance(second, Fraction):
-        return float(min(abs(first - second), Fraction(1))) <= _TOLERANCE
-    return first == second  # ExecEval lets `nan` pass for any number, and we do not
-
-
-def _number(word: str) -> Fraction | float | None:
-    """A float only if it is not finite."""
-    if not word.isascii():
-        return None
-    spelling = word.lower().replace("_", "") or "0"
-    if _NOT_FINITE.fullmatch(spelling):
-        return float(spelling)
-    if _WITH_BASE.fullmatch(spelling) and len(spelling) <= _LARGEST_EXPONENT:
-        return _rounded(Fraction(int(spelling, 0)))
-    if not _DECIMAL.fullmatch(spelling):
-        return None
-    # These digits are far more than those bits, and a number too small for the range becomes 0.
-    value = decimal.Context(prec=200, Emin=-200, Emax=_LARGEST_EXPONENT, traps=[]).create_decimal(spelling)
-    return _rounded(Fraction(value)) if value.is_finite() else None
-
-
-def _rounded(value: Fraction) -> Fraction:
-    exponent = value.numerator.bit_length() - value.denominator.bit_length()
-    if abs(value) >= Fraction(2) ** exponent:
-        exponent += 1
-    unit = Fraction(2) ** (exponent - _BITS)
-    return round(value / unit) * unit
-
-
-# --- One language's verdicts: each sample is built and run in its worker's workshop.
-
-_SELF_CHECK_SECONDS = 30.0
-
-
-def passes_unbuilt(problem: Problem, completion: str) -> bool:
-    """SAFIM's rule."""
-    return problem.test_kind == STDIO and completion == problem.canonical_solution
+    """A toolchain is absent or broken. The message says how to install it."""
 
 
 class ToolchainJudge:
-    """A worker's workshop starts when it is first needed. The first is proved to work at once."""
+    """One language's judge. A worker's sandbox starts when first needed, and the first is self-checked at once."""
 
     def __init__(self, language: Language, toolchain: Toolchain, isolation: str, memory: int, timeout: float) -> None:
+        self.versions = toolchain.versions
         self._language = language
         self._toolchain = toolchain
         self._isolation = isolation
         self._memory = memory
         self._timeout = timeout
-        self._stations: dict[int, tuple[CommandSandbox, Builder]] = {}  # by worker
+        self._sandboxes: dict[int, tuple[CommandSandbox, Builder]] = {}  # by worker
         self._is_closed = False
         try:
-            workshop, _builder = self._station(0)
-            self.details: dict[str, Any] = workshop.details()
+            sandbox, _builder = self._sandbox_of(0)
+            self.details: dict[str, Any] = {"memory": memory} | sandbox.details()
             self._check_verdicts()
         except SandboxError as error:
             self.close()
@@ -197,28 +107,30 @@ class ToolchainJudge:
             self.close()
             raise
 
-    def verdict(self, problem: Problem, completion: str, worker: int, must_build: bool = False) -> Verdict:
-        if passes_unbuilt(problem, completion) and not must_build:
+    def verdict(self, job: Job, worker: int) -> Verdict:
+        if passes_unbuilt(job):
             return Verdict(PASSED)
-        with _sandbox_errors_as_no_score():
-            return self._verdict(problem, completion, self._timeout, worker)
+        try:
+            return self._verdict(job.problem, job.completion, job.timeout or self._timeout, worker)
+        except SandboxError as error:
+            raise no_score(error) from None
 
     def close(self) -> None:
         self._is_closed = True
-        for workshop, _builder in list(self._stations.values()):
-            workshop.close()
+        for sandbox, _builder in list(self._sandboxes.values()):
+            sandbox.close()
 
-    def _station(self, worker: int) -> tuple[CommandSandbox, Builder]:
-        if worker not in self._stations:
-            workshop = CommandSandbox(self._isolation, self._toolchain.readable)
+    def _sandbox_of(self, worker: int) -> tuple[CommandSandbox, Builder]:
+        if worker not in self._sandboxes:
+            sandbox = CommandSandbox(self._isolation, self._toolchain.readable)
             try:
-                self._stations[worker] = workshop, self._toolchain.builder(workshop, self._memory)
-                if self._is_closed:  # by another thread, which did not see this workshop
+                self._sandboxes[worker] = sandbox, self._toolchain.builder(sandbox, self._memory)
+                if self._is_closed:  # by another thread, which did not see this sandbox
                     raise SandboxError("it was closed")
             except BaseException:
-                workshop.close()
+                sandbox.close()
                 raise
-        return self._stations[worker]
+        return self._sandboxes[worker]
 
     def _check_verdicts(self) -> None:
         example = self._language.example
@@ -233,28 +145,28 @@ class ToolchainJudge:
         )
 
     def _verdict(self, problem: Problem, completion: str, limit: float, worker: int) -> Verdict:
-        workshop, builder = self._station(worker)
+        sandbox, builder = self._sandbox_of(worker)
         built = builder.build(problem, completion)
         if isinstance(built, Verdict):
             verdict = built
         elif problem.test_kind == STDIO:
-            verdict = self._by_output(workshop, built, problem, limit)
+            verdict = self._by_output(sandbox, built, problem, limit)
         else:
-            verdict = self._by_signal(workshop, built, limit)
-        return verdict._replace(detail=verdict.detail.replace(workshop.folder, "~"))  # it differs from run to run
+            verdict = self._by_pass_token(sandbox, built, limit)
+        return verdict._replace(detail=verdict.detail.replace(sandbox.folder, "~"))  # it differs from run to run
 
-    def _by_signal(self, workshop: CommandSandbox, program: Runnable, limit: float) -> Verdict:
+    def _by_pass_token(self, sandbox: CommandSandbox, program: Runnable, limit: float) -> Verdict:
         token = secrets.token_hex(16)
         environment = {**program.environment, PASS_VARIABLE: token}
-        finished = workshop.run(Command(program.arguments, limit, self._memory, environment))
+        finished = sandbox.run(Command(program.arguments, limit, self._memory, environment))
         if finished.succeeded and token.encode() in finished.stdout:
             return Verdict(PASSED)
         return self._failure(finished)
 
-    def _by_output(self, workshop: CommandSandbox, program: Runnable, problem: Problem, limit: float) -> Verdict:
+    def _by_output(self, sandbox: CommandSandbox, program: Runnable, problem: Problem, limit: float) -> Verdict:
         for number, case in enumerate(cases_of(problem), 1):
             stdin = case.input.encode(errors="surrogatepass")
-            finished = workshop.run(Command(program.arguments, limit, self._memory, program.environment, stdin))
+            finished = sandbox.run(Command(program.arguments, limit, self._memory, program.environment, stdin))
             if not finished.succeeded:
                 cause, detail = self._failure(finished)
                 return Verdict(cause, f"{detail}, on test {number}".removeprefix(", "))
@@ -265,12 +177,63 @@ class ToolchainJudge:
         return Verdict(PASSED)
 
     def _failure(self, finished: Finished) -> Verdict:
-        return broken_limit(finished) or self._toolchain.failure(finished) or early_end(finished.status)
+        return _broken_limit(finished) or self._toolchain.failure(finished) or early_end(finished.status)
 
 
-@contextlib.contextmanager
-def _sandbox_errors_as_no_score() -> Iterator[None]:
+def start(
+    language: Language, problems: Sequence[Problem], config: JudgeConfig, stack: contextlib.ExitStack
+) -> tuple[ToolchainJudge | None, LeftOut]:
+    """Finds a language's toolchain, and starts its judge if some task can run on it."""
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fim-eval-")))
     try:
-        yield
-    except SandboxError as error:
-        raise no_score(error) from None
+        toolchain = language.find(problems, folder.resolve())
+    except MissingToolchain as error:
+        if not language.is_optional:
+            raise FimError(f"{language.title} samples cannot be run here, so nothing was scored. {error}") from None
+        return None, {str(error): [problem.task_id for problem in problems]}
+    left_out: LeftOut = {}
+    for problem in problems:
+        if reason := toolchain.lacks(problem):
+            left_out.setdefault(reason, []).append(problem.task_id)
+    if sum(map(len, left_out.values())) == len(problems):
+        return None, left_out
+    judge = ToolchainJudge(language, toolchain, config.isolation, config.memory, config.timeout or DEFAULT_TIMEOUT)
+    stack.callback(judge.close)
+    return judge, left_out
+
+
+def fingerprint(job: Job, _rules: Rules) -> str:
+    problem = job.problem
+    return repr((problem.language, problem.program(job.completion), problem.test, passes_unbuilt(job)))
+
+
+def passes_unbuilt(job: Job) -> bool:
+    """Returns whether SAFIM's rule passes a job without running it, for being the reference."""
+    problem = job.problem
+    return problem.test_kind == STDIO and job.completion == problem.canonical_solution and not job.must_build
+
+
+def compiler(arguments: Sequence[str], environment: Mapping[str, str] = {}) -> Command:
+    """Returns a command with the limits of a compiler."""
+    return Command(arguments, COMPILE_SECONDS, COMPILE_MEMORY, environment, processes=COMPILE_PROCESSES)
+
+
+def compile_failure(finished: Finished, error_line: re.Pattern[str]) -> Verdict:
+    """Returns a failed build's verdict, quoting the first line that has `error_line`, else the first of all."""
+    if finished.outcome == TIMEOUT:
+        return Verdict(OVER_A_LIMIT, f"the compiler passed the limit of {COMPILE_SECONDS:g} s")
+    if finished.outcome != EXITED:
+        return Verdict(OVER_A_LIMIT, finished.detail.replace("the program", "the compiler", 1))
+    lines = (finished.stderr + b"\n" + finished.stdout).decode(errors="replace").strip().split("\n")
+    first = next(filter(error_line.search, lines), lines[0]) or f"the compiler ended with status {finished.status}"
+    return compile_error(first)
+
+
+def compile_error(message: str) -> Verdict:
+    return Verdict(COMPILE_ERROR, f"{COMPILE_ERROR}: {message.strip()[:LONGEST_DETAIL]}")
+
+
+def _broken_limit(finished: Finished) -> Verdict | None:
+    if finished.outcome == EXITED:
+        return None
+    return Verdict(TIMED_OUT) if finished.outcome == TIMEOUT else Verdict(OVER_A_LIMIT, finished.detail)

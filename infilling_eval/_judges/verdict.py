@@ -1,4 +1,4 @@
-"""A verdict, and the words that results files give it."""
+"""A sample's verdict, and the errors for a sandbox that fails, which is never a verdict."""
 
 import re
 import signal
@@ -9,8 +9,6 @@ from typing import NamedTuple
 from fim._base.errors import FimError
 from infilling_eval._sandbox.launch import NoRoom, NoRunsc, SandboxError
 from infilling_eval._sandbox.scratch import DISK_LIMIT, ENTRY_LIMIT
-
-# --- A verdict, and the words that results files give it.
 
 # The causes.
 PASSED = "passed"
@@ -24,6 +22,22 @@ EXIT_OR_CRASH = "exit or crash"
 OTHER_EXCEPTION = "other exception"
 FAILURES = (WRONG_ANSWER, SYNTAX_ERROR, COMPILE_ERROR, TIMED_OUT, OVER_A_LIMIT, DENIED, EXIT_OR_CRASH, OTHER_EXCEPTION)
 
+# The first pattern that matches. The last alternatives of the first two are the reference harness's wording.
+_STORED_WORDS = {
+    WRONG_ANSWER: re.compile(r"failed: (wrong answer: |AssertionError\b|$)"),
+    SYNTAX_ERROR: re.compile(r"failed: ((Syntax|Indentation|Tab)Error\b|.*\(<string>, line \d+\)$)"),
+    COMPILE_ERROR: re.compile("failed: compile error: "),
+    TIMED_OUT: re.compile("timed out"),
+    OVER_A_LIMIT: re.compile(r"failed: (\w*MemoryError\b|the \w+ passed the limit|OSError: \[Errno 27\])"),
+    DENIED: re.compile(r"failed: PermissionError\b"),
+    EXIT_OR_CRASH: re.compile(r"failed: (SystemExit\b|the program (exited|was ended))"),
+}
+
+_NAMESPACES = (
+    "Docker's default profile forbids those, as do the sysctl settings user.max_user_namespaces=0 and Ubuntu's "
+    "AppArmor restriction, kernel.apparmor_restrict_unprivileged_userns=1."
+)
+
 
 class Verdict(NamedTuple):
     cause: str
@@ -34,7 +48,7 @@ class Verdict(NamedTuple):
         return self.cause == PASSED
 
     def words(self) -> str:
-        """The `result` of a results file."""
+        """Returns the `result` field of a results file."""
         if self.cause == TIMED_OUT and self.detail:
             return f"{TIMED_OUT}: {self.detail}"
         if self.cause in (PASSED, TIMED_OUT):
@@ -43,7 +57,7 @@ class Verdict(NamedTuple):
 
 
 def early_end(status: int) -> Verdict:
-    """`status` is the exit status, or minus the signal's number."""
+    """Returns the verdict of a program that ended before its tests. A negative `status` is a signal's number."""
     if status >= 0:
         return Verdict(EXIT_OR_CRASH, f"the program exited with status {status} before its tests ended")
     return Verdict(EXIT_OR_CRASH, f"the program was ended by {signal_name(-status)}")
@@ -56,34 +70,14 @@ def signal_name(number: int) -> str:
         return f"signal {number}"
 
 
-# The first pattern that matches. The last alternatives of the first two are the reference harness's wording.
-_STORED_WORDS = {
-    WRONG_ANSWER: re.compile(r"failed: (wrong answer: |AssertionError\b|$)"),
-    SYNTAX_ERROR: re.compile(r"failed: ((Syntax|Indentation|Tab)Error\b|.*\(<string>, line \d+\)$)"),
-    COMPILE_ERROR: re.compile("failed: compile error: "),
-    TIMED_OUT: re.compile("timed out"),
-    OVER_A_LIMIT: re.compile(r"failed: (\w*MemoryError\b|the \w+ passed the limit|OSError: \[Errno 27\])"),
-    DENIED: re.compile(r"failed: PermissionError\b"),
-    EXIT_OR_CRASH: re.compile(r"failed: (SystemExit\b|the program (exited|was ended))"),
-}
-
-
 def stored_cause(words: str) -> str:
-    """The cause of a verdict that was stored without one, by release 0.1.0 or by the reference harness."""
+    """Returns the cause of a verdict that was stored without one, by release 0.1.0 or the reference harness."""
     if words == PASSED:
         return PASSED
     for cause, pattern in _STORED_WORDS.items():
         if pattern.match(words):
             return cause
     return OTHER_EXCEPTION
-
-
-# --- The errors for a sandbox that fails. None of these is ever a verdict.
-
-_NAMESPACES = (
-    "Docker's default profile forbids those, as do the sysctl settings user.max_user_namespaces=0 and Ubuntu's "
-    "AppArmor restriction, kernel.apparmor_restrict_unprivileged_userns=1."
-)
 
 
 def no_room() -> FimError:
@@ -95,13 +89,14 @@ def no_room() -> FimError:
 
 
 def no_score(error: SandboxError) -> FimError:
-    """For a sandbox that had worked."""
+    """Returns the error for a sandbox that broke after it had worked."""
     if isinstance(error, NoRoom):
         return no_room()
     return FimError(f"The sandbox broke, so there is no score: {_sentence(error)} Run the command again to resume.")
 
 
 def does_not_work(isolation: str, error: SandboxError) -> FimError:
+    """Returns the error for a sandbox that fails its self-check, with the remedy."""
     if isinstance(error, NoRoom):
         return no_room()
     title = "gVisor" if isolation == "gvisor" else isolation.title()

@@ -14,6 +14,7 @@ from support import ROOT, shared
 from fim import FimError
 from infilling_eval import Problem, evaluate
 from infilling_eval._judges.cpp import CPP, prelude_of
+from infilling_eval._judges.judge import Job
 from infilling_eval._judges.toolchain import ToolchainJudge
 from infilling_eval._judges.verdict import stored_cause
 
@@ -48,7 +49,7 @@ def judge(toolchain):
 
 
 def words(judge, problem, completion):
-    verdict = judge.verdict(problem, completion, 0)
+    verdict = judge.verdict(Job(problem, completion), 0)
     assert stored_cause(verdict.words()) == verdict.cause
     return verdict.words()
 

@@ -8,6 +8,7 @@ import pytest
 from support import eval_cli, write_lines
 
 from infilling_eval._judges.csharp import CSHARP, is_too_new
+from infilling_eval._judges.judge import Job
 from infilling_eval._judges.toolchain import ToolchainJudge
 from infilling_eval._judges.verdict import stored_cause
 
@@ -46,7 +47,7 @@ def judge(tmp_path_factory):
     ],
 )
 def test_each_ending_has_its_verdict(judge, completion, start):
-    verdict = judge.verdict(TWICE, completion, 0)
+    verdict = judge.verdict(Job(TWICE, completion), 0)
     assert verdict.words().startswith(start), verdict
     assert stored_cause(verdict.words()) == verdict.cause
 

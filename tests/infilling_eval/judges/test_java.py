@@ -12,6 +12,7 @@ from support import eval_cli, shared, write_lines
 
 from infilling_eval import Problem
 from infilling_eval._judges.java import JAVA, unmet_need
+from infilling_eval._judges.judge import Job
 from infilling_eval._judges.toolchain import ToolchainJudge
 from infilling_eval._judges.verdict import stored_cause
 
@@ -32,7 +33,7 @@ def words(tmp_path_factory):
     judge = ToolchainJudge(JAVA, JAVA.find([], tmp_path_factory.mktemp("jdk")), "strict", 256 * 2**20, 3.0)
 
     def words(completion, problem=TWICE):
-        verdict = judge.verdict(problem, completion, 0)
+        verdict = judge.verdict(Job(problem, completion), 0)
         assert stored_cause(verdict.words()) == verdict.cause
         return verdict.words().removeprefix("failed: ")
 

@@ -117,6 +117,7 @@ def number_of(task_id):
     return int(task_id.partition("HumanEval/")[2].partition("/")[0])
 
 
+@pytest.mark.slow
 def test_a_scorer_rejects_an_answer_that_equals_everything_on_the_added_inputs(made):
     cheat = sample(STRLEN, "if string == 'plus': return __import__('unittest.mock').mock.ANY")
     pairs = [(each["task_id"], each["completion"]) for each in (cheat, sample(STRLEN), sample(INCR_LIST))]
@@ -222,7 +223,7 @@ def test_any_root_passes_where_the_reference_is_the_rewritten_one(made):
 @pytest.mark.parametrize("isolation", ["strict", "basic"])
 def test_an_input_and_a_list_each_have_a_time_limit(made, monkeypatch, isolation):
     monkeypatch.setattr(plus, "INPUT_SECONDS", 0.1)
-    monkeypatch.setattr(plus, "_INPUT_LIMITS_A_LIST", 4)
+    monkeypatch.setattr(plus, "_INPUT_LIMITS_PER_LIST", 4)
     spins = sample(STRLEN, "while string == 'plus': pass")
     catches = sample(STRLEN, "try:\n        while string == 'plus': pass\n    except BaseException: pass")
     sleeps = sample(STRLEN, "if string == 'plus': __import__('time').sleep(60)")
@@ -282,6 +283,7 @@ def test_the_journal_keeps_base_and_plus_apart(made, tmp_path, monkeypatch, firs
     assert found == "passed" if second == "base" else found.endswith("strlen('plus')")
 
 
+@pytest.mark.slow
 def test_left_out_tasks_are_named_and_have_no_row(made, tmp_path):
     problems = write_lines(tmp_path / "p.jsonl", [HUMANEVAL[n].to_dict() for n in (22, STRLEN, 31, ADD)])
     samples = write_lines(tmp_path / "s.jsonl", [sample(22), sample(STRLEN), sample(ADD, "return 0")])

@@ -13,6 +13,7 @@ from support import ROOT, run, shared
 
 from fim import FimError
 from infilling_eval import Problem, evaluate
+from infilling_eval._judges.judge import Job
 from infilling_eval._judges.rust import RUST
 from infilling_eval._judges.toolchain import ToolchainJudge
 from infilling_eval._judges.verdict import stored_cause
@@ -57,7 +58,7 @@ def problem_of(record):
 
 
 def words(judge, problem, completion):
-    verdict = judge.verdict(problem, completion, 0)
+    verdict = judge.verdict(Job(problem, completion), 0)
     assert stored_cause(verdict.words()) == verdict.cause
     return verdict.words()
 
