@@ -16,14 +16,15 @@ import numpy.typing as npt
 from fim._base.errors import FimError
 from fim._base.jsonl import dump_record, read_records, write_records
 from fim._base.options import check_options
-from fim._base.validation import check_size, choose
+from fim._base.validation import choose
 from infilling_eval._benchmarks import problems
 from infilling_eval._benchmarks.registry import find_benchmark
-from infilling_eval._judges.python import DEFAULT_TIMEOUT, Pool
+from infilling_eval._judges.judge import DEFAULT_TIMEOUT, Job
 from infilling_eval._records import Problem, by_label, calls_check
 from infilling_eval._sandbox.client import ISOLATIONS
-from infilling_eval._score.config import DEFAULT_KS, DEFAULT_MEMORY, NO_STEPS, ScoringConfig, seconds
+from infilling_eval._score.config import DEFAULT_KS, NO_STEPS, ScoringConfig, seconds
 from infilling_eval._score.evaluate import score
+from infilling_eval._score.executor import LocalExecutor
 from infilling_eval._score.metrics import pass_at_k
 
 __all__ = [
@@ -35,8 +36,12 @@ __all__ = [
     "write_jsonl",
 ]
 
-# Warm sandboxes that no call is using, by process and isolation. Callers run many checks from many threads.
-_idle: dict[tuple[int, str], list[Pool]] = {}
+# One-worker executors that no call is using, by process and isolation. Callers run checks from many threads.
+_idle: dict[tuple[int, str], list[LocalExecutor]] = {}
+
+
+class _ReferenceConfig(ScoringConfig):
+    is_reference_harness = True
 
 
 def read_problems(benchmark_name: str) -> dict[str, dict[str, Any]]:
@@ -136,18 +141,14 @@ def check_correctness(
     [checked] = problems.read_problems([problem])
     _require_check([checked])
     limit = seconds(timeout)
-    with _borrowed_pool(choose("isolation", isolation, ISOLATIONS)) as pool:
-        verdict = pool.run(checked.program(completion), limit, worker=0).verdict
+    with _borrowed_executor(checked, choose("isolation", isolation, ISOLATIONS)) as executor:
+        verdict = executor.verdict(Job(checked, completion, timeout=limit))
     return {
         "task_id": problem["task_id"],
         "passed": verdict.passed,
         "result": verdict.words(),
         "completion_id": completion_id,
     }
-
-
-class _ReferenceConfig(ScoringConfig):
-    is_reference_harness = True
 
 
 def evaluate_functional_correctness(
@@ -200,23 +201,25 @@ def _require_check(tasks: Collection[Problem], source: object = None) -> None:
 
 
 @contextlib.contextmanager
-def _borrowed_pool(isolation: str) -> Iterator[Pool]:
+def _borrowed_executor(problem: Problem, isolation: str) -> Iterator[LocalExecutor]:
+    """Lends an idle executor, or a new one. Its judge can run any problem whose tests define `check`."""
     idle = _idle.setdefault((os.getpid(), isolation), [])
     try:
-        pool = idle.pop()
+        executor = idle.pop()
     except IndexError:
-        pool = Pool(isolation, check_size("memory", DEFAULT_MEMORY), workers=1)
+        config = _ReferenceConfig(isolation=isolation, workers=1, reject_always_equal=False)
+        executor = LocalExecutor([problem], config.judge_config(suite=None))
     try:
-        yield pool
+        yield executor
     except BaseException:  # its sample may still be running, so it cannot serve another
-        pool.close()
+        executor.close()
         raise
-    idle.append(pool)
+    idle.append(executor)
 
 
 @atexit.register
 def _close_idle() -> None:
-    for (owner, _isolation), pools in _idle.items():
+    for (owner, _isolation), executors in _idle.items():
         if owner == os.getpid():  # a forked process leaves its parent's alone
-            while pools:
-                pools.pop().close()
+            while executors:
+                executors.pop().close()

@@ -11,7 +11,7 @@ COMMANDS = ("score", "build", "generate", "run", "loss", "report", "benchmarks")
 
 
 def app_for(name: str) -> typer.Typer:
-    """One command, which is the function of that name in the module of that name. No other is loaded."""
+    """Returns the app of one command: the function of that name in the module of that name. No other is loaded."""
     module = importlib.import_module(f"infilling_eval._cli.{name}")
     app = new_app()
     app.command(cls=GroupedCommand)(getattr(module, name))

@@ -1,4 +1,4 @@
-"""`fim-eval [score] SAMPLES`."""
+"""`fim-eval [score] SAMPLES`, and the table of scores that it prints."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,20 +12,66 @@ from fim._base.errors import FimError
 from fim._base.terminal import print_json, print_table, progress_bars, warn
 from infilling_eval._benchmarks.protocol_registry import PROTOCOLS
 from infilling_eval._benchmarks.protocols import EXACT_MATCH
-from infilling_eval._cli.common import (
-    counted,
-    coverage,
-    describe_interval,
-    name_only,
-)
+from infilling_eval._cli.common import counted, coverage, describe_interval, name_only
 from infilling_eval._records import Report, by_label
 from infilling_eval._score.config import EvaluateConfig
 from infilling_eval._score.metrics import LABELS
 
-# --- A run's scores, as the terminal shows them.
-
 _IDS_SHOWN = 3
 _GROUP_TITLES = {"language": "Language", "kind": "Kind of middle", "repo": "Repository"}
+
+
+@with_flags(EvaluateConfig, main=["benchmark", "problems", "k", "partial", "output"])
+def score(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="SAMPLES", help="JSON Lines with task_id and completion, or another tool's file."),
+    ] = None,
+    sample_file: Annotated[str | None, typer.Option(hidden=True)] = None,  # the reference harness's name for SAMPLES
+    as_json: Json = False,
+    version: Version = False,
+    **given: Any,
+) -> None:
+    """Score completions by running prompt + completion + suffix against each task's tests.
+
+    \b
+    Commands, each with its own --help:
+      score       score a samples file (this one; its name may be left out)
+      generate    get samples from a model
+      run         generate, score and report, into one folder
+      loss        measure bits per byte on the true middles
+      report      compare results in an HTML page or a table
+      build       write a benchmark's problems to a file
+      benchmarks  list the benchmarks, and what each needs here
+
+    Example: fim-eval samples.jsonl --benchmark single_line
+
+    Without --benchmark or --problems, the task ids name the benchmark. Problems without tests are scored by exact
+    match and edit similarity. Running the same command again resumes.
+    """
+    words = list(arguments or ())
+    if sample_file:
+        words.append(sample_file)
+    benchmark, samples = _benchmark_and_samples(words, given.pop("benchmark", None))
+    output = Path(given.pop("output", f"{samples}_results.jsonl"))
+    with resumable(), progress_bars():
+        report = infilling_eval.evaluate(samples, name_only(benchmark), output=output, keep_results=False, **given)
+    for warning in report.warnings:
+        warn(warning)
+    if as_json:
+        print_json(report.to_dict() | {"results": str(output)})
+        return
+    print_scores(report, output)
+
+
+def _benchmark_and_samples(words: list[str], benchmark: str | None) -> tuple[str | None, str]:
+    """Returns the benchmark and the samples file. As in the reference harness, both may be arguments."""
+    match words:
+        case [samples]:
+            return benchmark, samples
+        case [name, samples] if not benchmark and not Path(name).is_file():
+            return name, samples
+    raise FimError(f"Give one samples file, not {len(words)}. For example: fim-eval samples.jsonl. See --help.")
 
 
 def print_scores(report: Report, results: Path) -> None:
@@ -105,60 +151,3 @@ def _with_bounds(value: float, bounds: list[float] | None) -> str:
         return f"{value:.2%}"
     low, high = bounds
     return f"{value:.2%} ({low * 100:.1f} to {high * 100:.1f})"
-
-
-# --- `fim-eval [score] SAMPLES`.
-
-
-@with_flags(EvaluateConfig, main=["benchmark", "problems", "k", "partial", "output"])
-def score(
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="SAMPLES", help="JSON Lines with task_id and completion, or another tool's file."),
-    ] = None,
-    sample_file: Annotated[str | None, typer.Option(hidden=True)] = None,  # the reference harness's name for SAMPLES
-    as_json: Json = False,
-    version: Version = False,
-    **given: Any,
-) -> None:
-    """Score completions by running prompt + completion + suffix against each task's tests.
-
-    Problems without tests are scored by text: exact match and edit similarity.
-
-    Without --benchmark or --problems, the task ids name the benchmark. Running it again resumes.
-
-    Example: fim-eval samples.jsonl --benchmark single_line
-
-    \b
-    The commands, each with its own --help:
-      fim-eval score      this one; its name may be left out
-      fim-eval build      write a benchmark's problems to a file
-      fim-eval generate   get samples from a model
-      fim-eval run        generate, score and report, into one folder
-      fim-eval loss       bits a byte of the true middles
-      fim-eval report     make an HTML page from results
-      fim-eval benchmarks list what can be named, and what each needs here
-    """
-    words = list(arguments or ())
-    if sample_file:
-        words.append(sample_file)
-    benchmark, samples = _benchmark_and_samples(words, given.pop("benchmark", None))
-    output = Path(given.pop("output", f"{samples}_results.jsonl"))
-    with resumable(), progress_bars():
-        report = infilling_eval.evaluate(samples, name_only(benchmark), output=output, keep_results=False, **given)
-    for warning in report.warnings:
-        warn(warning)
-    if as_json:
-        print_json(report.to_dict() | {"results": str(output)})
-        return
-    print_scores(report, output)
-
-
-def _benchmark_and_samples(words: list[str], benchmark: str | None) -> tuple[str | None, str]:
-    """The reference harness also takes the benchmark as the first of two arguments."""
-    match words:
-        case [samples]:
-            return benchmark, samples
-        case [name, samples] if not benchmark and not Path(name).is_file():
-            return name, samples
-    raise FimError(f"Give one samples file, not {len(words)}. For example: fim-eval samples.jsonl. See --help.")

@@ -1,1 +1,1 @@
-"""From a samples file to verdicts and metrics."""
+"""Scoring samples. Start at `score` in evaluate.py, which is the whole path of a sample."""

@@ -13,10 +13,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fim._base.errors import FimError
+from infilling_eval._judges.judge import Job
 from infilling_eval._judges.verdict import Verdict
 from infilling_eval._records import calls_check
-from infilling_eval._score.jobs import Job
-from infilling_eval._score.journal import Machine
+from infilling_eval._score.machine import Machine
 
 FILE_NAME = "fim-eval-verdicts-1.sqlite"  # another layout gets another number
 
@@ -30,11 +30,14 @@ _PRIMARY_CODE = 0xFF  # of an extended one
 _CHECKSUM_BYTES = 16
 _LOOKUPS_AT_ONCE = 1000
 _SECONDS_BETWEEN_WRITES = 1.0
-_SECONDS_FOR_A_LOCK = 60.0
+_LOCK_SECONDS = 60.0
 
 
 class Cache:
-    """Once it is open, no fault of its own fails a run: the programs are run instead, and `warnings` says so."""
+    """Verdicts by job and machine.
+
+    Once it is open, no fault of its own fails a run: the programs are run instead, and `warnings` says so.
+    """
 
     def __init__(self, folder: Path, machine: Machine) -> None:
         self.hits = 0
@@ -54,7 +57,7 @@ class Cache:
             raise FimError(f"--cache {folder} cannot be used: {cause}. Give a folder that you can write.") from None
 
     def find(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Verdict]]:
-        """Those that have a sound entry."""
+        """Yields each job that has an intact entry, with its verdict."""
         pending = iter(jobs)
         while batch := list(itertools.islice(pending, _LOOKUPS_AT_ONCE)):
             found = self._find_batch(batch)
@@ -74,7 +77,7 @@ class Cache:
             self._write()
 
     def _key(self, job: Job) -> bytes:
-        """The job's own key covers its program, its limits, its confinement and its toolchain."""
+        """Adds the machine to the job's own key, which covers its program, limits, confinement and toolchain."""
         digest = self._machine_hash.copy()
         digest.update(job.key)
         problem = job.problem
@@ -90,7 +93,7 @@ class Cache:
                 for job in jobs:
                     key = self._key(job)
                     row = connection.execute(_FIND, [key]).fetchone()
-                    verdict = _sound_verdict(key, row[0]) if row else None
+                    verdict = _checked_verdict(key, row[0]) if row else None
                     if verdict:
                         found.append((job, verdict))
         except (OSError, sqlite3.Error) as error:
@@ -110,11 +113,11 @@ class Cache:
 
     @contextlib.contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        """A new one each time, since another scorer may have replaced the file.
+        """Opens a new connection each time, since another scorer may have replaced the file.
 
-        SQLite's default journal is kept: the write-ahead log does not work on a network's file system.
+        SQLite's default journal is kept: the write-ahead log does not work on a network file system.
         """
-        with contextlib.closing(sqlite3.connect(self._path, timeout=_SECONDS_FOR_A_LOCK)) as connection, connection:
+        with contextlib.closing(sqlite3.connect(self._path, timeout=_LOCK_SECONDS)) as connection, connection:
             connection.execute(_TABLE)
             yield connection
 
@@ -137,7 +140,7 @@ def _checksum(key: bytes, content: bytes) -> bytes:
     return hashlib.sha256(key + content).digest()[:_CHECKSUM_BYTES]
 
 
-def _sound_verdict(key: bytes, entry: bytes | None) -> Verdict | None:
+def _checked_verdict(key: bytes, entry: bytes | None) -> Verdict | None:
     if entry is None or entry[:_CHECKSUM_BYTES] != _checksum(key, entry[_CHECKSUM_BYTES:]):
         return None
     return Verdict(*json.loads(entry[_CHECKSUM_BYTES:]))

@@ -14,7 +14,9 @@ from fim._base.parallel import worker_count
 from fim._base.validation import check_bool, check_int, check_line, check_path, check_size, choose
 from infilling_eval._benchmarks.problems import Source
 from infilling_eval._benchmarks.protocol_registry import PROTOCOLS, protocol_named
-from infilling_eval._judges.python import DEFAULT_TIMEOUT, Rules
+from infilling_eval._judges.judge import DEFAULT_TIMEOUT, JudgeConfig
+from infilling_eval._judges.plus import Suite
+from infilling_eval._judges.python import Rules
 from infilling_eval._postprocess import STEPS
 from infilling_eval._sandbox.client import ISOLATIONS
 
@@ -153,6 +155,9 @@ class JudgeOptions:
     @property
     def rules(self) -> Rules:
         return Rules(self.reject_always_equal, usual_imports=not self.is_reference_harness)
+
+    def judge_config(self, suite: Suite | None) -> JudgeConfig:
+        return JudgeConfig(self.isolation, self.memory_limit, self.time_limit, self.worker_count, self.rules, suite)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""pass@k, and intervals that allow for many tasks being cut from one function or file."""
+"""The scores: pass@k, the editor figures, and intervals that allow for many tasks from one function or file."""
 
 import math
 import os
@@ -17,84 +17,14 @@ from infilling_eval._judges.verdict import PASSED
 from infilling_eval._postprocess import apply
 from infilling_eval._records import Problem, by_label, cluster_of
 
-# --- pass@k, and intervals that allow for many tasks being cut from one function or file.
-
 Z = 1.959963984540054  # 95%
 
 Interval = tuple[float, float]
-Values = Sequence[Fraction | float]  # one a task
-
-
-def pass_at_k(samples: int, correct: int, k: int) -> Fraction:
-    """The chance that k of a task's samples, drawn without replacement, include a right one."""
-    return 1 - Fraction(math.comb(samples - correct, k), math.comb(samples, k))
-
-
-def mean(values: Values) -> float:
-    return float(sum(values) / len(values))
-
-
-def clustered_variance(values: Values, clusters: Sequence[Hashable]) -> float | None:
-    """The variance of the mean, with the usual small-sample correction. None for a single cluster."""
-    centre = mean(values)
-    totals: dict[Hashable, float] = defaultdict(float)
-    for value, cluster in zip(values, clusters, strict=True):
-        totals[cluster] += float(value) - centre
-    count = len(totals)
-    if count < 2:
-        return None
-    return count / (count - 1) * math.fsum(total**2 for total in totals.values()) / len(values) ** 2
-
-
-def score_interval(values: Values, clusters: Sequence[Hashable]) -> Interval | None:
-    """Wilson's interval at the sample size that the clustered variance implies, so it stays within 0..1."""
-    variance = clustered_variance(values, clusters)
-    if variance is None:
-        return None
-    p = mean(values)
-    size = p * (1 - p) / variance if variance > 1e-20 else len(set(clusters))
-    centre = (p + Z**2 / (2 * size)) / (1 + Z**2 / size)
-    half = Z * math.sqrt(p * (1 - p) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
-    return min(p, max(0.0, centre - half)), max(p, min(1.0, centre + half))
-
-
-# --- Which tasks are not independent, since they come from one function, repository or file.
+Values = Sequence[Fraction | float]  # one per task
 
 FEWEST_CLUSTERS = 10  # a variance from fewer is too rough
 
-
-class Clusters(NamedTuple):
-    unit: str  # "function", "repository" or "file"
-    by_task: dict[str, Hashable]
-
-    def size(self) -> int:
-        return len(set(self.by_task.values()))
-
-
-def clusters_of(problems: Collection[Problem]) -> Clusters:
-    if all(problem.test for problem in problems):
-        return Clusters("function", {problem.task_id: _function_of(problem) for problem in problems})
-    repositories = {problem.repo for problem in problems}
-    if len(repositories) >= FEWEST_CLUSTERS and "" not in repositories:
-        return Clusters("repository", {problem.task_id: problem.repo for problem in problems})
-    return Clusters("file", {problem.task_id: _file_of(problem) for problem in problems})
-
-
-def _function_of(problem: Problem) -> Hashable:
-    """The translations of one function are not independent either."""
-    number = function_number(problem.task_id)
-    return cluster_of(problem) if number is None else number
-
-
-def _file_of(problem: Problem) -> Hashable:
-    """Without a path, the tasks that make up the same text share a file."""
-    if problem.path:
-        return problem.repo, problem.path
-    return problem.prompt + (problem.canonical_solution or "") + problem.suffix
-
-
-# --- What an editor's user feels of a completion. These figures tell knowing the answer from knowing when to stop.
-
+# The editor figures tell knowing the answer from knowing when to stop.
 FIRST_LINE_MATCH = "first_line_match"
 CORRECT_PREFIX = "correct_prefix"
 RUNS_ON = "runs_on"
@@ -111,57 +41,22 @@ _MEANINGS = {
     RUNS_ON: "the model's answer goes past the reference, before any step cuts it; lower is better",
     QUIET: "the model's answer is empty where the reference is, before any step cuts it",
 }
-# These find the answer in a reply. Any other step cuts or mends the answer, and so could hide that it rambles.
-# The text of an end token is the model's own stop, so what follows it is no part of the answer.
+# These find the answer in a reply. Any other step cuts or fixes the answer, and so could hide that it rambles.
+# The text of an EOS token is the model's own stop, so what follows it is no part of the answer.
 _UNWRAPPING_STEPS = (
     *("strip-echo", "cut-at-marker", "strip-context", "trim-prefix-overlap"),
     *("strip-fences", "strip-prose", "strip-backticks"),
 )
 
 
-def editor_figures(problem: Problem, raw: str, processed: str, steps: Sequence[str]) -> dict[str, float]:
-    """`processed` is `raw` after `steps`. A task with an empty middle has only `quiet`, and any other has the rest."""
-    if problem.canonical_solution is None:
-        return {}
-    unwrapping = [step for step in steps if step in _UNWRAPPING_STEPS]
-    answer = processed if len(unwrapping) == len(steps) else apply(unwrapping, raw, problem)
-    wanted = _stripped(problem.canonical_solution)
-    if not wanted:
-        return {QUIET: not answer.strip()}
-    is_running_on = runs_on(answer, wanted)
-    given = _stripped(processed)
-    shared = os.path.commonprefix([given[: len(wanted)], wanted])  # noqa: RUF071 (these are no paths)
-    return {
-        FIRST_LINE_MATCH: _first_line(given) == _first_line(wanted),
-        CORRECT_PREFIX: len(shared) / len(wanted),
-        RUNS_ON: is_running_on,
-    }
+class Clusters(NamedTuple):
+    """Groups of tasks that are not independent, since they come from one function, repository or file."""
 
+    unit: str  # "function", "repository" or "file"
+    by_task: dict[str, Hashable]
 
-def key_to(names: Sequence[str]) -> str:
-    """How to read these figures, for a reader who has only the report."""
-    return " ".join(f"{LABELS[name]}: {_MEANINGS[name]}." for name in names)
-
-
-def runs_on(completion: str, reference: str) -> bool:
-    """Whether it has more lines than the reference, or the whole of it and more."""
-    given, wanted = _stripped(completion), _stripped(reference)
-    return given.count("\n") > wanted.count("\n") or (given.startswith(wanted) and given != wanted)
-
-
-def _stripped(text: str) -> str:
-    return with_lf(text).strip()
-
-
-def _first_line(text: str) -> str:
-    return text.partition("\n")[0].rstrip()
-
-
-# --- Counting verdicts and text figures into scores, in memory that grows with the tasks and not with the samples.
-
-
-def commonest_first(counts: Mapping[str, int]) -> dict[str, int]:
-    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+    def size(self) -> int:
+        return len(set(self.by_task.values()))
 
 
 class Estimate(NamedTuple):
@@ -170,7 +65,7 @@ class Estimate(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Of some tasks."""
+    """The scores over a set of tasks."""
 
     tasks: int
     samples: int
@@ -198,6 +93,8 @@ class _TaskTotals:
 
 
 class Tally:
+    """Counts samples into scores, in memory that grows with the tasks and not with the samples."""
+
     def __init__(self, problems: dict[str, Problem], protocol: Protocol) -> None:
         self.protocol = protocol
         self._problems = problems
@@ -205,7 +102,7 @@ class Tally:
         self._failures: Counter[str] = Counter()  # by cause
 
     def add_verdict(self, problem: Problem, completion: str, cause: str) -> None:
-        """For a sample that ran."""
+        """Counts a sample that ran."""
         has_reference = problem.canonical_solution is not None
         self.add_figures(problem, self.protocol.compare(completion, problem).figures() if has_reference else {})
         if cause == PASSED:
@@ -214,19 +111,19 @@ class Tally:
             self._failures[cause] += 1
 
     def add_figures(self, problem: Problem, figures: Mapping[str, float]) -> None:
-        """For a sample that was scored by text."""
+        """Counts a sample, with the figures of its comparison by text."""
         totals = self._by_task[problem.task_id]
         totals.samples += 1
         for name, value in figures.items():
             totals.sums[name] += value
 
     def add_editor_figures(self, problem: Problem, raw: str, processed: str, steps: Sequence[str]) -> None:
-        """`processed` is `raw` after `steps`, and not yet cut by the protocol."""
-        for name, value in editor_figures(problem, raw, processed, steps).items():
+        """Adds a sample's editor figures. `processed` is `raw` after `steps`, and before the protocol's cut."""
+        for name, value in _editor_figures(problem, raw, processed, steps).items():
             self._by_task[problem.task_id].sums[name] += value
 
     def add_editor_figures_of_row(self, problem: Problem, row: Record, steps: Sequence[str]) -> None:
-        """For a row of results. Where the protocol has cut its scored text, the steps are taken again."""
+        """Adds the editor figures of a row of results. If the protocol cut its text, the steps are applied again."""
         if problem.canonical_solution is None:
             return
         raw = row["completion"]
@@ -268,7 +165,7 @@ class Tally:
         return self._scores_of(self._scored_problems(), ks, self.clusters())
 
     def groups(self, ks: Sequence[int]) -> dict[str, dict[str, dict[str, Any]]]:
-        """By each field in which the problems differ, the scores for each of its values."""
+        """Returns the scores for each value of each field in which the problems differ."""
         clusters = self.clusters()
         fields = ["language", "kind", "repo"] if self.protocol.is_by_repository else ["language", "kind"]
         groups = {}
@@ -286,7 +183,7 @@ class Tally:
         return [problem for problem in self._problems.values() if problem.task_id in self._by_task]
 
     def _without_empty_middles(self, problems: list[Problem]) -> list[Problem]:
-        """A model that writes nothing matches them all, so they count only where there is nothing else."""
+        """Drops the tasks with an empty middle, unless that is all: a model that writes nothing matches them."""
         if self.protocol is not PLAIN:  # a published score has every task
             return problems
         return [
@@ -294,7 +191,7 @@ class Tally:
         ] or problems
 
     def _scores_of(self, problems: list[Problem], ks: Sequence[int], all_clusters: Clusters) -> Scores:
-        """A k that some task has too few samples for is left out."""
+        """Returns the scores of some tasks, without any k that one of them has too few samples for."""
         covered = [self._by_task[problem.task_id] for problem in problems]
         problems = self._without_empty_middles(problems)
         tasks = [self._by_task[problem.task_id] for problem in problems]
@@ -313,3 +210,103 @@ class Tally:
             figures={name: math.fsum(values) / len(values) for name, values in figures.items()},
             figure_intervals={name: score_interval(values, clusters) for name, values in figures.items()},
         )
+
+
+def pass_at_k(samples: int, correct: int, k: int) -> Fraction:
+    """Returns the chance that k of a task's samples, drawn without replacement, include a right one."""
+    return 1 - Fraction(math.comb(samples - correct, k), math.comb(samples, k))
+
+
+def mean(values: Values) -> float:
+    return float(sum(values) / len(values))
+
+
+def clustered_variance(values: Values, clusters: Sequence[Hashable]) -> float | None:
+    """Returns the variance of the mean, with the usual small-sample correction. None for a single cluster."""
+    centre = mean(values)
+    totals: dict[Hashable, float] = defaultdict(float)
+    for value, cluster in zip(values, clusters, strict=True):
+        totals[cluster] += float(value) - centre
+    count = len(totals)
+    if count < 2:
+        return None
+    return count / (count - 1) * math.fsum(total**2 for total in totals.values()) / len(values) ** 2
+
+
+def score_interval(values: Values, clusters: Sequence[Hashable]) -> Interval | None:
+    """Returns Wilson's interval at the sample size that the clustered variance implies. It stays within 0..1."""
+    variance = clustered_variance(values, clusters)
+    if variance is None:
+        return None
+    p = mean(values)
+    size = p * (1 - p) / variance if variance > 1e-20 else len(set(clusters))
+    centre = (p + Z**2 / (2 * size)) / (1 + Z**2 / size)
+    half = Z * math.sqrt(p * (1 - p) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
+    return min(p, max(0.0, centre - half)), max(p, min(1.0, centre + half))
+
+
+def clusters_of(problems: Collection[Problem]) -> Clusters:
+    if all(problem.test for problem in problems):
+        return Clusters("function", {problem.task_id: _function_of(problem) for problem in problems})
+    repositories = {problem.repo for problem in problems}
+    if len(repositories) >= FEWEST_CLUSTERS and "" not in repositories:
+        return Clusters("repository", {problem.task_id: problem.repo for problem in problems})
+    return Clusters("file", {problem.task_id: _file_of(problem) for problem in problems})
+
+
+def _function_of(problem: Problem) -> Hashable:
+    """Returns a task's function. The translations of one function count as one."""
+    number = function_number(problem.task_id)
+    return cluster_of(problem) if number is None else number
+
+
+def _file_of(problem: Problem) -> Hashable:
+    """Returns a task's file. Without a path, the tasks that make up the same text share one."""
+    if problem.path:
+        return problem.repo, problem.path
+    return problem.prompt + (problem.canonical_solution or "") + problem.suffix
+
+
+def _editor_figures(problem: Problem, raw: str, processed: str, steps: Sequence[str]) -> dict[str, float]:
+    """Returns one sample's editor figures. `processed` is `raw` after `steps`.
+
+    A task with an empty middle has only `quiet`, and any other has the rest.
+    """
+    if problem.canonical_solution is None:
+        return {}
+    unwrapping = [step for step in steps if step in _UNWRAPPING_STEPS]
+    answer = processed if len(unwrapping) == len(steps) else apply(unwrapping, raw, problem)
+    wanted = _stripped(problem.canonical_solution)
+    if not wanted:
+        return {QUIET: not answer.strip()}
+    is_running_on = runs_on(answer, wanted)
+    given = _stripped(processed)
+    shared = os.path.commonprefix([given[: len(wanted)], wanted])  # noqa: RUF071 (these are no paths)
+    return {
+        FIRST_LINE_MATCH: _first_line(given) == _first_line(wanted),
+        CORRECT_PREFIX: len(shared) / len(wanted),
+        RUNS_ON: is_running_on,
+    }
+
+
+def key_to(names: Sequence[str]) -> str:
+    """Returns how to read these figures, for a reader who has only the report."""
+    return " ".join(f"{LABELS[name]}: {_MEANINGS[name]}." for name in names)
+
+
+def runs_on(completion: str, reference: str) -> bool:
+    """Returns whether a completion has more lines than the reference, or the whole of it and more."""
+    given, wanted = _stripped(completion), _stripped(reference)
+    return given.count("\n") > wanted.count("\n") or (given.startswith(wanted) and given != wanted)
+
+
+def _stripped(text: str) -> str:
+    return with_lf(text).strip()
+
+
+def _first_line(text: str) -> str:
+    return text.partition("\n")[0].rstrip()
+
+
+def commonest_first(counts: Mapping[str, int]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

@@ -1,11 +1,11 @@
-"""Checking a whole samples file before anything runs."""
+"""Reading and checking a whole source of samples before anything runs."""
 
 import contextlib
 import json
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import IO, Any
 
 from fim._base.errors import FimError, short_repr, suggestion
@@ -22,26 +22,7 @@ from infilling_eval._sandbox.scratch import FULL_DISK
 from infilling_eval._score.importers import Converter
 from infilling_eval._score.tasks import Tasks
 
-# --- What a row of a results file must hold for a report to be made of it.
-
-_REMEDY = "Score the samples first, and give the results."
-
-
-def require_score(row: Mapping[str, Any], place: str, *, has_tests: bool) -> None:
-    verdict = "passed" if has_tests else EXACT_MATCH
-    if not isinstance(row.get(verdict), bool):
-        raise FimError(f"{place}: `{verdict}` is not true or false. {_REMEDY}")
-    if has_tests:
-        return
-    protocol = PROTOCOLS.get(str(row.get("protocol")))
-    if protocol is None:
-        raise FimError(f"{place}: `protocol` is {short_repr(row.get('protocol'))}, which names none. {_REMEDY}")
-    for name in (EDIT_SIMILARITY, *protocol.extras):
-        value = row.get(name)
-        check_probability(f"{place}: `{name}`", float(value) if isinstance(value, bool) else value)
-
-
-# --- Checking a whole samples file before anything runs.
+_SCORE_FIRST = "Score the samples first, and give the results."
 
 # Parts of the names that other tools give a completion.
 _LIKE_COMPLETION = (
@@ -56,27 +37,6 @@ _LIKE_COMPLETION = (
     "code",
     "answer",
 )
-
-
-@contextlib.contextmanager
-def new_spool() -> Iterator[IO[bytes]]:
-    with naming_a_full_disk():
-        spool = tempfile.TemporaryFile()  # noqa: SIM115
-    try:
-        yield spool
-    finally:
-        with contextlib.suppress(OSError):  # closing tries again to write what did not fit
-            spool.close()
-
-
-@contextlib.contextmanager
-def naming_a_full_disk() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in FULL_DISK:
-            raise no_room() from None
-        raise
 
 
 class Samples:
@@ -105,7 +65,7 @@ class Samples:
             if not isinstance(record.get("completion"), str):
                 raise FimError(f"{place}: {_explain_bad_completion(record)}")
             if scored:
-                require_score(record, place, has_tests=bool(problem.test))
+                _require_score(record, place, has_tests=bool(problem.test))
             try:
                 self._spool.write(dump_record(dict(record)))
             except (TypeError, ValueError) as error:
@@ -121,6 +81,10 @@ class Samples:
             record = json.loads(line)
             yield record, self.benchmark.problems[str(record["task_id"])]
 
+    def of_tasks(self, task_ids: Container[str]) -> Iterator[tuple[Record, Problem]]:
+        """Yields the samples of these tasks, each with its problem."""
+        return ((record, problem) for record, problem in self if problem.task_id in task_ids)
+
     def require_whole_source(self) -> None:
         """Refuses failed requests, and rows that can only be taken for the first tasks'."""
         self._converter.require_whole()
@@ -134,6 +98,44 @@ class Samples:
                 f"{self.name} has no sample for {len(missing)} of the {len(problems)} tasks, such as "
                 f"{', '.join(missing[:3])}. Add them, or score the rest with --partial (partial=True in Python)."
             )
+
+
+@contextlib.contextmanager
+def new_spool() -> Iterator[IO[bytes]]:
+    """Opens a temporary file for records that are read again."""
+    with naming_a_full_disk():
+        spool = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        yield spool
+    finally:
+        with contextlib.suppress(OSError):  # closing tries again to write what did not fit
+            spool.close()
+
+
+@contextlib.contextmanager
+def naming_a_full_disk() -> Iterator[None]:
+    """Turns the OSError of a full disk into a FimError with the remedy."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in FULL_DISK:
+            raise no_room() from None
+        raise
+
+
+def _require_score(row: Mapping[str, Any], place: str, *, has_tests: bool) -> None:
+    """Refuses a row of results that lacks the score that a report needs."""
+    verdict = "passed" if has_tests else EXACT_MATCH
+    if not isinstance(row.get(verdict), bool):
+        raise FimError(f"{place}: `{verdict}` is not true or false. {_SCORE_FIRST}")
+    if has_tests:
+        return
+    protocol = PROTOCOLS.get(str(row.get("protocol")))
+    if protocol is None:
+        raise FimError(f"{place}: `protocol` is {short_repr(row.get('protocol'))}, which names none. {_SCORE_FIRST}")
+    for name in (EDIT_SIMILARITY, *protocol.extras):
+        value = row.get(name)
+        check_probability(f"{place}: `{name}`", float(value) if isinstance(value, bool) else value)
 
 
 def _refuse_a_mixture(benchmark: Benchmark) -> None:
@@ -158,7 +160,7 @@ def _explain_bad_completion(record: Mapping[str, Any]) -> str:
 
 
 def _suggest_field(record: Mapping[str, Any]) -> str:
-    """A sentence that names the field that seems to hold the completion, or nothing."""
+    """Returns a sentence that names the field that seems to hold the completion, or ""."""
     names = [str(name) for name, value in record.items() if name not in ("completion", "task_id") and value is not None]
     for name in names:
         if any(part in name.lower() for part in _LIKE_COMPLETION):

@@ -12,13 +12,21 @@ from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.problems import task_id_of
 from infilling_eval._benchmarks.protocol_registry import chosen_protocol
 from infilling_eval._benchmarks.registry import chosen_benchmark
+from infilling_eval._judges.judge import Job, LeftOut
 from infilling_eval._judges.plus import Suite
 from infilling_eval._judges.verdict import Verdict
 from infilling_eval._records import Problem, Result, calls_check
 from infilling_eval._score.config import JudgeOptions, ScorerConfig, ScoringConfig
 from infilling_eval._score.evaluate import refuse_steps_without_references
-from infilling_eval._score.executor import WarmJudges, kept_tasks
-from infilling_eval._score.jobs import Job, broken_tasks, completion_to_run, must_pass, reference_jobs, what_decides
+from infilling_eval._score.executor import LocalExecutor
+from infilling_eval._score.jobs import (
+    broken_tasks,
+    completion_to_run,
+    fingerprint,
+    kept_tasks,
+    must_pass,
+    reference_jobs,
+)
 from infilling_eval._score.tasks import Tasks
 
 _ATTEMPTS = 2
@@ -39,20 +47,20 @@ class Scorer:
 
     @method_takes_options(ScorerConfig)
     def __init__(self, **given: Any) -> None:
-        self._options = ScoringConfig(**check_options(JudgeOptions, given))
+        self._config = ScoringConfig(**check_options(JudgeOptions, given))
         chosen = _with_tests(chosen_benchmark(given.get("benchmark"), given.get("problems")))
-        refuse_steps_without_references(chosen.problems.values(), self._options.steps)
+        refuse_steps_without_references(chosen.problems.values(), self._config.steps)
         self._tasks = Tasks(chosen)
         self._protocol = chosen_protocol(None, chosen.problems.values())
         self._protocol.check(list(chosen.problems.values()))
-        self._suite = Suite(chosen) if self._options.tests == "plus" else None
+        self._suite = Suite(chosen) if self._config.tests == "plus" else None
         self._problems = chosen.problems
         self._process = os.getpid()
         self._lock = threading.Lock()
         self._is_closed = False
-        self._warm: WarmJudges | None = None  # None after a fault, until the next call
+        self._executor: LocalExecutor | None = None  # None after a fault, until the next call
         try:
-            left_out = self._warm_judges().judges.left_out | (self._suite.left_out if self._suite else {})
+            left_out = self._running_executor().left_out | (self._suite.left_out if self._suite else {})
             left_out |= self._tasks_with_broken_references(chosen, kept_tasks(chosen.problems, left_out))
             self._task_ids = tuple(kept_tasks(chosen.problems, left_out))
         except BaseException:
@@ -82,17 +90,14 @@ class Scorer:
         if os.getpid() != self._process:
             raise FimError("This Scorer was made in another process. Make one in each process that scores.")
         checked = [self._checked(sample, f"samples[{index}]") for index, sample in enumerate(samples)]
-        jobs = {}
-        programs = []
-        for problem, given in checked:
-            completion = completion_to_run(given, problem, self._options.steps, self._protocol)
-            programs.append(what_decides(problem, completion, self._options.rules))
-            jobs[programs[-1]] = Job(problem, completion)
-        verdicts = self._verdicts(jobs)
-        results = []
-        for (problem, given), program in zip(checked, programs, strict=True):
-            results.append(Result(problem.task_id, given, verdicts[program].passed, verdicts[program].words()))
-        return results
+        jobs = [
+            Job(problem, completion_to_run(given, problem, self._config.steps, self._protocol))
+            for problem, given in checked
+        ]
+        return [
+            Result(problem.task_id, given, verdict.passed, verdict.words())
+            for (problem, given), verdict in zip(checked, self._verdicts(jobs), strict=True)
+        ]
 
     def close(self) -> None:
         """Ends the sandboxes. A call that is under way raises `FimError`."""
@@ -100,9 +105,9 @@ class Scorer:
             return
         with self._lock:
             self._is_closed = True
-            warm = self._warm
-        if warm:
-            self._retire(warm)
+            executor = self._executor
+        if executor:
+            self._retire(executor)
 
     def __enter__(self) -> Self:
         return self
@@ -110,21 +115,19 @@ class Scorer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _tasks_with_broken_references(self, benchmark: Benchmark, task_ids: list[str]) -> dict[str, list[str]]:
-        """Task ids, by the reason. SAFIM's tasks, which have a protocol, are too many to build in advance."""
+    def _tasks_with_broken_references(self, benchmark: Benchmark, task_ids: list[str]) -> LeftOut:
+        """Runs references, and returns the tasks to leave out.
+
+        SAFIM's tasks, which have a protocol, are too many to build in advance.
+        """
         problems = [
             problem
             for problem in (benchmark.problems[task_id] for task_id in task_ids)
             if must_pass(problem, benchmark) or not (calls_check(problem) or problem.protocol)
         ]
-        jobs = {}
-        programs = {}  # by task id
-        for job in reference_jobs(problems):
-            program = what_decides(job.problem, job.completion, self._options.rules, must_build=True)
-            programs[job.problem.task_id] = program
-            jobs[program] = job
-        verdicts = self._verdicts(jobs)
-        return broken_tasks({task_id: verdicts[program] for task_id, program in programs.items()}, benchmark)
+        jobs = reference_jobs(problems)
+        verdicts = {job.problem.task_id: verdict for job, verdict in zip(jobs, self._verdicts(jobs), strict=True)}
+        return broken_tasks(verdicts, benchmark)
 
     def _checked(self, sample: object, place: str) -> tuple[Problem, str]:
         if not isinstance(sample, tuple | list) or len(sample) != 2:
@@ -138,22 +141,29 @@ class Scorer:
             )
         return problem, check_string(f"{place}: the completion", completion)
 
-    def _verdicts(self, jobs: dict[str, Job]) -> dict[str, Verdict]:
-        """Where a sandbox breaks, they are all started anew, and the jobs without a verdict run again."""
+    def _verdicts(self, jobs: list[Job]) -> list[Verdict]:
+        """Returns each job's verdict, running each distinct program once.
+
+        If a sandbox breaks, a new executor runs the jobs that have no verdict yet.
+        """
+        programs = [fingerprint(job, self._config.rules) for job in jobs]
+        distinct = dict(zip(programs, jobs, strict=True))
         verdicts: dict[str, Verdict] = {}
         failures = 0
         while True:
             with self._lock:
-                warm = self._warm_judges()
-                futures = {program: warm.submit(job) for program, job in jobs.items() if program not in verdicts}
+                executor = self._running_executor()
+                futures = {
+                    program: executor.submit(job) for program, job in distinct.items() if program not in verdicts
+                }
             try:
                 for program, future in futures.items():
                     verdicts[program] = future.result()
-                return verdicts
+                return [verdicts[program] for program in programs]
             except Exception as error:
-                if self._warm is warm and not isinstance(error, FimError):
+                if self._executor is executor and not isinstance(error, FimError):
                     raise
-                if self._retire(warm):  # otherwise another call has ended these sandboxes under us
+                if self._retire(executor):  # otherwise another call has ended these sandboxes under us
                     failures += 1
                 if failures == _ATTEMPTS:
                     raise
@@ -161,20 +171,20 @@ class Scorer:
                 for future in futures.values():
                     future.cancel()
 
-    def _warm_judges(self) -> WarmJudges:
+    def _running_executor(self) -> LocalExecutor:
         if self._is_closed:
             raise FimError("This Scorer is closed. Make a new one.")
-        if self._warm is None:
-            self._warm = WarmJudges(self._problems.values(), self._options, self._suite)
-        return self._warm
+        if self._executor is None:
+            self._executor = LocalExecutor(self._problems.values(), self._config.judge_config(self._suite))
+        return self._executor
 
-    def _retire(self, warm: WarmJudges) -> bool:
-        """False if another thread has done so."""
+    def _retire(self, executor: LocalExecutor) -> bool:
+        """Closes an executor. Returns False if another thread has done so."""
         with self._lock:
-            if self._warm is not warm:
+            if self._executor is not executor:
                 return False
-            self._warm = None
-        warm.close()
+            self._executor = None
+        executor.close()
         return True
 
 
@@ -185,7 +195,6 @@ def _with_tests(benchmark: Benchmark | None) -> Benchmark:
         if not problem.test:
             raise FimError(
                 f"Task {short_repr(problem.task_id)} of {benchmark.file or benchmark.name} has no tests for a Scorer "
-                f"to "
-                "run. Use `evaluate`, which scores such tasks by their text."
+                "to run. Use `evaluate`, which scores such tasks by their text."
             )
     return benchmark

@@ -12,13 +12,13 @@ from support import BIN, eval_cli, write_lines
 
 from fim import FimError
 from infilling_eval import Problem, evaluate
-from infilling_eval._judges.python import Judge
+from infilling_eval._judges.judge import Job
+from infilling_eval._judges.python_check import CheckJudge
 from infilling_eval._judges.registry import LANGUAGES
 from infilling_eval._judges.verdict import Verdict
 from infilling_eval._score import cache as cache_module
-from infilling_eval._score import journal
+from infilling_eval._score import machine
 from infilling_eval._score.cache import FILE_NAME, Cache
-from infilling_eval._score.jobs import Job
 
 PROBLEM = Problem(task_id="f", entry_point="f", prompt="def f():\n", test="def check(f):\n    assert f() == 1\n")
 COMPLETIONS = [
@@ -43,8 +43,8 @@ def test_a_second_run_runs_only_what_is_new(tmp_path, monkeypatch):
     first = score(tmp_path / "new/cache", COMPLETIONS)
     assert first.cache == {"hits": 0, "misses": 4}
     ran = []
-    verdict = Judge.verdict
-    monkeypatch.setattr(Judge, "verdict", lambda *given: ran.append(given[2]) or verdict(*given))
+    verdict = CheckJudge.verdict
+    monkeypatch.setattr(CheckJudge, "verdict", lambda *given: ran.append(given[1].completion) or verdict(*given))
     second = score(tmp_path / "new/cache", [*COMPLETIONS, "    return 3"])
     assert (second["cache"], ran) == ({"hits": 4, "misses": 1}, ["    return 3"])
     assert second.results[:5] == first.results == score(None, COMPLETIONS).results
@@ -76,8 +76,8 @@ def test_other_limits_share_no_verdict(tmp_path, change):
 def test_other_tests_packages_or_scorer_files_share_no_verdict(tmp_path, monkeypatch):
     for name in "site", "scorer":
         (tmp_path / name).mkdir()
-    monkeypatch.setattr(journal, "package_paths", lambda: [str(tmp_path / "site")])
-    monkeypatch.setattr(journal, "_PACKAGE", tmp_path / "scorer")
+    monkeypatch.setattr(machine, "package_paths", lambda: [str(tmp_path / "site")])
+    monkeypatch.setattr(machine, "_PACKAGE", tmp_path / "scorer")
     score(tmp_path)
     stricter = Problem(**PROBLEM.to_dict() | {"test": "def check(f):\n    assert f() == 2\n"})
     assert [result.passed for result in score(tmp_path, problem=stricter).results] == [False, True]
@@ -91,11 +91,12 @@ def test_other_tests_packages_or_scorer_files_share_no_verdict(tmp_path, monkeyp
 
 def test_a_process_that_imported_other_files_shares_no_verdict(tmp_path, monkeypatch):
     with monkeypatch.context() as stale:
-        stale.setattr(journal, "_TIMES_AT_IMPORT", [0])
+        stale.setattr(machine, "_TIMES_AT_IMPORT", [0])
         score(tmp_path)
     assert score(tmp_path).cache["hits"] == 0
 
 
+@pytest.mark.slow
 def test_a_verdict_under_a_low_ulimit_is_not_reused_without_it(tmp_path):
     deep = "    import sys; sys.setrecursionlimit(10**5)\n"
     deep += "    f = __import__('functools').lru_cache(lambda n: n and f(n - 1)); f(4000)\n    return "
@@ -129,13 +130,14 @@ def test_a_damaged_entry_is_worked_out_again(tmp_path, damage):
     expected = score(tmp_path).results
     with contextlib.closing(sqlite3.connect(tmp_path / FILE_NAME)) as connection, connection:
         connection.execute(damage)
-    mended = score(tmp_path)
-    assert (mended.results, mended.cache["hits"] < 2) == (expected, True)
+    again = score(tmp_path)
+    assert (again.results, again.cache["hits"] < 2) == (expected, True)
     assert score(tmp_path).cache["hits"] == 2
 
 
+@pytest.mark.slow
 def test_no_damage_to_the_file_gives_a_wrong_verdict_or_an_error(tmp_path):
-    here = journal.this_machine()
+    here = machine.this_machine()
     verdicts = {Job(PROBLEM, "", bytes([number])): Verdict("wrong answer", str(number)) for number in range(120)}
 
     def fill():
@@ -158,7 +160,7 @@ def test_no_damage_to_the_file_gives_a_wrong_verdict_or_an_error(tmp_path):
 
 def test_a_cache_that_cannot_be_written_costs_only_a_warning(tmp_path, monkeypatch):
     score(tmp_path)
-    monkeypatch.setattr(cache_module, "_SECONDS_FOR_A_LOCK", 0.05)
+    monkeypatch.setattr(cache_module, "_LOCK_SECONDS", 0.05)
     with contextlib.closing(sqlite3.connect(tmp_path / FILE_NAME)) as other:
         other.execute("BEGIN IMMEDIATE")
         report = score(tmp_path, ["    return 1", "    return 3"])
@@ -167,15 +169,15 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(tmp_path, monkeypat
 
 
 def test_verdicts_are_kept_from_a_run_that_fails(tmp_path, monkeypatch):
-    verdict = Judge.verdict
+    verdict = CheckJudge.verdict
 
-    def breaking(judge, problem, completion, worker):
-        if completion == COMPLETIONS[1]:
+    def breaking(judge, job, worker):
+        if job.completion == COMPLETIONS[1]:
             raise FimError("broken")
-        return verdict(judge, problem, completion, worker)
+        return verdict(judge, job, worker)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Judge, "verdict", breaking)
+        patch.setattr(CheckJudge, "verdict", breaking)
         with pytest.raises(FimError, match="broken"):
             score(tmp_path, workers=1)
     assert score(tmp_path).cache == {"hits": 1, "misses": 1}

@@ -17,8 +17,8 @@ from fim import FimError
 from infilling_eval import evaluate, load_benchmark
 from infilling_eval._judges.registry import LANGUAGES
 from infilling_eval._score import dask as cluster_module
-from infilling_eval._score.dask import Readiness, require_alike
-from infilling_eval._score.journal import this_machine
+from infilling_eval._score.dask import WorkerInfo, require_alike
+from infilling_eval._score.machine import this_machine
 
 pytestmark = pytest.mark.slow
 
@@ -212,7 +212,7 @@ def test_a_cluster_without_workers_and_a_wrong_address_are_named(cluster, monkey
     ],
 )
 def test_all_that_a_verdict_depends_on_is_compared(change, words):
-    first = Readiness(this_machine(), "3", {}, {})
+    first = WorkerInfo(this_machine(), "3", {}, {})
     require_alike("a", first, "b", first._replace(machine=first.machine._replace(processors=("other",))))
     second = first._replace(**change | {"machine": first.machine._replace(**change.get("machine", {}))})
     with pytest.raises(FimError, match=words):

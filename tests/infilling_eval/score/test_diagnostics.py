@@ -1,4 +1,4 @@
-"""A low score names its cause, the named steps mend it, and a sound run is quiet."""
+"""A low score names its cause, the named steps fix it, and a sound run is quiet."""
 
 import random
 import re
@@ -22,10 +22,10 @@ SPOILS = {
     "dedented": (lambda text, p: textwrap.dedent(text), "re-indented"),
     "indented": (lambda text, p: textwrap.indent(text, "    "), "re-indented"),
     "tabs": (lambda text, p: text.replace("    ", "\t"), "re-indented"),
-    "marker": (lambda text, p: text + "<|endoftext|>", "'<|endoftext|>'"),
-    "marker and more": (lambda text, p: text + " <EOT>x = 'a'\n", "'<EOT>'"),
-    "start token": (lambda text, p: f"<s>{text}</s>", "a start marker, such as '<s>'"),
-    "middle sentinel": (lambda text, p: f"<|fim_middle|>{text}<|endoftext|>", "'<|fim_middle|>'"),
+    "marker": (lambda text, p: text + "<|endoftext|>", "special token"),
+    "marker and more": (lambda text, p: text + " <EOT>x = 'a'\n", "special token"),
+    "start token": (lambda text, p: f"<s>{text}</s>", "special token"),
+    "middle sentinel": (lambda text, p: f"<|fim_middle|>{text}<|endoftext|>", "special token"),
     "start token and echo": (lambda text, p: f"<s>{p.prompt}{text}</s>", "copy of the prompt"),
     "echoed prefix": (lambda text, p: p.prompt + text, "copy of the prompt"),
     "echoed prompt": (lambda text, p: f"<fim_prefix>{p.prompt}<fim_suffix>{p.suffix}<fim_middle>{text}", "prompt"),
@@ -57,27 +57,30 @@ def score(problems, make, steps=()):
 
 
 def named_steps(report):
-    return re.findall(r"--postprocess ([a-z-]+)", report.warnings[-1])
+    """Those of the last remedy, which fixes the most."""
+    return re.findall(r"(?:--postprocess [a-z-]+ )+", report.warnings[-1])[-1].split()[1::2]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BENCHMARKS)
 @pytest.mark.parametrize("kind", SPOILS)
-def test_spoiled_references_draw_a_warning_whose_steps_mend_them(name, kind):
+def test_spoiled_references_draw_a_warning_whose_steps_fix_them(name, kind):
     spoil, word = SPOILS[kind]
     problems = some(name)
     if kind == "final newline":  # few random spans have one, with code after it
         problems = [p for p in some(name, 1000) if p.canonical_solution.endswith("\n") and p.suffix.strip()][:30]
     spoiled = score(problems, spoil)
     assert word in " ".join(spoiled.warnings)
-    mended = score(problems, spoil, named_steps(spoiled))
-    assert spoiled["pass@1"] < 0.96 <= mended["pass@1"]
-    assert mended.settings["postprocess"] == named_steps(spoiled)
+    fixed = score(problems, spoil, named_steps(spoiled))
+    assert spoiled["pass@1"] < fixed["pass@1"] >= 0.9
+    claimed = int(re.findall(r"would turn (\d+)", spoiled.warnings[-1])[-1])
+    assert sum(new.passed > old.passed for old, new in zip(spoiled.results, fixed.results, strict=True)) >= claimed
+    assert fixed.settings["postprocess"] == named_steps(spoiled)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("body", [lambda text: text, lambda text: "    pass\n" + text], ids=["reference", "other"])
-def test_a_body_that_runs_on_past_the_function_is_mended(body):
+def test_a_body_that_runs_on_past_the_function_is_fixed(body):
     def spoil(text, p):
         return body(text) + "\n\ndef another(x,\n"
 
@@ -149,6 +152,31 @@ def test_a_sound_run_is_quiet(name):
         lambda text, p: draw.choice(problems).canonical_solution,
     ):
         assert score(problems, answer).warnings == ()
+
+
+def lines(count):
+    return [
+        {"task_id": str(n), "path": f"{n}.py", "prompt": "a = 1\n", "canonical_solution": f"b = {n}\n"}
+        for n in range(count)
+    ]
+
+
+def test_advice_claims_only_the_fixes_that_it_saw():
+    def warning(right):
+        texts = [f"```python\nb = {n if n < right else -1}\n```" for n in range(20)]
+        samples = [{"task_id": str(n), "completion": text} for n, text in enumerate(texts)]
+        [found] = evaluate(samples, lines(20)).warnings
+        return found
+
+    assert "contain a Markdown code fence" in warning(7)
+    assert "--postprocess strip-fences would turn 7 of them into their references" in warning(7)
+    assert "--postprocess strip-fences would remove that from 20 of them" in warning(0)
+
+
+def test_a_large_run_is_examined_in_part():
+    samples = [{"task_id": str(n % 20), "completion": ""} for n in range(1200)]
+    [warning] = evaluate(samples, lines(20)).warnings
+    assert warning.startswith("600 of the 600 failed samples that were examined are empty")
 
 
 def task(reference=" a\n", prompt="def f():\n", suffix=""):

@@ -17,7 +17,7 @@ from support import eval_cli, read_lines, shared, write_lines
 from fim import FimError
 from infilling_eval import Problem, evaluate, load_benchmark
 from infilling_eval._benchmarks.problems import read_problems
-from infilling_eval._score.tasks import middle_of
+from infilling_eval._score.importers.programs import middle_of
 
 TEXTS = [
     Problem(

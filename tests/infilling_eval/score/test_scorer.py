@@ -29,6 +29,11 @@ def words(scorer, *completions, task_id="f"):
     return [result.result for result in scorer.score((task_id, text) for text in completions)]
 
 
+def server_process(scorer):
+    [judge] = scorer._executor._judges.values()
+    return judge._pool._sandboxes[0]._server._process
+
+
 @pytest.fixture
 def children():
     """Gives the processes that have been started since."""
@@ -131,7 +136,7 @@ def test_a_fork_neither_uses_nor_ends_nor_holds_the_sandboxes(children):
         assert has_tried.wait(30)
         assert words(scorer, "    return 1") == ["passed"]
         assert sandbox.is_running()
-        process = scorer._warm.judges._by_check._runner._sandboxes[0]._server._process
+        process = server_process(scorer)
     os.kill(fork.pid, signal.SIGKILL)
     fork.join()
     assert process.returncode == 0  # it ended by itself, and was not killed after a wait
@@ -141,7 +146,7 @@ def test_a_fork_neither_uses_nor_ends_nor_holds_the_sandboxes(children):
 def test_a_fork_does_not_hold_a_busy_sandbox(children):
     with ThreadPoolExecutor(1) as thread, Scorer([returning(1)], workers=1, timeout=60) as scorer:
         (sandbox,) = children()
-        process = scorer._warm.judges._by_check._runner._sandboxes[0]._server._process
+        process = server_process(scorer)
         fork = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60], daemon=True)
         fork.start()
         call = thread.submit(words, scorer, "    __import__('time').sleep(50)")

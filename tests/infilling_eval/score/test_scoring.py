@@ -11,7 +11,10 @@ from support import BIN, eval_cli, read_lines, run, shared, write_lines
 
 from fim import FimError
 from infilling_eval import Problem, _postprocess, compat, evaluate, load_benchmark
+from infilling_eval._judges.judge import JudgeKind
 from infilling_eval._judges.python import Pool
+from infilling_eval._judges.registry import JUDGES
+from infilling_eval._judges.verdict import PASSED, WRONG_ANSWER, Verdict
 from infilling_eval._score import metrics
 
 RIGHT, WRONG = ({"task_id": "test/0", "completion": text} for text in ("    return ", "    return 2"))
@@ -301,7 +304,7 @@ def test_postprocess_steps(step, reference, suffix, completion, expected):
     [
         ("strip-fences", "single_line", lambda p: f"```python\n{p.canonical_solution}```"),
         ("first-line", "single_line", lambda p: p.canonical_solution + "junk (\n"),
-        ("match-lines", "multi_line", lambda p: p.canonical_solution + "junk (\n"),
+        ("match-lines", "multi_line", lambda p: p.canonical_solution + "    junk (\n"),
         ("trim-suffix-overlap", "random_span", lambda p: p.canonical_solution + p.suffix),
     ],
 )
@@ -382,6 +385,7 @@ def test_auto_timeout_leaves_time_to_import_a_library():
 
 
 @pytest.mark.parametrize("name", ["single_line", "multi_line", "random_span"])
+@pytest.mark.slow
 def test_no_step_cuts_a_reference_middle(name):
     # cut-to-shape is for a model that saw no suffix, so it takes a middle that ends as the suffix does for a copy.
     steps = [step for step in _postprocess.STEPS if step not in ("first-line", "cut-to-shape") or name == "single_line"]
@@ -393,3 +397,19 @@ def test_an_answer_that_is_close_to_every_number_fails():
     samples = [{"task_id": "HumanEval/4", "completion": completion}]
     assert evaluate(samples, partial=True)["pass@1"] == 0
     assert evaluate(samples, partial=True, reject_always_equal=False)["pass@1"] == 1
+
+
+def test_a_judge_is_one_line_in_the_table(monkeypatch):
+    class ByLength:
+        def __init__(self):
+            self.details, self.versions = {"memory": 0}, {"len": "1"}
+
+        def verdict(self, job, worker):
+            return Verdict(PASSED) if len(job.completion) < 3 else Verdict(WRONG_ANSWER, "too long")
+
+    kind = JudgeKind(lambda problems, config, stack: (ByLength(), {}), lambda job, rules: job.completion)
+    monkeypatch.setitem(JUDGES, "code", kind)
+    problem = {"task_id": "a", "language": "go", "prompt": "x", "test": "y"}
+    report = evaluate([{"task_id": "a", "completion": text} for text in ("ab", "abc")], [problem])
+    assert [result.result for result in report.results] == ["passed", "failed: too long"]
+    assert report.settings["toolchains"] == {"go": {"len": "1"}}

@@ -113,6 +113,7 @@ def test_tasks_without_a_path_are_clustered_by_the_text_that_they_make_up():
     assert evaluate(answers(records), problems=records)["intervals"]["exact_match"] is None
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_when_files_differ():
     draw = random.Random(0)
     records = [problem(number, path=f"{number // 8}.c", language="c", kind="") for number in range(30 * 8)]
