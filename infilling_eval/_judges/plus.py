@@ -39,8 +39,7 @@ FILE = PublishedFile(
     sha256="272720b90ac375502c8ed23cd791c2a93dfb22a911641a494da74a426c09f101",
 )
 
-# It follows a function's source, whose lines so keep their numbers. That source may have given
-# any other name a meaning of its own.
+# It is appended to a function's source, which keeps its line numbers and may have redefined any other name.
 _CALL = """
 
 import builtins as _plus_builtins

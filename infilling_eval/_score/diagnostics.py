@@ -1,9 +1,10 @@
 """Diagnostics: warnings that say why a score is low.
 
-Up to 1,000 evenly spaced samples are examined. Each failed one goes through the post-processing steps, in order.
-A step is named if it removes a plain artefact from over a fifth of the failures, or if it is among steps that were
-seen to turn over a tenth of them into their references. Failures that hold no code, timeouts and missing modules are
-only counted.
+Up to 1,000 evenly spaced samples are examined. Each failed one goes through the post-processing steps, in order. There
+is advice if one step removes a plain artefact from over a fifth of the failures, or helps to turn that many into their
+references. The steps that it names are tried together first, and it claims only what they then did.
+
+Failures that hold no code, timeouts and missing modules are only counted.
 """
 
 import importlib.machinery
@@ -26,8 +27,8 @@ from infilling_eval._records import Problem, calls_check
 
 _MOST_EXAMINED = 1000  # samples
 _LONGEST_EXAMINED = 100_000  # characters of a completion
-_COMMON = 1 / 5  # of the failures, above which an artefact is named
-_WORTH_FIXING = 1 / 10  # of the failures, above which steps that give the reference are named
+_COMMON = 1 / 5  # of the failures, above which a finding is named
+_WORTH_FIXING = 1 / 10  # of the failures, above which a list of steps is offered for such a finding
 _RAREST = 1 / 100  # of the samples; fewer are not worth a warning, even if they are all the failures
 
 _NOT_FOUND = re.compile(r"ModuleNotFoundError: No module named '(?P<name>\w+)'")
@@ -119,7 +120,7 @@ class Diagnostics:
         self._failed = 0
         self._findings: Counter[_StepCheck | _TextCheck] = Counter()
         self._fixable: list[tuple[Problem, str]] = []  # the failures that some steps turned into their references
-        self._fixes: set[_StepCheck] = set()  # those steps
+        self._fixes: Counter[_StepCheck] = Counter()  # how many of them each step helped with
 
     def add_verdict(self, problem: Problem, verdict: Verdict) -> None:
         self._timed_out += verdict.cause == TIMED_OUT
@@ -183,11 +184,14 @@ class Diagnostics:
         artefacts = {
             check for check in _STEP_CHECKS if check.is_artefact and self._is_common(self._findings[check], _COMMON)
         }
+        has_a_common_fix = any(self._is_common(count, _COMMON) for count in self._fixes.values())
+        if not artefacts and not has_a_common_fix:
+            return None
         blind = {check for check in self._fixes if check.step not in STEPS_THAT_COPY_FROM_THE_REFERENCE}
         named: set[_StepCheck] = set()
         remedies = []
         most_fixed = 0
-        for fixes in [blind] if blind == self._fixes else [blind, self._fixes]:
+        for fixes in [blind] if blind == set(self._fixes) else [blind, set(self._fixes)]:
             if not self._is_common(len(self._fixable) - most_fixed, _WORTH_FIXING):
                 break
             checks, fixed = self._fewest_steps(artefacts, fixes)

@@ -308,6 +308,7 @@ def test_postprocess_steps(step, reference, suffix, completion, expected):
         ("trim-suffix-overlap", "random_span", lambda p: p.canonical_solution + p.suffix),
     ],
 )
+@pytest.mark.slow
 def test_the_hint_names_the_step_that_repairs_the_score(tmp_path, step, benchmark, spoil):
     samples = [{"task_id": p.task_id, "completion": spoil(p)} for p in load_benchmark(benchmark)[:10]]
     command = write_lines(tmp_path / "s.jsonl", samples), "--partial", "--json"

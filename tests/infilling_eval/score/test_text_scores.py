@@ -193,8 +193,8 @@ def test_advice_names_a_step_that_works(problems, spoil, words):
     [warning] = evaluate(samples, problems=problems).warnings
     assert words in warning
     if "--postprocess" in words:
-        mended = evaluate(samples, problems=problems, postprocess=words.split()[1])
-        assert (mended.exact_match, mended.warnings) == (1, ())
+        fixed = evaluate(samples, problems=problems, postprocess=words.split()[1])
+        assert (fixed.exact_match, fixed.warnings) == (1, ())
 
 
 def test_other_warnings(problems):
