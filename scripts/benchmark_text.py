@@ -20,7 +20,7 @@ import tree_sitter_python
 from measuring import command, row, write_lines
 
 from infilling_eval import Problem
-from infilling_eval._benchmarks import crosscodeeval
+from infilling_eval._benchmarks.catalog import PROTOCOLS
 
 Case = tuple[Problem, str]  # with a completion
 
@@ -108,7 +108,7 @@ def time_cceval(title: str, cases: list[Case], naive_cut: Callable[[Problem, str
     differences = 0
     for problem, completion in cases:
         started = time.process_time()
-        match = crosscodeeval.compare(completion, problem)
+        match = PROTOCOLS["cceval"].compare(completion, problem)
         between = time.process_time()
         cut = naive_cut(problem, completion)
         ours += between - started
@@ -136,14 +136,14 @@ def main() -> None:
         time_plain(options.samples, Path(name))
 
     print()
-    row("Samples, by `cceval`", "The peer parses at", "Its CPU ms a sample", "Ours", "Times the peer", "Cuts changed")
+    row("Samples, by `cceval`", "The peer parses at", "Its CPU ms per sample", "Ours", "Times the peer", "Cuts changed")
     row(*["---"] * 6)
     sets = {"lines of Python's library": library_cases(1000)}
     if options.repoeval:
         sets["functions of RepoEval"] = repoeval_cases(options.repoeval)
     for title, cases in sets.items():
         problem, completion = cases[0]
-        crosscodeeval.compare(completion, problem)  # loads the grammar
+        PROTOCOLS["cceval"].compare(completion, problem)  # loads the grammar
         time_cceval(title, cases[::4], at_each_character, "each character")
         time_cceval(title, cases, at_each_line_end, "each line end")
 

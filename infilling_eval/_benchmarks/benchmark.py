@@ -3,11 +3,13 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from fim._base.jsonl import dump_record
-from infilling_eval._benchmarks.download import BUILT_IN, Whereabouts
+from infilling_eval._benchmarks.download import BUILT_IN, DataLocation
+from infilling_eval._benchmarks.protocols import Protocol
+from infilling_eval._benchmarks.records import RecordKind
 from infilling_eval._records import Problem
 
 
@@ -23,6 +25,8 @@ Cutter = Callable[[Iterable[Problem], str, Draws], Iterable[Problem]]
 
 
 class Definition(NamedTuple):
+    """A benchmark that loads itself, as HumanEval's sets do. loading.py makes one from each `PublishedSet`."""
+
     id_prefix: str  # its task ids start with this and a slash
     load: Callable[[], Sequence[Problem]]  # in published order
     cut: Cutter | None = None  # for a benchmark whose rule also applies to other problems
@@ -31,7 +35,7 @@ class Definition(NamedTuple):
     empty_passes: int | None = None  # how many tasks an empty completion passes; a test measures it again
     id_pattern: str = ""  # what its task ids start with, where one prefix cannot say it
     # The rest is for a benchmark whose data lies elsewhere.
-    whereabouts: Callable[[], Whereabouts] = lambda: Whereabouts(BUILT_IN)
+    locate: Callable[[], DataLocation] = lambda: DataLocation(BUILT_IN)
     tasks: int | None = None  # as published
     languages: tuple[str, ...] = ()  # if it has more than `language`
     protocol: str = ""
@@ -45,7 +49,42 @@ class Definition(NamedTuple):
         return re.match(self.id_pattern or re.escape(self.id_prefix + "/"), task_id) is not None
 
 
+class PublishedSet(NamedTuple):
+    """Describes a set that others publish, for loading.py to find, download and check. Its files have no known hash."""
+
+    name: str
+    kind: RecordKind
+    id_pattern: str  # what its task ids start with
+    revision: str
+    url: str  # of the folder that holds its archive, or else its files, at that revision
+    files: tuple[str, ...]  # those that its name stands for, in order
+    counts: Mapping[str, int]  # the tasks in each part
+    part_field: str = "language"  # the field of a problem that tells its part
+    languages: tuple[str, ...] = ()  # where its parts are not languages
+    protocol: str = ""  # the name of the one that its reader gives its problems
+    has_tests: bool = False
+    folders: tuple[str, ...] = ()  # where a clone or an unpacked archive has its files
+    archive: str | None = None
+    other_names: tuple[str, ...] = ()  # globs for a file that holds all of it
+    renamed: Mapping[str, tuple[str, ...]] = {}  # for each of `files`, globs for a copy of it under another name
+    references_sha256: str | None = None  # of its sorted ids and references, as JSON
+
+    def tasks(self) -> int:
+        return sum(self.counts.values())
+
+
+class Family(NamedTuple):
+    """All that one benchmark's file defines. catalog.py lists each."""
+
+    published: Sequence[PublishedSet] = ()
+    definitions: Mapping[str, Definition] = {}  # by name, the sets that load themselves
+    record_kinds: Sequence[RecordKind] = ()
+    protocols: Sequence[Protocol] = ()
+
+
 class Benchmark(NamedTuple):
+    """A benchmark with its problems loaded."""
+
     name: str
     problems: dict[str, Problem]  # by task id
     file: str | None = None  # where a user's own problems came from
@@ -56,7 +95,7 @@ class Benchmark(NamedTuple):
     missing_tasks: int = 0  # those of the published set that `problems` lacks
 
     def whole_size(self) -> int:
-        """A score on fewer tasks is partial."""
+        """Returns the number of tasks in the whole set. A score on fewer is partial."""
         return len(self.problems) + self.missing_tasks
 
     def has_tests(self) -> bool:

@@ -14,7 +14,7 @@ from fim._base.overwriting import FileKind, holds_only, refuse_to_replace
 from fim._base.records import Record
 from fim._base.validation import check_int, check_path, normalize_name
 from infilling_eval._benchmarks.benchmark import Draws, digest
-from infilling_eval._benchmarks.humaneval import FILE
+from infilling_eval._benchmarks.humaneval import LIGHT_FILE
 from infilling_eval._benchmarks.problems import Source, read_problems, require_tests
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name, load_benchmark
 from infilling_eval._records import Problem
@@ -135,7 +135,7 @@ def _checked_folder(source: Source | None, output: Path | None, spans_per_proble
 
 
 def _is_an_empty_source_file(output: Path, folder: Path) -> bool:
-    """Elsewhere an empty file holds nothing to lose, but an `__init__.py` has its use."""
+    """Returns whether the output is an empty file of the folder's code, such as an `__init__.py`, which has its use."""
     is_empty = output.is_file() and not output.stat().st_size
     return is_empty and ".jsonl" not in output.suffixes and output.resolve().is_relative_to(folder.resolve())
 
@@ -153,7 +153,7 @@ def _refuse_what_suits_a_folder(benchmark: str, source: Source | None, options: 
 
 def _check_output(output: Path, source: Source | None) -> None:
     refuse_to_replace(output, FileKind("a problems file", lambda path: holds_only(path, _is_a_problem)), [source])
-    if output.is_file() and checksum(output) in (humaneval.SHA256, FILE.sha256):
+    if output.is_file() and checksum(output) in (humaneval.SHA256, LIGHT_FILE.sha256):
         raise FimError(f"Writing {output} would replace the published file of a benchmark. Choose another -o.")
 
 
@@ -178,7 +178,10 @@ def _checked_draws(name: str, seed: int | None, spans_per_problem: int | None) -
 
 
 def _is_a_name(source: Source | None) -> TypeGuard[str]:
-    """A file of that name comes first. A folder does not, since a benchmark's data often lies in one."""
+    """Returns whether the source is a benchmark's name.
+
+    A file of that name comes first. A folder does not, since a benchmark's data often lies in one.
+    """
     return (
         isinstance(source, str)
         and normalize_name(source) in map(normalize_name, BENCHMARKS)

@@ -1,4 +1,4 @@
-"""Finding or downloading a benchmark's published file. Its hash is checked every time."""
+"""Finding, downloading and unpacking benchmarks' files."""
 
 import hashlib
 import os
@@ -13,47 +13,32 @@ from fim._base.errors import FimError
 from fim._base.files import atomic_write, checksum
 from fim._base.streams import BLOCK, DAMAGE, open_raw, refuse_lfs_pointer
 
-# --- Finding or downloading a benchmark's published file. Its hash is checked every time.
-
-
-class PublishedFile(NamedTuple):
-    benchmark: str
-    name: str
-    url: str
-    sha256: str
-
-
-class Whereabouts(NamedTuple):
-    """Where a benchmark's data would be read from now."""
-
-    origin: str  # one of the four below
-    place: str = ""  # a path or a URL
-    lacking: tuple[str, ...] = ()  # the published files that are not there
-
-
 BUILT_IN = "built in"
 DATA_FOLDER = "FIM_DATA_DIR"
 CACHE = "cache"
 DOWNLOAD = "download"
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fim-toolkit")
+class PublishedFile(NamedTuple):
+    """A single file whose checksum is known, and is checked every time that the file is used."""
+
+    benchmark: str
+    name: str
+    url: str
+    sha256: str
 
 
-def whereabouts(file: PublishedFile) -> Whereabouts:
-    own_copy = _in_data_folder(file)
-    if own_copy:
-        return Whereabouts(DATA_FOLDER, str(own_copy))
-    cached = cache_folder() / file.name
-    if cached.is_file() and checksum(cached) == file.sha256:
-        return Whereabouts(CACHE, str(cached))
-    return Whereabouts(DOWNLOAD, file.url)
+class DataLocation(NamedTuple):
+    """Where a benchmark's data would be read from now."""
+
+    origin: str  # one of the four above
+    place: str = ""  # a path or a URL
+    lacking: tuple[str, ...] = ()  # the published files that are not there
 
 
 def fetch(file: PublishedFile) -> Path:
-    """From FIM_DATA_DIR, else from the cache, else downloaded into the cache."""
-    found = whereabouts(file)
+    """Returns the file's path: in FIM_DATA_DIR, else in the cache, into which it is downloaded if need be."""
+    found = locate(file)
     if found.origin != DOWNLOAD:
         return Path(found.place)
     data = _download(file)
@@ -63,7 +48,22 @@ def fetch(file: PublishedFile) -> Path:
     return cached
 
 
+def locate(file: PublishedFile) -> DataLocation:
+    own_copy = _in_data_folder(file)
+    if own_copy:
+        return DataLocation(DATA_FOLDER, str(own_copy))
+    cached = cache_folder() / file.name
+    if cached.is_file() and checksum(cached) == file.sha256:
+        return DataLocation(CACHE, str(cached))
+    return DataLocation(DOWNLOAD, file.url)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fim-toolkit")
+
+
 def get_each(urls: Iterable[str], benchmark: str, remedy: str) -> Iterator[bytes]:
+    """Yields the body of each URL. If one fails, the error names the benchmark and gives `remedy`."""
     import httpx
 
     try:
@@ -72,6 +72,22 @@ def get_each(urls: Iterable[str], benchmark: str, remedy: str) -> Iterator[bytes
                 yield client.get(url).raise_for_status().content
     except httpx.HTTPError as error:
         raise FimError(f"Cannot download {benchmark} ({type(error).__name__}). {remedy}") from None
+
+
+def unpack(archive: Path, names: Collection[str], folder: Path) -> None:
+    """Writes the members that have these names, at any depth. No path is taken from the archive."""
+    with open_raw(archive) as raw:
+        refuse_lfs_pointer(archive, raw.peek(BLOCK))
+        try:
+            for member, stream in _zip_members(raw) if archive.suffix == ".zip" else _tar_members(raw):
+                for name in names:
+                    if f"/{member}".endswith(f"/{name}"):
+                        _write(stream, folder / name)
+        except (*DAMAGE, tarfile.TarError, zipfile.BadZipFile) as error:
+            reason = str(error).splitlines()[0].rstrip(":")
+            raise FimError(f"{archive} is cut off or damaged ({reason}). Copy or download it again.") from None
+    if not any((folder / name).exists() for name in names):
+        raise FimError(f"{archive} holds none of {', '.join(names)}. Replace it with the published archive.")
 
 
 def _in_data_folder(file: PublishedFile) -> Path | None:
@@ -96,25 +112,6 @@ def _download(file: PublishedFile) -> bytes:
     if found != file.sha256:
         raise FimError(f"The download of {file.benchmark} has SHA-256 {found}, not the published one. {remedy}")
     return data
-
-
-# --- Taking some files out of a zip or tar archive.
-
-
-def unpack(archive: Path, names: Collection[str], folder: Path) -> None:
-    """Writes the members that have these names, at any depth. No path is taken from the archive."""
-    with open_raw(archive) as raw:
-        refuse_lfs_pointer(archive, raw.peek(BLOCK))
-        try:
-            for member, stream in _zip_members(raw) if archive.suffix == ".zip" else _tar_members(raw):
-                for name in names:
-                    if f"/{member}".endswith(f"/{name}"):
-                        _write(stream, folder / name)
-        except (*DAMAGE, tarfile.TarError, zipfile.BadZipFile) as error:
-            reason = str(error).splitlines()[0].rstrip(":")
-            raise FimError(f"{archive} is cut off or damaged ({reason}). Copy or download it again.") from None
-    if not any((folder / name).exists() for name in names):
-        raise FimError(f"{archive} holds none of {', '.join(names)}. Replace it with the published archive.")
 
 
 def _zip_members(raw: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:

@@ -1,4 +1,4 @@
-"""A benchmark from the user's own code. docs/own-benchmark.md gives the rules."""
+"""Cutting a benchmark from the user's own code. docs/benchmarks.md gives the rules."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,22 +13,7 @@ from fim._tasks.cut import Cutting, Task, cut_tasks
 from infilling_eval._benchmarks.benchmark import digest
 from infilling_eval._records import ContextFile, Problem
 
-# --- Whether a task can be answered by copying.
-
-
-def is_in_prompt(problem: Problem) -> bool:
-    """Whether its middle stands word for word in the prefix, the suffix or one of the other files.
-
-    The whitespace at the middle's two ends is ignored, as exact match ignores it. An empty middle is no copy.
-    """
-    middle = (problem.canonical_solution or "").strip()
-    shown = (problem.prompt, problem.suffix, problem.retrieved, *(file.text for file in problem.files))
-    return bool(middle) and any(middle in text for text in shown)
-
-
-# --- A benchmark from the user's own code. docs/own-benchmark.md gives the rules.
-
-DEFAULT_COUNT = 500
+_DEFAULT_COUNT = 500
 
 _ID_PREFIX = "own/"  # a bare path could start as a published benchmark's ids do
 _NOT_CODE = ("markdown", "text", "json", "yaml", "toml", "xml", "unknown")
@@ -36,7 +21,7 @@ _MOST_NOT_CODE = 0.25  # of the tasks, without a warning
 
 
 class FolderTasks(list[Problem]):
-    """`summary` is what `fim-eval build --json` prints."""
+    """The tasks that were cut from a folder. `summary` is what `fim-eval build --json` prints."""
 
     summary: dict[str, Any]
 
@@ -44,8 +29,8 @@ class FolderTasks(list[Problem]):
 def build_from_folder(
     folder: Path, output: Path | None, count: int | None, since: str | None, options: Mapping[str, Any]
 ) -> FolderTasks:
-    """`options` are those that `fim pairs` has too."""
-    wanted = DEFAULT_COUNT if count is None else check_int("--count", count, 1)
+    """Cuts tasks from a folder, and writes them to any `output`. `options` are those that `fim pairs` has too."""
+    wanted = _DEFAULT_COUNT if count is None else check_int("--count", count, 1)
     if since is not None:
         check_string("--since", since)
     cutting = cut_tasks(str(folder), wanted, since, options)
@@ -77,6 +62,16 @@ def build_from_folder(
     return problems
 
 
+def is_in_prompt(problem: Problem) -> bool:
+    """Whether its middle stands word for word in the prefix, the suffix or one of the other files.
+
+    The whitespace at the middle's two ends is ignored, as exact match ignores it. An empty middle is no copy.
+    """
+    middle = (problem.canonical_solution or "").strip()
+    shown = (problem.prompt, problem.suffix, problem.retrieved, *(file.text for file in problem.files))
+    return bool(middle) and any(middle in text for text in shown)
+
+
 def _problem(task: Task) -> Problem:
     return Problem(
         task_id=_ID_PREFIX + task.name,
@@ -92,7 +87,7 @@ def _problem(task: Task) -> Problem:
 
 
 def _record(problem: Problem, task: Task) -> Record:
-    """The language is spelled out even where it is the default, for whoever sorts the file."""
+    """Returns a task's record. It has the language even where that is the default, for whoever sorts the file."""
     further = {"language": problem.language, "in_prompt": is_in_prompt(problem), "cut_from": task.cut_from}
     return problem.to_dict() | further
 

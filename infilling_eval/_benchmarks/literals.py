@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from infilling_eval._benchmarks.protocols import our_name
+from infilling_eval._benchmarks.languages import has_c_comments, our_name
 from infilling_eval._records import Problem
 
 _PYTHON = re.compile(
@@ -19,11 +19,6 @@ _PYTHON = re.compile(
 _QUOTED = r"""(?P<short> " | (?<![\w&<]) ' ) (?: \\. | [^\n] )*? (?: (?P<short_end> (?P=short) ) | $ )"""
 _LIKE_C = re.compile(rf"(?P<comment> // [^\n]* | /\* .*? (?: \*/ | \Z ) ) | {_QUOTED}", _PYTHON.flags)
 _ANY_OTHER = re.compile(_QUOTED, _PYTHON.flags)
-
-_NAMES_LIKE_C = (
-    *("c", "cpp", "c++", "csharp", "c#", "cuda", "dart", "go", "groovy", "java", "javascript", "kotlin", "php"),
-    *("rust", "scala", "solidity", "swift", "typescript", "zig"),
-)
 _LONG_QUOTES = re.compile(r"\"{3}|'{3}")
 _BEFORE_AN_OPENING = re.compile(r"(?:[:=(\[{,+%]|\b(?:[rbfuRBFU]{1,2}|return)|\#.*)$")
 
@@ -39,12 +34,8 @@ def is_python(problem: Problem) -> bool:
     return our_name(problem.language) == "python"
 
 
-def comment_mark(problem: Problem) -> str:
-    return "//" if problem.language.lower() in _NAMES_LIKE_C else "#"
-
-
 def code_before(problem: Problem) -> str:
-    """The prefix. One that was trimmed from a file may start within a docstring, and gets the opening quotes back."""
+    """Returns the prefix, with the opening quotes put back if it was trimmed to start within a docstring."""
     quotes = _LONG_QUOTES.search(problem.prompt)
     if problem.test or not is_python(problem) or quotes is None:
         return problem.prompt
@@ -81,4 +72,4 @@ def _literals(problem: Problem, code: str) -> Iterator[Literal]:
 def _pattern_for(problem: Problem) -> re.Pattern[str]:
     if is_python(problem):
         return _PYTHON
-    return _LIKE_C if problem.language.lower() in _NAMES_LIKE_C else _ANY_OTHER
+    return _LIKE_C if has_c_comments(problem.language) else _ANY_OTHER

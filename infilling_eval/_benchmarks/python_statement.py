@@ -1,90 +1,18 @@
-"""CrossCodeEval's cut for Python: the first line end at which the prefix and the completion so far parse."""
+"""CrossCodeEval's cut for Python: the first line end at which the prefix and the completion so far parse.
+
+CrossCodeEval's scorer parses at every character. This parses at few of the line ends, and gives the same cut.
+"""
 
 import contextlib
-import functools
-import itertools
-import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from infilling_eval._benchmarks.parsing import PrefixParses, TooMuchWork
+
 if TYPE_CHECKING:
-    from tree_sitter import Language, LogType, Node, Point
+    from tree_sitter import Node
 
-# --- ERROR nodes in a tree, and whether more text could rid it of them.
-# ---
-# --- At an error, tree-sitter may follow two readings for a while: one with an ERROR node, and one with a MISSING
-# --- token,
-# --- which the rule allows. Later text can make the second win, even many lines on. But it drops a reading in two
-# --- cases:
-# ---
-# --- - it recovers from a further error only when no healthy reading is left, and then goes on from one;
-# --- - it drops the costlier one once the difference in cost, times the nodes since the error, passes 1,800.
-
-# tree-sitter's own costs, from its error_costs.h.
-_COST_A_MISSING_TOKEN = 110
-_COST_A_SKIPPED_NODE = 100
-_COST_A_SKIPPED_LINE = 30  # and a byte costs 1
-
-# With a margin, since a tree shows the costs and the counts only roughly.
-_COST_TO_DROP = 2 * 1800
-_FEWEST_NODES = 64
-
-
-def has_error_node(root: "Node") -> bool:
-    return next(_error_nodes(root), None) is not None
-
-
-def bytes_in_error(root: "Node") -> int:
-    return sum(node.end_byte - node.start_byte for node in _error_nodes(root))
-
-
-def has_lasting_error(root: "Node", stop: int) -> bool:
-    """Whether every reading that was left at byte `stop` had an ERROR node."""
-    # One without children is only a character that the lexer did not know, within another.
-    recoveries = list(itertools.islice((node for node in _error_nodes(root) if node.child_count), 2))
-    if len(recoveries) == 2 and _has_nodes(root, recoveries[1].end_byte, stop, 1):
-        return True
-    difference = _cost_difference(recoveries[0]) if recoveries else 0
-    if not difference:
-        return False
-    return _has_nodes(root, recoveries[0].end_byte, stop, max(_FEWEST_NODES, _COST_TO_DROP // difference))
-
-
-def _cost_difference(error: "Node") -> int:
-    """Between this ERROR node and one MISSING token."""
-    lines = error.end_point[0] - error.start_point[0]
-    cost = _COST_A_SKIPPED_NODE * error.child_count + _COST_A_SKIPPED_LINE * lines + error.end_byte - error.start_byte
-    return abs(cost - _COST_A_MISSING_TOKEN)
-
-
-def _error_nodes(root: "Node") -> Iterator["Node"]:
-    """In the order of their ends."""
-    stack = [(root, False)] if root.has_error else []
-    while stack:
-        node, is_opened = stack.pop()
-        if not is_opened:
-            stack.append((node, True))
-            stack += [(child, False) for child in reversed(node.children) if child.has_error or child.is_error]
-        elif node.is_error:
-            yield node
-
-
-def _has_nodes(root: "Node", start: int, stop: int, count: int) -> bool:
-    """Whether that many lie between these bytes. Comments do not count: an error at the very end comes before them."""
-    stack = [root]
-    while stack and count > 0:
-        node = stack.pop()
-        if node.end_byte <= start or node.start_byte >= stop:
-            continue
-        if node.start_byte < start or node.end_byte > stop:
-            stack += node.children
-        elif not node.is_extra:
-            count -= node.descendant_count
-    return count <= 0
-
-
-# --- The places at which a completion may be cut, and a guess at what is open at each.
 
 # Each branch begins with one fixed character, which lets `re` skip the text in between.
 _PIECE = re.compile(
@@ -100,191 +28,14 @@ _PIECE = re.compile(
 _NEWLINE = re.compile(rb"\n")
 
 
-class LineEnd(NamedTuple):
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_MOST_PASSED_OVER = 1024  # looking one up takes as long as the tree is deep; of any more, the guess is trusted
+
+
+class _LineEnd(NamedTuple):
     offset: int  # of the newline
     is_open: bool  # whether it seems to be in brackets, in a string or after a backslash
     bracket: int | None = None  # the offset of the outermost open bracket, unless it seems to be in a string
-
-
-def line_ends(code: bytes, start: int) -> Iterator[LineEnd]:
-    """Every newline from `start` on."""
-    brackets: list[int] = []
-    for piece in _PIECE.finditer(code):
-        first = code[piece.start()]
-        if first in b"([{":
-            brackets.append(piece.start())
-        elif first in b")]}":
-            del brackets[-1:]
-        elif piece.end() <= start:
-            continue
-        elif first in b"\n":
-            yield LineEnd(piece.start(), bool(brackets), brackets[0] if brackets else None)
-        else:
-            for newline in _NEWLINE.finditer(code, max(start, piece.start()), piece.end()):
-                yield LineEnd(newline.start(), is_open=True)
-
-
-# --- Parsing the code up to a line end, and what the tree says of that cut and of later ones.
-# ---
-# --- Every parse is a fresh one, since an incremental parse can recover from an error in another way.
-
-_CHUNK = 256  # bytes that the lexer is given at a time, where its progress is watched
-
-# tree-sitter takes a minute over 8 kB of `-:-:-:`, and reads a run of comments again from each line of it. So its work
-# is bounded, by counts that are the same on every machine. Counting takes its log, which is slow, so the start of a
-# completion is free.
-_FREE_BYTES = 1024
-_FREE_BYTES_IN_A_PROGRAM = 512  # fewer, since every line end of it may be parsed
-_FREE_BYTES_AFTER_FEW_ERRORS = 2048  # once a longer cut had no more bytes in error than that
-_RECOVERIES_A_PARSE = 64  # a text that needs more is taken to have an ERROR node
-_RECOVERIES_A_COMPLETION = 2048
-_FREE_READS = 2**18  # bytes, in all the parses of one completion
-_READS_A_BYTE = 4
-
-
-class TooMuchWork(Exception):
-    pass
-
-
-class Parse(NamedTuple):
-    is_valid: bool  # it has no ERROR node; a MISSING one is allowed
-    is_hopeless: bool = False  # it has an ERROR node that no more text can mend
-    clean_root: "Node | None" = None  # the tree, if it has neither
-
-
-@functools.cache
-def grammar() -> "Language":
-    import tree_sitter
-    import tree_sitter_python
-
-    return tree_sitter.Language(tree_sitter_python.language())
-
-
-class Parses:
-    """Of the starts of `code`, in which the completion begins at `start`."""
-
-    def __init__(self, code: bytes, start: int) -> None:
-        self._code = code
-        self._counted_from = start + _FREE_BYTES
-        self._reads = 0
-        self._recoveries = 0
-
-    def up_to(self, end: int) -> Parse:
-        """Raises TooMuchWork."""
-        if end <= self._counted_from:
-            return _uncounted_parse(self._code[:end])
-        allowed_reads = _FREE_READS + _READS_A_BYTE * end - self._reads
-        feed = _CountedFeed(self._code[:end], self._counted_from, allowed_reads)
-        parse = _parse(feed, feed.hear)
-        self._reads += feed.reads
-        self._recoveries += feed.recoveries
-        if feed.reads > allowed_reads or self._recoveries > _RECOVERIES_A_COMPLETION:
-            raise TooMuchWork
-        if feed.is_spent:
-            return Parse(is_valid=False)
-        return parse
-
-
-class ProgramParses:
-    """Of one program, with ever shorter starts of a completion in it from byte `start`."""
-
-    def __init__(self, language: "Language", start: int) -> None:
-        self._language = language
-        self._start = start
-        self._given_up_at: float = math.inf
-        self._had_few_errors = False
-
-    def tree(self, code: bytes, length: int) -> "Node | None":
-        """`length` is the completion's, in bytes. None if the parse takes too much work."""
-        root = self._parse(code, length)
-        self._had_few_errors = root is not None and bytes_in_error(root) <= _FREE_BYTES_IN_A_PROGRAM
-        return root
-
-    def _parse(self, code: bytes, length: int) -> "Node | None":
-        import tree_sitter
-
-        if length <= (_FREE_BYTES_AFTER_FEW_ERRORS if self._had_few_errors else _FREE_BYTES_IN_A_PROGRAM):
-            return tree_sitter.Parser(self._language).parse(code).root_node
-        if self._start + length >= self._given_up_at:  # this parse would go the same way
-            return None
-        feed = _CountedFeed(code, self._start, _FREE_READS + _READS_A_BYTE * len(code))
-        tree = tree_sitter.Parser(self._language, logger=feed.hear).parse(feed.read)
-        if feed.is_spent:
-            self._given_up_at = feed.given_until
-            return None
-        return tree.root_node
-
-
-class _Feed:
-    """Gives the parser its text, and notes how much of it was parsed without a look at the end.
-
-    That much is parsed alike in any longer text. An unclosed string sends the lexer to the end, and then back.
-    """
-
-    def __init__(self, text: bytes) -> None:
-        self._text = text
-        self._last_chunk = len(text) - _CHUNK
-        self._has_reached_end = False
-        self.unaffected_until = len(text)
-
-    def read(self, offset: int, _point: "Point") -> bytes:
-        if offset >= self._last_chunk:
-            self._has_reached_end = True
-        if self._has_reached_end:
-            self.unaffected_until = min(self.unaffected_until, offset)
-        return self._chunk_at(offset)
-
-    def _chunk_at(self, offset: int) -> bytes:
-        return self._text[offset : max(offset + _CHUNK, self._last_chunk)]
-
-
-class _CountedFeed(_Feed):
-    """It ends the text early once the parser has had its share of work."""
-
-    def __init__(self, text: bytes, counted_from: int, allowed_reads: int) -> None:
-        super().__init__(text)
-        self._counted_from = counted_from
-        self._allowed_reads = allowed_reads
-        self._is_counting = False
-        self.recoveries = 0
-        self.reads = counted_from
-        self.is_spent = False
-        self.given_until = 0
-
-    def hear(self, _kind: "LogType", message: str) -> None:
-        if self._is_counting and message.startswith("resume"):  # every reading has failed, so recovery begins
-            self.recoveries += 1
-
-    def _chunk_at(self, offset: int) -> bytes:
-        if offset >= self._counted_from:
-            self._is_counting = True
-            self.reads += _CHUNK
-            self.is_spent = self.reads > self._allowed_reads or self.recoveries > _RECOVERIES_A_PARSE
-        if self.is_spent:
-            return b""
-        self.given_until = max(self.given_until, offset + _CHUNK)
-        return self._text[offset : offset + _CHUNK]
-
-
-@functools.lru_cache(maxsize=8)  # a task's samples come together, and often begin alike
-def _uncounted_parse(text: bytes) -> Parse:
-    return _parse(_Feed(text))
-
-
-def _parse(feed: _Feed, logger: "Callable[[LogType, str], None] | None" = None) -> Parse:
-    language = grammar()
-    import tree_sitter
-
-    root = tree_sitter.Parser(language, logger=logger).parse(feed.read).root_node
-    if not has_error_node(root):
-        return Parse(is_valid=True, clean_root=None if root.has_error else root)
-    return Parse(is_valid=False, is_hopeless=has_lasting_error(root, feed.unaffected_until))
-
-
-# --- The search for the cut. CrossCodeEval's scorer parses at every character; this parses at few of the line ends.
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_MOST_PASSED_OVER = 1024  # looking one up takes as long as the tree is deep; of any more, the guess is trusted
 
 
 def first_statement(prefix: str, completion: str) -> str:
@@ -301,8 +52,8 @@ def first_statement(prefix: str, completion: str) -> str:
 
 
 def _first_valid_end(code: bytes, start: int) -> int | None:
-    parses = Parses(code, start)
-    passed_over: list[LineEnd] = []
+    parses = PrefixParses(code, start)
+    passed_over: list[_LineEnd] = []
     found = None
     with contextlib.suppress(TooMuchWork):
         for end in _candidates(code, start):
@@ -327,16 +78,37 @@ def _first_valid_end(code: bytes, start: int) -> int | None:
     return found
 
 
-def _candidates(code: bytes, start: int) -> Iterator[LineEnd]:
-    """The first is the usual answer, so the prefix is not searched for brackets and strings until it has failed."""
-    first = next(line_ends(code[start:], 1), None)
+def _candidates(code: bytes, start: int) -> Iterator[_LineEnd]:
+    """Yields the line ends to try.
+
+    The first is the usual answer, so the prefix is not searched for brackets and strings until it has failed.
+    """
+    first = next(_line_ends(code[start:], 1), None)
     if first and not first.is_open:
         start += first.offset
-        yield LineEnd(start, is_open=False)
-    yield from line_ends(code, start + 1)
+        yield _LineEnd(start, is_open=False)
+    yield from _line_ends(code, start + 1)
 
 
-def _is_within_brackets(end: LineEnd, root: "Node") -> bool:
+def _line_ends(code: bytes, start: int) -> Iterator[_LineEnd]:
+    """Yields every newline from `start` on, with a guess at what is open there."""
+    brackets: list[int] = []
+    for piece in _PIECE.finditer(code):
+        first = code[piece.start()]
+        if first in b"([{":
+            brackets.append(piece.start())
+        elif first in b")]}":
+            del brackets[-1:]
+        elif piece.end() <= start:
+            continue
+        elif first in b"\n":
+            yield _LineEnd(piece.start(), bool(brackets), brackets[0] if brackets else None)
+        else:
+            for newline in _NEWLINE.finditer(code, max(start, piece.start()), piece.end()):
+                yield _LineEnd(newline.start(), is_open=True)
+
+
+def _is_within_brackets(end: _LineEnd, root: "Node") -> bool:
     """Whether a tree with no error shows it between two tokens within brackets.
 
     A cut there always leaves an ERROR node, since the bracket and the statement's end are both lacking, and tree-sitter

@@ -1,4 +1,4 @@
-"""A record with its place, and its fields, checked."""
+"""What a benchmark's record reader is made of: `RecordKind`, and functions that read and check one field."""
 
 import json
 import re
@@ -8,17 +8,48 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fim._base.errors import FimError, short_repr, suggestion
-from infilling_eval._benchmarks.protocols import SPELLINGS, our_name
 from infilling_eval._records import HOLE, Problem
-
-# --- A record with its place, and its fields, checked.
 
 
 class Entry(NamedTuple):
+    """A record, and where it was read."""
+
     record: Mapping[str, Any]
     place: str  # for messages
     file: Path | None = None
     is_one_of_many: bool = False  # whether its file was found in a folder, or by a benchmark's name
+
+
+_STDIO_TESTS_WANTED = 'a list of tests, or its JSON, such as [{"input": "1 2", "output": ["3"]}]'
+
+
+class RecordKind(NamedTuple):
+    """How to recognize and read the records that a benchmark publishes."""
+
+    title: str
+    read: Callable[[Entry], Problem]
+    marks: tuple[str, ...]  # its records have all of these fields; `a.b` is a field of the field `a`
+    lacks: tuple[str, ...] = ("task_id", "test", "entry_point")  # and none of these, which keeps our own records out
+    id_pattern: str = ""  # if its records have a `task_id` as ours do, all of that matches this
+    benchmark: str | None = None  # the name of the set that they are from
+    # Where several files hold the same tasks: what their names start with, and the one to read.
+    usual_files: Mapping[str, str] = {}
+    # Whether a problem's id is of our making, so that its record is not at fault if another has the same.
+    has_made_id: Callable[[Problem], bool] = lambda problem: False
+    # Why the id that a sample has is not one of ours, if that is the kind's doing.
+    explain_id: Callable[[str], str | None] = lambda task_id: None
+    warning_for: Callable[[Problem], str | None] = lambda problem: None  # shown with every score on that problem
+
+    def fits(self, record: Mapping[str, Any]) -> bool:
+        return all(_has(record, name) for name in self.marks) and self.could_be(record)
+
+    def could_be(self, record: Mapping[str, Any]) -> bool:
+        """Whether it would fit if it had all the marks."""
+        if self.id_pattern and not re.fullmatch(self.id_pattern, str(record.get("task_id"))):
+            return False
+        # CrossCodeEval's scripts copy the id out of `metadata` when they add their `pred`.
+        is_a_prediction = "pred" in record and _has(record, "metadata.task_id")
+        return all(record.get(name) is None for name in self.lacks if not (is_a_prediction and name == "task_id"))
 
 
 def text_field(record: Mapping[str, Any], name: str, place: str) -> str:
@@ -42,7 +73,7 @@ def optional_text(record: Mapping[str, Any], name: str, place: str) -> str | Non
 
 
 def identifier(record: Mapping[str, Any], name: str, place: str) -> str:
-    """A whole number serves too, as some problem sets number their tasks."""
+    """Returns a field as an id. An integer serves too, as some problem sets number their tasks."""
     if type(record.get(name)) is int:
         return str(record[name])
     return text_field(record, name, place)
@@ -67,21 +98,16 @@ def _required(record: Mapping[str, Any], name: str, place: str) -> object:
     return record[name]
 
 
-# --- Tests by standard input and output, and the frame of the program that they run, checked.
-
-_WANTED = 'a list of tests, or its JSON, such as [{"input": "1 2", "output": ["3"]}]'
-
-
 def stdio_test(record: Mapping[str, Any], name: str, place: str, adapt_input: Callable[[str], str] = str) -> str:
-    """The field as a problem's `test`, in one form however it was written. Empty if it lists no tests."""
+    """Returns a field of tests by input and output as canonical JSON, or an empty string if it lists none."""
     cases = record.get(name)
     if isinstance(cases, str):
         try:
             cases = json.loads(cases)
         except (ValueError, RecursionError):
-            raise wrong_type(name, cases, place, _WANTED) from None
+            raise wrong_type(name, cases, place, _STDIO_TESTS_WANTED) from None
     if not isinstance(cases, list | tuple):
-        raise wrong_type(name, cases, place, _WANTED)
+        raise wrong_type(name, cases, place, _STDIO_TESTS_WANTED)
     checked = [_case(case, f"{place}, {name}[{index}]", adapt_input) for index, case in enumerate(cases)]
     return sys.intern(json.dumps(checked)) if checked else ""  # many tasks share their tests, which can be long
 
@@ -106,58 +132,8 @@ def _case(case: object, place: str, adapt_input: Callable[[str], str]) -> dict[s
     return {"input": adapt_input(given), "output": list(outputs)}
 
 
-# --- What defines a kind of published record.
-
-
-class RecordKind(NamedTuple):
-    title: str
-    read: Callable[[Entry], Problem]
-    marks: tuple[str, ...]  # its records have all of these fields; `a.b` is a field of the field `a`
-    lacks: tuple[str, ...] = ("task_id", "test", "entry_point")  # and none of these, which keeps our own records out
-    id_pattern: str = ""  # if its records have a `task_id` as ours do, all of that matches this
-    benchmark: str | None = None  # the name of the set that they are from
-    # Where several files hold the same tasks: what their names start with, and the one to read.
-    usual_files: Mapping[str, str] = {}
-    # Whether a problem's id is of our making, so that its record is not at fault if another has the same.
-    has_made_id: Callable[[Problem], bool] = lambda problem: False
-    # Why the id that a sample has is not one of ours, if that is the kind's doing.
-    explain_id: Callable[[str], str | None] = lambda task_id: None
-    caution: Callable[[Problem], str | None] = lambda problem: None  # for every score on that problem
-
-    def fits(self, record: Mapping[str, Any]) -> bool:
-        return all(_has(record, name) for name in self.marks) and self.could_be(record)
-
-    def could_be(self, record: Mapping[str, Any]) -> bool:
-        """Whether it would fit if it had all the marks."""
-        if self.id_pattern and not re.fullmatch(self.id_pattern, str(record.get("task_id"))):
-            return False
-        # CrossCodeEval's scripts copy the id out of `metadata` when they add their `pred`.
-        is_a_prediction = "pred" in record and _has(record, "metadata.task_id")
-        return all(record.get(name) is None for name in self.lacks if not (is_a_prediction and name == "task_id"))
-
-
 def _has(record: object, name: str) -> bool:
     outer, _, inner = name.partition(".")
     if not isinstance(record, Mapping) or outer not in record:
         return False
     return not inner or _has(record[outer], inner)
-
-
-# --- A record's language, by our name for it.
-
-
-def language_named(spelling: str, place: str, field: str = "language") -> str:
-    name = our_name(spelling)
-    if name is None:
-        raise FimError(f"{place}: {field!r} is {short_repr(spelling)}; give one of {', '.join(SPELLINGS)}.")
-    return name
-
-
-def language_of_file(path: str, place: str) -> str:
-    name = our_name(path.rpartition(".")[2])
-    if name is None:
-        raise FimError(
-            f"{place}: the ending of {short_repr(path)} does not tell its language. Give the path of a file in one of "
-            f"{', '.join(SPELLINGS)}."
-        )
-    return name

@@ -1,4 +1,4 @@
-"""The benchmarks by name."""
+"""Loading a benchmark by its name or from the user's own problems, and listing those that can be named."""
 
 import os
 import re
@@ -8,47 +8,27 @@ from typing import Any
 
 from fim._base.errors import FimError
 from fim._base.validation import choose
-from infilling_eval._benchmarks import humaneval
-from infilling_eval._benchmarks.benchmark import Benchmark, Definition
-from infilling_eval._benchmarks.download import DATA_FOLDER, DOWNLOAD, Whereabouts
-from infilling_eval._benchmarks.humaneval import (
-    EXAMPLE_DEFINITION,
-    MULTI_LINE_DEFINITION,
-    RANDOM_SPAN_DEFINITION,
-    RANDOM_SPAN_LIGHT_DEFINITION,
-    SINGLE_LINE_DEFINITION,
-)
+from infilling_eval._benchmarks.benchmark import Benchmark, Definition, Family
+from infilling_eval._benchmarks.catalog import FAMILIES, KINDS
+from infilling_eval._benchmarks.download import DATA_FOLDER, DOWNLOAD, DataLocation
+from infilling_eval._benchmarks.languages import LANGUAGES
+from infilling_eval._benchmarks.loading import definition_of
 from infilling_eval._benchmarks.problems import Source, read_problem_set
-from infilling_eval._benchmarks.protocol_registry import PLAIN
-from infilling_eval._benchmarks.published_sets import (
-    CROSSCODEEVAL_DEFINITION,
-    DEVBENCH_DEFINITION,
-    HUMANEVALPACK_DEFINITIONS,
-    REPOEVAL_DEFINITION,
-    SAFIM_DEFINITIONS,
-    SANTACODER_FIM_DEFINITION,
-)
-from infilling_eval._benchmarks.record_kinds import KINDS
+from infilling_eval._benchmarks.protocols import PLAIN
 from infilling_eval._records import Problem
 
-# --- The benchmarks by name.
-
-BENCHMARKS: dict[str, Definition] = {
-    "single_line": SINGLE_LINE_DEFINITION,
-    "multi_line": MULTI_LINE_DEFINITION,
-    "random_span": RANDOM_SPAN_DEFINITION,
-    "random_span_light": RANDOM_SPAN_LIGHT_DEFINITION,
-    "humaneval": humaneval.HUMANEVAL_DEFINITION,
-    "santacoder_fim": SANTACODER_FIM_DEFINITION,
-    "crosscodeeval": CROSSCODEEVAL_DEFINITION,
-    "repoeval": REPOEVAL_DEFINITION,
-    "devbench": DEVBENCH_DEFINITION,
-    **HUMANEVALPACK_DEFINITIONS,
-    **SAFIM_DEFINITIONS,
-    "test": EXAMPLE_DEFINITION,
-}
-
 _PATH_MARK = re.compile(r"[./\\]")
+_VARIABLES = {"javac": "JAVA_HOME", "go": "GOROOT", "g++": "CXX", "rustc": "RUSTC"}  # name a program, or its home
+
+
+OPTIONAL_PROGRAMS = LANGUAGES["csharp"].programs  # without them its tasks are left out, and the others are scored
+
+
+def _definitions_in(family: Family) -> dict[str, Definition]:
+    return {**family.definitions, **{published.name: definition_of(published) for published in family.published}}
+
+
+BENCHMARKS = {name: definition for family in FAMILIES for name, definition in _definitions_in(family).items()}
 
 
 def load_benchmark(name: str) -> list[Problem]:
@@ -131,21 +111,6 @@ def _own_problems(source: Source) -> Benchmark:
     )
 
 
-# --- What can be named, and what each needs here: the function behind `fim-eval benchmarks`.
-
-# The programs that run each language's tests. Python's need none.
-_PROGRAMS = {
-    "javascript": ("node",),
-    "java": ("javac",),
-    "go": ("go",),
-    "cpp": ("g++",),
-    "rust": ("rustc",),
-    "csharp": ("mcs", "mono"),
-}
-_VARIABLES = {"javac": "JAVA_HOME", "go": "GOROOT", "g++": "CXX", "rustc": "RUSTC"}  # name a program, or its home
-OPTIONAL_PROGRAMS = _PROGRAMS["csharp"]  # without them its tasks are left out, and the others are scored
-
-
 def benchmarks() -> dict[str, dict[str, Any]]:
     """The benchmarks that can be named, and what each needs here. This is `fim-eval benchmarks`. It downloads nothing.
 
@@ -166,12 +131,12 @@ def _describe(definition: Definition) -> dict[str, Any]:
     languages = definition.languages or (definition.language,)
     faults = []
     try:
-        found = definition.whereabouts()
+        found = definition.locate()
     except FimError as error:
-        found = Whereabouts(DATA_FOLDER)
+        found = DataLocation(DATA_FOLDER)
         faults.append(str(error))
-    programs = [program for name in languages if definition.has_tests for program in _PROGRAMS.get(name, ())]
-    toolchains = {program: _path_of(program) for program in programs}
+    tested = [LANGUAGES[name] for name in languages if definition.has_tests and name in LANGUAGES]
+    toolchains = {program: _path_of(program) for language in tested for program in language.programs}
     can_run = all(path or program in OPTIONAL_PROGRAMS for program, path in toolchains.items())
     return {
         "tasks": len(definition.load()) if definition.tasks is None else definition.tasks,
@@ -188,7 +153,7 @@ def _describe(definition: Definition) -> dict[str, Any]:
 
 
 def _path_of(program: str) -> str | None:
-    """Only a look: scoring proves that a toolchain works."""
+    """Returns where a program is, without running it: scoring proves that a toolchain works."""
     if program in _VARIABLES and (value := os.environ.get(_VARIABLES[program])):
         return shutil.which(os.path.join(value, "bin", program) if os.path.isdir(value) else value)
     return shutil.which(program)

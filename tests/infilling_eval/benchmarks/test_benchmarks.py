@@ -97,18 +97,18 @@ def light_file(tmp_path, monkeypatch):
         load_benchmark("test")[0].to_dict() | {"task_id": f"RandomSpanInfillingLight/HumanEval/{n}/1"} for n in (0, 1)
     ]
     data = gzip.compress(write_lines(tmp_path / "served/plain.jsonl", tasks).read_bytes())
-    (tmp_path / "served" / humaneval.FILE.name).write_bytes(data)
+    (tmp_path / "served" / humaneval.LIGHT_FILE.name).write_bytes(data)
     monkeypatch.delenv("FIM_DATA_DIR", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "served")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/{humaneval.FILE.name}"
-        file = humaneval.FILE._replace(url=url, sha256=hashlib.sha256(data).hexdigest())
-        monkeypatch.setattr(humaneval, "FILE", file)
-        humaneval.random_span_light_load.cache_clear()
+        url = f"http://127.0.0.1:{server.server_port}/{humaneval.LIGHT_FILE.name}"
+        file = humaneval.LIGHT_FILE._replace(url=url, sha256=hashlib.sha256(data).hexdigest())
+        monkeypatch.setattr(humaneval, "LIGHT_FILE", file)
+        humaneval._load_light.cache_clear()
         yield file
-        humaneval.random_span_light_load.cache_clear()
+        humaneval._load_light.cache_clear()
         server.shutdown()
 
 

@@ -12,9 +12,8 @@ from support import STDLIB, eval_cli, read_lines, shared, write_lines
 
 from fim import FimError
 from infilling_eval import Problem, evaluate
-from infilling_eval._benchmarks import crosscodeeval, python_statement
-from infilling_eval._benchmarks.crosscodeeval import identifiers
-from infilling_eval._benchmarks.protocol_registry import PROTOCOLS
+from infilling_eval._benchmarks import crosscodeeval, parsing
+from infilling_eval._benchmarks.catalog import PROTOCOLS
 from infilling_eval._benchmarks.python_statement import first_statement
 
 NAMED = [name for name in PROTOCOLS if name not in ("plain", "safim-block", "safim-control")]  # see test_safim.py
@@ -78,7 +77,7 @@ def test_devbench_gives_its_published_figures(model, matches, cosine):
 @pytest.mark.parametrize("language", ["python", "java", "typescript", "csharp"])
 def test_keywords_are_crosscodeevals(language):
     published = json.loads(shared("metric-oracles/cceval-keywords.json").read_text())
-    assert getattr(crosscodeeval, language.upper()) == set(published[language])
+    assert crosscodeeval._RULES[language].keywords == set(published[language])
 
 
 # The rules' edges, which need no published data
@@ -145,7 +144,7 @@ def test_identifiers_equal_the_plain_pattern():
     for text in random_texts(['"', "'", "\\", "\\", "\n", " ", "a", "if", "_", "1", "é"], 5000):
         bare = re.sub(r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """, "", text, flags=re.VERBOSE)
         expected = [word for word in re.findall(r"\w+", bare) if word[0] in "ai_" and word != "if"]
-        assert identifiers(text, {"if"}) == expected, text
+        assert crosscodeeval._identifiers(text, {"if"}) == expected, text
 
 
 def test_qwens_tokens_equal_the_rule_done_by_spacing():
@@ -303,8 +302,8 @@ def test_a_later_line_can_turn_an_error_node_into_a_missing_token():
 
 def test_a_lasting_error_in_the_prefix_takes_one_parse(monkeypatch):
     ends = []
-    up_to = python_statement.Parses.up_to
-    monkeypatch.setattr(python_statement.Parses, "up_to", lambda self, end: ends.append(end) or up_to(self, end))
+    up_to = parsing.PrefixParses.up_to
+    monkeypatch.setattr(parsing.PrefixParses, "up_to", lambda self, end: ends.append(end) or up_to(self, end))
     assert first_statement("a, b)]\n" + LINES, LINES) == LINES
     assert len(ends) == 1
 

@@ -17,15 +17,16 @@ from support import eval_cli, read_lines, shared, slow_except, write_lines
 
 from fim import FimError
 from infilling_eval import Problem, benchmarks, evaluate, load_benchmark
-from infilling_eval._benchmarks import published_sets
+from infilling_eval._benchmarks import catalog
 from infilling_eval._benchmarks.loading import definition_of
 from infilling_eval._benchmarks.problems import read_problems
 from infilling_eval._benchmarks.registry import BENCHMARKS, find_benchmark
 
 SETS = {
     each.name: each
-    for each in vars(published_sets).values()
-    if getattr(each, "name", None) in ("santacoder_fim", "crosscodeeval", "repoeval", "devbench")
+    for family in catalog.FAMILIES
+    for each in family.published
+    if each.name in ("santacoder_fim", "crosscodeeval", "repoeval", "devbench")
 }
 ENDINGS = {"python": "py", "java": "java", "typescript": "tsx", "csharp": "cs"}
 BM25 = "line_completion_rg1_bm25.jsonl"
@@ -239,7 +240,7 @@ def files_of(name):
             "RepoEval/api/pytorch_rl/0",
             "RepoEval/function/pytorch_rl/s/a.py:1",
         ]
-    parts = [file.split("/")[:2] for file in published_sets.DEVBENCH_SET.files]
+    parts = [file.split("/")[:2] for file in SETS["devbench"].files]
     files = {f"{x}/{kind}/{kind}.jsonl": lines(without(dev(x, kind), "testsource")) for x, kind in parts}
     return files, [f"{x}/{kind}/4" for x, kind in parts]
 
@@ -313,9 +314,8 @@ def requests(tmp_path, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         for name, published in SETS.items():
-            real = BENCHMARKS[name]
             local = published._replace(url=f"http://127.0.0.1:{server.server_port}")
-            monkeypatch.setitem(BENCHMARKS, name, definition_of(local, real.id_pattern, real.languages, real.protocol))
+            monkeypatch.setitem(BENCHMARKS, name, definition_of(local))
         yield asked
         server.shutdown()
 

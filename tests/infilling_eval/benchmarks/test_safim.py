@@ -14,9 +14,9 @@ from support import eval_cli, read_lines, shared, write_lines
 
 from fim import FimError
 from infilling_eval import Problem, benchmarks, evaluate
+from infilling_eval._benchmarks.catalog import PROTOCOLS
+from infilling_eval._benchmarks.parsing import ProgramParses
 from infilling_eval._benchmarks.problems import read_problems
-from infilling_eval._benchmarks.protocol_registry import PROTOCOLS
-from infilling_eval._benchmarks.python_statement import ProgramParses
 from infilling_eval._benchmarks.registry import find_benchmark
 from infilling_eval._judges.toolchain import is_accepted
 from infilling_eval._records import Case, cases_of
