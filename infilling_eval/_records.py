@@ -76,7 +76,7 @@ class Problem:
         object.__setattr__(self, "files", files)  # the class is frozen
 
     def program(self, completion: str) -> str:
-        """What runs for a completion. It passes if it reaches its end.
+        """Returns the program that runs for a completion. It passes if it reaches its end.
 
         Args:
             completion: The middle.
@@ -110,7 +110,7 @@ class Case(NamedTuple):
 
 
 def code_of(problem: Problem, completion: str) -> str:
-    """Without the tests."""
+    """Returns the problem's code with the completion in it, without the tests."""
     if problem.frame:
         return problem.frame.replace(HOLE, completion)
     return problem.prompt + completion + problem.suffix
@@ -126,7 +126,7 @@ def calls_check(problem: Problem) -> bool:
 
 
 def cluster_of(problem: Problem) -> Cluster:
-    """Tasks that were cut from one function share this."""
+    """Returns a key that the tasks which were cut from one function share."""
     return problem.entry_point, problem.test
 
 

@@ -1,20 +1,17 @@
-"""Mending completions before they are scored."""
+"""Post-processing: the steps that fix a completion before it is scored. Each is a function and one line in `STEPS`."""
 
 from collections.abc import Callable, Iterable
 
 from infilling_eval._postprocess.boundaries import cut_at_marker
 from infilling_eval._postprocess.chat import strip_backticks, strip_fences, strip_prose
-from infilling_eval._postprocess.trimming import (
+from infilling_eval._postprocess.repeats import (
     cut_loop,
-    cut_to_shape,
-    first_line,
-    match_lines,
     strip_context,
     strip_echo,
     trim_prefix_overlap,
     trim_suffix_overlap,
-    trim_top_level,
 )
+from infilling_eval._postprocess.trimming import cut_to_shape, first_line, match_lines, trim_top_level
 from infilling_eval._postprocess.whitespace import end_line, fix_indent, restore_whitespace
 from infilling_eval._records import Problem
 

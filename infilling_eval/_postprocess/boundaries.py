@@ -1,4 +1,7 @@
-"""How a middle begins and ends, for the steps that cut one out of a longer text. These look at the reference."""
+"""Where a middle begins and ends within a longer text: at a control token, a blank line or a line end.
+
+All but `sides` and the lists of tokens look at the reference, if there is one.
+"""
 
 import functools
 import re
@@ -7,52 +10,8 @@ import fim
 from fim._base.text import SPACE_MARK, strip_space_mark
 from infilling_eval._records import Problem
 
-# --- How a middle begins and ends, for the steps that cut one out of a longer text. These look at the reference.
-
 _BLANK_LINES = re.compile(r"\s*\n")
 
-
-def without_leading_blank_lines(text: str, problem: Problem) -> str:
-    """They stay where the reference opens with one, and without a reference where the prompt's line is unfinished."""
-    if problem.canonical_solution is None:
-        are_needed = not prompt_ends_a_line(problem)
-    else:
-        are_needed = _BLANK_LINES.match(problem.canonical_solution) is not None
-    blank_lines = _BLANK_LINES.match(text)
-    if are_needed or not blank_lines:
-        return text
-    return text[blank_lines.end() :]
-
-
-def prompt_ends_a_line(problem: Problem) -> bool:
-    return problem.prompt == "" or problem.prompt.endswith("\n")
-
-
-def middle_ends_a_line(problem: Problem) -> bool:
-    return problem.canonical_solution is None or problem.canonical_solution.endswith("\n")
-
-
-def ending_as_reference(cut_text: str, problem: Problem) -> str:
-    """Where the suffix carries on the middle's last line, the line end at a cut is not the middle's."""
-    if middle_ends_a_line(problem):
-        return cut_text
-    return cut_text.removesuffix("\n").removesuffix("\r")
-
-
-# --- The code that really stands on each side of a middle.
-
-
-def sides(problem: Problem) -> tuple[str, str]:
-    """The prefix and the suffix. DevBench's and RepoEval's records leave out newlines that their programs have."""
-    prefix, suffix = problem.prompt, problem.suffix
-    if problem.protocol == "repoeval":
-        return prefix + "\n", suffix
-    if problem.protocol == "devbench":
-        return prefix.removesuffix("\n") + "\n", "\n" + suffix.removeprefix("\n")
-    return prefix, suffix
-
-
-# --- The text of models' control tokens, and the step that ends a completion at one.
 
 # Spellings that no code has, whatever the name within: Qwen's, GLM's, Falcon's, PLaMo's, DeepSeek's and so on.
 _SHAPES = (
@@ -80,27 +39,27 @@ _STRING = re.compile(
 _NEVER_AFTER_A_STRING = re.compile(r"""(?!(?:if|else|for|in|is|not|and|or)\b)[\w"'\\]""")
 
 
-@functools.cache
-def marker_pattern() -> re.Pattern[str]:
-    tokens = set(_WITHOUT_A_PRESET)
-    for preset in fim.PRESETS.values():
-        named = (preset.prefix, preset.suffix, preset.middle, preset.middle_end, preset.bos, preset.end, preset.pad)
-        tokens.update(token for token in (*named, preset.repo, preset.file, *preset.stop) if token)
-    spellings = {spelling for token in tokens for spelling in (token, strip_space_mark(token))}
-    return re.compile("|".join([*_SHAPES, *map(re.escape, sorted(spellings))]))
-
-
-@functools.cache
-def openers() -> frozenset[str]:
-    """The tokens that begin a text or a middle. One that also ends a text, as <|endoftext|> does, is not among them."""
-    presets = fim.PRESETS.values()
-    tokens = {token for preset in presets for token in (preset.bos, preset.middle) if token}
-    tokens -= {token for preset in presets for token in (preset.end, preset.middle_end)}
-    return frozenset({*_OPENERS_WITHOUT_A_PRESET, *tokens, *map(strip_space_mark, tokens)})
+def cut_at_marker(completion: str, problem: Problem) -> str:
+    """Ends a completion at its first control token, after dropping any leading ones that only open it."""
+    marker = first_marker(completion, problem)
+    for _ in range(_MOST_OPENERS):
+        if not marker or not _is_a_leading_opener(marker):
+            break
+        completion = completion[marker.end() :]
+        marker = first_marker(completion, problem)
+    if not marker:
+        return completion
+    kept = completion[: marker.start()]
+    if _opens_with_a_space(marker[0]) and _spaces_at_end(kept) != _spaces_at_end(problem.canonical_solution or ""):
+        return kept.removesuffix(" ")
+    return kept
 
 
 def first_marker(completion: str, problem: Problem) -> re.Match[str] | None:
-    """One within a string that the middle goes on to close is only text, and so is a name that the task uses."""
+    """Returns the first control token in a completion.
+
+    One within a string that the middle goes on to close is only text, and so is a name that the task uses.
+    """
     markers = marker_pattern()
     if not markers.search(completion):
         return None
@@ -120,6 +79,26 @@ def first_marker(completion: str, problem: Problem) -> re.Match[str] | None:
     return None
 
 
+@functools.cache
+def marker_pattern() -> re.Pattern[str]:
+    """Returns a pattern for the text of any model's control token: a marker."""
+    tokens = set(_WITHOUT_A_PRESET)
+    for preset in fim.PRESETS.values():
+        named = (preset.prefix, preset.suffix, preset.middle, preset.middle_end, preset.bos, preset.end, preset.pad)
+        tokens.update(token for token in (*named, preset.repo, preset.file, *preset.stop) if token)
+    spellings = {spelling for token in tokens for spelling in (token, strip_space_mark(token))}
+    return re.compile("|".join([*_SHAPES, *map(re.escape, sorted(spellings))]))
+
+
+@functools.cache
+def openers() -> frozenset[str]:
+    """The tokens that begin a text or a middle. One that also ends a text, as <|endoftext|> does, is not among them."""
+    presets = fim.PRESETS.values()
+    tokens = {token for preset in presets for token in (preset.bos, preset.middle) if token}
+    tokens -= {token for preset in presets for token in (preset.end, preset.middle_end)}
+    return frozenset({*_OPENERS_WITHOUT_A_PRESET, *tokens, *map(strip_space_mark, tokens)})
+
+
 def _ends_the_middle(spelling: str, place: int, string: re.Match[str], problem: Problem) -> bool:
     """Whether the suffix is what closes this string, and the quote that seems to is part of the text that runs on."""
     is_closed_as_in_code = "\n" not in string[0] and not _NEVER_AFTER_A_STRING.match(string.string, string.end())
@@ -129,30 +108,55 @@ def _ends_the_middle(spelling: str, place: int, string: re.Match[str], problem: 
     return '"' not in outside_strings and "'" not in outside_strings
 
 
-def cut_at_marker(completion: str, problem: Problem) -> str:
-    marker = first_marker(completion, problem)
-    for _ in range(_MOST_OPENERS):
-        if not marker or not _is_a_leading_opener(marker):
-            break
-        completion = completion[marker.end() :]
-        marker = first_marker(completion, problem)
-    if not marker:
-        return completion
-    kept = completion[: marker.start()]
-    if _opens_with_a_space(marker[0]) and _spaces_at_end(kept) != _spaces_at_end(problem.canonical_solution or ""):
-        return kept.removesuffix(" ")
-    return kept
-
-
 def _is_a_leading_opener(marker: re.Match[str]) -> bool:
     before = marker.string[: marker.start()]
     return marker[0] in openers() and (not before or (before == " " and _opens_with_a_space(marker[0])))
 
 
 def _opens_with_a_space(spelling: str) -> bool:
-    """Code Llama's tokens do, and a decoder may or may not show it."""
+    """Returns whether a token has a leading space, which a decoder may or may not show. Code Llama's do."""
     return marker_pattern().fullmatch(SPACE_MARK + spelling) is not None
 
 
 def _spaces_at_end(text: str) -> int:
     return len(text) - len(text.rstrip(" "))
+
+
+def without_leading_blank_lines(text: str, problem: Problem) -> str:
+    """Drops the blank lines that a text opens with, unless the middle needs them.
+
+    They stay where the reference opens with one, and without a reference where the prompt's line is unfinished.
+    """
+    if problem.canonical_solution is None:
+        are_needed = not prompt_ends_a_line(problem)
+    else:
+        are_needed = _BLANK_LINES.match(problem.canonical_solution) is not None
+    blank_lines = _BLANK_LINES.match(text)
+    if are_needed or not blank_lines:
+        return text
+    return text[blank_lines.end() :]
+
+
+def prompt_ends_a_line(problem: Problem) -> bool:
+    return problem.prompt == "" or problem.prompt.endswith("\n")
+
+
+def middle_ends_a_line(problem: Problem) -> bool:
+    return problem.canonical_solution is None or problem.canonical_solution.endswith("\n")
+
+
+def ending_as_reference(cut_text: str, problem: Problem) -> str:
+    """Drops a cut text's last line end, where the reference shows that the suffix carries on that line."""
+    if middle_ends_a_line(problem):
+        return cut_text
+    return cut_text.removesuffix("\n").removesuffix("\r")
+
+
+def sides(problem: Problem) -> tuple[str, str]:
+    """Returns the prefix and the suffix, with the newlines that DevBench's and RepoEval's records leave out."""
+    prefix, suffix = problem.prompt, problem.suffix
+    if problem.protocol == "repoeval":
+        return prefix + "\n", suffix
+    if problem.protocol == "devbench":
+        return prefix.removesuffix("\n") + "\n", "\n" + suffix.removeprefix("\n")
+    return prefix, suffix

@@ -7,8 +7,6 @@ import re
 from infilling_eval._postprocess.boundaries import ending_as_reference, without_leading_blank_lines
 from infilling_eval._records import Problem
 
-# --- Steps for a chat model's reply: its reasoning, its Markdown and its sentences.
-
 _FENCE = re.compile(
     r"^(?P<indent>[ \t]*+)(?P<mark>```+|~~~+)[ \t]*+(?P<language>[\w+#.-]*+)[ \t]*+\r?(?:\n|\Z)", re.MULTILINE
 )
@@ -47,7 +45,15 @@ _LABEL_OR_CJK = re.compile(r"\*\*\w[\w ]*+(?::\*\*|\*\*:)|[^\"'#]*?[，。：！
 _OPENING_WORDS = re.compile(r"(?:\*\*)?((?:[AI]|[^\W\d_a-z][^\W\d_A-Z]++)(?:['’][a-z]++)?(?:,? [^\W\d_]++)++)")
 
 
+# With a line end after its opening, three backticks are a fence.
+_SPAN = re.compile(
+    r"\s*+(?:(?P<fence>```)(?![\w+#.-]*+[ \t]*+\r?\n)(?:(?:python3?|py) )?|(?P<ticks>``?))"
+    r"(?P<code>[^`]++)(?(fence)```|(?P=ticks))\s*+"
+)
+
+
 def strip_fences(completion: str, problem: Problem) -> str:
+    """Keeps the code in a reply's fenced block, and drops any reasoning before it."""
     answer = _after_reasoning(completion, problem)
     if answer is None:
         return completion
@@ -67,36 +73,6 @@ def strip_fences(completion: str, problem: Problem) -> str:
     return answer[opening.end() :]
 
 
-def _opening_of_the_answer(reply: str) -> re.Match[str] | None:
-    """Returns the fence of the last closed block that is not brought in as an example, or else the first fence."""
-    chosen = _FENCE.search(reply)
-    if chosen is None:
-        return None
-    closing = _closing_fence(reply, chosen)
-    while closing and (opening := _FENCE.search(reply, closing.end())):
-        introduction = reply[closing.end() : opening.start()]
-        closing = _closing_fence(reply, opening)
-        is_same_language = opening["language"] == chosen["language"] or not chosen["language"]
-        is_example = _EXAMPLE.search(introduction) and not _CORRECTION.search(introduction)
-        if closing and is_same_language and introduction.strip() and not is_example:
-            chosen = opening
-    return chosen
-
-
-def _closing_fence(reply: str, opening: re.Match[str]) -> re.Match[str] | None:
-    """A shorter fence, or one of the other character, is part of the code."""
-    fences = _FENCE.finditer(reply, opening.end())
-    return next((fence for fence in fences if fence["mark"].startswith(opening["mark"])), None)
-
-
-def _with_last_line(code: str, indent: str, problem: Problem) -> str:
-    """A middle that ends within a line's indentation leaves that before the closing fence."""
-    _lines, _newline, last_line = (problem.canonical_solution or "").rpartition("\n")
-    if indent and last_line.isspace():
-        return code + indent
-    return ending_as_reference(code, problem)
-
-
 def strip_prose(completion: str, problem: Problem) -> str:
     """Drop the sentences before the code, and everything from the first one after it."""
     introduction = _INTRODUCTION.match(completion)
@@ -114,6 +90,17 @@ def strip_prose(completion: str, problem: Problem) -> str:
     return _code_between(completion[start:], problem, after_prose=True, before_prose=False)
 
 
+def strip_backticks(completion: str, problem: Problem) -> str:
+    """Unwraps a reply that is one span of Markdown's inline code.
+
+    A middle within a comment or a docstring may be such a span itself.
+    """
+    span = _SPAN.fullmatch(completion)
+    if not span or (problem.canonical_solution or "").lstrip().startswith("`"):
+        return completion
+    return span["code"]
+
+
 def is_only_prose(completion: str) -> bool:
     lines = _filled_lines(completion)
     if lines and all(_HEADING.match(line) or _is_prose(line) for line in lines):
@@ -122,8 +109,45 @@ def is_only_prose(completion: str) -> bool:
 
 
 def opens_with_prose(completion: str) -> bool:
-    """Markdown's headings are passed over, since they are comments too."""
+    """Returns whether the first line is prose. Markdown's headings are passed over, since they are comments too."""
     return _is_prose(next((line for line in _filled_lines(completion) if not _HEADING.match(line)), ""))
+
+
+def has_unfinished_reasoning(completion: str) -> bool:
+    return _REASONING_START.match(completion) is not None and not _REASONING_END.search(completion)
+
+
+def _opening_of_the_answer(reply: str) -> re.Match[str] | None:
+    """Returns the fence of the last closed block that is not brought in as an example, or else the first fence."""
+    chosen = _FENCE.search(reply)
+    if chosen is None:
+        return None
+    closing = _closing_fence(reply, chosen)
+    while closing and (opening := _FENCE.search(reply, closing.end())):
+        introduction = reply[closing.end() : opening.start()]
+        closing = _closing_fence(reply, opening)
+        is_same_language = opening["language"] == chosen["language"] or not chosen["language"]
+        is_example = _EXAMPLE.search(introduction) and not _CORRECTION.search(introduction)
+        if closing and is_same_language and introduction.strip() and not is_example:
+            chosen = opening
+    return chosen
+
+
+def _closing_fence(reply: str, opening: re.Match[str]) -> re.Match[str] | None:
+    """Returns the fence that closes a block. A shorter one, or one of the other character, is part of the code."""
+    fences = _FENCE.finditer(reply, opening.end())
+    return next((fence for fence in fences if fence["mark"].startswith(opening["mark"])), None)
+
+
+def _with_last_line(code: str, indent: str, problem: Problem) -> str:
+    """Ends the code as the reference ends.
+
+    A middle that ends within a line's indentation leaves that before the closing fence.
+    """
+    _lines, _newline, last_line = (problem.canonical_solution or "").rpartition("\n")
+    if indent and last_line.isspace():
+        return code + indent
+    return ending_as_reference(code, problem)
 
 
 def _filled_lines(text: str) -> list[str]:
@@ -131,7 +155,7 @@ def _filled_lines(text: str) -> list[str]:
 
 
 def _is_prose(line: str) -> bool:
-    """Python never has two words in a row unless one is a keyword."""
+    """Returns whether a line is prose. Python never has two words in a row unless one is a keyword."""
     if _LABEL_OR_CJK.match(line):
         return True
     opening = _OPENING_WORDS.match(line)
@@ -140,10 +164,6 @@ def _is_prose(line: str) -> bool:
         not (first.endswith(",") or keyword.iskeyword(first) or keyword.iskeyword(second.rstrip(",")))
         for first, second in itertools.pairwise(words)
     )
-
-
-def has_unfinished_reasoning(completion: str) -> bool:
-    return _REASONING_START.match(completion) is not None and not _REASONING_END.search(completion)
 
 
 def _is_in_the_task(text: str, problem: Problem) -> bool:
@@ -163,7 +183,7 @@ def _code_between(code: str, problem: Problem, *, after_prose: bool, before_pros
 
 
 def _after_reasoning(completion: str, problem: Problem) -> str | None:
-    """None where the reasoning never ends, so that there is no answer."""
+    """Returns the reply after its reasoning, or None if the reasoning never ends."""
     if _REASONING_START.match(completion):
         end = _REASONING_END_AT_AN_EDGE.search(completion) or _REASONING_END.search(completion)
         if not end:
@@ -181,20 +201,3 @@ def _is_part_of_the_code(tag: re.Match[str], completion: str, problem: Problem) 
     if fences_before % 2 == 1 and fences_after == 1:
         return True
     return fences_after == 0 and _is_in_the_task(tag[0], problem)
-
-
-# --- The step for a reply that is one span of Markdown's inline code.
-
-# With a line end after its opening, three backticks are a fence.
-_SPAN = re.compile(
-    r"\s*+(?:(?P<fence>```)(?![\w+#.-]*+[ \t]*+\r?\n)(?:(?:python3?|py) )?|(?P<ticks>``?))"
-    r"(?P<code>[^`]++)(?(fence)```|(?P=ticks))\s*+"
-)
-
-
-def strip_backticks(completion: str, problem: Problem) -> str:
-    """A middle within a comment or a docstring may be such a span itself."""
-    span = _SPAN.fullmatch(completion)
-    if not span or (problem.canonical_solution or "").lstrip().startswith("`"):
-        return completion
-    return span["code"]

@@ -1,4 +1,4 @@
-"""Steps that fit a completion's whitespace to the code around it. Neither looks at the reference."""
+"""Steps that fit a completion's whitespace to the code around it. Only `restore_whitespace` looks at the reference."""
 
 import re
 from collections.abc import Callable
@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from infilling_eval._postprocess.boundaries import sides
 from infilling_eval._records import Problem
-
-# --- Steps that fit a completion's whitespace to the code around it. Neither looks at the reference.
 
 _TAB = 4
 _PROSE = ("markdown", "text", "tex")  # in which a colon opens no block
@@ -44,6 +42,9 @@ class _Line(NamedTuple):
     @property
     def opens(self) -> bool:
         return self.code.endswith(_OPENER)
+
+
+_LATER_INDENT = re.compile(r"(?<=\n)[ \t]*+(?=\S)")
 
 
 def end_line(completion: str, problem: Problem) -> str:
@@ -91,6 +92,23 @@ def fix_indent(completion: str, problem: Problem) -> str:
     return completion[: first.start()] + indent[len(typed) :] + _LATER_LINE.sub(shift, completion[first.start(2) :])
 
 
+def restore_whitespace(completion: str, problem: Problem) -> str:
+    """Gives both ends of a stripped or re-indented completion the reference's whitespace.
+
+    The later lines move together, and so keep their structure.
+    """
+    reference = problem.canonical_solution or ""
+    code = completion.strip()
+    if not reference.strip():
+        return completion if code else reference
+    if not code:
+        return completion
+    move = _move_for(completion, reference)
+    if "\t" not in problem.prompt + reference + problem.suffix:
+        code = _LATER_INDENT.sub(lambda indent: " " * move(_width(indent[0])), code)
+    return _opening(reference) + code + reference[len(reference.rstrip()) :]
+
+
 def _code_lines(text: str) -> list[_Line]:
     lines = (_Line(found[1], found[2].rstrip()) for found in _FILLED_LINE.finditer(text))
     return [
@@ -116,7 +134,7 @@ def _open_blocks(above: list[_Line]) -> list[_Line]:
 
 
 def _can_be_unindented(blocks: list[_Line], own: list[_Line], below: _Line | None, *, is_set_apart: bool) -> bool:
-    """Below an indented line."""
+    """Returns whether the completion can start at the top level, below an indented line."""
     code = own[0].code
     is_in_a_function = _FUNCTION.match(blocks[0].code) is not None
     if blocks[-1].opens:
@@ -154,7 +172,7 @@ def _is_open_ended(line: _Line) -> bool:
 
 
 def _possible_indents(line: _Line, blocks: list[_Line], above: list[_Line]) -> list[str]:
-    """From the deepest, which is likeliest."""
+    """Returns the indents that the line can have, from the deepest, which is likeliest."""
     last = blocks[-1]
     if _CLOSES.match(line.code):
         return [block.indent for block in reversed(blocks) if block.opens or block is not last]
@@ -198,25 +216,6 @@ def _fault(line: _Line, following: _Line) -> float:
         return 0.5 if line.code.endswith(_UNFINISHED) else 1
     must_leave = _LEAVES.match(line.code) or _CLOSES.match(following.code)
     return 0.25 if bool(must_leave) == (step == 0) else 0
-
-
-# --- The step for a completion that was stripped or re-indented. It takes the whitespace from the reference.
-
-_LATER_INDENT = re.compile(r"(?<=\n)[ \t]*+(?=\S)")
-
-
-def restore_whitespace(completion: str, problem: Problem) -> str:
-    """Both ends get the reference's whitespace. The later lines move together, and so keep their structure."""
-    reference = problem.canonical_solution or ""
-    code = completion.strip()
-    if not reference.strip():
-        return completion if code else reference
-    if not code:
-        return completion
-    move = _move_for(completion, reference)
-    if "\t" not in problem.prompt + reference + problem.suffix:
-        code = _LATER_INDENT.sub(lambda indent: " " * move(_width(indent[0])), code)
-    return _opening(reference) + code + reference[len(reference.rstrip()) :]
 
 
 def _move_for(completion: str, reference: str) -> Callable[[int], int]:
