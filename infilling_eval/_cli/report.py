@@ -6,39 +6,28 @@ from typing import Annotated, Any
 import typer
 
 import infilling_eval
-from fim._base.cli import Json, flag
+from fim._base.cli import Json, with_flags
 from fim._base.terminal import escape_control, one_cell, print_json, print_table, warn
-from infilling_eval._cli.common import OUTPUT, BenchmarkName, ProblemsFile, counted, describe_interval, name_only
+from infilling_eval._cli.common import counted, describe_interval, name_only
 from infilling_eval._report.comparison import Change, Comparison
 from infilling_eval._report.ranking import Ranking, entry_of, heading_of, marked_score
+from infilling_eval._report.report import ReportConfig
 
 _FLIPS_SHOWN = 5
 
 
+@with_flags(ReportConfig)
 def report(
-    results: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="RESULTS...",
-            help="Files, or folders of `fim-eval run`.",
-        ),
-    ],
-    output: Annotated[
-        Path, flag(OUTPUT, "FILE", "A page (.html), or a table (.md, .csv, .tex).", "--output", "-o")
-    ] = Path("report.html"),
-    baseline: Annotated[
-        str | None,
-        flag(OUTPUT, "NAME", "The run that the others are paired with. By default the first, or the earliest step."),
-    ] = None,
-    benchmark: BenchmarkName = None,
-    problems: ProblemsFile = None,
+    results: Annotated[list[Path], typer.Argument(metavar="RESULTS...", help="Files, or folders of `fim-eval run`.")],
     as_json: Json = False,
+    **given: Any,
 ) -> None:
     """Write one HTML page that needs no network: scores, charts, a task browser and comparisons. Or write a table.
 
     Example: fim-eval report old.jsonl_results.jsonl new.jsonl_results.jsonl -o report.html
     """
-    page = infilling_eval.report(results, output, benchmark=name_only(benchmark), problems=problems, baseline=baseline)
+    given["benchmark"] = name_only(given.get("benchmark"))
+    page = infilling_eval.report(results, **given)
     for warning in page.warnings:
         warn(warning)
     if as_json:
@@ -51,7 +40,7 @@ def report(
         print(escape_control(f"\n{one_cell(note)}"))
     if page.ranking:
         _print_ranking(page.ranking)
-    print(escape_control(f"\nWrote {output}"))
+    print(escape_control(f"\nWrote {page.output}"))
 
 
 def _run_row(run: dict[str, Any]) -> list[str]:

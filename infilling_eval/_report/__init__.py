@@ -1,1 +1,1 @@
-"""Stored results: reading them, comparing them, and the HTML page."""
+"""Stored results: reading them, comparing them, and writing a page or a table. Start at report.py."""

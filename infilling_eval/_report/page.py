@@ -14,15 +14,13 @@ from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.protocols import Protocol
 from infilling_eval._benchmarks.registry import BENCHMARKS
 from infilling_eval._records import HOLE, Problem, by_label
-from infilling_eval._report.comparison import cautions, compare, generation_note
+from infilling_eval._report.comparison import compare, comparison_warnings, generation_note
 from infilling_eval._report.ranking import Ranking
 from infilling_eval._report.runs import Run, Variant, baseline_of, by_benchmark
 from infilling_eval._score.metrics import LABELS, key_to, mean
 
-# --- Figures that put a score in context: what some papers report, and what doing nothing scores.
 
-
-class _Published(NamedTuple):
+class _PaperScores(NamedTuple):
     model: str
     scores: dict[str, float]  # by benchmark
     source: str
@@ -33,33 +31,17 @@ _CODE_LLAMA = "Rozière et al. 2023, arXiv 2308.12950, Table 14"
 _INCODER = "Fried et al. 2022, arXiv 2204.05999, Table 1"
 _MELLUM = "JetBrains/Mellum-4b-base model card"
 
-_PUBLISHED = (
-    _Published("code-davinci-002, SPM", {"single_line": 0.916, "multi_line": 0.699, "random_span": 0.742}, _FIM_PAPER),
-    _Published("FIM90 6.9B, SPM", {"single_line": 0.751, "multi_line": 0.441, "random_span": 0.551}, _FIM_PAPER),
-    _Published("Code Llama 7B, PSM", {"single_line": 0.741, "multi_line": 0.482, "random_span": 0.597}, _CODE_LLAMA),
-    _Published("Code Llama 7B, SPM", {"single_line": 0.833, "multi_line": 0.508, "random_span": 0.390}, _CODE_LLAMA),
-    _Published("InCoder 6.7B", {"single_line": 0.690, "multi_line": 0.386}, _INCODER),
-    _Published("Mellum-4b-base", {"single_line": 0.6621, "multi_line": 0.3852, "random_span": 0.2970}, _MELLUM),
+_PAPER_SCORES = (
+    _PaperScores(
+        "code-davinci-002, SPM", {"single_line": 0.916, "multi_line": 0.699, "random_span": 0.742}, _FIM_PAPER
+    ),
+    _PaperScores("FIM90 6.9B, SPM", {"single_line": 0.751, "multi_line": 0.441, "random_span": 0.551}, _FIM_PAPER),
+    _PaperScores("Code Llama 7B, PSM", {"single_line": 0.741, "multi_line": 0.482, "random_span": 0.597}, _CODE_LLAMA),
+    _PaperScores("Code Llama 7B, SPM", {"single_line": 0.833, "multi_line": 0.508, "random_span": 0.390}, _CODE_LLAMA),
+    _PaperScores("InCoder 6.7B", {"single_line": 0.690, "multi_line": 0.386}, _INCODER),
+    _PaperScores("Mellum-4b-base", {"single_line": 0.6621, "multi_line": 0.3852, "random_span": 0.2970}, _MELLUM),
 )
 
-
-def for_scale(benchmark: Benchmark) -> list[dict[str, Any]]:
-    """Rows for the page's table of scores, the best first."""
-    rows: list[dict[str, Any]] = [
-        {"name": published.model, "score": published.scores[benchmark.name], "source": published.source}
-        for published in _PUBLISHED
-        if benchmark.name in published.scores
-    ]
-    rows.sort(key=lambda row: row["score"], reverse=True)
-    definition = BENCHMARKS.get(benchmark.name)
-    if definition and definition.empty_passes is not None:
-        tasks = len(benchmark.problems)
-        source = f"The floor: passes {definition.empty_passes} of {tasks:,} tasks"
-        rows.append({"name": "Empty completion", "score": definition.empty_passes / tasks, "source": source})
-    return rows
-
-
-# --- The JSON that the page's script reads.
 
 VARIANT_BUDGET = 200_000  # distinct samples in one page, which keeps it quick to open
 _LONGEST_TEXT = 20_000
@@ -87,7 +69,30 @@ class _Strings:
         return self.index(text)
 
 
-def page_data(runs: Sequence[Run], ranking: Ranking | None) -> dict[str, Any]:
+# They are joined into one script, in this order.
+_SCRIPTS = (
+    *("elements", "settings", "ranking", "scores", "charts", "curve"),
+    *("diff", "task", "browser", "place", "main"),
+)
+
+
+def render(runs: Sequence[Run], ranking: Ranking | None) -> str:
+    data = json.dumps(_page_data(runs, ranking), separators=(",", ":"))
+    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    return Template(_asset("page.html")).substitute(
+        style=_asset("page.css"),
+        script=script,
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),  # no other script may run
+        data=data.replace("<", "\\u003c"),  # so that no text can close the element that holds it
+    )
+
+
+def _asset(name: str) -> str:
+    return (resources.files(__package__) / "assets" / name).read_text("utf-8")
+
+
+def _page_data(runs: Sequence[Run], ranking: Ranking | None) -> dict[str, Any]:
+    """Returns the JSON that the page's script reads."""
     strings = _Strings()
     variant_cap = _variant_cap(runs)
     groups = [_group(group, strings, variant_cap) for group in by_benchmark(runs)]
@@ -107,7 +112,7 @@ def _variant_cap(runs: Sequence[Run]) -> int:
 
 
 def _group(runs: list[Run], strings: _Strings, variant_cap: int) -> dict[str, Any]:
-    """The runs of one benchmark."""
+    """Returns the page's data for the runs of one benchmark."""
     base = baseline_of(runs)
     benchmark = base.benchmark
     tasks = []
@@ -119,7 +124,7 @@ def _group(runs: list[Run], strings: _Strings, variant_cap: int) -> dict[str, An
     return {
         "name": base.title,
         "size": len(benchmark.problems),
-        "scale": for_scale(benchmark),
+        "scale": _for_scale(benchmark),
         "measure": base.measure,
         "runs": [_run(run, about_data) for run in runs],
         "editorLabels": {name: LABELS[name] for name in for_editors},
@@ -141,7 +146,7 @@ def _comparison(base: Run, run: Run, said_above: list[str]) -> dict[str, Any]:
         **comparison,
         "gained": len(comparison["gained"]),
         "lost": len(comparison["lost"]),
-        "cautions": [caution for caution in cautions(base, [run]) if caution not in said_above],
+        "cautions": [warning for warning in comparison_warnings(base, [run]) if warning not in said_above],
     }
 
 
@@ -204,14 +209,17 @@ def _outcome(run: Run, problem: Problem, strings: _Strings, variant_cap: int) ->
 
 
 def _reference_as_scored(problem: Problem, protocol: Protocol) -> str:
-    """Cut as a completion is. If it then no longer matches itself, the protocol compares with the whole of it."""
+    """Returns the reference, cut as a completion is.
+
+    If it then no longer matches itself, the protocol compares with the whole of it.
+    """
     reference = problem.canonical_solution or ""
     match = protocol.compare(reference, problem)
     return match.scored if match.exact_match else reference
 
 
 def _shown_variants(counts: Counter[Variant], cap: int) -> list[Variant]:
-    """The commonest first. If some must be left out, one of each cause stays."""
+    """Returns the variants to show, the commonest first. If some must be left out, one of each cause stays."""
     variants = [variant for variant, _count in counts.most_common()]
     commonest_by_cause: dict[str, Variant] = {}
     for variant in variants:
@@ -244,25 +252,17 @@ def _bin_label(number: int) -> str:
     return f"{start}–{_BIN_STARTS[number + 1] - 1}"
 
 
-# --- The report page. Results enter it only as JSON, and its script shows them only as text.
-
-# They are joined into one script, in this order.
-_SCRIPTS = (
-    *("elements", "settings", "ranking", "scores", "charts", "curve"),
-    *("diff", "task", "browser", "place", "main"),
-)
-
-
-def render(runs: Sequence[Run], ranking: Ranking | None) -> str:
-    data = json.dumps(page_data(runs, ranking), separators=(",", ":"))
-    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    return Template(_asset("page.html")).substitute(
-        style=_asset("page.css"),
-        script=script,
-        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),  # no other script may run
-        data=data.replace("<", "\\u003c"),  # so that no text can close the element that holds it
-    )
-
-
-def _asset(name: str) -> str:
-    return (resources.files(__package__) / "assets" / name).read_text("utf-8")
+def _for_scale(benchmark: Benchmark) -> list[dict[str, Any]]:
+    """Returns rows that put a score in context, the best first: what papers report, and what doing nothing scores."""
+    rows: list[dict[str, Any]] = [
+        {"name": published.model, "score": published.scores[benchmark.name], "source": published.source}
+        for published in _PAPER_SCORES
+        if benchmark.name in published.scores
+    ]
+    rows.sort(key=lambda row: row["score"], reverse=True)
+    definition = BENCHMARKS.get(benchmark.name)
+    if definition and definition.empty_passes is not None:
+        tasks = len(benchmark.problems)
+        source = f"The floor: passes {definition.empty_passes} of {tasks:,} tasks"
+        rows.append({"name": "Empty completion", "score": definition.empty_passes / tasks, "source": source})
+    return rows

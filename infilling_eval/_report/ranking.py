@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Literal, TypedDict
 
-from infilling_eval._report.comparison import LEVEL, is_significant, why_not_comparable
+from infilling_eval._report.comparison import why_not_comparable
 from infilling_eval._report.runs import Run, by_benchmark
+from infilling_eval._report.significance import LEVEL, is_significant
 from infilling_eval._score.metrics import clusters_of
 
 Standing = Literal["best", "within noise", "worse"]
@@ -15,7 +16,7 @@ Standing = Literal["best", "within noise", "worse"]
 _DIGITS = 12  # scores that agree this far are equal
 
 
-class Entry(TypedDict):
+class RankedRun(TypedDict):
     run: str
     score: float
     rank: int | None  # equal scores share one. None where the runs cannot be ranked, or there is only one
@@ -26,7 +27,7 @@ class BenchmarkRanking(TypedDict):
     title: str
     measure: str  # "pass@1" or "exact_match"
     tasks: int  # that every run has
-    entries: list[Entry]  # the highest score first
+    entries: list[RankedRun]  # the highest score first
     verdict: str  # empty for a single run
 
 
@@ -37,7 +38,7 @@ class Ranking(TypedDict):
 
 
 def rank(runs: Sequence[Run]) -> Ranking | None:
-    """None unless some benchmark has several runs."""
+    """Returns the ranking, or None unless some benchmark has several runs."""
     groups = by_benchmark(runs)
     if all(len(group) == 1 for group in groups):
         return None
@@ -48,11 +49,11 @@ def rank(runs: Sequence[Run]) -> Ranking | None:
     return Ranking(runs=_by_mean_score(benchmarks), benchmarks=benchmarks, key=key)
 
 
-def entry_of(benchmark: BenchmarkRanking, run: str) -> Entry | None:
+def entry_of(benchmark: BenchmarkRanking, run: str) -> RankedRun | None:
     return next((entry for entry in benchmark["entries"] if entry["run"] == run), None)
 
 
-def marked_score(entry: Entry | None, decimals: int) -> str:
+def marked_score(entry: RankedRun | None, decimals: int) -> str:
     """A table's cell, as a percentage without its sign."""
     if entry is None:
         return ""
@@ -65,12 +66,12 @@ def heading_of(benchmark: BenchmarkRanking) -> str:
 
 
 def _rank_benchmark(runs: list[Run]) -> BenchmarkRanking:
-    """Scores are over the tasks that every run has, so that no run leads by having had easier ones."""
+    """Ranks the runs over the tasks that all have, so that no run leads by having had easier ones."""
     first = runs[0]
     shared = [task_id for task_id in first.benchmark.problems if all(task_id in run.rates for run in runs)]
     scores = {run.name: fmean(run.rates[task_id] for task_id in shared or run.rates) for run in runs}
     ordered = sorted(runs, key=lambda run: round(scores[run.name], _DIGITS), reverse=True)
-    entries = [Entry(run=run.name, score=scores[run.name], rank=None, standing=None) for run in ordered]
+    entries = [RankedRun(run=run.name, score=scores[run.name], rank=None, standing=None) for run in ordered]
 
     obstacle = _why_not_ranked(runs, shared)
     if len(runs) == 1:
@@ -94,8 +95,11 @@ def _why_not_ranked(runs: list[Run], shared: list[str]) -> str | None:
     return None if shared else "no task is in every run"
 
 
-def _ranked_entries(ordered: list[Run], scores: dict[str, float], shared: list[str]) -> list[Entry]:
-    """Any run could have come first, so Bonferroni's correction counts every pair, and not only the best's."""
+def _ranked_entries(ordered: list[Run], scores: dict[str, float], shared: list[str]) -> list[RankedRun]:
+    """Gives each run its rank and standing.
+
+    Any run could have come first, so Bonferroni's correction counts every pair, and not only the best's.
+    """
     best = ordered[0]
     level = LEVEL / math.comb(len(ordered), 2)
     clusters = clusters_of([best.benchmark.problems[task_id] for task_id in shared])
@@ -109,11 +113,13 @@ def _ranked_entries(ordered: list[Run], scores: dict[str, float], shared: list[s
             standing = "worse"
         else:
             standing = "within noise"
-        entries.append(Entry(run=run.name, score=scores[run.name], rank=rounded.index(score) + 1, standing=standing))
+        entries.append(
+            RankedRun(run=run.name, score=scores[run.name], rank=rounded.index(score) + 1, standing=standing)
+        )
     return entries
 
 
-def _verdict(title: str, entries: list[Entry]) -> str:
+def _verdict(title: str, entries: list[RankedRun]) -> str:
     def names(standing: Standing) -> list[str]:
         return [entry["run"] for entry in entries if entry["standing"] == standing]
 
@@ -132,7 +138,7 @@ def _listed(names: list[str], conjunction: str) -> str:
 
 
 def _by_mean_score(benchmarks: list[BenchmarkRanking]) -> list[str]:
-    """Over the benchmarks that every run has. If there are none, over each run's own."""
+    """Orders the runs' names by mean score on the benchmarks that all have, or if there are none on each run's own."""
     names = list(dict.fromkeys(entry["run"] for benchmark in benchmarks for entry in benchmark["entries"]))
     counted = [benchmark for benchmark in benchmarks if len(benchmark["entries"]) == len(names)] or benchmarks
 

@@ -2,26 +2,80 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from fim._base.errors import FimError, short_repr
 from fim._base.files import atomic_write
+from fim._base.options import Option, check_options, takes_options
 from fim._base.overwriting import FileKind, is_page, refuse_to_replace
 from fim._base.validation import check_path
-from infilling_eval._benchmarks.problems import Source
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._records import by_label
-from infilling_eval._report.comparison import Comparison, cautions, compare, generation_note
+from infilling_eval._report.comparison import Comparison, compare, comparison_warnings, generation_note
+from infilling_eval._report.csv_table import CSV_FORMAT
 from infilling_eval._report.page import render
 from infilling_eval._report.ranking import Ranking, rank
 from infilling_eval._report.runs import Run, baseline_of, by_benchmark, read_runs, results_in
-from infilling_eval._report.tables import TABLES, Format
+from infilling_eval._report.tables import LATEX_FORMAT, MARKDOWN_FORMAT, ReportFormat
+from infilling_eval._score.config import BenchmarkOption, ProblemsOption
 from infilling_eval._score.outputs import named_format
 
-_PAGE = Format(render, FileKind("a page of `fim-eval report`", is_page))
-_FORMATS = {None: _PAGE, "html": _PAGE, "htm": _PAGE} | TABLES
+_PAGE = ReportFormat(render, FileKind("a page of `fim-eval report`", is_page))
+# By the extension of the output's name.
+_FORMATS = {
+    None: _PAGE,
+    "html": _PAGE,
+    "htm": _PAGE,
+    "md": MARKDOWN_FORMAT,
+    "markdown": MARKDOWN_FORMAT,
+    "csv": CSV_FORMAT,
+    "tex": LATEX_FORMAT,
+}
+
+
+def _check_results(_flag: str, results: object) -> list[Path]:
+    given = results if isinstance(results, Iterable) and not isinstance(results, str | Mapping) else [results]
+    paths = [check_path("A results file", path) for path in given]
+    if not paths:
+        raise FimError("There are no results to report. Give one results file or more.")
+    return paths
+
+
+def _check_baseline(_flag: str, baseline: object) -> str:
+    if not isinstance(baseline, str):
+        raise FimError(f"baseline is {short_repr(baseline)}. Give a run's name, as a string.")
+    return baseline
+
+
+@dataclass(frozen=True)
+class ReportConfig:
+    """The options of `report`."""
+
+    results: Annotated[
+        str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+        Option(
+            "Input", None, "One or more results files, or folders that `run` wrote.", _check_results, python_only=True
+        ),
+    ]
+    output: Annotated[
+        str | os.PathLike[str],
+        Option("Output", "FILE", "A page (.html), or a table (.md, .csv, .tex).", check_path, flags=("--output", "-o")),
+    ] = "report.html"
+    _: KW_ONLY
+    benchmark: BenchmarkOption = None
+    problems: ProblemsOption = None
+    baseline: Annotated[
+        str | None,
+        Option(
+            "Output",
+            "NAME",
+            "The run that the others are paired with. By default, and in a benchmark that lacks that run, it is the "
+            "first, or the checkpoint with the earliest step.",
+            _check_baseline,
+        ),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,24 +118,12 @@ class ReportPage:
         }
 
 
-def report(
-    results: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
-    output: str | os.PathLike[str] = "report.html",
-    *,
-    benchmark: Source | None = None,
-    problems: Source | None = None,
-    baseline: str | None = None,
-) -> ReportPage:
+@takes_options(ReportConfig)
+def report(**given: Any) -> ReportPage:
     """Write one HTML page that needs no network, or a table. This is `fim-eval report`.
 
-    Args:
-        results: One or more results files, or folders that `run` wrote.
-        output: The page to write, or a table if it ends in .md, .csv or .tex.
-        benchmark: A name, the path of a problems file, or an iterable of problems. Without it or `problems`,
-            each file's summary or task ids name its benchmark.
-        problems: Your own problems in place of `benchmark`, as a path or an iterable.
-        baseline: The name of the run that the others are paired with. Without it, and in a benchmark that lacks
-            that run, it is the first. Checkpoints are put in order of their steps.
+    Without `benchmark` or `problems`, each file's summary or task ids name its benchmark. Checkpoints are put in order
+    of their steps.
 
     Returns:
         The scores, the comparisons and the ranking.
@@ -90,24 +132,18 @@ def report(
         FimError: A file is not scored or is of other problems, `baseline` names no run, or `output` names another
             format or would replace anything but an earlier report of its format.
     """
-    given: Iterable[object] = [results]
-    if isinstance(results, Iterable) and not isinstance(results, str | Mapping):
-        given = results
-    paths = [check_path("A results file", path) for path in given]
-    if not paths:
-        raise FimError("There are no results to report. Give one results file or more.")
-    files = [file for path in paths for file in results_in(path)]
-    if not isinstance(baseline, str | None):
-        raise FimError(f"baseline is {short_repr(baseline)}. Give a run's name, as a string.")
-    page = check_path("The output", output)
-    chosen = chosen_benchmark(benchmark, problems)
+    options = check_options(ReportConfig, given)
+    config = ReportConfig(**options)
+    files = [file for path in options["results"] for file in results_in(path)]
+    page = Path(config.output)
+    chosen = chosen_benchmark(config.benchmark, config.problems)
     form = _FORMATS.get(named_format(page))
     inputs = [*(file.path for file in files), chosen and chosen.file]
     refuse_to_replace(page, (form or _PAGE).kind, inputs)
     if form is None:
         raise FimError(f"{page} names a format that a report cannot have. End -o in .html, .md, .csv or .tex.")
 
-    runs = read_runs(files, chosen, baseline)
+    runs = read_runs(files, chosen, config.baseline)
     ranking = rank(runs)
     with atomic_write(page) as file:
         file.write(form.render(runs, ranking).encode())
@@ -119,7 +155,7 @@ def report(
         base = baseline_of(group)
         others = [run for run in group if run is not base]
         comparisons += [compare(base, run) for run in others]
-        warnings += cautions(base, others)
+        warnings += comparison_warnings(base, others)
         notes.append(generation_note(group))
     return ReportPage(
         output=page,

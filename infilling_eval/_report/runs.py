@@ -1,10 +1,9 @@
-"""Reading a results file, ours or the reference harness's."""
+"""Finding and reading results files, ours or the reference harness's."""
 
 import json
 import os
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,79 +12,17 @@ from typing import Any, NamedTuple
 from fim._base.errors import FimError
 from fim._base.records import Record
 from infilling_eval._benchmarks.benchmark import Benchmark
-from infilling_eval._benchmarks.protocol_registry import PLAIN, protocol_named
-from infilling_eval._benchmarks.protocols import EDIT_SIMILARITY, EXACT_MATCH, Protocol
+from infilling_eval._benchmarks.catalog import protocol_named
+from infilling_eval._benchmarks.protocols import EDIT_SIMILARITY, EXACT_MATCH, PLAIN, Protocol
 from infilling_eval._benchmarks.registry import BENCHMARKS, find_benchmark
 from infilling_eval._judges.verdict import FAILURES, PASSED, stored_cause
 from infilling_eval._postprocess import DEFAULT_STEPS, STEPS
 from infilling_eval._records import Problem
+from infilling_eval._report.names import Named, distinct_names, numbered, stem_of, step_in
 from infilling_eval._score.config import DEFAULT_KS
 from infilling_eval._score.metrics import Clusters, Estimate, Scores, Tally, commonest_first, runs_on
 from infilling_eval._score.outputs import read_summary
 from infilling_eval._score.samples import Samples, new_spool
-
-# --- Short names for runs and benchmarks, and a checkpoint's step.
-
-_ENDING = re.compile(r"(\.jsonl)?(_results)?\.jsonl(\.gz)?$")
-_STEP = re.compile(r"(?<![a-z])(?:checkpoint|ckpt|step|iter)[-_=]?([0-9]{1,12})(k?)(?![a-z0-9]|\.[0-9])", re.IGNORECASE)
-
-
-class Named(NamedTuple):
-    name: str  # unless another has it too
-    path: Path
-
-
-def stem_of(path: Path) -> str:
-    return _ENDING.sub("", path.name) or path.name
-
-
-def distinct_names(items: Sequence[Named]) -> list[str]:
-    """Where several paths have one name, each gets the shortest part that tells it from the others."""
-    places = [Path(os.path.abspath(item.path)) for item in items]
-    names = [item.name for item in items]
-    for name in dict.fromkeys(names):
-        members = [index for index, item in enumerate(items) if item.name == name]
-        rivals = list(dict.fromkeys(places[index] for index in members))
-        if len(rivals) > 1:
-            parts = dict(zip(rivals, _shortest_parts(rivals, taken=set(names) - {name}), strict=True))
-            for index in members:
-                names[index] = parts[places[index]]
-    return names
-
-
-def numbered(names: Iterable[str]) -> list[str]:
-    """For what no path tells apart, such as a file that is given twice."""
-    seen: Counter[str] = Counter()
-    unique = []
-    for name in names:
-        seen[name] += 1
-        unique.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return unique
-
-
-def step_in(texts: Iterable[object]) -> int | None:
-    """The last one in the first text that has any."""
-    for text in texts:
-        found = _STEP.findall(str(text))
-        if found:
-            digits, thousands = found[-1]
-            return int(digits) * (1000 if thousands else 1)
-    return None
-
-
-def _shortest_parts(paths: list[Path], taken: set[str]) -> list[str]:
-    """The same stretch of each path, counted from its end."""
-    depth = max(len(path.parts) for path in paths)
-    for length in range(1, depth):
-        for skipped in range(depth - length):
-            stretches = [path.parts[::-1][skipped : skipped + length][::-1] for path in paths]
-            names = [str(Path(*stretch)) for stretch in stretches]
-            if all(stretches) and len(set(names) - taken) == len(paths):
-                return names
-    return [str(path) for path in paths]
-
-
-# --- Finding results in the folders of `fim-eval run`, and the settings that their samples were made with.
 
 _RESULTS = "results.jsonl"
 _SAMPLES = "samples.jsonl"
@@ -96,7 +33,7 @@ class ResultsFile(NamedTuple):
     folder: Path | None = None  # the DIR of DIR/NAME/results.jsonl, where that is what was given
 
     def named(self, benchmark: Benchmark) -> Named:
-        """After the DIR that `fim-eval run` wrote it to, or else after the file, or its folder if that says more."""
+        """Names the run after the DIR of `fim-eval run`, or else the file, or its folder if that says more."""
         path = Path(os.path.abspath(self.path))
         if self.folder or _is_from_run(path, benchmark):
             return Named(path.parent.parent.name or stem_of(path), path.parent.parent)
@@ -107,40 +44,7 @@ class ResultsFile(NamedTuple):
         return Named(stem, path)
 
 
-def results_in(path: Path) -> list[ResultsFile]:
-    """`path` is a results file, a DIR, or one benchmark's folder in it."""
-    if not path.is_dir():
-        return [ResultsFile(path)]
-    found = [ResultsFile(file, path) for file in sorted(path.glob(f"*/{_RESULTS}"))]
-    if (path / _RESULTS).is_file():
-        found.insert(0, ResultsFile(path / _RESULTS))
-    if not found:
-        raise FimError(
-            f"{path} is a folder with no {_RESULTS} in it or one level down. "
-            "Give a results file, or a folder that `fim-eval run` wrote."
-        )
-    return found
-
-
-def generation_of(results: Path) -> dict[str, Any]:
-    """Empty where no readable settings lie beside the results."""
-    name = results.name.removesuffix(".gz")
-    samples = _SAMPLES if name == _RESULTS else name.removesuffix("_results.jsonl")
-    try:
-        stored = json.loads(results.with_name(samples.removesuffix(".jsonl") + ".settings.json").read_bytes())
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return stored if isinstance(stored, dict) and "format_version" in stored else {}
-
-
-def _is_from_run(path: Path, benchmark: Benchmark) -> bool:
-    names = [benchmark.name, Path((benchmark.file or "").removesuffix(".gz")).stem]
-    return path.name == _RESULTS and path.parent.name in names and path.with_name(_SAMPLES).exists()
-
-
-# --- Reading a results file, ours or the reference harness's.
-
-MATCHED = "exact match"
+_MATCHED = "exact match"
 
 _NEAR = 0.8  # edit similarity
 _NEAREST = 0.999  # is shown for what does not match and would round to 100%
@@ -158,6 +62,8 @@ class Variant(NamedTuple):
 
 @dataclass(kw_only=True)
 class Run:
+    """One results file, with its scores."""
+
     name: str
     benchmark: Benchmark
     summary: dict[str, Any]  # empty where none was saved with these very results
@@ -184,7 +90,7 @@ class Run:
 
     @property
     def warnings(self) -> list[str]:
-        """Those that were stored with its score."""
+        """The warnings that were stored with its score."""
         stored = self.summary.get("warnings")
         return list(dict.fromkeys(map(str, stored))) if isinstance(stored, list) else []
 
@@ -192,7 +98,7 @@ class Run:
     def right_counts(self) -> dict[str, int]:
         """Each task's samples that passed, or that matched exactly."""
         return {
-            task_id: sum(count for variant, count in variants.items() if variant.cause in (PASSED, MATCHED))
+            task_id: sum(count for variant, count in variants.items() if variant.cause in (PASSED, _MATCHED))
             for task_id, variants in self.variants.items()
         }
 
@@ -219,16 +125,16 @@ class Run:
         return self.tally.clusters()
 
     def causes(self) -> dict[str, int]:
-        """Of the samples that are not right, the commonest first."""
+        """Counts the samples that are not right by their cause, the commonest first."""
         counts: Counter[str] = Counter()
         for variants in self.variants.values():
             for variant, count in variants.items():
                 counts[variant.cause] += count
-        return commonest_first({cause: count for cause, count in counts.items() if cause not in (PASSED, MATCHED)})
+        return commonest_first({cause: count for cause, count in counts.items() if cause not in (PASSED, _MATCHED)})
 
 
 def read_runs(files: Sequence[ResultsFile], benchmark: Benchmark | None, baseline: str | None = None) -> list[Run]:
-    """The runs of one benchmark all have different names, and the benchmarks different titles."""
+    """Reads each file as a run. The runs of one benchmark get different names, and the benchmarks different titles."""
     runs = [_read_run(file.path, benchmark) for file in files]
     names = distinct_names([file.named(run.benchmark) for file, run in zip(files, runs, strict=True)])
     for run, file, name in zip(runs, files, names, strict=True):
@@ -247,6 +153,21 @@ def read_runs(files: Sequence[ResultsFile], benchmark: Benchmark | None, baselin
     return runs
 
 
+def results_in(path: Path) -> list[ResultsFile]:
+    """Returns the results at a path: a file, a DIR of `fim-eval run`, or one benchmark's folder in it."""
+    if not path.is_dir():
+        return [ResultsFile(path)]
+    found = [ResultsFile(file, path) for file in sorted(path.glob(f"*/{_RESULTS}"))]
+    if (path / _RESULTS).is_file():
+        found.insert(0, ResultsFile(path / _RESULTS))
+    if not found:
+        raise FimError(
+            f"{path} is a folder with no {_RESULTS} in it or one level down. "
+            "Give a results file, or a folder that `fim-eval run` wrote."
+        )
+    return found
+
+
 def by_benchmark(runs: Sequence[Run]) -> list[list[Run]]:
     groups: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
@@ -255,8 +176,24 @@ def by_benchmark(runs: Sequence[Run]) -> list[list[Run]]:
 
 
 def baseline_of(group: Sequence[Run]) -> Run:
-    """Among the runs of one benchmark."""
+    """Returns the baseline among the runs of one benchmark."""
     return next(run for run in group if run.is_baseline)
+
+
+def _generation_of(results: Path) -> dict[str, Any]:
+    """Returns the settings that the samples were made with, or {} if no readable ones lie beside the results."""
+    name = results.name.removesuffix(".gz")
+    samples = _SAMPLES if name == _RESULTS else name.removesuffix("_results.jsonl")
+    try:
+        stored = json.loads(results.with_name(samples.removesuffix(".jsonl") + ".settings.json").read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return stored if isinstance(stored, dict) and "format_version" in stored else {}
+
+
+def _is_from_run(path: Path, benchmark: Benchmark) -> bool:
+    names = [benchmark.name, Path((benchmark.file or "").removesuffix(".gz")).stem]
+    return path.name == _RESULTS and path.parent.name in names and path.with_name(_SAMPLES).exists()
 
 
 def _in_step_order(runs: list[Run]) -> list[Run]:
@@ -268,7 +205,10 @@ def _in_step_order(runs: list[Run]) -> list[Run]:
 
 
 def _run_name(given: str, runs: Sequence[Run]) -> str:
-    """Letter case, `-` for `_` and a folder's final slash matter only where they tell runs apart."""
+    """Returns the name of the run that --baseline means.
+
+    Letter case, `-` for `_` and a folder's final slash matter only where they tell runs apart.
+    """
 
     def folded(name: str) -> str:
         return name.casefold().replace("-", "_").removesuffix("/")
@@ -322,12 +262,12 @@ def _read_run(path: Path, benchmark: Benchmark | None) -> Run:
         prompted_as=", ".join(sorted(prompted_as)),
         has_default_steps=steps == list(default_steps),
         title=samples.benchmark.name,
-        generation=generation_of(path),
+        generation=_generation_of(path),
     )
 
 
 def _benchmark_in(summary: dict[str, Any]) -> Benchmark | None:
-    """None leaves it to the task ids."""
+    """Returns the benchmark that a summary names. None leaves it to the task ids."""
     problems_file = summary.get("settings", {}).get("problems")
     if problems_file and os.path.exists(problems_file):
         return find_benchmark(Path(problems_file))
@@ -337,7 +277,7 @@ def _benchmark_in(summary: dict[str, Any]) -> Benchmark | None:
 
 
 def _protocol_of(samples: Samples, summary: dict[str, Any]) -> Protocol:
-    """A row that was scored by text names its own."""
+    """Returns the run's protocol. A row that was scored by text names its own."""
     if samples.benchmark.has_tests():
         return protocol_named(summary.get("protocol", PLAIN.name))
     names = sorted({record["protocol"] for record, _problem in samples})
@@ -371,7 +311,7 @@ def _count(record: Record, problem: Problem, tally: Tally) -> Variant:
 def _likeness(record: Record, completion: str) -> tuple[str, str]:
     """For a score by text, what stands in for a result and its cause."""
     if record[EXACT_MATCH]:
-        return MATCHED, MATCHED
+        return _MATCHED, _MATCHED
     words = f"no exact match: edit similarity {min(record[EDIT_SIMILARITY], _NEAREST):.1%}"
     if not completion.strip():
         return words, "empty"
@@ -388,7 +328,7 @@ def _cause(record: Record, result: str) -> str:
 
 
 def _result_words(record: Record) -> str:
-    """Where `passed` and `result` disagree, `passed` decides."""
+    """Returns a row's `result`. Where that and `passed` disagree, `passed` decides."""
     if record["passed"]:
         return PASSED
     words = str(record.get("result") or "")
