@@ -39,16 +39,13 @@ _COMMIT = "40c68d2b7ca2a8eae95d901ac80e6a540a84a53d"
 _COUNTS = {"python": 2665, "java": 2139, "typescript": 3356, "csharp": 1768}
 _USUAL_FILE = "line_completion_rg1_bm25.jsonl"  # retrieval by the prefix; the oracle files' also saw the answer
 
-
 _QUOTE = re.compile("[\"']")
 # From a quote, as far as its string could go. It may cross lines, but a backslash does not escape a newline.
 _OPEN_STRING = {quote: re.compile(rf"{quote}(?:[^{quote}\\]++|\\.)*+") for quote in "\"'"}
 _IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
 
-
 _STATEMENT_END = re.compile(r"[;{}]")
 _COMMENT = re.compile(r"(?:#|//).*")  # both kinds in every language, even in a string
-
 
 # A word goes on until a capital follows a small letter. Any other visible character stands alone.
 _TOKEN = re.compile(r"[A-Za-z0-9_](?:[a-z0-9_]|(?<![a-z])[A-Z])*+|\S")

@@ -27,7 +27,6 @@ _CATEGORIES = (
     "syntax_completion",
 )
 
-
 _WORD = re.compile(r"\w+")
 _SPACES = re.compile(r"\s{2,}")
 _GRAM_SIZES = (1, 2, 3)
@@ -115,7 +114,6 @@ _KIND = RecordKind(
     benchmark="devbench",
     explain_id=_explain_id,
 )
-
 
 _SET = PublishedSet(
     name="devbench",

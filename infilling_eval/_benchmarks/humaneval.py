@@ -29,7 +29,6 @@ LIGHT_FILE = PublishedFile(
     sha256="1432250ecac0cb56e6f97f8faf0970419ef892a98fda7e1f5aa4c4b87209b760",
 )
 
-
 _EXAMPLE_PROBLEM = Problem(
     task_id="test/0",
     entry_point="return1",

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from tree_sitter import Language, LogType, Node, Point
 
-
 _CHUNK = 256  # bytes that the lexer is given at a time, where its progress is watched
 
 # tree-sitter takes a minute over 8 kB of `-:-:-:`, and reads a run of comments again from each line of it. So its work
@@ -27,7 +26,6 @@ _RECOVERIES_PER_PARSE = 64  # a text that needs more is taken to have an ERROR n
 _RECOVERIES_PER_COMPLETION = 2048
 _FREE_READS = 2**18  # bytes, in all the parses of one completion
 _READS_PER_BYTE = 4
-
 
 # tree-sitter's own costs, from its error_costs.h.
 _COST_PER_MISSING_TOKEN = 110

@@ -9,11 +9,8 @@ from infilling_eval._benchmarks.languages import has_c_comments
 from infilling_eval._records import Problem
 
 LEFT_TO_RIGHT = "prefix"  # as --order spells it
-
-
 ORDERS = ("psm", "spm", LEFT_TO_RIGHT)
 FUNCTION = "function"  # the kind of a problem whose middle is a function's body
-
 
 # The benchmarks' own words, which models have been measured on.
 CONTEXT_HEADING = "Here are some relevant code fragments from other files of the repo:"

@@ -13,7 +13,6 @@ from infilling_eval._benchmarks.parsing import PrefixParses, TooMuchWork
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-
 # Each branch begins with one fixed character, which lets `re` skip the text in between.
 _PIECE = re.compile(
     rb"""
@@ -26,7 +25,6 @@ _PIECE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _NEWLINE = re.compile(rb"\n")
-
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MOST_PASSED_OVER = 1024  # looking one up takes as long as the tree is deep; of any more, the guess is trusted

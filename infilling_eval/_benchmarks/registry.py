@@ -20,7 +20,6 @@ from infilling_eval._records import Problem
 _PATH_MARK = re.compile(r"[./\\]")
 _VARIABLES = {"javac": "JAVA_HOME", "go": "GOROOT", "g++": "CXX", "rustc": "RUSTC"}  # name a program, or its home
 
-
 OPTIONAL_PROGRAMS = LANGUAGES["csharp"].programs  # without them its tasks are left out, and the others are scored
 
 

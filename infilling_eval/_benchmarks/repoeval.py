@@ -46,7 +46,6 @@ _LINE_OR_API_ID = re.compile(
     r"|nerfstudio-project_nerfstudio|opendilab_ACE|pytorch_rl)/\d+"
 )
 
-
 _RULE = "-" * 50
 
 
@@ -187,7 +186,6 @@ _KIND = RecordKind(
     has_made_id=lambda problem: problem.task_id.startswith(f"{_ID_PREFIX}/function/"),
     explain_id=_explain_id,
 )
-
 
 _REPOFORMER_KIND = RecordKind(
     "Repoformer's RepoEval",

@@ -35,16 +35,13 @@ from infilling_eval._records import HOLE, STDIO, Problem, code_of
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-
 _REVISION = "be132cc15372e90b6f03a608e77f2d940e384edb"
 _PROTOCOL_OF_PART = {"block": "safim-block", "control": "safim-control", "api": "safim-api", "block_v2": "safim-block"}
 
 _PART = re.compile(r"(?<![a-z])(block|control|api)(?![a-z])")
 _SECOND_VERSION = re.compile(r"(?<![a-z])v2(?![0-9])")
 
-
 _BRACKET = re.compile(r"[()]")  # even in a literal
-
 
 _GRAMMARS = {"python": "python", "java": "java", "cpp": "cpp", "csharp": "c_sharp"}
 _STEPS_OF_PASS = 4  # into and out of the statement and its keyword

@@ -22,7 +22,6 @@ _ID_PREFIX = "SantaCoderFIM"
 _LINE_MARK = re.compile(r"(\.json)?-L\d+$")
 _PUBLISHED_NAME = re.compile(r"(humaneval-)?HumanEval_\d+_[^/]*")
 
-
 _STOP_TOKEN = re.compile(r"<\|endoftext\|>|<\|filename\|>|<file_sep>")
 
 

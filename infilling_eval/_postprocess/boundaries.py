@@ -12,7 +12,6 @@ from infilling_eval._records import Problem
 
 _BLANK_LINES = re.compile(r"\s*\n")
 
-
 # Spellings that no code has, whatever the name within: Qwen's, GLM's, Falcon's, PLaMo's, DeepSeek's and so on.
 _SHAPES = (
     r"<\|[\w:./-]{1,40}\|>",

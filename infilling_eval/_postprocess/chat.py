@@ -44,7 +44,6 @@ _HEADING = re.compile(r"#{2,6} \w.*")
 _LABEL_OR_CJK = re.compile(r"\*\*\w[\w ]*+(?::\*\*|\*\*:)|[^\"'#]*?[，。：！？]|[\u3040-\u30ff\u4e00-\u9fff]{8,}+$")
 _OPENING_WORDS = re.compile(r"(?:\*\*)?((?:[AI]|[^\W\d_a-z][^\W\d_A-Z]++)(?:['’][a-z]++)?(?:,? [^\W\d_]++)++)")
 
-
 # With a line end after its opening, three backticks are a fence.
 _SPAN = re.compile(
     r"\s*+(?:(?P<fence>```)(?![\w+#.-]*+[ \t]*+\r?\n)(?:(?:python3?|py) )?|(?P<ticks>``?))"

@@ -21,7 +21,6 @@ _FILLED_LINE = re.compile(r"\S(?:[^\n]*\S)?")
 _LINE_START = re.compile(r"^(?=[^\n])", re.MULTILINE)
 _MOST_LOOPS_TRIED = 100  # each try reads the rest of the completion
 
-
 _VISIBLE = re.compile(r"\S")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _REST_OF_A_BLANK_LINE = re.compile(r"[ \t\r]*+\n")

@@ -42,7 +42,6 @@ _PAPER_SCORES = (
     _PaperScores("Mellum-4b-base", {"single_line": 0.6621, "multi_line": 0.3852, "random_span": 0.2970}, _MELLUM),
 )
 
-
 VARIANT_BUDGET = 200_000  # distinct samples in one page, which keeps it quick to open
 _LONGEST_TEXT = 20_000
 _BIN_STARTS = (0, 20, 40, 80, 160, 320)  # characters in the reference middle

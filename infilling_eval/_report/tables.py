@@ -82,7 +82,6 @@ class _ChecksumLine(NamedTuple):
 
 _LATEX_CHECKSUM = _ChecksumLine("% {}")
 
-
 _MARKDOWN_CHECKSUM = _ChecksumLine("<!-- {} -->")
 
 
@@ -270,7 +269,6 @@ def _latex_escaped(text: str) -> str:
 MARKDOWN_FORMAT = ReportFormat(
     _render_markdown, FileKind("an unedited table of `fim-eval report`", _MARKDOWN_CHECKSUM.is_intact)
 )
-
 
 LATEX_FORMAT = ReportFormat(
     _render_latex, FileKind("an unedited table of `fim-eval report`", _LATEX_CHECKSUM.is_intact)
