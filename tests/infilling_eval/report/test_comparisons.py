@@ -82,6 +82,7 @@ def test_significance_agrees_with_the_sign_test():
         assert found["verdict"].startswith("Significantly better") == (chance <= 0.05), (gains, losses)
 
 
+@pytest.mark.slow
 def test_the_verdicts_on_many_functions():
     assert 0.8 < compared([0] * 60, [1] * 60)["interval"][0] < 0.9
     assert compared([1] * 60, [0, 1] * 30)["verdict"].startswith("Significantly worse")
@@ -171,6 +172,7 @@ def test_a_run_is_not_best_for_having_had_the_easy_tasks():
     assert report(files[0], "r.csv").ranking is None
 
 
+@pytest.mark.slow
 def test_checkpoints_are_in_step_order_and_paired_with_the_earliest_or_the_baseline():
     files = [results(f"checkpoint-{step}/results.jsonl", [step > 200]) for step in (1000, 1200, 200)]
     names = ["checkpoint-200", "checkpoint-1000", "checkpoint-1200"]
@@ -192,6 +194,7 @@ def test_more_samples_alone_flip_no_task():
     assert compared([[0] * 100], [[1] + [0] * 99])["gained"] == [TASKS[0]]
 
 
+@pytest.mark.slow
 def test_unlike_generation_is_a_note_and_no_warning():
     files = [results(f"{name}.jsonl_results.jsonl", [1]) for name in "abcd"]
     settings("a.settings.json", model="one")
@@ -208,6 +211,7 @@ def test_unlike_generation_is_a_note_and_no_warning():
     assert report([files[0], *files[2:]]).notes == ()
 
 
+@pytest.mark.slow
 def test_runs_are_named_after_their_folders():
     folders = [run_folder("base"), run_folder("out/checkpoint-500", order="spm")]
     page = report(folders, "r.md")

@@ -66,6 +66,7 @@ def read_markdown(path):
     return [([dict(zip(head, row, strict=True)) for row in body], below) for (head, *body), below in tables]
 
 
+@pytest.mark.slow
 def test_each_format_has_the_figures_of_the_json():
     files = results("old", 2), results("new", 5)
     for name in ("t.csv", "t.MD", "t.tex"):
@@ -87,6 +88,7 @@ def test_each_format_has_the_figures_of_the_json():
     assert row in Path("t.tex").read_text().splitlines()
 
 
+@pytest.mark.slow
 def test_each_format_ranks_the_runs_by_benchmarks():
     for name, (single, whole) in {"weak": (10, 2), "strong": (1, 1), "good": (1, 3)}.items():
         results(f"{name}/single_line/results", single)
@@ -165,6 +167,7 @@ def test_the_runs_are_ranked_once(monkeypatch, name):
     assert rank_benchmark.call_count == 1
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_markdown():
     with_odd_names("t.md")
     (ranked, _verdicts), (rows, paragraphs), (for_editors, _key) = read_markdown("t.md")
@@ -173,12 +176,14 @@ def test_names_stay_text_in_markdown():
     assert all(name in paragraph for name, paragraph in zip(list(NAMES.values())[1:], paragraphs[1:], strict=True))
 
 
+@pytest.mark.slow
 def test_names_are_no_formulas_in_csv():
     with_odd_names("t.csv")
     guarded = {'=1+1,"x"': '\'=1+1,"x"', "+a;=b": "'+a;'=b", "-1": "'-1", "@a": "'@a"}
     assert [row["run"] for row in read_csv("t.csv")] == [guarded.get(name, name) for name in NAMES.values()]
 
 
+@pytest.mark.slow
 def test_names_bring_no_commands_into_latex():
     with_odd_names("t.tex")
     ranked, rows, for_editors = (
