@@ -1,4 +1,4 @@
-"""Basic isolation: a fresh interpreter a sample, with only what every platform has."""
+"""Basic isolation: a fresh interpreter per program, with only what every platform has."""
 
 import contextlib
 import marshal
@@ -10,9 +10,9 @@ import threading
 import time
 from typing import IO, Any
 
-from .notes import STOP_SIGNALS
-from .program import READY
+from .program import READY, STOP_SIGNALS
 from .protocol import (
+    KILL_SIGNAL,
     REPORT_LIMIT,
     TOKEN_BYTES,
     Attempt,
@@ -25,7 +25,7 @@ from .protocol import (
     receive,
     take_notes,
 )
-from .watch import INTERVAL, KILL_SIGNAL, Watch
+from .watch import INTERVAL, ProgramWatch
 
 _START_LIMIT = 60  # seconds
 
@@ -63,7 +63,7 @@ class Basic:
             process = self._start(job_file)
             try:
                 _wait_until_ready(process, report)
-                watch = Watch(process.pid, config.scratch, job.limit)
+                watch = ProgramWatch(process.pid, job.limit, config)
                 breach = self._wait_for_end(process, watch)
             finally:
                 _kill(process)
@@ -90,8 +90,8 @@ class Basic:
             start_new_session=True,
         )
 
-    def _wait_for_end(self, process: subprocess.Popen[bytes], watch: Watch) -> Ending | None:
-        """The limit that the process broke, or None if it ended by itself."""
+    def _wait_for_end(self, process: subprocess.Popen[bytes], watch: ProgramWatch) -> Ending | None:
+        """Returns the limit that the process broke, or None if it ended by itself."""
         while True:
             try:
                 process.wait(INTERVAL)
@@ -105,7 +105,7 @@ class Basic:
 
 
 def _wait_until_ready(process: subprocess.Popen[bytes], report: IO[bytes]) -> None:
-    """The interpreter's own start is not charged to the program."""
+    """Waits until the program is about to run, so that it is not charged for the interpreter's start."""
     started = time.monotonic()
     while os.fstat(report.fileno()).st_size < len(READY) and process.poll() is None:
         if time.monotonic() - started > _START_LIMIT:
@@ -114,7 +114,7 @@ def _wait_until_ready(process: subprocess.Popen[bytes], report: IO[bytes]) -> No
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
-    """With its children, where the platform has process groups."""
+    """Kills a process, with its children where the platform has process groups."""
     if hasattr(os, "killpg"):
         with contextlib.suppress(OSError):
             os.killpg(process.pid, KILL_SIGNAL)

@@ -3,15 +3,15 @@
 import ctypes
 import os
 import struct
-from collections.abc import Callable
 
 from . import seccomp
-from .watch import KILL_SIGNAL
+from .protocol import KILL_SIGNAL
 
 # prctl's options.
 _SET_PDEATHSIG = 1
 _SET_DUMPABLE = 4
 _SET_SECCOMP = 22
+_SET_CHILD_SUBREAPER = 36
 _SET_NO_NEW_PRIVS = 38
 _FILTER_MODE = 2
 
@@ -29,14 +29,14 @@ libc.prctl.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_
 fork = ctypes.PyDLL(None, use_errno=True).fork
 
 
-class CallFailed(OSError):
+class _CallFailed(OSError):
     def __str__(self) -> str:
         return str(self.strerror)
 
 
 def checked(what: str, result: int) -> int:
     if result < 0:
-        raise CallFailed(ctypes.get_errno(), f"{what} failed: {os.strerror(ctypes.get_errno())}")
+        raise _CallFailed(ctypes.get_errno(), f"{what} failed: {os.strerror(ctypes.get_errno())}")
     return result
 
 
@@ -44,8 +44,12 @@ def end_with_parent() -> None:
     libc.prctl(_SET_PDEATHSIG, KILL_SIGNAL, 0, 0, 0)
 
 
+def adopt_orphans() -> None:
+    libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
 def fix_addresses() -> bool:
-    """Turn address randomisation off for the next exec. False if it is off already, or cannot be."""
+    """Turns address randomisation off for the next exec. Returns False if it is off already, or cannot be."""
     current = libc.personality(_ASK_PERSONALITY)
     if current < 0 or current & _NO_RANDOMIZE:
         return False
@@ -53,22 +57,19 @@ def fix_addresses() -> bool:
     return bool(libc.personality(_ASK_PERSONALITY) & _NO_RANDOMIZE)
 
 
-class Confinement:
-    """Prepared once in the server, and entered by each child."""
+class Filter:
+    """A BPF program from seccomp.py, prepared once in the server and installed by each child."""
 
-    def __init__(self, enter_view: Callable[[], None], code: bytes) -> None:
-        """It takes a view's `enter`, and a built system call filter."""
-        self._enter_view = enter_view
+    def __init__(self, code: bytes) -> None:
         self._code = ctypes.create_string_buffer(code)  # `_filter` points into this
         self._pid_offsets = seccomp.own_pid_offsets(code)
         self._filter = struct.pack("HP", len(code) // seccomp.STEP_BYTES, ctypes.addressof(self._code))
 
         self._server_pid = os.getpid()
         checked("Giving up new privileges", libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-        libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)  # a crash hands nothing to a core dump collector
+        libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)  # a crash gives nothing to a core dump collector
 
-    def enter(self) -> None:
-        self._enter_view()
+    def install(self) -> None:
         # No sample outlives its server, even one that ended before this request was made.
         end_with_parent()
         if os.getppid() != self._server_pid:

@@ -14,11 +14,11 @@ import os
 import re
 import stat
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from . import home, kernel, layout
-from .kernel import checked, libc
+from .kernel import checked, end_with_parent, libc
+from .scratch import DETACH, real_chmod, view_of
 
 # unshare's flags.
 _NEW_MOUNTS = 0x20000
@@ -40,13 +40,19 @@ _NO_CAPABILITIES = bytes(24)
 
 _OCTAL_ESCAPE = re.compile(rb"\\([0-7]{3})")
 
+# Some libraries are reached by links that pass through here. Landlock follows a link without a right to it.
+_LINK_FOLDERS = ("/etc/alternatives",)
+
+_SEARCH_ONLY = 0o111
+_MOST_STAND_INS = 1000  # in one folder
+
 
 class Mounts:
-    def __init__(self, readable: Sequence[str], scratch: str, for_programs: bool, *, in_own_gvisor: bool) -> None:
+    def __init__(self, readable: Sequence[str], scratch: str, for_commands: bool, *, in_own_gvisor: bool) -> None:
         self.details: dict[str, Any] = {} if in_own_gvisor else {"namespaces": True}
         self.proc = "/proc"
         self._scratch = scratch
-        self._root = home.view_of(os.path.dirname(scratch))
+        self._root = view_of(os.path.dirname(scratch))
         self._set_capabilities = libc.capset
         # Before late 2023, gVisor has one mount namespace for everybody, and no way to make a bind read-only.
         is_old_gvisor = not in_own_gvisor and not _enter_namespaces()
@@ -54,8 +60,8 @@ class Mounts:
         os.mkdir(self._root)
         _mount("tmpfs", self._root, kind="tmpfs")
         writable = [scratch, os.devnull]
-        outside_proc = [path for path in readable if not layout.is_within(path, ["/proc"])]
-        for path in layout.lay_out(self._root, outside_proc, [*writable, "/proc"], for_programs=for_programs):
+        outside_proc = [path for path in readable if not is_within(path, ["/proc"])]
+        for path in lay_out(self._root, outside_proc, [*writable, "/proc"], for_commands=for_commands):
             if in_own_gvisor or stat.S_ISCHR(os.stat(path).st_mode):  # read-only already, or it makes no difference
                 _mount(path, self._root + path, _BIND)
             elif is_old_gvisor:
@@ -65,9 +71,9 @@ class Mounts:
         for path in writable:
             _mount(path, self._root + path, _BIND)
 
-        if for_programs and in_own_gvisor:
+        if for_commands and in_own_gvisor:
             self._mount_proc()
-        elif for_programs and self._can_mount_proc():
+        elif for_commands and self._can_mount_proc():
             _continue_in_new_pid_namespace()
             self._mount_proc()
             self.proc = self._root + "/proc"
@@ -87,13 +93,16 @@ class Mounts:
             _mount("none", target, _REMOUNT | _BIND | _READ_ONLY | os.statvfs(target).f_flag & _LOCKED)
 
     def _overlay(self, path: str) -> None:
-        """An overlay with no upper layer is read-only. It needs two lower ones, and cannot show a single file."""
+        """Shows a path read-only, as an overlay with no upper layer.
+
+        Such an overlay needs two lower layers, and cannot show a single file.
+        """
         if not os.path.isdir(path):
             _copy(path, self._root + path)
             return
         empty = self._root + "/proc"
         for folder in (path, *filter(os.path.isdir, _mounts_below(path))):
-            if not layout.is_within(folder, [self._root]):
+            if not is_within(folder, [self._root]):
                 _mount("overlay", self._root + folder, _READ_ONLY, kind="overlay", options=f"lowerdir={folder}:{empty}")
 
     def _mount_proc(self) -> None:
@@ -102,20 +111,56 @@ class Mounts:
         _mount("tmpfs", f"{self._root}/proc/{os.getpid()}", _READ_ONLY, kind="tmpfs")
 
     def _can_mount_proc(self) -> bool:
-        """A container that hides parts of its /proc allows no other. There is no way back from trying."""
+        """Tries mounting /proc in a child, since there is no way back from trying.
+
+        A container that hides parts of its /proc allows no other.
+        """
         pid = os.fork()
         if pid == 0:
             try:
                 _continue_in_new_pid_namespace()
                 self._mount_proc()
-                os._exit(libc.umount2(os.fsencode(self._root + "/proc"), home.DETACH))
+                os._exit(libc.umount2(os.fsencode(self._root + "/proc"), DETACH))
             finally:
                 os._exit(1)
         return os.waitpid(pid, 0)[1] == 0
 
 
+def lay_out(root: str, readable: Iterable[str], writable: Iterable[str], *, for_commands: bool = False) -> list[str]:
+    """Fills the empty folder `root` with places to mount on, and returns the real paths to mount for `readable`.
+
+    What lies beside those paths gets an empty stand-in that nobody may open, so that trying fails as it does under
+    Landlock, with "permission denied". No folder can be listed or written in.
+
+    With `for_commands`, a path below such a stand-in is absent instead: a compiler takes a denial in its search path
+    for an error.
+    """
+    links: set[str] = set()
+    found = {_follow(path, links) for path in (*readable, *_LINK_FOLDERS) if os.path.exists(path)}
+    sources = sorted(path for path in found if not is_within(os.path.dirname(path), found))
+    places = {*sources, *writable}
+    folders = {folder for path in places | links for folder in _folders_above(path) if not is_within(folder, places)}
+    for folder in sorted(folders):
+        os.makedirs(root + folder, exist_ok=True)
+    for path in places | links:
+        if os.path.dirname(path) in folders:
+            # gVisor follows ".." out of a mount only if the folder under the mount can be searched.
+            _stand_in(root, path, 0 if path == "/proc" else _SEARCH_ONLY)
+    for folder in folders:
+        for path in _entries(folder):
+            with contextlib.suppress(FileExistsError, FileNotFoundError):
+                _stand_in(root, path, _SEARCH_ONLY if for_commands else 0)
+    for folder in folders:
+        real_chmod(root + folder, _SEARCH_ONLY)
+    return sources
+
+
+def is_within(path: str, folders: Iterable[str]) -> bool:
+    return any(path == folder or path.startswith(folder + "/") for folder in folders)
+
+
 def _enter_namespaces() -> bool:
-    """False if the kernel has no mount namespaces, and ignores the request for one."""
+    """Enters a new mount namespace. Returns False if the kernel has none, and ignores the request."""
     if libc.unshare(_NEW_MOUNTS) < 0:  # only a privileged process can do without a user namespace
         user = os.geteuid()
         group = os.getegid()
@@ -138,7 +183,7 @@ def _continue_in_new_pid_namespace() -> None:
     checked("Making a PID namespace", libc.unshare(_NEW_PIDS))
     pid = os.fork()
     if pid == 0:
-        kernel.end_with_parent()
+        end_with_parent()
         return
     try:
         os._exit(abs(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
@@ -173,3 +218,38 @@ def _copy(source: str, target: str) -> None:
     handle = os.open(target, os.O_WRONLY | os.O_CREAT, os.stat(source).st_mode & 0o555)
     with open(source, "rb") as original, open(handle, "wb") as copy:
         copy.write(original.read())
+
+
+def _follow(path: str, links: set[str]) -> str:
+    """Returns the real path. Each link on the way to it is added to `links`."""
+    reached = "/"
+    for name in os.path.abspath(path).split("/"):
+        reached = os.path.normpath(os.path.join(reached, name))
+        if os.path.islink(reached):
+            links.add(reached)
+            _follow(os.path.join(os.path.dirname(reached), os.readlink(reached)), links)
+            reached = os.path.realpath(reached)
+    return reached
+
+
+def _folders_above(path: str) -> Iterable[str]:
+    while path != "/":
+        path = os.path.dirname(path)
+        yield path
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return []
+    return [os.path.join(folder, name) for name in names] if len(names) <= _MOST_STAND_INS else []
+
+
+def _stand_in(root: str, path: str, folder_mode: int) -> None:
+    if os.path.islink(path):
+        os.symlink(os.readlink(path), root + path)
+    elif os.path.isdir(path):
+        os.mkdir(root + path, folder_mode)
+    else:
+        os.close(os.open(root + path, os.O_CREAT | os.O_EXCL, 0))

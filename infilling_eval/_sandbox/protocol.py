@@ -1,8 +1,9 @@
-"""What passes between the scorer, a server and a sample's process."""
+"""The records and messages that pass between the scorer, a server and a program's process."""
 
 import marshal
 import os
 import sys
+from collections.abc import Mapping, Sequence
 from types import CodeType
 from typing import IO, Any, NamedTuple, Protocol
 
@@ -10,9 +11,11 @@ from .program import READY
 
 REPORT_LIMIT = 2**16
 TOKEN_BYTES = 16
+OUTPUT_LIMIT = 16 * 2**20  # bytes that are kept of each of a command's streams, from its end
+KILL_SIGNAL = 9  # importing `signal` for this would make every fork slower
 _LENGTH_BYTES = 4
 
-# The ways in which a program ends, and the detail that comes with each.
+# The ways in which a Python program ends, and the detail that comes with each.
 PASSED = "passed"  # none
 RAISED = "raised"  # the line's number, the exception's name and its message, with NUL between them
 TIMEOUT = "timeout"  # none
@@ -22,27 +25,40 @@ DIED = "died"  # the exit status, or minus the signal's number
 STOPPED = "stopped"  # the number of a signal that keeps coming from outside
 NO_ROOM = "no room"  # none
 
+# A command ends in TIMEOUT, in OVER_LIMIT, or in this.
+EXITED = "exited"  # by itself, or by a crash
+
+# What a `CommandSandbox` can ask of its server.
+BEGIN = "begin"
+RUN = "run"
+ASK = "ask"
+
 
 class Config(NamedTuple):
     """The first message to a server."""
 
     isolation: str
-    memory: int
     landlock: int | None  # the highest version to use, or 0 to do without
-    package_paths: list[str]  # added to each program's `sys.path`
-    readable: list[str]  # other folders that a confined program may read
+    readable: list[str]  # what confined code may read, besides the system's libraries
     home: str  # the server's own folder
-    scratch: str  # the programs' folder, within `home`
+    scratch: str  # where programs or commands run, within `home`
+    # For Python programs only.
+    memory: int  # bytes of address space
+    package_paths: list[str]  # added to `sys.path`
 
 
 class Job(NamedTuple):
+    """A Python program to run."""
+
     source: str
     limit: float  # seconds
-    output_file: str = ""  # one to hand back from the folder if the program passes; never for a sample
+    output_file: str = ""  # one to return from the folder if the program passes; never for a sample
     setup: CodeType | None = None  # runs first, and the program starts with the names that it defines
 
 
 class Ending(NamedTuple):
+    """How a Python program ended."""
+
     outcome: str
     detail: str = ""
     seconds: float = 0.0  # the time that the program was charged
@@ -68,19 +84,46 @@ class Isolation(Protocol):
     def run(self, job: Job) -> Attempt: ...
 
 
+class Command(NamedTuple):
+    """An executable to run, with its limits."""
+
+    arguments: Sequence[str]  # the first is a program's whole path
+    seconds: float  # that it may run or sleep, not counting waits for a core
+    memory: int  # bytes in use, in all its processes
+    environment: Mapping[str, str] = {}  # besides HOME and TMPDIR, which name the scratch folder
+    stdin: bytes = b""
+    processes: int = 1  # at once; with 1 it can start none
+
+
+class Finished(NamedTuple):
+    """How a command ended."""
+
+    outcome: str
+    status: int = 0  # the exit status, or minus the signal's number
+    stdout: bytes = b""
+    stderr: bytes = b""
+    detail: str = ""  # for OVER_LIMIT, a sentence that names the limit
+    seconds: float = 0.0
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome == EXITED and self.status == 0
+
+
 class Hangup(Exception):
     """The other side has gone."""
 
 
-def python_command(module: str) -> list[str]:
-    """An interpreter that runs one of this package's modules, with no site, user or current folder on its path."""
-    code = f"import sys; sys.path.insert(0, sys.argv[1]); from _sandbox.{module} import main; del sys.path[0]; main()"
+def python_command(module: str, function: str = "main") -> list[str]:
+    """Returns the command that calls a function of this package, with no site, user or current folder on its path."""
+    load = f"from _sandbox.{module} import {function}"
+    code = f"import sys; sys.path.insert(0, sys.argv[1]); {load}; del sys.path[0]; {function}()"
     package_parent = os.path.dirname(os.path.dirname(__file__))
     return [sys.executable, "-S", "-s", "-P", "-B", "-X", "utf8", "-c", code, package_parent]
 
 
 def send(stream: IO[bytes], message: Any) -> None:
-    """`message` holds built-in types only, so a named tuple goes as a plain one."""
+    """Writes one message. It may hold built-in types only, so a named tuple goes as a plain one."""
     data = marshal.dumps(message)
     try:
         stream.write(len(data).to_bytes(_LENGTH_BYTES) + data)
@@ -90,7 +133,7 @@ def send(stream: IO[bytes], message: Any) -> None:
 
 
 def say_goodbye(stream: IO[bytes]) -> None:
-    """An empty message, which `receive` takes for a hang-up."""
+    """Writes an empty message, which `receive` takes for a hang-up."""
     stream.write(bytes(_LENGTH_BYTES))
 
 
@@ -103,7 +146,7 @@ def receive(stream: IO[bytes]) -> Any:
 
 
 def take_notes(data: bytes, mark: bytes) -> tuple[bytes, list[bytes]]:
-    """`data` without the whole notes in it, and those notes."""
+    """Returns `data` without the whole notes in it, and those notes."""
     notes = []
     while data.count(mark) >= 2:
         before, note, after = data.split(mark, 2)
@@ -113,12 +156,12 @@ def take_notes(data: bytes, mark: bytes) -> tuple[bytes, list[bytes]]:
 
 
 def holds_report(data: bytes, token: bytes) -> bool:
-    """A report stands between two copies of the token."""
+    """Returns whether `data` has a whole report, which stands between two copies of the token."""
     return data.count(token) >= 2
 
 
 def read_report(data: bytes, token: bytes, status: int) -> Ending:
-    """What a sample's process said before it ended. Raises OSError if it never reached the program."""
+    """Returns the ending that a program's process reported. Raises OSError if it never reached the program."""
     if not data.startswith(READY):
         raise OSError(data.decode(errors="replace") or f"a sample's process ended with status {status} as it started")
     if data.count(token) != 2:

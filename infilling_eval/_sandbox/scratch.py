@@ -1,40 +1,174 @@
-"""Measuring and emptying the folder that samples write in."""
+"""The folder that programs and commands run in, and the server's home folder around it.
+
+This module fills, measures and empties them, and follows no link that it finds inside.
+"""
 
 import contextlib
 import errno
 import itertools
 import os
+import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 DISK_LIMIT = 64 * 2**20
+_COMMAND_DISK_LIMIT = 256 * 2**20
 ENTRY_LIMIT = 1000
 # In gVisor, a program adds thousands of levels while a chain of ENTRY_LIMIT folders is measured, and each level holds
 # one of the host's open files.
-DEPTH_LIMIT = 64
+_DEPTH_LIMIT = 64
 MODE = 0o700
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 _PROBE_FILES = 64
 _GONE = (FileNotFoundError, NotADirectoryError)  # the running program has just removed it
+DETACH = 2  # umount2's flag
 
-# Strict isolation gives `os` another, for samples.
-_chmod = os.chmod
+# Strict isolation replaces `os.chmod`, for the programs that it forks.
+real_chmod = os.chmod
 
-OR_TOO_DEEP = f", or of {DEPTH_LIMIT} levels of subfolders"
-TOO_FULL = f"the program passed the limit of {DISK_LIMIT >> 20} MiB or {ENTRY_LIMIT} files in its folder{OR_TOO_DEEP}"
+_AND_ENTRIES = f"or {ENTRY_LIMIT} files in its folder, or of {_DEPTH_LIMIT} levels of subfolders"
+TOO_FULL = f"the program passed the limit of {DISK_LIMIT >> 20} MiB {_AND_ENTRIES}"
+COMMAND_TOO_FULL = f"the program passed the limit of {_COMMAND_DISK_LIMIT >> 20} MiB {_AND_ENTRIES}"
+
+
+class _Entry(NamedTuple):
+    size: int
+    changed: int  # nanoseconds
+
+
+_Listing = dict[str, _Entry]  # by path, and with the folder itself
 
 
 class _OverLimit(Exception):
     """Ends a walk at once."""
 
 
+def scratch_of(home: str) -> str:
+    return os.path.join(home, "scratch")
+
+
+def view_of(home: str) -> str:
+    """Returns where the children's root is mounted, if they have one."""
+    return os.path.join(home, "view")
+
+
+def bundle_of(home: str) -> str:
+    """Returns the folder for a gVisor sandbox's own files, which are kept out of its sight."""
+    return home + "-gvisor"
+
+
+def remove_home(home: str) -> None:
+    """Removes a server's folders. The server does this as it ends, and its parent again, in case it was killed."""
+    for folder in (bundle_of(home), home):
+        with contextlib.suppress(OSError):
+            _remove_view(view_of(folder))
+            reopen(folder)
+            empty(folder)
+            os.rmdir(folder)
+
+
+def fill(folder: str, files: Mapping[str, bytes]) -> None:
+    """Leaves only these files in a folder.
+
+    The folder itself is kept where it can be, since the confinement and any service hold on to it.
+    """
+    if os.path.islink(folder) or os.path.isfile(folder):  # under basic isolation, a command can replace it
+        os.unlink(folder)
+    os.makedirs(folder, exist_ok=True)
+    reopen(folder)
+    empty(folder)
+    for name, data in files.items():
+        path = os.path.normpath(os.path.join(folder, name))
+        if not path.startswith(folder + os.sep):
+            raise OSError(f"the file {name!r} would be outside the workshop's folder")
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "xb") as file:
+            file.write(data)
+
+
+def make_executable(path: str, folder: str) -> None:
+    """Sets a file's mode, since a confined linker cannot. A path outside the folder is left alone."""
+    if path.startswith(folder + os.sep) and os.path.realpath(path) == path and os.path.isfile(path):
+        os.chmod(path, MODE)
+
+
+def is_empty(folder: str) -> bool:
+    try:
+        return not os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):  # under basic isolation, a sample can remove it
+        return True
+
+
 def is_too_full(scratch: str) -> bool:
-    return measure(scratch, DISK_LIMIT) is None
+    return _measure(scratch, DISK_LIMIT) is None
 
 
-def measure(folder: str, disk_limit: int) -> dict[str, os.stat_result] | None:
-    """The status of everything in a folder, by path. None if it is over a limit, or too closed to measure.
+def listing(folder: str) -> _Listing | None:
+    """Returns what a command's folder holds. None if it is over its limits, or too closed to measure."""
+    statuses = _measure(folder, _COMMAND_DISK_LIMIT)
+    if statuses is None:
+        return None
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # under basic isolation, a command can remove it
+        statuses[folder] = os.lstat(folder)
+    return {path: _Entry(status.st_size, status.st_mtime_ns) for path, status in statuses.items()}
+
+
+def has_room(home: str) -> bool:
+    """Returns whether the disk would take all that a program may write. Only writing shows a quota."""
+    if hasattr(os, "statvfs"):
+        disk = os.statvfs(home)
+        if disk.f_files and disk.f_favail < ENTRY_LIMIT:
+            return False
+    probe = os.path.join(home, "probe")
+    try:
+        os.mkdir(probe)
+        for number in range(_PROBE_FILES):
+            _allocate(os.path.join(probe, str(number)), DISK_LIMIT // _PROBE_FILES)
+    except OSError as error:
+        if error.errno not in FULL_DISK:
+            raise
+        return False
+    finally:
+        if os.path.isdir(probe):
+            empty(probe)
+            os.rmdir(probe)
+    return True
+
+
+def reopen(folder: str) -> None:
+    """Undoes what a program did to the mode of the folder itself."""
+    if os.path.isdir(folder):
+        real_chmod(folder, MODE)
+
+
+def empty(folder: str) -> None:
+    """Removes everything in a folder. What subfolders hold is moved up, so that no depth is too much."""
+    while entries := list(os.scandir(folder)):
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                try:
+                    os.rmdir(entry.path)  # in gVisor, looking into each of thousands of empty ones takes seconds
+                except OSError:
+                    _move_contents(entry.path, folder)
+                    os.rmdir(entry.path)
+            else:
+                os.unlink(entry.path)
+
+
+def remove_new(before: _Listing, after: _Listing) -> None:
+    """Removes what is only in `after`, so that a command's next attempt does not find what the last one made."""
+    for path in sorted(after.keys() - before.keys(), reverse=True):  # what a folder holds comes before it
+        with contextlib.suppress(OSError):
+            if stat.S_ISDIR(os.lstat(path).st_mode):
+                os.rmdir(path)
+            else:
+                os.unlink(path)
+
+
+def _measure(folder: str, disk_limit: int) -> dict[str, os.stat_result] | None:
+    """Returns the status of everything in a folder, by path. None if it is over a limit, or too closed to measure.
 
     The program runs on meanwhile, and all that it adds has to be removed, so this stops at the first sign.
     """
@@ -43,7 +177,7 @@ def measure(folder: str, disk_limit: int) -> dict[str, os.stat_result] | None:
 
     def visit(path: str, parent: int | None, depth: int) -> None:
         nonlocal entry_count
-        if depth > DEPTH_LIMIT:
+        if depth > _DEPTH_LIMIT:
             raise _OverLimit
         with contextlib.suppress(*_GONE), _opened(path, parent) as handle:
             with os.scandir(path if handle is None else handle) as found:
@@ -67,7 +201,7 @@ def measure(folder: str, disk_limit: int) -> dict[str, os.stat_result] | None:
 
 @contextlib.contextmanager
 def _opened(path: str, parent: int | None) -> Iterator[int | None]:
-    """Unlike a path, a handle still leads to a folder that the program renames. Windows has none for a folder."""
+    """Yields a folder's handle, which unlike a path survives a rename by the program. Windows has none."""
     if sys.platform == "win32":
         yield None
         return
@@ -79,29 +213,7 @@ def _opened(path: str, parent: int | None) -> Iterator[int | None]:
         os.close(handle)
 
 
-def has_room(home: str) -> bool:
-    """Whether the disk would take all that a sample may write. Only writing shows a quota."""
-    if hasattr(os, "statvfs"):
-        disk = os.statvfs(home)
-        if disk.f_files and disk.f_favail < ENTRY_LIMIT:
-            return False
-    probe = os.path.join(home, "probe")
-    try:
-        os.mkdir(probe)
-        for number in range(_PROBE_FILES):
-            _fill(os.path.join(probe, str(number)), DISK_LIMIT // _PROBE_FILES)
-    except OSError as error:
-        if error.errno not in FULL_DISK:
-            raise
-        return False
-    finally:
-        if os.path.isdir(probe):
-            empty(probe)
-            os.rmdir(probe)
-    return True
-
-
-def _fill(path: str, size: int) -> None:
+def _allocate(path: str, size: int) -> None:
     with open(path, "wb") as file:
         if hasattr(os, "posix_fallocate"):
             try:
@@ -113,36 +225,19 @@ def _fill(path: str, size: int) -> None:
         file.write(bytes(size))
 
 
-def is_empty(folder: str) -> bool:
-    try:
-        return not os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):  # under basic isolation, a sample can remove it
-        return True
-
-
-def reopen(folder: str) -> None:
-    """Undo what a sample did to the mode of the folder itself."""
-    if os.path.isdir(folder):
-        _chmod(folder, MODE)
-
-
-def empty(folder: str) -> None:
-    """Remove everything in a folder. What subfolders hold is moved up, so that no depth is too much."""
-    while entries := list(os.scandir(folder)):
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                try:
-                    os.rmdir(entry.path)  # in gVisor, looking into each of thousands of empty ones takes seconds
-                except OSError:
-                    _move_contents(entry.path, folder)
-                    os.rmdir(entry.path)
-            else:
-                os.unlink(entry.path)
-
-
 def _move_contents(subfolder: str, folder: str) -> None:
-    _chmod(subfolder, MODE)
+    real_chmod(subfolder, MODE)
     for entry in list(os.scandir(subfolder)):
         if entry.is_dir(follow_symlinks=False):
-            _chmod(entry.path, MODE)
+            real_chmod(entry.path, MODE)
         os.rename(entry.path, os.path.join(folder, os.urandom(8).hex()))
+
+
+def _remove_view(view: str) -> None:
+    """Removes the mount point. Raises OSError while it is in use, so that nothing is removed through a mount."""
+    if os.path.ismount(view):
+        from .kernel import libc
+
+        libc.umount2(os.fsencode(view), DETACH)
+    with contextlib.suppress(FileNotFoundError):
+        os.rmdir(view)

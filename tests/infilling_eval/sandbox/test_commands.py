@@ -14,12 +14,10 @@ from pathlib import Path
 import pytest
 from sandboxing import ENDLESS_TREES, decide
 
-from infilling_eval._sandbox import command_filter, seccomp, syscalls
-from infilling_eval._sandbox.client import NoRoom, SandboxError
-from infilling_eval._sandbox.command_watch import GroupWatch
-from infilling_eval._sandbox.commands import EXITED, OUTPUT_LIMIT, Command, Setup
-from infilling_eval._sandbox.protocol import OVER_LIMIT, TIMEOUT
-from infilling_eval._sandbox.workshop import CommandSandbox
+from infilling_eval._sandbox import seccomp
+from infilling_eval._sandbox.client import CommandSandbox, NoRoom, SandboxError
+from infilling_eval._sandbox.protocol import EXITED, OUTPUT_LIMIT, OVER_LIMIT, TIMEOUT, Command, Config
+from infilling_eval._sandbox.watch import CommandWatch
 
 PYTHON = os.path.realpath(sys.executable)
 READABLE = [PYTHON, f"{sys.base_prefix}/lib", "/usr/bin", "/usr/include", "/usr/local/include", "/usr/libexec"]
@@ -53,14 +51,14 @@ def make(kind, readable=()):
 
 @pytest.fixture(scope="module")
 def opened():
-    workshops = {}
-    yield workshops
-    for workshop in workshops.values():
-        workshop.close()
+    sandboxes = {}
+    yield sandboxes
+    for sandbox in sandboxes.values():
+        sandbox.close()
 
 
 @pytest.fixture
-def workshop(request, opened):
+def sandbox(request, opened):
     kind = getattr(request, "param", "landlock")
     if kind not in opened:
         opened[kind] = make(kind, filter(None, [rust_root()]))
@@ -71,20 +69,20 @@ def workshop(request, opened):
 def under(kinds):
     quick = ("landlock", "basic")
     values = [kind if kind in quick else pytest.param(kind, marks=slow) for kind in kinds]
-    return pytest.mark.parametrize("workshop", values, indirect=True)
+    return pytest.mark.parametrize("sandbox", values, indirect=True)
 
 
 def python(code, seconds=10, memory=MEMORY, **options):
     return Command([PYTHON, "-I", "-S", "-c", f"import os, sys, time\n{code}"], seconds, memory, **options)
 
 
-def printed(workshop, code, **options):
-    finished = workshop.run(python(code, **options))
+def printed(sandbox, code, **options):
+    finished = sandbox.run(python(code, **options))
     assert finished.succeeded, finished
     return finished.stdout.decode().strip()
 
 
-def succeeding(workshop, statements, **options):
+def succeeding(sandbox, statements, **options):
     """Those of the statements that raise no OSError."""
     code = f"""
 import _socket, resource
@@ -94,7 +92,7 @@ for statement in {statements!r}:
         print(statement)
     except (OSError, ValueError):
         pass"""
-    return printed(workshop, code, **options).splitlines()
+    return printed(sandbox, code, **options).splitlines()
 
 
 def holders(word):
@@ -116,17 +114,17 @@ def until(condition):
 
 
 @under(KINDS)
-def test_a_command_gets_its_files_input_and_environment_and_nothing_else(workshop):
-    workshop.begin({"a/b.txt": b"text"})
+def test_a_command_gets_its_files_input_and_environment_and_nothing_else(sandbox):
+    sandbox.begin({"a/b.txt": b"text"})
     code = "print(open('a/b.txt').read(), input(), os.getcwd(), *sorted(os.environ)); sys.exit('bad')"
-    finished = workshop.run(python(code, stdin=b"line", environment={"LC_ALL": "C"}))
-    assert finished[:4] == (EXITED, 1, f"text line {workshop.folder} HOME LC_ALL TMPDIR\n".encode(), b"bad\n")
-    assert printed(workshop, "print([n for n in range(3, 200) if os.path.exists(f'/proc/self/fd/{n}')])") == "[]"
+    finished = sandbox.run(python(code, stdin=b"line", environment={"LC_ALL": "C"}))
+    assert finished[:4] == (EXITED, 1, f"text line {sandbox.folder} HOME LC_ALL TMPDIR\n".encode(), b"bad\n")
+    assert printed(sandbox, "print([n for n in range(3, 200) if os.path.exists(f'/proc/self/fd/{n}')])") == "[]"
 
 
 @under(CONFINED)
 @pytest.mark.parametrize("processes", [1, 4])
-def test_nothing_outside_the_folder_is_in_reach(workshop, tmp_path, processes):
+def test_nothing_outside_the_folder_is_in_reach(sandbox, tmp_path, processes):
     secret = tmp_path / "secret"
     secret.write_text("secret")
     secret.chmod(0o644)
@@ -161,24 +159,24 @@ def test_nothing_outside_the_folder_is_in_reach(workshop, tmp_path, processes):
         "os.setpgid(0, 0)",
         "resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))",
     ]
-    assert succeeding(workshop, harmless + denied, processes=processes) == harmless
-    workshop.run(python(f"os.chmod('{secret}', 0o777)", processes=processes))
+    assert succeeding(sandbox, harmless + denied, processes=processes) == harmless
+    sandbox.run(python(f"os.chmod('{secret}', 0o777)", processes=processes))
     assert (secret.read_text(), secret.stat().st_mode & 0o777) == ("secret", 0o644)
 
 
 @under(CONFINED)
-def test_one_process_may_start_threads_and_no_process(workshop):
+def test_one_process_may_start_threads_and_no_process(sandbox):
     thread = "import _thread; _thread.start_new_thread(int, ())"
     starts = ["os.fork() or os._exit(0)", "os.posix_spawn('/usr/bin/true', ['true'], {})"]
-    assert succeeding(workshop, [thread, *starts]) == [thread]
-    assert succeeding(workshop, starts, processes=4) == starts
+    assert succeeding(sandbox, [thread, *starts]) == [thread]
+    assert succeeding(sandbox, starts, processes=4) == starts
 
 
 @under(MECHANISMS)
-def test_no_process_outlives_its_command(workshop):
+def test_no_process_outlives_its_command(sandbox):
     code = "pid = os.fork()\nif pid: print(pid)\nelse: time.sleep(30)"
-    pid = printed(workshop, code, processes=2)
-    assert printed(workshop, f"print(os.path.exists('/proc/{pid}'))") == "False"
+    pid = printed(sandbox, code, processes=2)
+    assert printed(sandbox, f"print(os.path.exists('/proc/{pid}'))") == "False"
 
 
 @slow
@@ -187,11 +185,12 @@ def test_no_process_outlives_a_killed_scorer_or_server(tmp_path, victim):
     word = os.urandom(8).hex()
     script = tmp_path / "scorer.py"
     script.write_text(f"""
-from infilling_eval._sandbox.workshop import Command, Workshop
-workshop = Workshop("strict", {READABLE!r})
-workshop.service({python(f"print(input(), flush=True); time.sleep(30)  # {word}")!r}).ask(b"")
-print(workshop._server._process.pid, flush=True)
-workshop.run({python(f"os.fork(); time.sleep(30)  # {word}", seconds=30, processes=2)!r})
+from infilling_eval._sandbox.client import CommandSandbox
+from infilling_eval._sandbox.protocol import Command
+sandbox = CommandSandbox("strict", {READABLE!r})
+sandbox.service({python(f"print(input(), flush=True); time.sleep(30)  # {word}")!r}).ask(b"")
+print(sandbox._process.pid, flush=True)
+sandbox.run({python(f"os.fork(); time.sleep(30)  # {word}", seconds=30, processes=2)!r})
 """)
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen([sys.executable, script], stdout=-1, stderr=-1, env=environment) as scorer:
@@ -208,10 +207,10 @@ workshop.run({python(f"os.fork(); time.sleep(30)  # {word}", seconds=30, process
 
 @slow
 @under(MECHANISMS)
-def test_running_and_sleeping_are_charged_over_all_processes(workshop):
-    assert workshop.run(python("time.sleep(30)", seconds=0.15)).outcome == TIMEOUT
+def test_running_and_sleeping_are_charged_over_all_processes(sandbox):
+    assert sandbox.run(python("time.sleep(30)", seconds=0.15)).outcome == TIMEOUT
     busy_child = "if os.fork(): os.wait()\nelse:\n  while True: pass"
-    finished = workshop.run(python(busy_child, seconds=0.15, processes=2))
+    finished = sandbox.run(python(busy_child, seconds=0.15, processes=2))
     assert finished.outcome == TIMEOUT
     assert finished.seconds >= 0.1
 
@@ -221,17 +220,17 @@ def test_waiting_for_a_core_is_not_charged():
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [min(cores)])
     try:
-        workshops = [make("landlock") for _ in range(4)]
+        sandboxes = [make("landlock") for _ in range(4)]
     finally:
         os.sched_setaffinity(0, cores)
     command = python("while time.process_time() < 0.15: pass", seconds=0.35)
     endings = []
-    threads = [threading.Thread(target=lambda each=each: endings.append(each.run(command))) for each in workshops]
-    for each in workshops:
+    threads = [threading.Thread(target=lambda each=each: endings.append(each.run(command))) for each in sandboxes]
+    for each in sandboxes:
         each.details()
     for thread in threads:
         thread.start()
-    for thread, each in zip(threads, workshops, strict=True):
+    for thread, each in zip(threads, sandboxes, strict=True):
         thread.join()
         each.close()
     assert [ending.succeeded for ending in endings] == [True] * 4
@@ -239,11 +238,11 @@ def test_waiting_for_a_core_is_not_charged():
 
 @slow
 @under(MECHANISMS)
-def test_memory_counts_what_all_processes_use_and_not_what_they_reserve(workshop):
+def test_memory_counts_what_all_processes_use_and_not_what_they_reserve(sandbox):
     memory = 80 * 2**20
-    assert printed(workshop, "import mmap; print(len(mmap.mmap(-1, 2**36, mmap.MAP_PRIVATE, 0)))", memory=memory)
-    at_once = workshop.run(python("x = b'x' * 90 * 2**20; os._exit(0)", memory=memory))
-    together = workshop.run(python("os.fork(); x = b'x' * 45 * 2**20; time.sleep(30)", memory=memory, processes=2))
+    assert printed(sandbox, "import mmap; print(len(mmap.mmap(-1, 2**36, mmap.MAP_PRIVATE, 0)))", memory=memory)
+    at_once = sandbox.run(python("x = b'x' * 90 * 2**20; os._exit(0)", memory=memory))
+    together = sandbox.run(python("os.fork(); x = b'x' * 45 * 2**20; time.sleep(30)", memory=memory, processes=2))
     for finished in (at_once, together):
         assert (finished.outcome, finished.detail) == (OVER_LIMIT, "the program passed the limit of 80 MiB of memory")
 
@@ -264,8 +263,8 @@ def test_memory_counts_what_all_processes_use_and_not_what_they_reserve(workshop
     ],
     ids=["processes", "threads", "disk", "file"],
 )
-def test_a_broken_limit_is_named(workshop, code, limit):
-    finished = workshop.run(python(code, processes=3))
+def test_a_broken_limit_is_named(sandbox, code, limit):
+    finished = sandbox.run(python(code, processes=3))
     assert finished.outcome == OVER_LIMIT
     assert limit in finished.detail
 
@@ -273,55 +272,55 @@ def test_a_broken_limit_is_named(workshop, code, limit):
 @slow
 @under(MECHANISMS)
 @pytest.mark.parametrize("code", ENDLESS_TREES.values(), ids=ENDLESS_TREES)
-def test_an_endless_tree_is_stopped_and_leaves_nothing_behind(workshop, code):
-    finished = workshop.run(python(code))
+def test_an_endless_tree_is_stopped_and_leaves_nothing_behind(sandbox, code):
+    finished = sandbox.run(python(code))
     assert finished.outcome == OVER_LIMIT
     assert "1000 files in its folder, or of 64 levels" in finished.detail
-    workshop.begin({})
-    assert printed(workshop, "print(os.listdir())") == "[]"
+    sandbox.begin({})
+    assert printed(sandbox, "print(os.listdir())") == "[]"
 
 
 @slow
 @under(["landlock", "basic"])
-def test_large_streams_do_not_block_and_the_end_is_kept(workshop):
+def test_large_streams_do_not_block_and_the_end_is_kept(sandbox):
     data = bytes(range(256)) * 2**13
-    assert workshop.run(Command(["/usr/bin/cat"], 10, MEMORY, stdin=data)).stdout == data
-    assert workshop.run(Command(["/usr/bin/true"], 10, MEMORY, stdin=data)).succeeded
-    flood = workshop.run(python("for _ in range(20): sys.stdout.write('x' * 2**20)\nprint('end')"))
+    assert sandbox.run(Command(["/usr/bin/cat"], 10, MEMORY, stdin=data)).stdout == data
+    assert sandbox.run(Command(["/usr/bin/true"], 10, MEMORY, stdin=data)).succeeded
+    flood = sandbox.run(python("for _ in range(20): sys.stdout.write('x' * 2**20)\nprint('end')"))
     assert (flood.succeeded, len(flood.stdout), flood.stdout[-5:]) == (True, OUTPUT_LIMIT, b"xend\n")
 
 
 @under(MECHANISMS)
-def test_begin_leaves_nothing_of_the_last_sample(workshop):
-    printed(workshop, "os.makedirs('a/b'); open('a/b/c', 'w'); os.mkdir('closed', 0); os.chmod('.', 0o500)")
-    workshop.begin({"a": b"new"})
-    assert printed(workshop, "print(os.listdir(), oct(os.stat('.').st_mode))") == "['a'] 0o40700"
+def test_begin_leaves_nothing_of_the_last_sample(sandbox):
+    printed(sandbox, "os.makedirs('a/b'); open('a/b/c', 'w'); os.mkdir('closed', 0); os.chmod('.', 0o500)")
+    sandbox.begin({"a": b"new"})
+    assert printed(sandbox, "print(os.listdir(), oct(os.stat('.').st_mode))") == "['a'] 0o40700"
     with pytest.raises(SandboxError, match="outside the workshop's folder"):
-        workshop.begin({"../a": b""})
+        sandbox.begin({"../a": b""})
 
 
 @under(["basic"])
-def test_the_server_follows_no_link(workshop, tmp_path):
+def test_the_server_follows_no_link(sandbox, tmp_path):
     (tmp_path / "kept").write_text("kept")
-    printed(workshop, f"os.symlink('{tmp_path}', 'a'); os.symlink('{tmp_path}/kept', 'b')")
+    printed(sandbox, f"os.symlink('{tmp_path}', 'a'); os.symlink('{tmp_path}/kept', 'b')")
     with pytest.raises(SandboxError, match="did not start"):
-        workshop.run(Command([f"{workshop.folder}/b"], 1, MEMORY))
-    workshop.begin({"a/kept": b"new", "b": b"new"})
-    printed(workshop, f"import shutil; here = os.getcwd(); shutil.rmtree(here); os.symlink('{tmp_path}', here)")
-    workshop.begin({"kept": b"new"})
+        sandbox.run(Command([f"{sandbox.folder}/b"], 1, MEMORY))
+    sandbox.begin({"a/kept": b"new", "b": b"new"})
+    printed(sandbox, f"import shutil; here = os.getcwd(); shutil.rmtree(here); os.symlink('{tmp_path}', here)")
+    sandbox.begin({"kept": b"new"})
     assert (tmp_path / "kept").read_text() == "kept"
     assert not os.access(tmp_path / "kept", os.X_OK)
 
 
 @under(MECHANISMS)
-def test_a_signal_that_a_program_sends_itself_is_its_own_ending(workshop):
+def test_a_signal_that_a_program_sends_itself_is_its_own_ending(sandbox):
     for number in (signal.SIGKILL, signal.SIGABRT):
-        assert workshop.run(python(f"os.kill(os.getpid(), {number})"))[:2] == (EXITED, -number)
+        assert sandbox.run(python(f"os.kill(os.getpid(), {number})"))[:2] == (EXITED, -number)
 
 
 @slow
-def test_a_program_that_suspends_itself_times_out(workshop):
-    assert workshop.run(python(f"os.kill(os.getpid(), {signal.SIGTSTP})", seconds=0.15)).outcome == TIMEOUT
+def test_a_program_that_suspends_itself_times_out(sandbox):
+    assert sandbox.run(python(f"os.kill(os.getpid(), {signal.SIGTSTP})", seconds=0.15)).outcome == TIMEOUT
 
 
 @contextlib.contextmanager
@@ -343,25 +342,26 @@ def signalling(folder, number, times):
 
 @slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP])
-def test_a_signal_from_outside_is_no_verdict(workshop, number):
+def test_a_signal_from_outside_is_no_verdict(sandbox, number):
     code = "assert not os.listdir(); os.mkdir(str(os.getpid())); time.sleep(0.25)"
-    with signalling(workshop.folder, number, times=1):
-        assert workshop.run(python(code, seconds=0.6)).succeeded
+    with signalling(sandbox.folder, number, times=1):
+        assert sandbox.run(python(code, seconds=0.6)).succeeded
 
 
 @slow
-def test_a_command_that_keeps_being_killed_gets_no_verdict(workshop):
-    with signalling(workshop.folder, signal.SIGKILL, times=4), pytest.raises(SandboxError, match="from outside"):
-        workshop.run(python("os.mkdir(str(os.getpid())); time.sleep(30)"))
+def test_a_command_that_keeps_being_killed_gets_no_verdict(sandbox):
+    with signalling(sandbox.folder, signal.SIGKILL, times=4), pytest.raises(SandboxError, match="from outside"):
+        sandbox.run(python("os.mkdir(str(os.getpid())); time.sleep(30)"))
 
 
 @slow
 def test_a_full_disk_is_no_verdict(tmp_path):
     script = f"""
-from infilling_eval._sandbox.workshop import Command, Workshop
-workshop = Workshop("strict", {READABLE!r})
-assert workshop.run({python("sys.exit(3)")!r}).status == 3
-workshop.run({python("open('a', 'wb').write(bytes(2**22))")!r})
+from infilling_eval._sandbox.client import CommandSandbox
+from infilling_eval._sandbox.protocol import Command
+sandbox = CommandSandbox("strict", {READABLE!r})
+assert sandbox.run({python("sys.exit(3)")!r}).status == 3
+sandbox.run({python("open('a', 'wb').write(bytes(2**22))")!r})
 """
     mounted = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=1m none "$TMPDIR" && exec "$@"', "sh"]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
@@ -372,14 +372,14 @@ workshop.run({python("open('a', 'wb').write(bytes(2**22))")!r})
 
 
 def test_basic_isolation_without_proc_keeps_time_by_the_clock(tmp_path):
-    setup = Setup("basic", [], None, str(tmp_path), str(tmp_path))
-    watch = GroupWatch(os.getpid(), python("", seconds=0.05), setup, proc=str(tmp_path))
+    config = Config("basic", None, [], str(tmp_path), str(tmp_path), memory=0, package_paths=[])
+    watch = CommandWatch(os.getpid(), python("", seconds=0.05), config, proc=str(tmp_path))
     assert until(lambda: watch.breach(0.0)).outcome == TIMEOUT
 
 
 @under(["landlock", "basic"])
-def test_addresses_are_the_same_in_each_run(workshop):
-    assert len({printed(workshop, "print(id(None), id([]))") for _ in range(2)}) == 1
+def test_addresses_are_the_same_in_each_run(sandbox):
+    assert len({printed(sandbox, "print(id(None), id([]))") for _ in range(2)}) == 1
 
 
 SERVICE = """
@@ -389,10 +389,10 @@ for line in sys.stdin:
 
 @slow
 @under(["landlock", "basic"])
-def test_a_service_stays_warm_and_starts_again_after_a_failure(workshop):
-    service = workshop.service(python(SERVICE, seconds=0.5))
+def test_a_service_stays_warm_and_starts_again_after_a_failure(sandbox):
+    service = sandbox.service(python(SERVICE, seconds=0.5))
     pid = service.ask(b"os.getpid()").stdout
-    workshop.begin({"a": b"shared"})
+    sandbox.begin({"a": b"shared"})
     assert service.ask(b"open('a').read()").stdout == b"shared"
     for _ in range(3):  # each request has the time anew
         assert service.ask(b"time.sleep(0.2) or os.getpid()").stdout == pid
@@ -403,52 +403,52 @@ def test_a_service_stays_warm_and_starts_again_after_a_failure(workshop):
 
 
 @slow
-def test_a_service_has_a_deadline(workshop):
-    assert workshop.service(python(SERVICE, seconds=0.15)).ask(b"time.sleep(30)").outcome == TIMEOUT
+def test_a_service_has_a_deadline(sandbox):
+    assert sandbox.service(python(SERVICE, seconds=0.15)).ask(b"time.sleep(30)").outcome == TIMEOUT
 
 
 @under(CONFINED)
-def test_a_service_is_confined_and_out_of_the_commands_reach(workshop, tmp_path):
-    service = workshop.service(python(SERVICE))
+def test_a_service_is_confined_and_out_of_the_commands_reach(sandbox, tmp_path):
+    service = sandbox.service(python(SERVICE))
     pid = int(service.ask(b"os.getpid()").stdout)
     reaches = [f"open('/proc/{pid}/{name}', 'r+b', 0)" for name in ("fd/0", "fd/1", "mem")] + [f"os.kill({pid}, 0)"]
-    if "landlock" in workshop.details():
+    if "landlock" in sandbox.details():
         reaches += [f"open('/proc/{pid}/{name}', 'rb').read(1)" for name in ("environ", "cmdline", "maps")]
-    assert succeeding(workshop, reaches, processes=4) == []
+    assert succeeding(sandbox, reaches, processes=4) == []
     assert not service.ask(f"os.listdir('{tmp_path}')".encode()).succeeded
 
 
-def build(workshop, *arguments):
+def build(sandbox, *arguments):
     if not os.path.exists(arguments[0]):
         pytest.skip(f"{arguments[0]} is not installed")
-    return workshop.run(Command(arguments, 30, MEMORY, {"PATH": "/usr/bin"}, processes=8))
+    return sandbox.run(Command(arguments, 30, MEMORY, {"PATH": "/usr/bin"}, processes=8))
 
 
 @slow
 @pytest.mark.parametrize(
-    ("workshop", "language"),
+    ("sandbox", "language"),
     [*((kind, "cpp") for kind in CONFINED), ("landlock", "rs"), ("landlock 1", "rs")],
-    indirect=["workshop"],
+    indirect=["sandbox"],
 )
-def test_a_compiler_builds_a_program_but_cannot_include_a_users_file(workshop, tmp_path, language):
+def test_a_compiler_builds_a_program_but_cannot_include_a_users_file(sandbox, tmp_path, language):
     compiler, source = {
         "cpp": ("/usr/bin/g++", '#include <stdio.h>\nint main() { puts(\n#include "PATH"\n); }'),
         "rs": (f"{rust_root()}/bin/rustc", 'fn main() { println!("{}", include_str!("PATH").trim_matches(\'"\')); }'),
     }[language]
     (tmp_path / "text").write_text('"secret"')
-    workshop.begin({f"a.{language}": source.replace("PATH", "text").encode(), "text": b'"hello"'})
-    assert build(workshop, compiler, f"a.{language}", "-o", "a").succeeded
-    assert workshop.run(Command([f"{workshop.folder}/a"], 10, MEMORY)).stdout == b"hello\n"
-    workshop.begin({f"a.{language}": source.replace("PATH", f"{tmp_path}/text").encode()})
-    refused = build(workshop, compiler, f"a.{language}", "-o", "a")
+    sandbox.begin({f"a.{language}": source.replace("PATH", "text").encode(), "text": b'"hello"'})
+    assert build(sandbox, compiler, f"a.{language}", "-o", "a").succeeded
+    assert sandbox.run(Command([f"{sandbox.folder}/a"], 10, MEMORY)).stdout == b"hello\n"
+    sandbox.begin({f"a.{language}": source.replace("PATH", f"{tmp_path}/text").encode()})
+    refused = build(sandbox, compiler, f"a.{language}", "-o", "a")
     assert refused.status == 1
     assert re.search(b"Permission denied|No such file", refused.stderr)
 
 
 @slow
-def test_a_compiler_whose_child_is_killed_runs_again(workshop):
+def test_a_compiler_whose_child_is_killed_runs_again(sandbox):
     word = os.urandom(8).hex()
-    workshop.begin({f"{word}.cpp": b"#include <iostream>\nint main() {}"})
+    sandbox.begin({f"{word}.cpp": b"#include <iostream>\nint main() {}"})
     killed = []
 
     def kill_the_child():
@@ -460,7 +460,7 @@ def test_a_compiler_whose_child_is_killed_runs_again(workshop):
         pytest.skip("/usr/bin/g++ is not installed")
     thread = threading.Thread(target=kill_the_child)
     thread.start()
-    finished = build(workshop, "/usr/bin/g++", "-fsyntax-only", f"{word}.cpp")
+    finished = build(sandbox, "/usr/bin/g++", "-fsyntax-only", f"{word}.cpp")
     thread.join()
     assert killed
     assert finished.succeeded
@@ -469,8 +469,8 @@ def test_a_compiler_whose_child_is_killed_runs_again(workshop):
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
 @pytest.mark.parametrize("may_fork", [False, True])
 def test_the_filter_allows_listed_calls_only(machine, may_fork):
-    code, arch = command_filter.build(machine, may_fork=may_fork), syscalls.AUDIT_ARCH[machine]
-    numbers = command_filter.command_numbers(machine)
+    code, arch = seccomp.command_filter(machine, may_fork=may_fork), seccomp.AUDIT_ARCH[machine]
+    numbers = seccomp.command_numbers(machine)
     allowed = {number for number in [*range(600), 0x40000000] if decide(code, arch, number) == ALLOWED}
     assert numbers["execve"] in allowed
     assert allowed <= set(numbers.values()) - {numbers[name] for name in ("fchmod", "memfd_create", "io_uring_setup")}
@@ -492,4 +492,4 @@ def test_the_numbers_equal_the_kernels_headers(machine, header):
         pytest.skip("the kernel's headers are not installed")
     defined = {name: int(n) for name, n in re.findall(r"#define __NR(?:3264)?_(\w+)\s+(\d+)", path.read_text())}
     defined.setdefault("newfstatat", defined.get("fstatat"))
-    assert command_filter.command_numbers(machine).items() <= defined.items()
+    assert seccomp.command_numbers(machine).items() <= defined.items()

@@ -15,7 +15,7 @@ from support import BIN, read_lines, run, shared, wait_for, write_lines
 
 from fim import FimError
 from infilling_eval import Problem, evaluate
-from infilling_eval._sandbox import launch
+from infilling_eval._sandbox import client
 
 PROBLEM = Problem(task_id="t", entry_point="f", prompt="def f():\n", test="def check(f):\n    assert f() == 1")
 NEEDS_RUNSC = pytest.mark.skipif(not shutil.which("runsc"), reason="runsc is not installed")
@@ -30,9 +30,9 @@ WITHOUT = """
 import os, sys
 from infilling_eval._sandbox import kernel, seccomp
 actions = {number: [seccomp.fail_with(error)] for number, error in eval(sys.argv[1]).items()}
-confinement = kernel.Confinement(lambda: None, seccomp.build(os.uname().machine, actions, seccomp.ALLOW))
+faults = kernel.Filter(seccomp.build(os.uname().machine, actions, seccomp.ALLOW))
 if os.fork() == 0:
-    confinement.enter()
+    faults.install()
     os.execvp(sys.argv[2], sys.argv[2:])
 sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 """
@@ -148,9 +148,9 @@ k.libc.syscall = syscall
 def test_a_kernel_that_reports_landlock_6_without_its_signal_scope_is_held_to_5(monkeypatch):
     if evaluate([sample("pass")], [PROBLEM]).settings.get("landlock", 0) < 5:
         pytest.skip("this kernel's Landlock is older")
-    words = launch.python_command("server")
+    words = client.python_command("server", "serve_programs")
     words[-2] = words[-2].replace("from _sandbox", f"exec({RHEL_9!r}); from _sandbox")
-    monkeypatch.setattr(launch, "python_command", lambda module: words)
+    monkeypatch.setattr(client, "python_command", lambda *_: words)
     report = evaluate([sample("pass"), sample("import os; os.kill(os.getppid(), 0)")], [PROBLEM])
     assert ([result.passed for result in report.results], report.settings["landlock"]) == ([True, False], 5)
 
@@ -186,7 +186,7 @@ def test_gvisor_does_not_charge_the_wait_for_a_core():
 @NEEDS_RUNSC
 @pytest.mark.parametrize(
     ("victim", "how"),
-    [("scorer", signal.SIGINT), ("scorer", signal.SIGKILL), ("keeper", signal.SIGKILL), ("stubs", signal.SIGKILL)],
+    [("scorer", signal.SIGINT), ("scorer", signal.SIGKILL), ("supervisor", signal.SIGKILL), ("stubs", signal.SIGKILL)],
 )
 def test_a_stop_under_gvisor_leaves_nothing_and_gives_no_verdict(tmp_path, victim, how):
     words = command(tmp_path, ["import time; open('running', 'w')\nwhile True: pass"], "--isolation", "gvisor")
@@ -195,7 +195,7 @@ def test_a_stop_under_gvisor_leaves_nothing_and_gives_no_verdict(tmp_path, victi
     wait_for(lambda: list(tmp_path.glob("tmp/*/scratch/running")))
     children = scorer.children(recursive=True)
     # The out-of-memory killer would take a stub: one of the host's processes in which gVisor runs programs.
-    for process in {"scorer": [scorer], "keeper": children[:1], "stubs": [c for c in children if not c.cmdline()]}[
+    for process in {"scorer": [scorer], "supervisor": children[:1], "stubs": [c for c in children if not c.cmdline()]}[
         victim
     ]:
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -20,7 +20,7 @@ from fim import FimError
 from infilling_eval import Problem, evaluate
 from infilling_eval._judges.python import verdict_of
 from infilling_eval._judges.verdict import stored_cause
-from infilling_eval._sandbox import client, launch, seccomp, syscalls
+from infilling_eval._sandbox import client, seccomp
 
 PROBLEM = Problem(task_id="t", entry_point="f", prompt="def f():\n", test="def check(f):\n    assert f() == 1")
 
@@ -232,6 +232,11 @@ def test_no_connection_is_made(strict, tmp_path, family):
             server.accept()
 
 
+def test_a_fork_has_none_of_the_other_launchers_modules(strict):
+    modules = {"signal", "socket", "subprocess", "threading", "_sandbox.basic", "_sandbox.command_runner"}
+    assert strict(f"import sys; assert not sys.modules.keys() & {modules}") == "passed"
+
+
 def test_threads_are_bounded(strict):
     code = "import threading, time; threading.stack_size(2**16)\nfor _ in range(400): threading.Thread(target=time.sleep, args=(9,)).start()\ntime.sleep(9)"
     assert "limit of 256 threads" in strict(code)
@@ -239,7 +244,7 @@ def test_threads_are_bounded(strict):
 
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
 def test_the_filter_allows_the_listed_calls_and_no_other(machine):
-    code, arch, numbers = seccomp.build(machine), syscalls.AUDIT_ARCH[machine], syscalls.numbers(machine)
+    code, arch, numbers = seccomp.program_filter(machine), seccomp.AUDIT_ARCH[machine], seccomp.program_numbers(machine)
     guarded = {numbers[name] for name in ("clone", "clone3", "openat2", "kill", "tgkill", "ioctl", "socketpair")}
     allowed = {number for number in [*range(600), 0x40000000] if decide(code, arch, number) == 0x7FFF0000}
     assert allowed == set(numbers.values()) - guarded
@@ -255,7 +260,7 @@ def test_arm_numbers_equal_the_kernels_header():
         name: int(number) for name, number in re.findall(r"#define __NR(?:3264)?_(\w+)\s+(\d+)", header.read_text())
     }
     defined["newfstatat"] = defined["fstatat"]
-    assert all(defined[name] == number for name, number in syscalls.numbers("aarch64").items())
+    assert all(defined[name] == number for name, number in seccomp.program_numbers("aarch64").items())
 
 
 @pytest.mark.slow
@@ -344,18 +349,18 @@ def test_a_server_that_dies_stops_the_run(tmp_path):
     [
         ("raise SystemExit('cannot start')", "cannot start"),
         (
-            "import _sandbox.landlock as k; k._CREATE_RULESET = 9999; import _sandbox.mounts as m; m._NEW_MOUNTS = 1",
+            "import _sandbox.confinement as k; k._CREATE_RULESET = 9999; import _sandbox.mounts as m; m._NEW_MOUNTS = 1",
             "Landlock failed.*user namespace failed.*--isolation basic",
         ),
-        ("import _sandbox.landlock as k; k._RESTRICT_SELF = 9999", "Entering Landlock"),
-        ("import _sandbox.kernel as k; k.Confinement.enter = lambda self: 0", "was not denied"),
+        ("import _sandbox.confinement as k; k._RESTRICT_SELF = 9999", "Entering Landlock"),
+        ("import _sandbox.confinement as k; k.Confinement.enter = lambda self: 0", "was not denied"),
         ("import _sandbox.program as p; p.exec = lambda *_: 0", "a wrong answer got 'passed'"),
     ],
 )
 def test_a_broken_sandbox_is_never_a_score(monkeypatch, sabotage, message):
-    command = launch.python_command("server")
+    command = client.python_command("server", "serve_programs")
     command[-2] = command[-2].replace("from _sandbox", f"{sabotage}; from _sandbox")
-    monkeypatch.setattr(launch, "python_command", lambda module: command)
+    monkeypatch.setattr(client, "python_command", lambda *_: command)
     with pytest.raises(FimError, match=message):
         verdicts(["pass"])
 
@@ -368,7 +373,7 @@ def test_another_platform_is_told_about_basic(monkeypatch):
 
 def test_basic_needs_no_fork_alarm_or_linux_module(monkeypatch):
     bare = "import os, signal; del os.fork, os.killpg, signal.alarm; sys.modules.update(resource=None, ctypes=None); import _sandbox.watch as w; w._status = lambda _: open('/absent')"
-    command = launch.python_command("server")
+    command = client.python_command("server", "serve_programs")
     command[-2] = command[-2].replace("from _sandbox", f"{bare}; from _sandbox")
-    monkeypatch.setattr(launch, "python_command", lambda module: command)
+    monkeypatch.setattr(client, "python_command", lambda *_: command)
     assert verdicts(["pass", "while True: pass"], isolation="basic", timeout=0.3) == ["passed", "timed out"]
