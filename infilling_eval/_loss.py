@@ -14,8 +14,9 @@ from fim._base.options import Option, check_options, takes_options
 from fim._base.terminal import start_stage
 from fim._base.validation import check_bool
 from infilling_eval._benchmarks.benchmark import Benchmark
-from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, PROMPTING, with_newlines_round_middle
-from infilling_eval._benchmarks.protocol_registry import chosen_protocol
+from infilling_eval._benchmarks.catalog import PROMPTING, chosen_protocol
+from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT
+from infilling_eval._benchmarks.santacoder import with_newlines_round_middle
 from infilling_eval._generate.config import GenerationConfig, LoadingOptions, PromptOptions
 from infilling_eval._generate.diagnostics import check_tasks, warn_of_settings
 from infilling_eval._generate.models import ModelSource, context_length, eval_mode
@@ -48,7 +49,7 @@ class LossArguments(LoadingOptions):
         Option(
             "Prompt",
             "NAME|PATH",
-            "In position of the model's own. In Python, also a loaded one; a loaded model needs it.",
+            "In place of the model's own. In Python, also a loaded one; a loaded model needs it.",
         ),
     ] = None
     heal: Annotated[

@@ -20,9 +20,9 @@ from infilling_eval._generate.run import generate, preflight
 from infilling_eval._generate.tasks import load_tasks, wanted_problems
 from infilling_eval._loss import loss, prompter_for, require_middles
 from infilling_eval._records import by_label
-from infilling_eval._run import name_of, require_scorable
+from infilling_eval._run import name_of
 from infilling_eval._score.config import BenchmarkOption, ProblemsOption, ScoringConfig, ScoringOptions
-from infilling_eval._score.evaluate import score
+from infilling_eval._score.evaluate import require_scorable, score
 
 BITS_PER_BYTE = "bits_per_byte"
 END_BITS = "end_bits"

@@ -1,7 +1,5 @@
 """Generating, scoring and reporting into one folder: the function behind `fim-eval run`."""
 
-import contextlib
-import dataclasses
 import os
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -14,7 +12,6 @@ from fim._base.options import Option, check_options, takes_options
 from fim._base.overwriting import FileKind, is_page, refuse_to_replace
 from fim._base.validation import check_path, choose
 from infilling_eval._benchmarks.benchmark import Benchmark
-from infilling_eval._benchmarks.protocol_registry import chosen_protocol
 from infilling_eval._benchmarks.registry import BENCHMARKS, find_benchmark
 from infilling_eval._generate.backends import TRANSFORMERS
 from infilling_eval._generate.config import GenerationOptions
@@ -22,14 +19,11 @@ from infilling_eval._generate.models import ModelSource
 from infilling_eval._generate.plan import choose_backend, make_plan
 from infilling_eval._generate.run import Generation, fill, preflight
 from infilling_eval._generate.tasks import NO_TASKS
-from infilling_eval._judges.plus import Suite
-from infilling_eval._records import Problem, Report
+from infilling_eval._records import Report
 from infilling_eval._report.report import report
 from infilling_eval._report.runs import ResultsFile, read_runs
 from infilling_eval._score.config import ScoringConfig, ScoringOptions
-from infilling_eval._score.evaluate import evaluate, score
-from infilling_eval._score.executor import Executor, kept_tasks, open_cache, start_executor
-from infilling_eval._score.jobs import broken_tasks, must_pass, reference_jobs
+from infilling_eval._score.evaluate import evaluate, require_scorable
 from infilling_eval._score.outputs import check_outputs
 from infilling_eval._score.sample_settings import (
     SERVED_NAME,
@@ -288,41 +282,6 @@ def _require_same_model(samples: Path, saved: SampleSettings, source: ModelSourc
         for name, digest in source.digests.items():
             if saved.checkpoint.get(name, digest) != digest:
                 raise FimError(f"The model has changed since {samples} was made: its {name} is different. {remedy}")
-
-
-def require_scorable(benchmark: Benchmark, wanted: Sequence[Problem], options: ScoringConfig) -> None:
-    """Raises what scoring would, of the problems, the options, the sandbox, the toolchains and the cluster."""
-    if not benchmark.has_tests():
-        score([_reference(problem) for problem in wanted], benchmark, options, output=None, collect=None)
-        return
-    chosen_protocol(options.protocol, benchmark.problems.values()).check(wanted)
-    suite = Suite(benchmark) if options.tests == "plus" else None
-    with contextlib.ExitStack() as stack:
-        executor = start_executor(wanted, dataclasses.replace(options, workers=1), suite, stack)
-        left_out = executor.left_out | (suite.left_out if suite else {})
-        kept = [benchmark.problems[task] for task in kept_tasks([each.task_id for each in wanted], left_out)]
-        open_cache(options, executor)
-        _require_a_sound_task(benchmark, kept, executor)
-    without_reference = [_reference(problem) for problem in kept if problem.canonical_solution is None]
-    if without_reference and options.steps:  # some steps need one
-        score(without_reference[:1], benchmark, options, output=None, collect=None)
-
-
-def _require_a_sound_task(benchmark: Benchmark, problems: Sequence[Problem], executor: Executor) -> None:
-    """Refuses problems whose references all fail. It stops at the first that passes."""
-    if not all(must_pass(problem, benchmark) and problem.canonical_solution is not None for problem in problems):
-        return
-    verdicts = {}
-    for job in reference_jobs(problems):
-        [(_job, verdict)] = executor.verdicts([job], 1)
-        if verdict.passed:
-            return
-        verdicts[job.problem.task_id] = verdict
-    kept_tasks(verdicts, broken_tasks(verdicts, benchmark))
-
-
-def _reference(problem: Problem) -> dict[str, str]:
-    return {"task_id": problem.task_id, "completion": problem.canonical_solution or ""}
 
 
 def _extra_tasks_warning(generation: Generation, wanted: int) -> list[str]:

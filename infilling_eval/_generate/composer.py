@@ -6,18 +6,17 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fim._base.errors import FimError
+from infilling_eval._benchmarks.catalog import PROMPTING
+from infilling_eval._benchmarks.crosscodeeval import AFTER_SUFFIX, CROSS_CODE_EVAL
 from infilling_eval._benchmarks.prompting import (
-    AFTER_SUFFIX,
-    CROSS_CODE_EVAL,
     LEFT_TO_RIGHT,
-    PROMPTING,
     Budget,
     Layout,
     Pieces,
     files_before_prefix,
     repository_of,
-    with_line_end,
 )
+from infilling_eval._benchmarks.repoeval import with_line_end
 from infilling_eval._generate.config import GenerationConfig
 from infilling_eval._generate.tokens import Tokens
 from infilling_eval._records import ContextFile, Problem

@@ -18,8 +18,8 @@ from fim._base.errors import FimError, short_repr
 from fim._base.options import Option, options_of
 from fim._base.stored import identity_of
 from fim._base.validation import check_bool, check_int, check_line, check_path, check_probability
-from infilling_eval._benchmarks.prompting import FUNCTION, LEFT_TO_RIGHT, NO_PRESET, ORDERS, PROMPTING
-from infilling_eval._benchmarks.protocol_registry import protocol_named
+from infilling_eval._benchmarks.catalog import PROMPTING, protocol_named
+from infilling_eval._benchmarks.prompting import FUNCTION, LEFT_TO_RIGHT, NO_PRESET, ORDERS
 from infilling_eval._records import Problem
 from infilling_eval._score.config import BenchmarkOption, ProblemsOption
 

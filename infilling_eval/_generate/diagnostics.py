@@ -14,8 +14,9 @@ from fim._base.errors import FimError
 from fim._base.records import Record
 from fim._base.text import strip_space_mark
 from infilling_eval._benchmarks.benchmark import Benchmark
+from infilling_eval._benchmarks.catalog import PROMPTING
 from infilling_eval._benchmarks.literals import code_before, is_python, literal_at
-from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, NO_PRESET, PROMPTING
+from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, NO_PRESET
 from infilling_eval._generate.config import GenerationConfig
 from infilling_eval._generate.healing import ends_with_prefix, is_published_unhealed
 from infilling_eval._generate.prompts import Prompter

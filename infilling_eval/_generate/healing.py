@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
-from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, PROMPTING, Pieces
+from infilling_eval._benchmarks.catalog import PROMPTING
+from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, Pieces
 from infilling_eval._generate.config import GenerationConfig
 from infilling_eval._generate.tokens import PrefixIndex, Tokens
 from infilling_eval._records import Problem

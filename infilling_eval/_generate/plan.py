@@ -11,8 +11,8 @@ from fim._base.options import options_of
 from fim._base.validation import choose
 from fim._tokenizers.loading import load_vocabulary, preset_for
 from infilling_eval._benchmarks.benchmark import Benchmark
-from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, NO_PRESET, PROMPTING, Prompting
-from infilling_eval._benchmarks.protocol_registry import chosen_protocol
+from infilling_eval._benchmarks.catalog import PROMPTING, chosen_protocol
+from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, NO_PRESET, Prompting
 from infilling_eval._generate.backends import BACKENDS, CHAT, TRANSFORMERS, function
 from infilling_eval._generate.backends.base import USED_FOR_LOADING, Backend, Model
 from infilling_eval._generate.config import GenerationConfig, GenerationOptions, PromptOptions

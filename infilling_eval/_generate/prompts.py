@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from fim._base.errors import FimError, short_repr
-from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, Pieces, with_newlines_round_middle
+from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, Pieces
+from infilling_eval._benchmarks.santacoder import with_newlines_round_middle
 from infilling_eval._generate.composer import Composer
 from infilling_eval._generate.config import GenerationConfig
 from infilling_eval._generate.healing import Healer, Held, ends_with_prefix, guess_held

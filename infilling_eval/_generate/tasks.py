@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from fim._base.errors import FimError
 from infilling_eval._benchmarks.benchmark import Benchmark, digest
+from infilling_eval._benchmarks.catalog import PROMPTING
 from infilling_eval._benchmarks.problems import Source
-from infilling_eval._benchmarks.prompting import PROMPTING
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._generate.config import GenerationConfig, PromptOptions
 from infilling_eval._records import Problem

@@ -17,8 +17,8 @@ from infilling_eval._judges.toolchain import (
 )
 from infilling_eval._judges.verdict import OTHER_EXCEPTION, OVER_A_LIMIT, Verdict
 from infilling_eval._records import STDIO, Problem
-from infilling_eval._sandbox.commands import Finished
-from infilling_eval._sandbox.workshop import CommandSandbox
+from infilling_eval._sandbox.client import CommandSandbox
+from infilling_eval._sandbox.protocol import Finished
 
 _COMMENT_OR_LITERAL = re.compile(
     r"""//.*|/\*[\s\S]*?\*/|^[ \t]*\#.*|@\$?"(?:""|[^"])*"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.MULTILINE

@@ -17,8 +17,8 @@ from infilling_eval._judges.toolchain import (
 )
 from infilling_eval._judges.verdict import OTHER_EXCEPTION, OVER_A_LIMIT, WRONG_ANSWER, Verdict
 from infilling_eval._records import STDIO, Problem, code_of
-from infilling_eval._sandbox.commands import EXITED, Finished
-from infilling_eval._sandbox.workshop import CommandSandbox
+from infilling_eval._sandbox.client import CommandSandbox
+from infilling_eval._sandbox.protocol import EXITED, Finished
 
 _PROGRAM = "program.go"  # in messages, whose lines are those of `Problem.program`
 

@@ -24,8 +24,8 @@ from infilling_eval._judges.toolchain import (
 )
 from infilling_eval._judges.verdict import OTHER_EXCEPTION, OVER_A_LIMIT, WRONG_ANSWER, Verdict
 from infilling_eval._records import STDIO, Problem, code_of
-from infilling_eval._sandbox.commands import EXITED, Command, Finished
-from infilling_eval._sandbox.workshop import CommandSandbox
+from infilling_eval._sandbox.client import CommandSandbox
+from infilling_eval._sandbox.protocol import EXITED, Command, Finished
 
 _OLDEST = 11
 _REMEDY = f"Install a JDK, {_OLDEST} or later (apt install default-jdk-headless), and put it on PATH or in JAVA_HOME."

@@ -12,8 +12,8 @@ from typing import Any
 from infilling_eval._judges.toolchain import Language, MissingToolchain, Runnable, compile_error
 from infilling_eval._judges.verdict import EXIT_OR_CRASH, OTHER_EXCEPTION, OVER_A_LIMIT, WRONG_ANSWER, Verdict
 from infilling_eval._records import STDIO, Problem, code_of
-from infilling_eval._sandbox.commands import Finished
-from infilling_eval._sandbox.workshop import CommandSandbox
+from infilling_eval._sandbox.client import CommandSandbox
+from infilling_eval._sandbox.protocol import Finished
 
 _REMEDY = "Install Node 18 or later from nodejs.org, or with `apt install nodejs`, and put `node` on PATH."
 _OLDEST = 18

@@ -14,8 +14,8 @@ from pathlib import Path
 from infilling_eval._judges.toolchain import Language, Runnable
 from infilling_eval._judges.verdict import Verdict, stored_cause
 from infilling_eval._records import STDIO, Problem
-from infilling_eval._sandbox.commands import Finished
-from infilling_eval._sandbox.workshop import CommandSandbox
+from infilling_eval._sandbox.client import CommandSandbox
+from infilling_eval._sandbox.protocol import Finished
 
 # Contest programs print long integers, which Python has refused to do by default since 3.11.
 _FLAGS = ["-S", "-s", "-P", "-B", "-X", "utf8", "-X", "int_max_str_digits=0"]

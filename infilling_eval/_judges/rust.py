@@ -22,8 +22,8 @@ from infilling_eval._judges.toolchain import (
 )
 from infilling_eval._judges.verdict import OTHER_EXCEPTION, OVER_A_LIMIT, WRONG_ANSWER, Verdict
 from infilling_eval._records import STDIO, Problem, code_of
-from infilling_eval._sandbox.commands import Finished
-from infilling_eval._sandbox.workshop import CommandSandbox
+from infilling_eval._sandbox.client import CommandSandbox
+from infilling_eval._sandbox.protocol import Finished
 
 CRATES_VARIABLE = "FIM_RUST_CRATES"  # a folder of built crates, such as Cargo's target/release/deps
 

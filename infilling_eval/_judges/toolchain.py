@@ -28,10 +28,8 @@ from infilling_eval._judges.verdict import (
     no_score,
 )
 from infilling_eval._records import STDIO, Problem, cases_of
-from infilling_eval._sandbox.client import SandboxError
-from infilling_eval._sandbox.commands import EXITED, Command, Finished
-from infilling_eval._sandbox.protocol import TIMEOUT
-from infilling_eval._sandbox.workshop import CommandSandbox
+from infilling_eval._sandbox.client import CommandSandbox, SandboxError
+from infilling_eval._sandbox.protocol import EXITED, TIMEOUT, Command, Finished
 
 # For problems whose tests are code: once they have all passed, the program prints this variable's value.
 PASS_VARIABLE = "FIM_EVAL_PASS"

@@ -7,7 +7,7 @@ import tempfile
 from typing import NamedTuple
 
 from fim._base.errors import FimError
-from infilling_eval._sandbox.launch import NoRoom, NoRunsc, SandboxError
+from infilling_eval._sandbox.client import NoRoom, NoRunsc, SandboxError
 from infilling_eval._sandbox.scratch import DISK_LIMIT, ENTRY_LIMIT
 
 # The causes.

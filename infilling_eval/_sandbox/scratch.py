@@ -82,7 +82,7 @@ def fill(folder: str, files: Mapping[str, bytes]) -> None:
     for name, data in files.items():
         path = os.path.normpath(os.path.join(folder, name))
         if not path.startswith(folder + os.sep):
-            raise OSError(f"the file {name!r} would be outside the workshop's folder")
+            raise OSError(f"the file {name!r} would be outside the scratch folder")
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "xb") as file:
             file.write(data)

@@ -12,8 +12,8 @@ from fim._base.errors import FimError, short_repr
 from fim._base.options import Option
 from fim._base.parallel import worker_count
 from fim._base.validation import check_bool, check_int, check_line, check_path, check_size, choose
+from infilling_eval._benchmarks.catalog import PROTOCOLS, protocol_named
 from infilling_eval._benchmarks.problems import Source
-from infilling_eval._benchmarks.protocol_registry import PROTOCOLS, protocol_named
 from infilling_eval._judges.judge import DEFAULT_TIMEOUT, JudgeConfig
 from infilling_eval._judges.plus import Suite
 from infilling_eval._judges.python import Rules

@@ -15,9 +15,9 @@ from fim._base.options import check_options, takes_options
 from fim._base.records import Record
 from fim._base.terminal import start_stage
 from infilling_eval._benchmarks.benchmark import Benchmark
+from infilling_eval._benchmarks.catalog import PROTOCOLS, chosen_protocol
 from infilling_eval._benchmarks.problems import Source
-from infilling_eval._benchmarks.protocol_registry import PLAIN, PROTOCOLS, chosen_protocol
-from infilling_eval._benchmarks.protocols import EDIT_SIMILARITY, EXACT_MATCH, Protocol
+from infilling_eval._benchmarks.protocols import EDIT_SIMILARITY, EXACT_MATCH, PLAIN, Protocol
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._judges.judge import Job
 from infilling_eval._judges.plus import Suite

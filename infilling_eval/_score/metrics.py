@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from fim._base.records import Record
 from fim._base.text import with_lf
 from infilling_eval._benchmarks.humanevalpack import function_number
-from infilling_eval._benchmarks.protocol_registry import PLAIN
-from infilling_eval._benchmarks.protocols import EXACT_MATCH, Protocol
+from infilling_eval._benchmarks.protocols import EXACT_MATCH, PLAIN, Protocol
 from infilling_eval._judges.verdict import PASSED
 from infilling_eval._postprocess import apply
 from infilling_eval._records import Problem, by_label, cluster_of

@@ -13,8 +13,8 @@ from fim._base.jsonl import dump_record
 from fim._base.records import Record
 from fim._base.validation import check_probability
 from infilling_eval._benchmarks.benchmark import Benchmark
+from infilling_eval._benchmarks.catalog import PROTOCOLS
 from infilling_eval._benchmarks.problems import Source, located, task_id_of
-from infilling_eval._benchmarks.protocol_registry import PROTOCOLS
 from infilling_eval._benchmarks.protocols import EDIT_SIMILARITY, EXACT_MATCH
 from infilling_eval._judges.verdict import no_room
 from infilling_eval._records import Problem

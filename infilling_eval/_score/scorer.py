@@ -9,8 +9,8 @@ from fim._base.errors import FimError, short_repr
 from fim._base.options import check_options, method_takes_options
 from fim._base.validation import check_string
 from infilling_eval._benchmarks.benchmark import Benchmark
+from infilling_eval._benchmarks.catalog import chosen_protocol
 from infilling_eval._benchmarks.problems import task_id_of
-from infilling_eval._benchmarks.protocol_registry import chosen_protocol
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._judges.judge import Job, LeftOut
 from infilling_eval._judges.plus import Suite

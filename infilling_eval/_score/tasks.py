@@ -6,8 +6,8 @@ from typing import Any
 
 from fim._base.errors import FimError, short_repr, suggestion
 from infilling_eval._benchmarks.benchmark import Benchmark
+from infilling_eval._benchmarks.catalog import kind_of
 from infilling_eval._benchmarks.problems import task_id_of
-from infilling_eval._benchmarks.record_kinds import kind_of
 from infilling_eval._benchmarks.records import Entry
 from infilling_eval._benchmarks.registry import benchmark_of, explain_id, find_benchmark
 from infilling_eval._records import Problem

@@ -133,7 +133,7 @@ def test_a_broken_sandbox_shows_before_any_request(server, out, monkeypatch):
     def broken(*_):
         raise FimError("The sandbox does not work here.")
 
-    monkeypatch.setattr("infilling_eval._score.executor.Pool", broken)
+    monkeypatch.setattr("infilling_eval._judges.python_check.Pool", broken)
     assert run(server, out, "--benchmark", "test").refused("sandbox")
     assert server.requests == []
 

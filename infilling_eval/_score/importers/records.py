@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from fim._base.errors import FimError, short_repr
 from infilling_eval._benchmarks.benchmark import Benchmark
+from infilling_eval._benchmarks.catalog import kind_of
 from infilling_eval._benchmarks.problems import task_id_of
-from infilling_eval._benchmarks.record_kinds import kind_of
 from infilling_eval._benchmarks.records import Entry, text_field
 from infilling_eval._benchmarks.registry import find_benchmark
 from infilling_eval._postprocess.chat import has_unfinished_reasoning

@@ -44,7 +44,7 @@ def test_the_reply_is_stored_raw_and_the_prompt_with_it(tmp_path):
     assert "```cpp\nint f() {\n<FILL_HERE>}\n" in message(server)
     assert {"prompt", "stop"}.isdisjoint(server.requests[-1][2])
     assert json.loads(generation.settings.read_text())["chat_prompt"] == DEFAULT_PROMPT
-    assert DEFAULT_PROMPT in (ROOT / "docs/chat.md").read_text()
+    assert DEFAULT_PROMPT in (ROOT / "docs/generating.md").read_text()
 
 
 def test_another_prompt_does_not_resume_a_file(tmp_path):

@@ -17,8 +17,7 @@ from support import Ran, code_documents, eval_cli, read_lines, shared, write_lin
 
 import fim
 import infilling_eval
-from infilling_eval._benchmarks.prompting import PROMPTING
-from infilling_eval._benchmarks.protocol_registry import PROTOCOLS
+from infilling_eval._benchmarks.catalog import PROMPTING, PROTOCOLS
 
 PREFIX, SUFFIX, RETRIEVED = "a = 1\nb = ", "\nc = 3\n", "# found\n"
 FILES = [{"path": "far.py", "text": "far = 1\n\nend = 2"}, {"path": "near.py", "text": "near = 1\n"}]

@@ -7,7 +7,7 @@ import pytest
 from support import eval_cli, shared, write_lines
 
 from infilling_eval import evaluate, load_benchmark, report
-from infilling_eval._benchmarks.protocol_registry import PROTOCOLS
+from infilling_eval._benchmarks.catalog import PROTOCOLS
 from infilling_eval._benchmarks.registry import BENCHMARKS
 from infilling_eval._report import page as page_data
 from infilling_eval._score.metrics import LABELS

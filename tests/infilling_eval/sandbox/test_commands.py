@@ -295,7 +295,7 @@ def test_begin_leaves_nothing_of_the_last_sample(sandbox):
     printed(sandbox, "os.makedirs('a/b'); open('a/b/c', 'w'); os.mkdir('closed', 0); os.chmod('.', 0o500)")
     sandbox.begin({"a": b"new"})
     assert printed(sandbox, "print(os.listdir(), oct(os.stat('.').st_mode))") == "['a'] 0o40700"
-    with pytest.raises(SandboxError, match="outside the workshop's folder"):
+    with pytest.raises(SandboxError, match="outside the scratch folder"):
         sandbox.begin({"../a": b""})
 
 

@@ -31,7 +31,7 @@ def words(scorer, *completions, task_id="f"):
 
 def server_process(scorer):
     [judge] = scorer._executor._judges.values()
-    return judge._pool._sandboxes[0]._server._process
+    return judge._pool._sandboxes[0]._process
 
 
 @pytest.fixture
