@@ -5,16 +5,9 @@ from typing import NamedTuple
 from fim._core.documents import Document, Group
 from fim._core.draws import Key, draw, fingerprint, happens
 from fim._core.families import starcoder_header_size
+from fim._core.import_graph import import_order
 from fim._core.presets import Formatter
-from fim._core.repositories import (
-    File,
-    Repository,
-    comment_line,
-    file_rank,
-    import_order,
-    language_of_file,
-    with_last_newline,
-)
+from fim._core.repositories import File, Repository, comment_line, file_rank, language_of_file, with_last_newline
 from fim._core.spans import Section, Sections, first_within
 
 

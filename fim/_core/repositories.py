@@ -1,6 +1,5 @@
 """The files of one repository, which are laid out together as one document."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,10 +7,7 @@ from typing import NamedTuple
 from fim._base.errors import FimError, short_repr
 from fim._base.validation import check_line, check_probability, choose
 from fim._core.draws import Key, fingerprint
-from fim._syntax.import_paths import Paths, needed_first, normal
 from fim._syntax.languages import language_named, language_of_path, path_comment
-
-# --- The files of one repository, which are laid out together as one document.
 
 FILE_ORDERS = ("random", "path", "input", "imports")
 FIM_FILES = ("each", "last")
@@ -89,9 +85,6 @@ def file_rank(order: str, seed: int, key: Key, repository: str, path: str) -> st
     return fingerprint(seed, (key, repository), path)[:8].hex()
 
 
-# --- Files as one text, each after a comment with its path. That is the layout where a preset has no file token.
-
-
 def comment_line(path: str | None) -> str:
     return path_comment(path) if path else ""
 
@@ -105,50 +98,3 @@ def prefix_with_files(prefix: str, path: str | None, files: tuple[File, ...]) ->
     """The other files, and then the file at `path` as far as `prefix` goes."""
     others = [comment_line(file.path) + with_last_newline(file.text) for file in files]
     return "".join([*others, comment_line(path), prefix])
-
-
-# --- Which files of a repository import which.
-
-
-class Link(NamedTuple):
-    path: str  # the imported file: one of the graph's paths, and never the importing file
-    start: int  # the import statement's place in the importing text, in characters
-    stop: int
-
-
-class ImportGraph:
-    """Resolves imports from the paths of one repository alone, so it holds no text."""
-
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._as_given = {normal(path): path for path in sorted(paths) if normal(path)}
-        self._paths = Paths(self._as_given)
-
-    def links(self, path: str, text: str, language: str | None) -> list[Link]:
-        """In source order. A file that several statements import has a link for each."""
-        language = language_named(language)
-        if language is None:
-            return []
-        own = normal(path)
-        from fim._syntax.imports import find_imports  # here, so that `import fim` does not load tree-sitter
-
-        imports = find_imports(own, text, language, self._paths)
-        links = []
-        for statement in imports:
-            files = [file for file in dict.fromkeys(statement.files) if file != own]
-            links += [Link(self._as_given[file], statement.start, statement.stop) for file in files]
-        return links
-
-
-def import_order(files: Sequence[File]) -> list[File]:
-    """Imported files first. Ties and cycles are settled by path, so the given order does not matter."""
-    files_at: dict[str, list[File]] = defaultdict(list)
-    for file in sorted(files, key=lambda file: (file.path, file.text, file.language or "")):
-        files_at[file.path].append(file)
-    paths = list(files_at)
-    rank = {path: number for number, path in enumerate(paths)}
-    graph = ImportGraph(paths)
-    needs: dict[int, set[int]] = {number: set() for number in rank.values()}
-    for file in files:
-        language = language_of_file(file)
-        needs[rank[file.path]].update(rank[link.path] for link in graph.links(file.path, file.text, language))
-    return [file for number in needed_first(needs) for file in files_at[paths[number]]]

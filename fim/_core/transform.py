@@ -30,7 +30,7 @@ from fim._core.spans import (
     pick_section,
     spell_mix,
 )
-from fim._syntax.languages import LANGUAGES, language_named
+from fim._syntax.languages import SYNTAXES, language_named
 
 # --- What a transform decides for each block: whether it becomes an example, where it is cut, and in which order.
 
@@ -189,7 +189,7 @@ class Transform:
         spm_rate = preset.spm_rate if spm_rate is None else check_probability("spm_rate", spm_rate)
         _require_layouts(preset, spm_rate)
         if language is not None:
-            language = language_named(language) or choose("language", language, LANGUAGES)
+            language = language_named(language) or choose("language", language, SYNTAXES)
         vars(self).update(  # the class is frozen
             preset=preset,
             rate=check_probability("rate", rate),

@@ -13,7 +13,8 @@ import tantivy
 from fim._base.text import with_newlines
 from fim._core.documents import Document, RepoFiles, content_hash
 from fim._core.families import starcoder_header_size
-from fim._core.repositories import File, ImportGraph, Link
+from fim._core.import_graph import ImportGraph, Link
+from fim._core.repositories import File
 from fim._core.spans import Cut, line_starts
 from fim._filters.near_duplicates import are_near_copies, is_licence_file, notices, signature_of
 from fim._pairs.lines import Lines, Measure

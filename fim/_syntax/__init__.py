@@ -1,1 +1,1 @@
-"""Syntactic middles, from tree-sitter. Imports nothing else of ours."""
+"""Languages, syntax spans and imports, from tree-sitter. Imports nothing else of ours."""

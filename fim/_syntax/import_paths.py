@@ -1,36 +1,17 @@
-"""The paths of a repository, and their order by imports. This loads no parser."""
+"""A repository's paths, indexed so that resolving an import never scans them all. This loads no parser."""
 
 import bisect
 import functools
-import heapq
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable
-
-# --- The paths of one repository, indexed so that no search goes through them all.
 
 FOLDER_LIMIT = 8  # files that the import of a whole folder gives
 _SUFFIX_LIMIT = 16  # parts of a path by which it can be found
 
 
-def normal(path: str) -> str:
-    """With forward slashes, and no `.`, inner `..` or leading slash. The root is the empty string."""
-    cleaned = posixpath.normpath(path.replace("\\", "/")).lstrip("/")
-    return "" if cleaned == "." else cleaned
-
-
-def join(*parts: str) -> str:
-    return normal("/".join(part for part in parts if part))
-
-
-def folders_above(path: str) -> list[str]:
-    """From its own folder up to the root."""
-    parts = path.split("/")
-    return ["/".join(parts[:count]) for count in reversed(range(len(parts)))]
-
-
-class Nearest:
-    """Paths filed under keys. Of those under one key, it finds one that shares the most folders with another path."""
+class NearestIndex:
+    """Paths under lookup keys. Of those under one key, `find` gives the one closest to another path."""
 
     def __init__(self) -> None:
         self._paths: dict[str, list[str]] = defaultdict(list)
@@ -49,8 +30,8 @@ class Nearest:
         return max(neighbours, key=lambda path: posixpath.commonprefix([path, near]).count("/"), default=None)
 
 
-class Paths:
-    """It takes and gives normal paths. Each index is made when it is first needed."""
+class PathIndex:
+    """The normalised paths of one repository. Each index is built when it is first needed."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._paths = set(paths)
@@ -67,24 +48,24 @@ class Paths:
         return self._folders_with(extension).get(folder, [])
 
     @functools.cached_property
-    def by_suffix(self) -> Nearest:
-        """Files, under `c.h`, `b/c.h` and `a/b/c.h`."""
-        index = Nearest()
+    def by_suffix(self) -> NearestIndex:
+        """The files by each ending of their paths, such as `c.h`, `b/c.h` and `a/b/c.h`."""
+        index = NearestIndex()
         for path in sorted(self._paths):
             index.add_by_suffixes(path.split("/"), path)
         return index
 
     @functools.cached_property
-    def java_packages(self) -> Nearest:
+    def java_packages(self) -> NearestIndex:
         return self._folders_by_suffix(".java")
 
     @functools.cached_property
-    def csharp_namespaces(self) -> Nearest:
+    def csharp_namespaces(self) -> NearestIndex:
         return self._folders_by_suffix(".cs")
 
-    def _folders_by_suffix(self, extension: str) -> Nearest:
-        """Folders, each with a final slash. A dot in a folder's name divides it, as in `Shop.Core/Models`."""
-        index = Nearest()
+    def _folders_by_suffix(self, extension: str) -> NearestIndex:
+        """Indexes folders, each with a final slash. A dot divides a folder's name, as in `Shop.Core/Models`."""
+        index = NearestIndex()
         for folder in self._folders_with(extension):
             index.add_by_suffixes(folder.replace(".", "/").split("/"), folder + "/")
         return index
@@ -95,89 +76,26 @@ class Paths:
             for path in sorted(self._paths):
                 if path.endswith(extension) and not path.endswith(("_test.go", "-info.java")):
                     folders[posixpath.dirname(path)].append(path)
-            self._folders[extension] = {folder: _foremost(folder, files) for folder, files in folders.items()}
+            self._folders[extension] = {folder: _imported_files(folder, files) for folder, files in folders.items()}
         return self._folders[extension]
 
 
-def _foremost(folder: str, files: list[str]) -> list[str]:
+def normal(path: str) -> str:
+    """Returns the path with forward slashes, and no `.`, inner `..` or leading slash. The root is the empty string."""
+    cleaned = posixpath.normpath(path.replace("\\", "/")).lstrip("/")
+    return "" if cleaned == "." else cleaned
+
+
+def join(*parts: str) -> str:
+    return normal("/".join(part for part in parts if part))
+
+
+def folders_above(path: str) -> list[str]:
+    """Returns the folders that hold a path, from its own up to the root."""
+    parts = path.split("/")
+    return ["/".join(parts[:count]) for count in reversed(range(len(parts)))]
+
+
+def _imported_files(folder: str, files: list[str]) -> list[str]:
     namesake = join(folder, posixpath.basename(folder)) + "."
     return sorted(files, key=lambda path: not path.startswith(namesake))[:FOLDER_LIMIT]
-
-
-# --- Ordering a graph so that what is needed comes first. Its nodes are numbers, and the lowest wins a tie.
-
-Needs = dict[int, set[int]]
-
-
-def needed_first(needs: Needs) -> list[int]:
-    """The nodes of a cycle stay together, after all else that they need."""
-    leader_of = _leaders(needs)
-    between: Needs = {leader: set() for leader in leader_of.values()}
-    within: dict[int, Needs] = defaultdict(dict)
-    for node, needed in needs.items():
-        leader = leader_of[node]
-        between[leader] |= {leader_of[other] for other in needed} - {leader}
-        within[leader][node] = {other for other in needed if leader_of[other] == leader}
-    return [node for leader in _lowest_ready_first(between) for node in _lowest_ready_first(within[leader])]
-
-
-def _lowest_ready_first(needs: Needs) -> list[int]:
-    """Kahn's algorithm. Where no node is ready, the lowest that is left goes next."""
-    needed_by = _reversed(needs)
-    waiting = {node: len(needed) for node, needed in needs.items()}
-    ready = sorted(node for node, count in waiting.items() if count == 0)
-    highest_first = sorted(needs, reverse=True)
-    order = []
-    while waiting:
-        node = heapq.heappop(ready) if ready else highest_first.pop()
-        if node not in waiting:
-            continue
-        del waiting[node]
-        order.append(node)
-        for other in needed_by[node]:
-            if other in waiting:
-                waiting[other] -= 1
-                if waiting[other] == 0:
-                    heapq.heappush(ready, other)
-    return order
-
-
-def _leaders(needs: Needs) -> dict[int, int]:
-    """For each node, the lowest of its strongly connected component, by Kosaraju's algorithm."""
-    seen: set[int] = set()
-    finished = [node for start in needs for node in _finishing_order(start, needs, seen)]
-    needed_by = _reversed(needs)
-    seen = set()
-    leader_of: dict[int, int] = {}
-    for start in reversed(finished):
-        component = _finishing_order(start, needed_by, seen)
-        if component:
-            leader_of.update(dict.fromkeys(component, min(component)))
-    return leader_of
-
-
-def _finishing_order(start: int, edges: Needs, seen: set[int]) -> list[int]:
-    """A depth-first search of the nodes that are not yet seen."""
-    if start in seen:
-        return []
-    seen.add(start)
-    order = []
-    stack = [(start, iter(edges[start]))]
-    while stack:
-        node, others = stack[-1]
-        other = next(others, None)
-        if other is None:
-            stack.pop()
-            order.append(node)
-        elif other not in seen:
-            seen.add(other)
-            stack.append((other, iter(edges[other])))
-    return order
-
-
-def _reversed(needs: Needs) -> Needs:
-    needed_by: Needs = {node: set() for node in needs}
-    for node, needed in needs.items():
-        for other in needed:
-            needed_by[other].add(node)
-    return needed_by

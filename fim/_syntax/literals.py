@@ -16,7 +16,7 @@ _COMMENTS = (_LINE_COMMENT, _BLOCK_COMMENT)
 
 
 def _quoted(quote: str) -> str:
-    """On one line, unless a backslash continues it."""
+    """Returns the pattern of a quoted literal on one line, which a backslash may continue."""
     return rf"{quote}(?:[^{quote}\\\r\n]|\\\r\n|\\.)*+{quote}?"
 
 
@@ -48,7 +48,7 @@ _REGEX = (
     r"(?:(?<=[(,=:\[!&|?;])|(?<=[(,=:\[!&|?;>] )|(?<=return ))"
     r"/(?:[^/\\\[\r\n]|\\[^\r\n]|\[(?:[^\]\\\r\n]|\\[^\r\n])*+\]?)*+/?[a-z]*+"
 )
-_C = (
+C = (
     r"//(?:\\\r?\n|[^\r\n])*+",
     _BLOCK_COMMENT,
     rf"\#[ \t]*+(?:define|pragma|error|warning)\b(?:\\\r?\n|{_STRING}|{_LINE_COMMENT}|{_BLOCK_COMMENT}|[^\r\n])*+",
@@ -56,45 +56,40 @@ _C = (
     r"\b[0-9]\w*+'[\w']*+",  # 1'000, which opens no character
     rf"(?:\b(?:u8|[uUL]))?(?:{_STRING}|{_CHARACTER})",
 )
-_JAVASCRIPT = (*_COMMENTS, _STRING, _CHARACTER, _template(), _REGEX)
+JAVASCRIPT = (*_COMMENTS, _STRING, _CHARACTER, _template(), _REGEX)
 _PYTHON_STRING = "|".join([_triple('"'), _triple("'"), _STRING, _CHARACTER])
-
-_LITERALS = {
-    "python": (r"\#[^\r\n]*+", rf"(?:\b[rRbBuUfFtT]{{1,2}})?(?:{_PYTHON_STRING})"),
-    "javascript": _JAVASCRIPT,
-    "typescript": _JAVASCRIPT,
-    "java": (*_COMMENTS, _triple('"'), _STRING, _CHARACTER),
-    "c": _C,
-    "cpp": _C,
-    "csharp": (
-        *_COMMENTS,
-        r'\$?@\$?"(?:[^"]|"")*+"?',
-        r'\${0,8}(?P<quotes>"{3,16}+).*?(?:(?P=quotes)|\Z)',
-        rf'\$"(?:\{{\{{|\{{(?:{_STRING}|[^"}}\r\n])*+|[^"\\\r\n]|\\.)*+"?',
-        _STRING,
-        _CHARACTER,
-    ),
-    "go": (*_COMMENTS, r"`[^`]*+`?", _STRING, _CHARACTER),
-    "rust": (
-        _LINE_COMMENT,
-        _nested_comment(),
-        r'\b[bc]?r(?P<hashes>\#{0,255}+)".*?(?:"(?P=hashes)|\Z)',
-        r'(?:\b[bc])?"(?:[^"\\]|\\.)*+"?',
-        r"(?:\bb)?'(?:[^'\\\x80-\xff]|[\x80-\xff]{2,4}|\\.[^'\r\n]{0,9})'",  # a lifetime has no closing mark
-    ),
-}
+PYTHON = (r"\#[^\r\n]*+", rf"(?:\b[rRbBuUfFtT]{{1,2}})?(?:{_PYTHON_STRING})")
+JAVA = (*_COMMENTS, _triple('"'), _STRING, _CHARACTER)
+CSHARP = (
+    *_COMMENTS,
+    r'\$?@\$?"(?:[^"]|"")*+"?',
+    r'\${0,8}(?P<quotes>"{3,16}+).*?(?:(?P=quotes)|\Z)',
+    rf'\$"(?:\{{\{{|\{{(?:{_STRING}|[^"}}\r\n])*+|[^"\\\r\n]|\\.)*+"?',
+    _STRING,
+    _CHARACTER,
+)
+GO = (*_COMMENTS, r"`[^`]*+`?", _STRING, _CHARACTER)
+RUST = (
+    _LINE_COMMENT,
+    _nested_comment(),
+    r'\b[bc]?r(?P<hashes>\#{0,255}+)".*?(?:"(?P=hashes)|\Z)',
+    r'(?:\b[bc])?"(?:[^"\\]|\\.)*+"?',
+    r"(?:\bb)?'(?:[^'\\\x80-\xff]|[\x80-\xff]{2,4}|\\.[^'\r\n]{0,9})'",  # a lifetime has no closing mark
+)
 
 
 @functools.cache
-def _pattern(language: str) -> re.Pattern[bytes]:
-    return re.compile("|".join(_LITERALS[language]).encode(), re.DOTALL)
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[bytes]:
+    return re.compile("|".join(patterns).encode(), re.DOTALL)
 
 
 class Literals:
-    def __init__(self, data: bytes, language: str) -> None:
-        self._spans = [match.span() for match in _pattern(language).finditer(data)]
+    """The byte ranges of a text's strings and comments."""
+
+    def __init__(self, data: bytes, patterns: tuple[str, ...]) -> None:
+        self._spans = [match.span() for match in _compiled(patterns).finditer(data)]
 
     def surround(self, offset: int) -> bool:
-        """Whether a cut at this byte would divide one."""
+        """Returns whether a cut at this byte would fall inside a string or a comment."""
         before = bisect.bisect_left(self._spans, (offset, 0))
         return before > 0 and offset < self._spans[before - 1][1]

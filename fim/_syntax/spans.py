@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from fim._syntax.languages import LANGUAGES
+from fim._syntax.languages import SYNTAXES
 from fim._syntax.literals import Literals
-from fim._syntax.trees import BrokenTree, Offsets, Tree, bounded_parse
+from fim._syntax.trees import BrokenSyntaxTree, Offsets, SyntaxTree, bounded_parse
 
-SIZE_LIMIT = 2**21  # characters; a tree takes some fifty times its text in memory
+_SIZE_LIMIT = 2**21  # characters; a tree takes some fifty times its text in memory
 
 _TRIES = 64
 _DEPTH = 16  # a depth is drawn below this, so that a node's chance does not depend on how deep its neighbours go
@@ -30,36 +30,10 @@ class _Bytes(NamedTuple):
         return intersection / (max(self.stop, other.stop) - min(self.start, other.start))
 
 
-@functools.lru_cache(maxsize=1)  # the fragments of one document come one after another
-def parse(text: str, skip: int, language: str) -> "Parsed | None":
-    """The tree of `text` after its first `skip` characters, or None if it is too long or nothing in it parses."""
-    if len(text) > SIZE_LIMIT:
-        return None
-    code = text[skip:]
-    data = code.encode(errors="surrogatepass")
-    tree = _best_tree(data, language)
-    return Parsed(tree, Offsets(code, data), skip) if tree else None
-
-
-def _best_tree(data: bytes, language: str) -> Tree | None:
-    """By the first grammar that finds no error, or else by the one that parses the most."""
-    roots = []
-    for grammar in LANGUAGES[language].grammars:
-        root = bounded_parse(data, grammar)
-        if root is None:
-            continue
-        if not root.has_error:
-            return Tree(root)
-        roots.append(root)
-    if not roots:
-        return None
-    literals = Literals(data, language)
-    best = max((BrokenTree(root, literals) for root in roots), key=lambda tree: tree.parsed_bytes)
-    return best if best.parsed_bytes else None
-
-
 class Parsed:
-    def __init__(self, tree: Tree, offsets: Offsets, skip: int) -> None:
+    """A parsed text, from which syntax spans are drawn."""
+
+    def __init__(self, tree: SyntaxTree, offsets: Offsets, skip: int) -> None:
         self.tree = tree
         self.offsets = offsets
         self._skip = skip
@@ -81,7 +55,7 @@ class Parsed:
         return None
 
     def _node(self, allowed: _Bytes, place_draw: float, depth_draw: float) -> _Bytes | None:
-        """A random byte, then a random depth: each node's chance is in proportion to its size."""
+        """Draws a byte, then a depth, so that each node's chance is in proportion to its size."""
         byte = allowed.start + int(place_draw * (allowed.stop - allowed.start))
         nodes = [node for node in self.tree.choices_at(byte) if allowed.holds(node)]
         depth = int(depth_draw * max(_DEPTH, len(nodes)))
@@ -90,7 +64,7 @@ class Parsed:
         return _Bytes(*nodes[depth].byte_range)
 
     def _run(self, allowed: _Bytes, first_draw: float, second_draw: float) -> _Bytes | None:
-        """The children of the smallest node round a random span that best overlap the span."""
+        """Draws a span, and returns the run of sibling nodes that best overlaps it."""
         places = allowed.stop - allowed.start + 1
         span = _Bytes(*sorted(allowed.start + int(draw * places) for draw in (first_draw, second_draw)))
         children = self._children_around(span)
@@ -105,7 +79,35 @@ class Parsed:
     def _children_around(self, span: _Bytes) -> list[Node]:
         """The named children of the smallest node that holds the span and has any."""
         for node in reversed(self.tree.around(span.start, span.stop)):
-            children = self.tree.siblings(node, (span.start + span.stop) // 2)
+            children = self.tree.run_candidates(node, (span.start + span.stop) // 2)
             if children:
                 return children
         return []
+
+
+@functools.lru_cache(maxsize=1)  # the fragments of one document come one after another
+def parse(text: str, skip: int, language: str) -> Parsed | None:
+    """The tree of `text` after its first `skip` characters, or None if it is too long or nothing in it parses."""
+    if len(text) > _SIZE_LIMIT:
+        return None
+    code = text[skip:]
+    data = code.encode(errors="surrogatepass")
+    tree = _best_tree(data, language)
+    return Parsed(tree, Offsets(code, data), skip) if tree else None
+
+
+def _best_tree(data: bytes, language: str) -> SyntaxTree | None:
+    """Returns the tree of the first grammar that finds no error, or else of the one that parses the most."""
+    roots = []
+    for grammar in SYNTAXES[language].grammars:
+        root = bounded_parse(data, grammar)
+        if root is None:
+            continue
+        if not root.has_error:
+            return SyntaxTree(root)
+        roots.append(root)
+    if not roots:
+        return None
+    literals = Literals(data, SYNTAXES[language].literals)
+    best = max((BrokenSyntaxTree(root, literals) for root in roots), key=lambda tree: tree.parsed_bytes)
+    return best if best.parsed_bytes else None

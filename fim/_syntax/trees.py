@@ -1,4 +1,4 @@
-"""A syntax tree as a cut needs it: the nodes round a place, and which of them may be a middle."""
+"""Syntax trees: parsing with a bound on the work, finding the nodes around a position, and converting offsets."""
 
 import bisect
 import functools
@@ -11,9 +11,7 @@ from tree_sitter import Language, LogType, Node, Parser, Point
 from fim._syntax.languages import Grammar
 from fim._syntax.literals import Literals
 
-# --- A syntax tree as a cut needs it: the nodes round a place, and which of them may be a middle.
-
-DEPTH_LIMIT = 512
+_DEPTH_LIMIT = 512
 
 _BLOCK_BYTES = 128
 
@@ -22,22 +20,106 @@ _OPAQUE = re.compile(
     r"string|comment|char(acter)?_literal|rune|regex|template_literal|jsx_text|preproc_(def|function_def|call)"
 )
 
+_CHUNK = 512  # bytes that the lexer is given at a time
+_READS_PER_BYTE = 64
+_FREE_READS = 2**22
+_FREE_READS_IN_PYTHON = 2**26  # its lexer reads the rest of a run of comments from each line of it
+
+# Counting errors takes the parser's log, which is slow, so only a text with a region full of them is counted.
+_SAMPLE = 160
+_FIRST_SAMPLE = 1024
+_SAMPLE_STRIDE = 8192
+_SAMPLE_DISTANCES = (0, 500, 1000, 1500)  # one sample alone is often the prose of a comment
+_SAMPLE_ERRORS = 8
+_STEPS_PER_BYTE = 16
+_FREE_STEPS = 2**15
+
+_UNCLOSED = b"<" * 1000
+_ALL_BUT_ANGLES = bytes(byte for byte in range(256) if byte not in b"<>;}")
+_SLOW_AT_ANGLES = ("java", "typescript")
+
+_STRIDE = 1024  # characters between two byte offsets that `Offsets` keeps
+
 
 class TooDeep(Exception):
-    """A place lies under more than DEPTH_LIMIT nodes."""
+    """A place lies under more than _DEPTH_LIMIT nodes."""
+
+
+def bounded_parse(data: bytes, grammar: Grammar) -> Node | None:
+    """Returns the root of the text's tree, or None if parsing would take too long.
+
+    Every bound depends on the text alone, so each machine gives up on the same texts. tree-sitter takes quadratic
+    time in three ways, and each has its bound:
+
+    - its lexer reads far ahead from each of many places, as it does for `/* /* /*`;
+    - it recovers from each of many errors within one statement, as in `a = ; a = ; a = ;`;
+    - it keeps two readings of each of many unclosed `<`, as in `a<a<a<`.
+
+    Its progress callback would count some of this work, but crashes before tree-sitter 0.27.
+    """
+    if grammar.module in _SLOW_AT_ANGLES and _has_many_unclosed_angles(data):
+        return None
+    parser = Parser(_load_grammar(grammar))
+    budget = _Budget(data, _FREE_READS_IN_PYTHON if grammar.module == "python" else _FREE_READS)
+    if _has_dense_errors(data, parser):
+        parser.logger = budget.log
+    root = parser.parse(budget.read).root_node
+    return None if budget.is_spent else root
 
 
 @functools.cache
-def _is_opaque(kind: str) -> bool:
-    return bool(_OPAQUE.search(kind))
+def _load_grammar(grammar: Grammar) -> Language:
+    module = importlib.import_module(f"tree_sitter_{grammar.module}")
+    return Language(getattr(module, grammar.function)())
 
 
-def _is_broken(node: Node) -> bool:
-    return node.has_error or node.is_error or node.is_missing
+def _has_many_unclosed_angles(data: bytes) -> bool:
+    return _UNCLOSED in data.replace(b"<<", b"").replace(b"<=", b"").translate(None, _ALL_BUT_ANGLES)
 
 
-class Tree:
-    """A tree with no error. It is searched by bisection, and no deeper than DEPTH_LIMIT."""
+def _has_dense_errors(data: bytes, parser: Parser) -> bool:
+    def is_full_of_errors(start: int) -> bool:
+        tree = str(parser.parse(data[start : start + _SAMPLE]).root_node)
+        return tree.count("(ERROR") + tree.count("(MISSING") >= _SAMPLE_ERRORS
+
+    for start in range(_FIRST_SAMPLE, len(data), _SAMPLE_STRIDE):
+        if all(is_full_of_errors(start + distance) for distance in _SAMPLE_DISTANCES):
+            return True
+    return False
+
+
+class _Budget:
+    """Feeds the parser, and ends the text early once the parser has had its share of work."""
+
+    def __init__(self, data: bytes, free_reads: int) -> None:
+        self._data = data
+        self._reads_left = free_reads + _READS_PER_BYTE * len(data)
+        self._errors_left = 3 * math.isqrt(len(data))  # together they may cost the square of their number
+        self._steps_left = _FREE_STEPS
+        self._has_met_an_error = False
+        self._furthest = 0
+        self.is_spent = False
+
+    def read(self, offset: int, _point: Point) -> bytes:
+        self._reads_left -= _CHUNK
+        if offset > self._furthest:
+            self._steps_left += _STEPS_PER_BYTE * (offset - self._furthest)
+            self._furthest = offset
+        if min(self._reads_left, self._errors_left, self._steps_left) < 0:
+            self.is_spent = True
+        return b"" if self.is_spent else self._data[offset : offset + _CHUNK]
+
+    def log(self, _kind: LogType, message: str) -> None:
+        """Counts error recovery from the parser's log. A text that has no error spends nothing here."""
+        if message.startswith("resume"):  # every reading has failed, so recovery begins
+            self._has_met_an_error = True
+            self._errors_left -= 1
+        if self._has_met_an_error:
+            self._steps_left -= 1
+
+
+class SyntaxTree:
+    """A tree with no error. It is searched by bisection, and no deeper than _DEPTH_LIMIT."""
 
     def __init__(self, root: Node) -> None:
         self.root = root
@@ -62,11 +144,11 @@ class Tree:
         return nodes
 
     def choices_at(self, byte: int) -> list[Node]:
-        """The nodes round a byte that may be a middle."""
+        """Returns the nodes around a byte that may be a middle."""
         return self.around(byte, byte + 1)[1:]
 
-    def siblings(self, parent: Node, byte: int) -> list[Node]:
-        """Named children, near this byte, of which any run may be a middle."""
+    def run_candidates(self, parent: Node, byte: int) -> list[Node]:
+        """Returns the named children near this byte, of which any run may be a middle."""
         if parent.id not in self._named_children:
             self._named_children[parent.id] = [] if _is_opaque(parent.type) else parent.named_children
         return self._named_children[parent.id]
@@ -75,14 +157,17 @@ class Tree:
         return True
 
     def _descend(self, start: int, stop: int) -> list[Node]:
-        """Starts from the last search nearby, so that many searches in deep nesting do not each go all the way down."""
+        """Returns the nodes that hold these bytes, from the root down.
+
+        It starts from the last search nearby, so that many searches in deep nesting do not each go all the way down.
+        """
         stop = max(stop, start + 1)
         block = start // _BLOCK_BYTES
         nodes = self._last_paths.setdefault(block, [self.root])
         while len(nodes) > 1 and not (nodes[-1].start_byte <= start and stop <= nodes[-1].end_byte):
             nodes.pop()
         while not _is_opaque(nodes[-1].type):
-            if len(nodes) > DEPTH_LIMIT:
+            if len(nodes) > _DEPTH_LIMIT:
                 raise TooDeep
             children, ends = self._children_of(nodes[-1])
             index = bisect.bisect_left(ends, stop)
@@ -98,8 +183,8 @@ class Tree:
         return self._children[node.id]
 
 
-class BrokenTree(Tree):
-    """One with errors. Its middles come from the parts that parsed, and hold no error."""
+class BrokenSyntaxTree(SyntaxTree):
+    """A tree with errors. Its middles come from the parts that parsed, and hold no error."""
 
     def __init__(self, root: Node, literals: Literals) -> None:
         super().__init__(root)
@@ -121,9 +206,9 @@ class BrokenTree(Tree):
         whole = [node for node in self.around(byte, byte + 1) if not _is_broken(node)]
         return whole if whole and _has_parsed(whole[0]) else []
 
-    def siblings(self, parent: Node, byte: int) -> list[Node]:
+    def run_candidates(self, parent: Node, byte: int) -> list[Node]:
         if not _is_broken(parent):
-            return super().siblings(parent, byte)
+            return super().run_candidates(parent, byte)
         runs = self._runs[parent.id]
         if not runs:
             return []
@@ -133,8 +218,17 @@ class BrokenTree(Tree):
         return not self._literals.surround(byte)
 
 
+@functools.cache
+def _is_opaque(kind: str) -> bool:
+    return bool(_OPAQUE.search(kind))
+
+
+def _is_broken(node: Node) -> bool:
+    return node.has_error or node.is_error or node.is_missing
+
+
 def _has_parsed(child: Node) -> bool:
-    """Of a broken node's child. A lone word beside an error is no sign that anything parsed."""
+    """Returns whether a broken node's child is valid code. A lone word beside an error does not count."""
     if _is_broken(child) or not child.is_named:
         return False
     while child.child_count == 1 and not _is_opaque(child.type):
@@ -154,105 +248,9 @@ def _runs_among(children: list[Node], parent: Node) -> list[list[Node]]:
     return [run for run in runs if run]
 
 
-# --- Parsing with a bound on the work. Every bound depends on the text alone, so each machine gives up on the same
-# --- texts.
-# ---
-# --- tree-sitter takes quadratic time in three ways, and each has its bound here:
-# ---
-# --- - its lexer reads far ahead from each of many places, as it does for `/* /* /*`;
-# --- - it recovers from each of many errors within one statement, as in `a = ; a = ; a = ;`;
-# --- - it keeps two readings of each of many unclosed `<`, as in `a<a<a<`.
-# ---
-# --- Its progress callback would count some of this work, but crashes before tree-sitter 0.27.
-
-_CHUNK = 512  # bytes that the lexer is given at a time
-_READS_A_BYTE = 64
-_FREE_READS = 2**22
-_FREE_READS_IN_PYTHON = 2**26  # its lexer reads the rest of a run of comments from each line of it
-
-# Counting errors takes the parser's log, which is slow, so only a text with a stretch full of them is counted.
-_SAMPLE = 160
-_FIRST_SAMPLE = 1024
-_SAMPLE_STRIDE = 8192
-_SAMPLE_DISTANCES = (0, 500, 1000, 1500)  # one sample alone is often the prose of a comment
-_SAMPLE_ERRORS = 8
-_STEPS_A_BYTE = 16
-_FREE_STEPS = 2**15
-
-_UNCLOSED = b"<" * 1000
-_ALL_BUT_ANGLES = bytes(byte for byte in range(256) if byte not in b"<>;}")
-_SLOW_AT_ANGLES = ("java", "typescript")
-
-
-@functools.cache
-def language_of(grammar: Grammar) -> Language:
-    module = importlib.import_module(f"tree_sitter_{grammar.module}")
-    return Language(getattr(module, grammar.function)())
-
-
-def bounded_parse(data: bytes, grammar: Grammar) -> Node | None:
-    """The root, or None if that would take too long."""
-    if grammar.module in _SLOW_AT_ANGLES and _has_many_unclosed_angles(data):
-        return None
-    parser = Parser(language_of(grammar))
-    budget = _Budget(data, _FREE_READS_IN_PYTHON if grammar.module == "python" else _FREE_READS)
-    if _has_stretch_full_of_errors(data, parser):
-        parser.logger = budget.hear
-    root = parser.parse(budget.read).root_node
-    return None if budget.is_spent else root
-
-
-def _has_many_unclosed_angles(data: bytes) -> bool:
-    return _UNCLOSED in data.replace(b"<<", b"").replace(b"<=", b"").translate(None, _ALL_BUT_ANGLES)
-
-
-def _has_stretch_full_of_errors(data: bytes, parser: Parser) -> bool:
-    def is_full_of_errors(start: int) -> bool:
-        tree = str(parser.parse(data[start : start + _SAMPLE]).root_node)
-        return tree.count("(ERROR") + tree.count("(MISSING") >= _SAMPLE_ERRORS
-
-    for start in range(_FIRST_SAMPLE, len(data), _SAMPLE_STRIDE):
-        if all(is_full_of_errors(start + distance) for distance in _SAMPLE_DISTANCES):
-            return True
-    return False
-
-
-class _Budget:
-    """Feeds the parser, and ends the text early once the parser has had its share of work."""
-
-    def __init__(self, data: bytes, free_reads: int) -> None:
-        self._data = data
-        self._reads_left = free_reads + _READS_A_BYTE * len(data)
-        self._errors_left = 3 * math.isqrt(len(data))  # together they may cost the square of their number
-        self._steps_left = _FREE_STEPS
-        self._has_met_an_error = False
-        self._furthest = 0
-        self.is_spent = False
-
-    def read(self, offset: int, _point: Point) -> bytes:
-        self._reads_left -= _CHUNK
-        if offset > self._furthest:
-            self._steps_left += _STEPS_A_BYTE * (offset - self._furthest)
-            self._furthest = offset
-        if min(self._reads_left, self._errors_left, self._steps_left) < 0:
-            self.is_spent = True
-        return b"" if self.is_spent else self._data[offset : offset + _CHUNK]
-
-    def hear(self, _kind: LogType, message: str) -> None:
-        """A text that has no error spends nothing here."""
-        if message.startswith("resume"):  # every reading has failed, so recovery begins
-            self._has_met_an_error = True
-            self._errors_left -= 1
-        if self._has_met_an_error:
-            self._steps_left -= 1
-
-
-# --- Converting between a text's character offsets and its UTF-8 byte offsets.
-
-_STRIDE = 1024
-
-
 class Offsets:
+    """Converts between a text's character offsets and its UTF-8 byte offsets."""
+
     def __init__(self, text: str, data: bytes) -> None:
         self._text = text
         self._data = data

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from fim._core.repositories import File, ImportGraph, Link, import_order
+from fim._core.import_graph import ImportGraph, Link, import_order
+from fim._core.repositories import File
 from fim._syntax.import_paths import FOLDER_LIMIT
-from fim._syntax.imports import LINKS_RULES
-from fim._syntax.languages import LANGUAGES, language_of_path
+from fim._syntax.languages import language_of_path
 from fim._syntax.spans import parse
 
 PYTHON = "pkg/__init__.py pkg/a.py pkg/json.py pkg/sub/__init__.py pkg/sub/b.py tools/json.py tools/util.py"
@@ -78,10 +78,6 @@ def test_imports_resolve_as_the_language_does(paths, path, text, expected):
     assert [link.path for link in links] == expected.split()
 
 
-def test_every_language_has_rules():
-    assert LINKS_RULES.keys() == LANGUAGES.keys()
-
-
 def test_a_link_has_the_statement_in_characters_and_the_path_as_given():
     text = "é = '😀\ud800'\r\nfrom a import x\r\n"
     [link] = ImportGraph(["./a.py", "./b.py"]).links("./b.py", text, "python")
@@ -112,7 +108,7 @@ def test_the_syntax_cutter_shares_the_tree():
 
 @pytest.mark.slow
 def test_importing_the_graph_does_not_load_tree_sitter():
-    code = "import sys, fim._core.repositories; assert 'tree_sitter' not in sys.modules"
+    code = "import sys, fim._core.import_graph; assert 'tree_sitter' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

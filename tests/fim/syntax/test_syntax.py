@@ -242,6 +242,6 @@ def test_a_text_that_takes_quadratic_time_to_parse_is_given_up(language, unit):
 
 def test_a_string_that_looks_like_errors_costs_its_file_nothing():
     text = 'x = f(1)\ny = """\n' + "a = ;\n" * 600 + '"""\n'
-    assert trees._has_stretch_full_of_errors(text.encode(), Parser(trees.language_of(trees.Grammar("python"))))
+    assert trees._has_dense_errors(text.encode(), Parser(trees._load_grammar(trees.Grammar("python"))))
     assert not parse(text, 0, "python").has_error
     assert any(cuts(text, "python"))
