@@ -1,1 +1,1 @@
-"""Text in, text out. Imports only the standard library."""
+"""The transform on text. Start at `transform.py`. Importing it loads only the standard library."""

@@ -1,14 +1,34 @@
-"""Blocks: the stretches of text that are each transformed on their own."""
+"""Blocks: the texts that are each transformed on their own.
 
+A document is one block. A repository is one block per file, or, where the preset has no file token, a single block of
+joined files. Such a block has *sections*, which keep each middle within one file.
+"""
+
+import functools
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple
 
 from fim._core.documents import Document, Group
-from fim._core.draws import Key, draw, fingerprint, happens
+from fim._core.draws import Draws, Key, below, draw, fingerprint, happens
 from fim._core.families import starcoder_header_size
 from fim._core.import_graph import import_order
 from fim._core.presets import Formatter
 from fim._core.repositories import File, Repository, comment_line, file_rank, language_of_file, with_last_newline
-from fim._core.spans import Section, Sections, first_within
+from fim._core.spans import Region
+
+
+class Section(NamedTuple):
+    """One file's own text, without its path comment, in characters of the joined text. It is never empty."""
+
+    start: int
+    stop: int
+    language: str | None
+
+
+Sections = tuple[Section, ...]  # in order, and the last one stops where the text does
 
 
 class Block(NamedTuple):
@@ -39,8 +59,8 @@ class Block(NamedTuple):
         return self.pinned if self.has_header else 0
 
     def code_start(self, offset: int) -> int:
-        """The first offset, from this one on, whose character a middle may take."""
-        return first_within(self.sections, offset) if self.sections else max(offset, self.pinned)
+        """Returns the first offset, from this one on, whose character a middle may take."""
+        return _first_in_sections(self.sections, offset) if self.sections else max(offset, self.pinned)
 
 
 def blocks_of(
@@ -63,7 +83,7 @@ def blocks_of(
 
 
 def opening_block(formatter: Formatter, name: str) -> Block | None:
-    """What stands before a repository's first file. `name` is empty where it is not written."""
+    """Returns what stands before a repository's first file, if anything. `name` is empty where it is not written."""
     if name and formatter.names_repositories:
         return Block(formatter.name_line(name), b"", ("bos", "repo"), "file", fixed=True)
     if formatter.leads_with_file:
@@ -72,7 +92,7 @@ def opening_block(formatter: Formatter, name: str) -> Block | None:
 
 
 def _without_header(text: str) -> str:
-    """A text that has nothing else keeps it, since no block is empty."""
+    """Removes StarCoder's header, unless the text has nothing else, since no block is empty."""
     return text[starcoder_header_size(text) :] or text
 
 
@@ -110,14 +130,14 @@ def _repository_blocks(
 
 
 def _in_order(repository: Repository, seed: int, key: Key) -> list[File]:
-    """Empty files are left out."""
+    """Returns the repository's non-empty files in its order."""
     files = [file for file in repository.files if file.text]
     files.sort(key=lambda file: file_rank(repository.order, seed, key, repository.name, file.path))
     return import_order(files) if repository.order == "imports" else files
 
 
 def _joined_block(files: list[File], has_paths: bool, fim_files: str, seed: int, key: Key) -> Block:
-    """The files as one document, so that an example has the others in its prefix and its suffix."""
+    """Joins the files into one block, so that an example has the others in its prefix and its suffix."""
     parts = []
     sections = []
     size = 0
@@ -131,3 +151,68 @@ def _joined_block(files: list[File], has_paths: bool, fim_files: str, seed: int,
             sections.append(Section(start, size, language_of_file(file)))
     text = "".join(parts)
     return Block(text, fingerprint(seed, key, text), sections=tuple(sections))
+
+
+def pick_section(sections: Sections, start: int, stop: int, draws: Draws) -> Section:
+    """Draws a section, weighted by how many characters it has in start..stop-1. At least one must have some."""
+    first = bisect_right(sections, start, key=attrgetter("stop"))
+    candidates = sections[first : bisect_left(sections, stop, key=attrgetter("start"))]
+    totals = list(accumulate(min(section.stop, stop) - max(section.start, start) for section in candidates))
+    character = below(draws.metadata, totals[-1])  # no other choice for a block reads that word
+    return candidates[bisect_right(totals, character)]
+
+
+def section_region(region: Region, section: Section) -> Region:
+    """Returns the part of a region that lies in one file, with offsets that count from that file's start."""
+
+    def token_starts(start: int, stop: int) -> Sequence[int]:
+        assert region.token_starts
+        found = region.token_starts(section.start + start, section.start + stop)
+        return [offset - section.start for offset in found]
+
+    return region._replace(
+        text=_text_of(region.text, section),
+        start=max(region.start, section.start) - section.start,
+        stop=min(region.stop, section.stop) - section.start,
+        code_start=0,
+        language=section.language or region.language,
+        token_starts=token_starts if region.token_starts else None,
+    )
+
+
+def rewrite_sections(text: str, sections: Sections, rewrite: Callable[[str], str]) -> tuple[str, Sections]:
+    """Applies `rewrite`, which may change lengths, and returns the new text and its sections."""
+    parts = []
+    moved = []
+    done = 0
+    size = 0
+    for section in sections:
+        before = rewrite(text[done : section.start])
+        own = rewrite(text[section.start : section.stop])
+        start = size + len(before)
+        size = start + len(own)
+        parts += [before, own]
+        moved.append(Section(start, size, section.language))
+        done = section.stop
+    return "".join(parts), tuple(moved)
+
+
+def sections_are_valid(sections: Sections, size: int) -> bool:
+    """Returns whether the sections are in order and end where a text of `size` characters does."""
+    done = 0
+    for section in sections:
+        if not done <= section.start < section.stop:
+            return False
+        done = section.stop
+    return done == size
+
+
+def _first_in_sections(sections: Sections, offset: int) -> int:
+    """The first offset, from this one on, whose character is in a section. At the text's end, that end."""
+    index = bisect_right(sections, offset, key=attrgetter("stop"))
+    return max(offset, sections[index].start) if index < len(sections) else offset
+
+
+@functools.lru_cache(maxsize=1)  # a long file is cut many times running, and is copied only once
+def _text_of(text: str, section: Section) -> str:
+    return text[section.start : section.stop]

@@ -1,4 +1,4 @@
-"""A document: the one type from reader to cutter."""
+"""Documents, and how a record's text, path and language are found."""
 
 import hashlib
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -30,11 +30,13 @@ class RepoFiles(Hashable, Protocol):
     def paths(self) -> Sequence[str]: ...
 
     def text(self, number: int) -> str:
-        """Of the file at this place in `paths`."""
+        """Returns the text of the file at this index of `paths`."""
 
 
 @dataclass(slots=True)
 class Document:
+    """A text and what is known of it: the one type from reader to transform."""
+
     text: str
     language: str | None = None  # only one that has a grammar
     path: str = ""  # within its repository; empty where it is not known, as the next two are
@@ -56,7 +58,7 @@ class Group(NamedTuple):
 
 
 def document_from(given: object) -> Document | Group | None:
-    """What a user's string, record or repository stands for. None for a null."""
+    """Returns the document for a user's string, record or repository, or None for a null."""
     if isinstance(given, Repository):
         return Group(given, {})
     text = given
@@ -72,7 +74,7 @@ def document_from(given: object) -> Document | Group | None:
 
 
 def content_hash(text: str) -> bytes:
-    """Equal for copies, whatever line ends, byte order mark and trailing white space they were saved with."""
+    """Returns a hash for exact dedup, which ignores line ends, a byte order mark and trailing white space."""
     return hashlib.sha256(with_lf(text).removeprefix("\ufeff").rstrip().encode()).digest()[:16]
 
 

@@ -17,7 +17,7 @@ _WORDS = struct.Struct("<8Q")
 
 
 class Draws(NamedTuple):
-    """Independent 64-bit words, one a purpose."""
+    """Independent 64-bit words, one per purpose."""
 
     apply: int
     order: int
@@ -30,14 +30,14 @@ class Draws(NamedTuple):
 
 
 def fingerprint(seed: int, key: Key, content: str | bytes) -> bytes:
-    """What every draw for this content derives from."""
-    digest = hashlib.sha256(b"%d:%b:" % (seed, _spell(key)))
+    """Returns the hash that every draw for this content derives from."""
+    digest = hashlib.sha256(b"%d:%b:" % (seed, _serialise(key)))
     digest.update(content.encode("utf-8", "surrogatepass") if isinstance(content, str) else content)
     return digest.digest()
 
 
 def draw(source: bytes, offset: int = 0) -> Draws:
-    """The draws for the fragment that starts `offset` characters into the fingerprinted content."""
+    """Returns the draws for the fragment that starts `offset` characters into the fingerprinted content."""
     digest = hashlib.blake2b(b"%b%d" % (source, offset)).digest()
     return Draws._make(_WORDS.unpack(digest))
 
@@ -47,19 +47,19 @@ def happens(word: int, probability: float) -> bool:
 
 
 def below(word: int, count: int) -> int:
-    """Uniform in 0..count-1."""
+    """Maps a random word to a uniform integer in 0..count-1."""
     return word * count >> 64
 
 
-def _spell(key: object) -> bytes:
+def _serialise(key: object) -> bytes:
     if key is None:
         return b"n"
     if isinstance(key, int | numbers.Integral):
         return b"i%d" % int(key)
     if isinstance(key, str):
-        return b"s" + _spell(key.encode("utf-8", "surrogatepass"))
+        return b"s" + _serialise(key.encode("utf-8", "surrogatepass"))
     if isinstance(key, bytes):
         return b"b%d:%b" % (len(key), key)
     if isinstance(key, tuple | list):
-        return b"(%b)" % b",".join(map(_spell, key))
+        return b"(%b)" % b",".join(map(_serialise, key))
     raise FimError(f"key is {short_repr(key)}; give an integer, a string, bytes or a tuple of those.")

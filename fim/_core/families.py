@@ -1,4 +1,4 @@
-"""The built-in presets. docs/presets.md says how far each is confirmed."""
+"""The built-in presets. docs/formats.md says how far each is confirmed."""
 
 from collections.abc import Mapping
 from types import MappingProxyType

@@ -1,4 +1,8 @@
-"""A model family's FIM format, as data."""
+"""Presets: a model family's FIM format as data, and how an example or a prompt in that format is written.
+
+`LAYOUTS` says where sentinels and pieces go. Training examples and prompts, as text and as token ids, all come from
+it.
+"""
 
 import dataclasses
 import functools
@@ -14,8 +18,6 @@ from fim._base.text import strip_space_mark, token_text
 from fim._base.validation import check_bool, check_probability, check_string, choose
 from fim._core.repositories import File, Files, files_from, prefix_with_files
 
-# --- Where sentinels and pieces go. Training examples and prompts, as text and as ids, all come from here.
-
 T = TypeVar("T")
 
 # PRE, SUF and MID are sentinels; P, S and M are the prefix, suffix and middle. The middle is always last.
@@ -26,168 +28,41 @@ LAYOUTS = {
     "codestral": ("SUF", "S", "PRE", "P", "M"),
     "incoder": ("P", "SUF", "S", "MID", "SUF", "M"),
 }
-ORDERS = ("psm", "spm")
-PSM_LAYOUTS = ("psm", "incoder")
-SPM_LAYOUTS = ("spm-v1", "spm-v2", "codestral")
+_ORDERS = ("psm", "spm")
+_PSM_LAYOUTS = ("psm", "incoder")
+_SPM_LAYOUTS = ("spm-v1", "spm-v2", "codestral")
 PIECES = {"P": "prefix", "M": "middle", "S": "suffix"}
 SENTINELS = {"PRE": "prefix", "SUF": "suffix", "MID": "middle"}
 
 _PICK = {name: operator.itemgetter(*slots) for name, slots in LAYOUTS.items()}
 
-
-def arrange(layout: str, sentinels: Mapping[str, T], prefix: T, middle: T, suffix: T) -> tuple[T, ...]:
-    """The parts of one example, in order. A prompt is the same with an empty middle."""
-    parts: tuple[T, ...] = _PICK[layout](dict(sentinels, P=prefix, M=middle, S=suffix))
-    return parts
-
-
-def adjoins(layout: str) -> bool:
-    """Whether the middle follows the prefix with no sentinel between them."""
-    return LAYOUTS[layout][-2] == "P"
-
-
-# --- What follows from a preset: the tokens that it needs, and how an example or a prompt is written as text.
-
-
-class Formatter:
-    def __init__(self, preset: "Preset") -> None:
-        self._preset = preset
-        # The name of each layout that the preset has, by order.
-        self.layouts = {order: getattr(preset, order) for order in ORDERS if getattr(preset, order)}
-        slots = {slot for layout in self.layouts.values() for slot in LAYOUTS[layout]}
-        # The sentinels that those layouts use, by slot.
-        self.sentinels: dict[str, str] = {
-            slot: getattr(preset, role) for slot, role in SENTINELS.items() if slot in slots
-        }
-        # The tokens that a tokenizer must have.
-        self.required = _distinct(preset.end, *self.sentinels.values(), preset.middle_end, preset.bos)
-        # Every token that is never part of a document, the likeliest ends of a middle first.
-        self.controls = _distinct(
-            preset.middle_end,
-            preset.end,
-            preset.file,
-            *preset.stop,
-            preset.repo,
-            preset.pad,
-            *self.required,
-            *preset.header,
-        )
-        self.names_repositories = bool(preset.repo)
-        # Whether a repository is one text, in which each file opens with a comment.
-        self.joins_files = preset.path == "comment"
-        # Whether the file token opens each file, or only stands between files.
-        self.leads_with_file = bool(preset.repo or preset.path) and preset.file_opens_first
-        # Sentinels such as ▁<PRE> mark a format whose text form shows SentencePiece's implicit space.
-        self.is_spaced = preset.leading_space and self.as_text(preset.prefix or "") != (preset.prefix or "")
-        # Any of the markers in their order, each with its value, on a line of their own.
-        fields = "".join(f"(?:{re.escape(marker)}[^<\n]*)?" for marker in preset.header)
-        self._header = re.compile(fields + "\n")
-
-    def as_text(self, token: str) -> str:
-        """How a token is written in text."""
-        return token if self._preset.literal_marks else token_text(token)
-
-    def order(self, wanted: str | None) -> str:
-        """The order that a user named, or else the preset's own."""
-        if wanted is not None:
-            return choose("order", wanted, ORDERS)
-        if self._preset.default_order:
-            return self._preset.default_order
-        return "psm" if "psm" in self.layouts else "spm"
-
-    def layout(self, order: str) -> str:
-        if order not in self.layouts:
-            other, rate = ("spm", 1) if order == "psm" else ("psm", 0)
-            raise FimError(
-                f"Preset {self._preset.name!r} has no {order.upper()} layout. Use order {other!r} "
-                f"(an SPM rate of {rate}), or define a preset that has one."
-            )
-        layout: str = self.layouts[order]
-        return layout
-
-    def require_files(self) -> None:
-        if not self._preset.file and not self.joins_files:
-            raise FimError(
-                f"Preset {self._preset.name!r} has no file separator, so it cannot lay out a repository. Use one that "
-                "has, such as starcoder2 or qwen, or define a preset with a `file` token, or with "
-                '`path = "comment"` to open each file with a comment, as deepseek does.'
-            )
-
-    def path_line(self, path: str | None) -> str:
-        return f"{path}\n" if path and self._preset.path else ""
-
-    def name_line(self, repository: str) -> str:
-        return f"{repository}\n" if self._preset.repo_newline else repository
-
-    def header_size(self, text: str) -> int:
-        """How many characters of the text are the preset's header."""
-        header = self._header.match(text) if text.startswith(self._preset.header) else None
-        return header.end() if header else 0
-
-    def without_opening_space(self, text: str) -> str:
-        """A tokenizer puts a space before a text, so a token that opens one is written without its own."""
-        for token in self.controls:
-            if self.as_text(token) != token and text.startswith(self.as_text(token)):
-                return text.removeprefix(" ")
-        return text
-
-    def spelled_in(self, text: str) -> str | None:
-        """A control token that `text` spells. Nearly every tokenizer has <|endoftext|>, so it always counts."""
-        for token in (*self.controls, "<|endoftext|>"):
-            if strip_space_mark(token) in text:
-                return strip_space_mark(token)
-        return None
-
-    def example(self, prefix: str, middle: str, suffix: str, order: str, path_line: str = "") -> str:
-        """The pieces laid out, up to the end of the middle."""
-        lead = ""
-        if self._preset.path == "outside":
-            lead = path_line
-        else:
-            prefix = path_line + prefix
-        if prefix and self.is_spaced:
-            prefix = " " + prefix
-        sentinels = {slot: self.as_text(token) for slot, token in self.sentinels.items()}
-        return lead + "".join(arrange(self.layout(order), sentinels, prefix, middle, suffix))
-
-    def in_repository(self, target: str, repository: str | None, context: tuple[File, ...]) -> str:
-        """`target` as the last file of a repository."""
-        preset = self._preset
-        parts = [self.path_line(file.path) + file.text for file in context]
-        if preset.repo and repository:
-            parts.insert(0, self.as_text(preset.repo) + self.name_line(repository))
-        elif self.leads_with_file:
-            parts.insert(0, "")
-        return self.as_text(preset.file or "").join([*parts, target])
-
-
-def _distinct(*tokens: str | None) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(token for token in tokens if token))
-
-
-# --- A model family's FIM format, as data.
-
+# The fields that are always stored. A later one is stored only where it is not at its default.
 _VERSION_1 = (
     *("name", "prefix", "suffix", "middle", "end", "middle_end", "bos", "pad", "stop", "psm", "spm", "spm_rate"),
     *("leading_space", "joint", "repo", "repo_newline", "file", "path", "unconfirmed"),
 )
 _TOKENS = ("prefix", "suffix", "middle", "end", "middle_end", "bos", "pad", "repo", "file")
 _LISTS = ("stop", "unconfirmed", "header")
-_CHOICES = {"psm": PSM_LAYOUTS, "spm": SPM_LAYOUTS, "path": ("inside", "outside", "comment"), "default_order": ORDERS}
+_CHOICES = {
+    "psm": _PSM_LAYOUTS,
+    "spm": _SPM_LAYOUTS,
+    "path": ("inside", "outside", "comment"),
+    "default_order": _ORDERS,
+}
 
 
 @dataclass(frozen=True)
 class Preset:
     """A model family's format: its sentinels, layouts and token rules.
 
-    Tokens are spelled as the vocabulary spells them.
+    Tokens are written as they are in the vocabulary.
 
     Args:
         name: What messages and stored runs call it.
         prefix: The sentinel before the prefix.
         suffix: The sentinel before the suffix.
         middle: The sentinel before the middle.
-        end: Closes every document, plain or not.
+        end: The EOS token, which closes every document, plain or not.
         middle_end: Closes a middle, before `end`. Text output has it too.
         bos: Opens every document.
         pad: Fills rows, unless the tokenizer names its own.
@@ -304,11 +179,6 @@ class Preset:
         return identity_of(self, _VERSION_1)
 
 
-@functools.lru_cache(maxsize=8)
-def _formatter_of(preset: Preset) -> Formatter:
-    return Formatter(preset)
-
-
 def preset_from(table: dict[str, Any], where: str) -> Preset:
     """A preset from a TOML or JSON table."""
     fields = [field.name for field in dataclasses.fields(Preset)]
@@ -320,22 +190,159 @@ def preset_from(table: dict[str, Any], where: str) -> Preset:
         raise FimError(f"{where}: {error}") from None
 
 
+class Formatter:
+    """What follows from a preset: the tokens that it needs, and how an example or a prompt is written as text."""
+
+    def __init__(self, preset: Preset) -> None:
+        self._preset = preset
+        # The name of each layout that the preset has, by order.
+        self.layouts = {order: getattr(preset, order) for order in _ORDERS if getattr(preset, order)}
+        slots = {slot for layout in self.layouts.values() for slot in LAYOUTS[layout]}
+        # The sentinels that those layouts use, by slot.
+        self.sentinels: dict[str, str] = {
+            slot: getattr(preset, role) for slot, role in SENTINELS.items() if slot in slots
+        }
+        # The tokens that a tokenizer must have.
+        self.required = _distinct(preset.end, *self.sentinels.values(), preset.middle_end, preset.bos)
+        # Every token that is never part of a document, the likeliest ends of a middle first.
+        self.controls = _distinct(
+            preset.middle_end,
+            preset.end,
+            preset.file,
+            *preset.stop,
+            preset.repo,
+            preset.pad,
+            *self.required,
+            *preset.header,
+        )
+        self.names_repositories = bool(preset.repo)
+        # Whether a repository is one text, in which each file opens with a comment.
+        self.joins_files = preset.path == "comment"
+        # Whether the file token opens each file, or only stands between files.
+        self.leads_with_file = bool(preset.repo or preset.path) and preset.file_opens_first
+        # Sentinels such as ▁<PRE> mark a format whose text form shows SentencePiece's implicit space.
+        self.is_spaced = preset.leading_space and self.as_text(preset.prefix or "") != (preset.prefix or "")
+        # Any of the markers in their order, each with its value, on a line of their own.
+        fields = "".join(f"(?:{re.escape(marker)}[^<\n]*)?" for marker in preset.header)
+        self._header = re.compile(fields + "\n")
+
+    def as_text(self, token: str) -> str:
+        """How a token is written in text."""
+        return token if self._preset.literal_marks else token_text(token)
+
+    def order(self, wanted: str | None) -> str:
+        """The order that a user named, or else the preset's own."""
+        if wanted is not None:
+            return choose("order", wanted, _ORDERS)
+        if self._preset.default_order:
+            return self._preset.default_order
+        return "psm" if "psm" in self.layouts else "spm"
+
+    def layout(self, order: str) -> str:
+        if order not in self.layouts:
+            other, rate = ("spm", 1) if order == "psm" else ("psm", 0)
+            raise FimError(
+                f"Preset {self._preset.name!r} has no {order.upper()} layout. Use order {other!r} "
+                f"(an SPM rate of {rate}), or define a preset that has one."
+            )
+        layout: str = self.layouts[order]
+        return layout
+
+    def require_files(self) -> None:
+        if not self._preset.file and not self.joins_files:
+            raise FimError(
+                f"Preset {self._preset.name!r} has no file separator, so it cannot lay out a repository. Use one that "
+                "has, such as starcoder2 or qwen, or define a preset with a `file` token, or with "
+                '`path = "comment"` to open each file with a comment, as deepseek does.'
+            )
+
+    def path_line(self, path: str | None) -> str:
+        return f"{path}\n" if path and self._preset.path else ""
+
+    def name_line(self, repository: str) -> str:
+        return f"{repository}\n" if self._preset.repo_newline else repository
+
+    def header_size(self, text: str) -> int:
+        """How many characters of the text are the preset's header."""
+        header = self._header.match(text) if text.startswith(self._preset.header) else None
+        return header.end() if header else 0
+
+    def without_opening_space(self, text: str) -> str:
+        """Removes the space of a control token that opens the text, since a tokenizer puts one there itself."""
+        for token in self.controls:
+            if self.as_text(token) != token and text.startswith(self.as_text(token)):
+                return text.removeprefix(" ")
+        return text
+
+    def spelled_in(self, text: str) -> str | None:
+        """Returns a control token whose text `text` contains, or None.
+
+        Nearly every tokenizer has <|endoftext|>, so it always counts.
+        """
+        for token in (*self.controls, "<|endoftext|>"):
+            if strip_space_mark(token) in text:
+                return strip_space_mark(token)
+        return None
+
+    def example(self, prefix: str, middle: str, suffix: str, order: str, path_line: str = "") -> str:
+        """Lays the pieces out, up to the end of the middle."""
+        lead = ""
+        if self._preset.path == "outside":
+            lead = path_line
+        else:
+            prefix = path_line + prefix
+        if prefix and self.is_spaced:
+            prefix = " " + prefix
+        sentinels = {slot: self.as_text(token) for slot, token in self.sentinels.items()}
+        return lead + "".join(arrange(self.layout(order), sentinels, prefix, middle, suffix))
+
+    def in_repository(self, target: str, repository: str | None, context: tuple[File, ...]) -> str:
+        """Lays `target` out as the last file of a repository."""
+        preset = self._preset
+        parts = [self.path_line(file.path) + file.text for file in context]
+        if preset.repo and repository:
+            parts.insert(0, self.as_text(preset.repo) + self.name_line(repository))
+        elif self.leads_with_file:
+            parts.insert(0, "")
+        return self.as_text(preset.file or "").join([*parts, target])
+
+
+def arrange(layout: str, sentinels: Mapping[str, T], prefix: T, middle: T, suffix: T) -> tuple[T, ...]:
+    """Returns the parts of one example, in the layout's order. A prompt is the same with an empty middle."""
+    parts: tuple[T, ...] = _PICK[layout](dict(sentinels, P=prefix, M=middle, S=suffix))
+    return parts
+
+
+def adjoins(layout: str) -> bool:
+    """Whether the middle follows the prefix with no sentinel between them."""
+    return LAYOUTS[layout][-2] == "P"
+
+
+@functools.lru_cache(maxsize=8)
+def _formatter_of(preset: Preset) -> Formatter:
+    return Formatter(preset)
+
+
+def _distinct(*tokens: str | None) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(token for token in tokens if token))
+
+
 def _check_types(preset: Preset) -> None:
     where = f"preset {preset.name!r}"
     for field in _TOKENS:
         token = getattr(preset, field)
         is_left_out = token is None and field != "end"
-        if not is_left_out and not _is_spelling(token):
-            raise FimError(f"{field} of {where} is {short_repr(token)}; give the token's spelling.")
+        if not is_left_out and not _is_token_text(token):
+            raise FimError(f"{field} of {where} is {short_repr(token)}; give the token's text.")
     for field in ("leading_space", "joint", "repo_newline", "literal_marks", "file_opens_first", "file_may_be_text"):
         check_bool(f"{field} of {where}", getattr(preset, field))
     for field in _LISTS:
         items = getattr(preset, field)
-        if not isinstance(items, list | tuple) or not all(map(_is_spelling, items)):
+        if not isinstance(items, list | tuple) or not all(map(_is_token_text, items)):
             raise FimError(f"{field} of {where} is {short_repr(items)}; give a list of strings.")
 
 
-def _is_spelling(value: object) -> bool:
+def _is_token_text(value: object) -> bool:
     return isinstance(value, str) and value != ""
 
 

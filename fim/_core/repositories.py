@@ -1,4 +1,4 @@
-"""The files of one repository, which are laid out together as one document."""
+"""Repositories: files that are laid out together as one document."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -72,12 +72,12 @@ def _file_from(entry: object) -> File:
 
 
 def language_of_file(file: File) -> str | None:
-    """Only one that has a grammar."""
+    """Returns the file's language, if it has a grammar."""
     return language_named(file.language) or language_of_path(file.path)
 
 
 def file_rank(order: str, seed: int, key: Key, repository: str, path: str) -> str:
-    """What a repository's files are sorted by. Files of one rank keep their order, and "imports" starts from this."""
+    """Returns a file's sort key. Files with equal keys keep their order, and "imports" starts from this order."""
     if order == "input":
         return ""
     if order in ("path", "imports"):
@@ -90,11 +90,14 @@ def comment_line(path: str | None) -> str:
 
 
 def with_last_newline(text: str) -> str:
-    """A file that another follows must end its last line, or the next comment would be part of that line."""
+    """Ends a file's last line, so that the next file's path comment does not become part of it."""
     return text + "\n" if text and not text.endswith("\n") else text
 
 
 def prefix_with_files(prefix: str, path: str | None, files: tuple[File, ...]) -> str:
-    """The other files, and then the file at `path` as far as `prefix` goes."""
+    """Returns a prefix that shows other files first, each after a comment with its path.
+
+    That is the layout where a preset has no file token.
+    """
     others = [comment_line(file.path) + with_last_newline(file.text) for file in files]
     return "".join([*others, comment_line(path), prefix])

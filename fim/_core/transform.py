@@ -1,4 +1,4 @@
-"""The FIM transform on text."""
+"""The FIM transform on text: `Transform` holds the settings, and `Splitter` applies them to each block."""
 
 import functools
 import os
@@ -11,28 +11,18 @@ from fim._base.errors import FimError
 from fim._base.files import read_toml
 from fim._base.stored import identity_of
 from fim._base.validation import check_int, check_probability, choose
-from fim._core.blocks import Block, blocks_of
+from fim._core.blocks import Block, blocks_of, pick_section, section_region
 from fim._core.documents import Document, DocumentLike, Group, document_from, has_language_field
 from fim._core.draws import Draws, Key, draw, happens
 from fim._core.families import PRESETS
 from fim._core.presets import Formatter, Preset, preset_from
 from fim._core.repositories import Repository
-from fim._core.spans import (
-    CUTTERS,
-    Cut,
-    NoCut,
-    Stretch,
-    TokenStarts,
-    characters_cut,
-    narrowed,
-    parse_mix,
-    pick_kind,
-    pick_section,
-    spell_mix,
-)
+from fim._core.spans import CUTTERS, Cut, NoCut, Region, TokenStarts, cut_characters, format_mix, parse_mix, pick_kind
 from fim._syntax.languages import SYNTAXES, language_named
 
-# --- What a transform decides for each block: whether it becomes an example, where it is cut, and in which order.
+PresetLike = str | os.PathLike[str] | Preset
+
+_VERSION_1 = ("preset", "rate", "spm_rate", "span", "seed", "language")
 
 
 class Split(NamedTuple):
@@ -49,101 +39,6 @@ class Split(NamedTuple):
     middle: str
     suffix: str
     order: str
-
-
-class Written(NamedTuple):
-    """One block as text, and what was done to it."""
-
-    text: str
-    split: Split | None = None
-    span: str = ""  # the kind of span, or why it fell back to characters
-    middle_stop: int = 0  # where the middle ends in `text`
-    spelled: str | None = None  # a control token that the block spells, for which it was left alone
-
-
-class Splitter:
-    def __init__(self, transform: "Transform", keeps_headers: bool = False) -> None:
-        self.transform = transform
-        self._keeps_headers = keeps_headers
-        self.formatter = Formatter(transform.preset)
-        self._mix = parse_mix(transform.span)
-        self.needs_tokens = any(CUTTERS[kind].needs_tokens for kind in self._mix)
-        self.needs_room = any(CUTTERS[kind].needs_room for kind in self._mix)
-        self.needs_language = "syntax" in self._mix and transform.language is None
-        self.versions: dict[str, str] = {}  # of the libraries that decide the cuts
-        for kind in self._mix:
-            self.versions |= CUTTERS[kind].versions()
-
-    def blocks(self, document: Document | Group, key: Key = None) -> list[Block]:
-        return blocks_of(document, self.formatter, self.transform.seed, key, self._keeps_headers)
-
-    def require_language(self) -> None:
-        """Refuses syntax spans for a text that cannot tell its language, as they would all be cut at characters."""
-        if self.needs_language:
-            raise FimError(
-                "Syntax spans need a language, and this text has none. Give the Transform one, as in "
-                "language='python', or give records with a language or a path field."
-            )
-
-    def wants_example(self, draws: Draws) -> bool:
-        return happens(draws.apply, self.transform.rate)
-
-    def order(self, draws: Draws) -> str:
-        return "spm" if happens(draws.order, self.transform.spm_rate) else "psm"
-
-    def cut(
-        self, block: Block, start: int, stop: int, draws: Draws, token_starts: TokenStarts | None = None
-    ) -> tuple[Cut, str]:
-        """The middle within block.text[start:stop], and its kind or why it fell back to characters."""
-        language = block.language or self.transform.language
-        stretch = Stretch(block.text, start, stop, block.pinned, language, token_starts)
-        if not block.sections:
-            return self._cut(stretch, draws)
-        section = pick_section(block.sections, start, stop, draws)
-        cut, span = self._cut(narrowed(stretch, section), draws)
-        return Cut(section.start + cut.start, section.start + cut.stop), span
-
-    def _cut(self, stretch: Stretch, draws: Draws) -> tuple[Cut, str]:
-        kind = pick_kind(self._mix, draws)
-        found = CUTTERS[kind].cut(stretch, draws)
-        if isinstance(found, NoCut):
-            return characters_cut(stretch, draws), found.reason
-        return found, kind
-
-    def split(self, block: Block) -> tuple[Split | None, str]:
-        """A whole block's pieces and their kind of span, or None where it stays plain."""
-        draws = draw(block.seed)
-        if block.fixed or not self.wants_example(draws):
-            return None, ""
-        text = block.text
-        cut, span = self.cut(block, block.pinned, len(text), draws)
-        prefix_start = 0 if block.has_header else block.pinned
-        split = Split(text[prefix_start : cut.start], text[cut.start : cut.stop], text[cut.stop :], self.order(draws))
-        return split, span
-
-    def write(self, block: Block) -> Written:
-        """A block as text, with the tokens round it apart from BOS and the end token."""
-        preset = self.transform.preset
-        opener = self.formatter.as_text(preset.repo or "") if "repo" in block.opens else ""
-        closer = self.formatter.as_text(preset.file or "") if block.closes == "file" else ""
-        spelled = self.formatter.spelled_in(block.text[block.header_size :])
-        if spelled:
-            return Written(opener + block.text + closer, spelled=spelled)
-        split, span = self.split(block)
-        if split is None:
-            return Written(opener + block.text + closer)
-        path_line = "" if block.has_header else block.text[: block.pinned]
-        example = opener + self.formatter.example(split.prefix, split.middle, split.suffix, split.order, path_line)
-        if "bos" in block.opens:
-            example = self.formatter.without_opening_space(example)
-        return Written(example + self.formatter.as_text(preset.middle_end or "") + closer, split, span, len(example))
-
-
-# --- The FIM transform on text.
-
-PresetLike = str | os.PathLike[str] | Preset
-
-_VERSION_1 = ("preset", "rate", "spm_rate", "span", "seed", "language")
 
 
 @dataclass(frozen=True, init=False)
@@ -185,7 +80,7 @@ class Transform:
     ) -> None:
         # The settings that were not given, and so follow the tokenizer in an Encoder.
         defaults = {name: None for name, value in [("preset", preset), ("spm_rate", spm_rate)] if value is None}
-        preset = find_preset("openai" if preset is None else preset)
+        preset = _find_preset("openai" if preset is None else preset)
         spm_rate = preset.spm_rate if spm_rate is None else check_probability("spm_rate", spm_rate)
         _require_layouts(preset, spm_rate)
         if language is not None:
@@ -194,7 +89,7 @@ class Transform:
             preset=preset,
             rate=check_probability("rate", rate),
             spm_rate=spm_rate,
-            span=spell_mix(parse_mix(span)),
+            span=format_mix(parse_mix(span)),
             seed=check_int("seed", seed),
             language=language,
         )
@@ -203,21 +98,21 @@ class Transform:
         vars(self).update(_arguments=vars(self) | defaults, _splitter=Splitter(self))
 
     def __call__(self, text: DocumentLike, key: Key = None) -> str:
-        """The laid-out example, or the text where it is left alone. BOS and the end token are not added.
+        """The laid-out example, or the text where it is left alone. BOS and EOS are not added.
 
-        A text that spells one of the preset's tokens is left alone with a warning, because a tokenizer
-        could not tell that spelling from the real thing. `Encoder` has no such limit.
+        A document that contains the text of one of the preset's tokens is left alone with a warning, because a
+        tokenizer could not tell that text from the real token. `Encoder` has no such limit.
 
         Args:
             text: A string, a record with a text, content or code field, or a `Repository`.
             key: Another key, such as the epoch, gives other cuts. An integer, a string, bytes or a tuple of those.
         """
         written = [self._splitter.write(block) for block in self._blocks(text, key)]
-        spelled = [part.spelled for part in written if part.spelled]
-        if spelled:
+        found = [part.control_token for part in written if part.control_token]
+        if found:
             warnings.warn(
-                f"A document that spells {spelled[0]} was left untransformed; fim.Encoder keeps such text apart "
-                "from real tokens.",
+                f"A document that contains the text {found[0]} was left untransformed; fim.Encoder keeps such text "
+                "apart from real tokens.",
                 stacklevel=2,
             )
         return "".join(part.text for part in written)
@@ -230,7 +125,7 @@ class Transform:
             key: Another key, such as the epoch, gives other cuts.
         """
         if isinstance(text, Repository):
-            raise FimError(f"Repository {text.name!r} has one split a file. Call split on each file's text.")
+            raise FimError(f"Repository {text.name!r} has one split per file. Call split on each file's text.")
         blocks = self._blocks(text, key)
         if not blocks:
             return None
@@ -251,6 +146,96 @@ class Transform:
         return self._splitter.blocks(document, key)
 
 
+class BlockText(NamedTuple):
+    """One block as text, and what was done to it."""
+
+    text: str
+    split: Split | None = None
+    span: str = ""  # the kind of span, or why it fell back to characters
+    middle_stop: int = 0  # where the middle ends in `text`
+    control_token: str | None = None  # one whose text the block contains, for which it was left alone
+
+
+class Splitter:
+    """Decides for each block whether it becomes an example, where it is cut, and in which order."""
+
+    def __init__(self, transform: Transform, keeps_headers: bool = False) -> None:
+        self.transform = transform
+        self._keeps_headers = keeps_headers
+        self.formatter = Formatter(transform.preset)
+        self._mix = parse_mix(transform.span)
+        self.needs_tokens = any(CUTTERS[kind].needs_tokens for kind in self._mix)
+        self.needs_room = any(CUTTERS[kind].needs_room for kind in self._mix)
+        self.needs_language = "syntax" in self._mix and transform.language is None
+        self.versions: dict[str, str] = {}  # of the libraries that decide the cuts
+        for kind in self._mix:
+            self.versions |= CUTTERS[kind].versions()
+
+    def blocks(self, document: Document | Group, key: Key = None) -> list[Block]:
+        return blocks_of(document, self.formatter, self.transform.seed, key, self._keeps_headers)
+
+    def require_language(self) -> None:
+        """Refuses syntax spans for a text that cannot tell its language, as they would all be cut at characters."""
+        if self.needs_language:
+            raise FimError(
+                "Syntax spans need a language, and this text has none. Give the Transform one, as in "
+                "language='python', or give records with a language or a path field."
+            )
+
+    def wants_example(self, draws: Draws) -> bool:
+        return happens(draws.apply, self.transform.rate)
+
+    def order(self, draws: Draws) -> str:
+        return "spm" if happens(draws.order, self.transform.spm_rate) else "psm"
+
+    def cut(
+        self, block: Block, start: int, stop: int, draws: Draws, token_starts: TokenStarts | None = None
+    ) -> tuple[Cut, str]:
+        """Returns a middle within block.text[start:stop], and its kind or why it fell back to characters."""
+        language = block.language or self.transform.language
+        region = Region(block.text, start, stop, block.pinned, language, token_starts)
+        if not block.sections:
+            return self._cut(region, draws)
+        section = pick_section(block.sections, start, stop, draws)
+        cut, span = self._cut(section_region(region, section), draws)
+        return Cut(section.start + cut.start, section.start + cut.stop), span
+
+    def _cut(self, region: Region, draws: Draws) -> tuple[Cut, str]:
+        kind = pick_kind(self._mix, draws)
+        found = CUTTERS[kind].cut(region, draws)
+        if isinstance(found, NoCut):
+            return cut_characters(region, draws), found.reason
+        return found, kind
+
+    def split(self, block: Block) -> tuple[Split | None, str]:
+        """Returns a whole block's pieces and their kind of span. The pieces are None where it stays plain."""
+        draws = draw(block.seed)
+        if block.fixed or not self.wants_example(draws):
+            return None, ""
+        text = block.text
+        cut, span = self.cut(block, block.pinned, len(text), draws)
+        prefix_start = 0 if block.has_header else block.pinned
+        split = Split(text[prefix_start : cut.start], text[cut.start : cut.stop], text[cut.stop :], self.order(draws))
+        return split, span
+
+    def write(self, block: Block) -> BlockText:
+        """Returns a block as text, with the tokens around it apart from BOS and EOS."""
+        preset = self.transform.preset
+        opener = self.formatter.as_text(preset.repo or "") if "repo" in block.opens else ""
+        closer = self.formatter.as_text(preset.file or "") if block.closes == "file" else ""
+        control_token = self.formatter.spelled_in(block.text[block.header_size :])
+        if control_token:
+            return BlockText(opener + block.text + closer, control_token=control_token)
+        split, span = self.split(block)
+        if split is None:
+            return BlockText(opener + block.text + closer)
+        path_line = "" if block.has_header else block.text[: block.pinned]
+        example = opener + self.formatter.example(split.prefix, split.middle, split.suffix, split.order, path_line)
+        if "bos" in block.opens:
+            example = self.formatter.without_opening_space(example)
+        return BlockText(example + self.formatter.as_text(preset.middle_end or "") + closer, split, span, len(example))
+
+
 def with_default_preset(transform: Transform, choose_preset: Callable[[], Preset]) -> Transform:
     """Returns the transform itself if it was given a preset, and otherwise a copy with the chosen one."""
     arguments = transform._arguments  # noqa: SLF001
@@ -265,7 +250,7 @@ def transform_identity(transform: Transform) -> dict[str, Any]:
     return identity_of(transform, _VERSION_1) | {"preset": transform.preset.name}
 
 
-def find_preset(preset: PresetLike) -> Preset:
+def _find_preset(preset: PresetLike) -> Preset:
     """A built-in preset by name, or one defined in a TOML file."""
     if isinstance(preset, Preset):
         return preset

@@ -13,11 +13,10 @@ from msgspec import Meta, Struct
 from fim._base.errors import FimError, short_repr
 from fim._base.stored import Count, StoredFormat, describe_setting, first_difference, type_error_in
 from fim._base.text import without_surrogates
-from fim._core.blocks import Block
+from fim._core.blocks import Block, Section, sections_are_valid
 from fim._core.draws import Key, fingerprint
 from fim._core.presets import Preset
 from fim._core.repositories import Repository
-from fim._core.spans import Section, are_in_order
 from fim._core.transform import transform_identity
 from fim._packing.encoder import Encoder, builder_of
 from fim._packing.examples import ExampleBuilder
@@ -256,7 +255,7 @@ def block_from_json(stored: dict[str, Any]) -> Block:
     values: dict[str, Any] = stored | {"seed": bytes.fromhex(stored["seed"]), "opens": tuple(stored["opens"])}
     values["sections"] = tuple(Section(*section) for section in stored.get("sections", ()))
     block = Block(**values)
-    if block.sections and (block.pinned or not are_in_order(block.sections, len(block.text))):
+    if block.sections and (block.pinned or not sections_are_valid(block.sections, len(block.text))):
         raise damaged_state("it holds files that do not fit their text")
     if block.pinned > len(block.text) or block.text != without_surrogates(block.text):
         raise damaged_state("it holds a text that no loader saves")

@@ -9,12 +9,11 @@ import numpy as np
 from msgspec import Struct  # several are made for each example, in a fraction of a named tuple's time
 
 from fim._base.text import without_surrogates
-from fim._core.blocks import Block, opening_block
+from fim._core.blocks import Block, opening_block, rewrite_sections
 from fim._core.documents import Group, document_from, has_language_field
 from fim._core.draws import Draws, Key, draw
 from fim._core.presets import LAYOUTS, PIECES, SENTINELS, adjoins, arrange
 from fim._core.repositories import File, prefix_with_files
-from fim._core.spans import rewritten
 from fim._core.transform import Splitter, Transform, with_default_preset
 from fim._packing.rows import Mark
 from fim._tokenizers.loading import (
@@ -199,7 +198,7 @@ class ExampleBuilder:
         if not self.vocabulary.normal_forms or block.text.isascii():
             return block
         if block.sections:
-            text, sections = rewritten(block.text, block.sections, self.vocabulary.normalise)
+            text, sections = rewrite_sections(block.text, block.sections, self.vocabulary.normalise)
             return block if text == block.text else block._replace(text=text, sections=sections)
         pinned = self.vocabulary.normalise(block.text[: block.pinned])  # it ends a line, so it goes on its own
         text = pinned + self.vocabulary.normalise(block.text[block.pinned :])

@@ -61,7 +61,7 @@ class TextRows:
                 written = self._splitter.write(block)
                 if not block.fixed:
                     stats["fragments"] += 1
-                if written.spelled:
+                if written.control_token:
                     stats["spelled_documents"] += 1
                 stop = start + len(written.text)
                 if written.split:
