@@ -1,1 +1,1 @@
-"""Tokenizers: ordinary text to ids and back, and the fast engine."""
+"""Tokenizers. `loading.py` finds a `Vocabulary`, and `tokenizer.py` encodes with it."""

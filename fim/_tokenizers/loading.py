@@ -1,4 +1,4 @@
-"""Finding a vocabulary from a name, a path or an object."""
+"""Loading a tokenizer from a name, a path or an object, and matching it with a preset."""
 
 import contextlib
 import json
@@ -17,12 +17,15 @@ from fim._tokenizers.huggingface import HfVocabulary, TokenizerJson
 from fim._tokenizers.sentencepiece_model import AddedToken
 from fim._tokenizers.vocabulary import ByteVocabulary, Vocabulary
 
-# --- Finding a vocabulary from a name, a path or an object.
-
 _JSON = "tokenizer.json"
 _MODEL = "tokenizer.model"
 _CONFIG = "tokenizer_config.json"
 _ADDED = "added_tokens.json"
+
+DEFAULT_PRESET = PRESETS["openai"]
+
+# Missing tokens are appended in this order, so it decides their ids.
+_ROLES = ("prefix", "middle", "suffix", "end", "middle_end", "bos", "repo", "file")
 
 
 def load_vocabulary(source: Any) -> Vocabulary:
@@ -38,14 +41,94 @@ def load_vocabulary(source: Any) -> Vocabulary:
         return TiktokenVocabulary(source, source)
     backend = getattr(source, "backend_tokenizer", source)
     if hasattr(backend, "to_str"):
-        content = TokenizerJson(backend.to_str(), _spelling(getattr(source, "pad_token", None)))
+        content = TokenizerJson(backend.to_str(), _token_text(getattr(source, "pad_token", None)))
         vocabulary = HfVocabulary(content, getattr(source, "name_or_path", "") or "given")
-        _compare(vocabulary, _model_of(source))
+        _warn_of_other_ids(vocabulary, _model_of(source))
         return vocabulary
     raise FimError(
         f"tokenizer is of type {type(source).__name__}; give a name, a path, a tiktoken encoding, or a "
         "Hugging Face tokenizer that is backed by the `tokenizers` library."
     )
+
+
+def tokenizer_for(preset: Preset) -> str:
+    """Returns the Hub model whose tokenizer a preset takes where none is named."""
+    if preset.name not in TOKENIZERS:
+        raise FimError(
+            f"Preset {preset.name!r} has no tokenizer of its own, and another model's token ids would be wrong. "
+            "Give the model's with --tokenizer (tokenizer= in Python)."
+        )
+    return TOKENIZERS[preset.name]
+
+
+def needs_added_sentinels(preset: Preset) -> bool:
+    """Returns whether the preset's own tokenizer lacks its sentinels, as GPT-2's does."""
+    return preset.name == DEFAULT_PRESET.name
+
+
+def preset_for(vocabulary: Vocabulary) -> Preset | None:
+    """Returns the preset of the vocabulary's own family, or None if no preset fits it.
+
+    Families share sentinels: Qwen's vocabulary has those of openai, qwen and olmo. Their other tokens tell them
+    apart. Where they do not, this refuses.
+    """
+    fitting = _fitting_presets(vocabulary)
+    if not fitting:
+        return None
+    candidates = [preset for preset in fitting if TOKENIZERS.get(preset.name) == vocabulary.name]
+    if not candidates:
+        candidates = _with_most_tokens(vocabulary, fitting)
+    if len(candidates) != 1:
+        raise FimError(
+            f"Tokenizer {vocabulary.name} fits several presets: {', '.join(preset.name for preset in fitting)}. "
+            "Give the model's own with --preset (preset= in Python)."
+        )
+    return candidates[0]
+
+
+def bind(vocabulary: Vocabulary, preset: Preset, add: bool) -> dict[str, int]:
+    """Returns the id of each of the preset's tokens by role, after appending the missing ones if `add`.
+
+    A header's markers go by their text.
+    """
+    tokens = {role: getattr(preset, role) for role in _ROLES if getattr(preset, role)}
+    missing = [token for token in dict.fromkeys(tokens.values()) if vocabulary.find(token) is None]
+    if add:
+        vocabulary.append(missing)
+    else:
+        required = Formatter(preset).required
+        require_tokens(vocabulary, preset, [token for token in missing if token in required])
+
+    ids = {}
+    for role, token in tokens.items():
+        number = vocabulary.find(token)
+        if number is not None:
+            ids[role] = number
+    ids |= {marker: vocabulary.named[marker] for marker in preset.header if marker in vocabulary.named}
+    pads = [vocabulary.named[token] for token in (vocabulary.pad, preset.pad) if token in vocabulary.named]
+    ids["pad"] = pads[0] if pads else ids["end"]
+
+    # Another family's sentinel is no more a part of a document than this one's.
+    controls = {token for family in (preset, *PRESETS.values()) for token in family.stop_tokens}
+    controls.add(vocabulary.pad or preset.end)
+    vocabulary.reserve(set(tokens.values()) | (controls & vocabulary.named.keys()))
+    return ids
+
+
+def require_tokens(vocabulary: Vocabulary, preset: Preset, tokens: list[str]) -> None:
+    missing = [token for token in tokens if vocabulary.find(token) is None]
+    if not missing:
+        return
+    sentences = [
+        f"Tokenizer {vocabulary.name} has no single token for {', '.join(missing)}, which preset {preset.name!r} needs."
+    ]
+    for token in missing:
+        for other in vocabulary.named:
+            if _skeleton(other) == _skeleton(token):
+                sentences.append(f"It has the look-alike {other!a} where the preset has {token!a}.")
+    fitting = [family.name for family in _fitting_presets(vocabulary)]
+    sentences.append(f"Presets that fit it: {', '.join(fitting)}." if fitting else "No built-in preset fits it.")
+    raise MissingTokens(" ".join(sentences))
 
 
 def _from_name(name: str) -> Vocabulary:
@@ -72,20 +155,20 @@ def _from_name(name: str) -> Vocabulary:
 
 def _from_path(path: Path, name: str | None = None) -> Vocabulary:
     file = _file_in(path) if path.is_dir() else path
-    config = _table(file.with_name(_CONFIG))
-    pad = _spelling(config.get("pad_token"))
+    config = _read_json_object(file.with_name(_CONFIG))
+    pad = _token_text(config.get("pad_token"))
     try:
         content = file.read_bytes()
         text = None if sentencepiece_model.is_model(content) else content.decode("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise _unreadable(file, getattr(error, "strerror", "not UTF-8")) from None
     if text is None:
-        text = sentencepiece_model.converted(content, file, _added_tokens(file, config))
+        text = sentencepiece_model.to_tokenizer_json(content, file, _added_tokens(file, config))
         return HfVocabulary(TokenizerJson(text, pad), name or str(path))
     if file.suffix == ".model" and not text.lstrip().startswith("{"):
         raise _unreadable(file, f"it opens {short_repr(text, 45)}")
     vocabulary = HfVocabulary(TokenizerJson(text, pad), name or str(path))
-    _compare(vocabulary, _model_in(file.parent))
+    _warn_of_other_ids(vocabulary, _model_in(file.parent))
     if vocabulary.caution and (name or path.is_dir()):  # which of the two files is meant is not known
         raise FimError(f"{vocabulary.caution} For a model that was tuned on the other ids, use --tokenizer {file}.")
     return vocabulary
@@ -105,7 +188,7 @@ def _file_in(folder: Path) -> Path:
 
 
 def _model_in(folder: Path) -> Path | None:
-    """Mistral's own folders put a version after the name."""
+    """Returns the folder's SentencePiece model, if it has one. Mistral's folders put a version after the name."""
     if (folder / _MODEL).is_file():
         return folder / _MODEL
     versions = list(folder.glob(f"{_MODEL}.v*"))
@@ -122,8 +205,11 @@ def _model_of(tokenizer: Any) -> Path | None:
     return _model_in(Path(folder)) if os.path.isdir(folder) else None
 
 
-def _compare(vocabulary: HfVocabulary, model: Path | None) -> None:
-    """Notes a difference. The ids may still be wanted, since a model may have been tuned on them."""
+def _warn_of_other_ids(vocabulary: HfVocabulary, model: Path | None) -> None:
+    """Sets the vocabulary's warning if its ids differ from those of the SentencePiece model.
+
+    They may still be wanted, since a model may have been tuned on them.
+    """
     difference = model and sentencepiece_model.difference_from(vocabulary.to_json(), model)
     if difference:
         vocabulary.caution = (
@@ -133,7 +219,7 @@ def _compare(vocabulary: HfVocabulary, model: Path | None) -> None:
         )
 
 
-def _table(file: Path) -> dict[str, Any]:
+def _read_json_object(file: Path) -> dict[str, Any]:
     """A JSON object from a file that need not be there."""
     with contextlib.suppress(OSError, ValueError):
         table = json.loads(file.read_bytes())
@@ -143,11 +229,14 @@ def _table(file: Path) -> dict[str, Any]:
 
 
 def _added_tokens(model: Path, config: dict[str, Any]) -> dict[int, AddedToken]:
-    """By id. transformers has kept them in three places."""
+    """Returns the added tokens by id, from the three files in which transformers has kept them."""
     try:
-        added = {int(number): AddedToken(token, False) for token, number in _table(model.with_name(_ADDED)).items()}
+        added = {
+            int(number): AddedToken(token, False)
+            for token, number in _read_json_object(model.with_name(_ADDED)).items()
+        }
         listed = [token | {"id": number} for number, token in config.get("added_tokens_decoder", {}).items()]
-        for token in listed + _table(model.with_name(_JSON)).get("added_tokens", []):
+        for token in listed + _read_json_object(model.with_name(_JSON)).get("added_tokens", []):
             added[int(token["id"])] = AddedToken(str(token["content"]), bool(token.get("special")))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise FimError(
@@ -158,7 +247,10 @@ def _added_tokens(model: Path, config: dict[str, Any]) -> dict[int, AddedToken]:
 
 
 def _from_hub(name: str) -> Vocabulary:
-    """A cached copy is used without asking the Hub, so reruns see the same ids and need no network."""
+    """Loads a Hub model's tokenizer.
+
+    A cached copy is used without asking the Hub, so reruns see the same ids and need no network.
+    """
     try:
         path = _fetch_tokenizer(name)
         _fetch_beside(name, path, _CONFIG)
@@ -202,56 +294,16 @@ def _fetch_beside(name: str, path: Path, filename: str) -> None:
             hf_hub_download(name, filename, revision=path.parent.name)
 
 
-def _spelling(token: Any) -> str | None:
-    """transformers gives a token as a string, as an object that prints as one, or as a table."""
+def _token_text(token: Any) -> str | None:
+    """Returns a token's text. transformers gives it as a string, as an object that prints as one, or as a table."""
     if isinstance(token, dict):
         token = token.get("content")
     return str(token) if token else None
 
 
-# --- The rule from a tokenizer to its preset, and from a preset to its tokenizer.
-
-DEFAULT_PRESET = PRESETS["openai"]
-
-
-def tokenizer_for(preset: Preset) -> str:
-    """Returns the Hub model whose tokenizer a preset takes where none is named."""
-    if preset.name not in TOKENIZERS:
-        raise FimError(
-            f"Preset {preset.name!r} has no tokenizer of its own, and another model's token ids would be wrong. "
-            "Give the model's with --tokenizer (tokenizer= in Python)."
-        )
-    return TOKENIZERS[preset.name]
-
-
-def needs_added_sentinels(preset: Preset) -> bool:
-    """Returns whether the preset's own tokenizer lacks its sentinels, as GPT-2's does."""
-    return preset.name == DEFAULT_PRESET.name
-
-
-def fitting_presets(vocabulary: Vocabulary) -> list[Preset]:
+def _fitting_presets(vocabulary: Vocabulary) -> list[Preset]:
     """Returns the built-in presets whose sentinels and EOS token the vocabulary has."""
     return [preset for preset in PRESETS.values() if set(Formatter(preset).required) <= _found(vocabulary, preset)]
-
-
-def preset_for(vocabulary: Vocabulary) -> Preset | None:
-    """Returns the preset of the vocabulary's own family, or None if no preset fits it.
-
-    Families share sentinels: Qwen's vocabulary has those of openai, qwen and olmo. Their other tokens tell them
-    apart. Where they do not, this refuses.
-    """
-    fitting = fitting_presets(vocabulary)
-    if not fitting:
-        return None
-    candidates = [preset for preset in fitting if TOKENIZERS.get(preset.name) == vocabulary.name]
-    if not candidates:
-        candidates = _with_most_tokens(vocabulary, fitting)
-    if len(candidates) != 1:
-        raise FimError(
-            f"Tokenizer {vocabulary.name} fits several presets: {', '.join(preset.name for preset in fitting)}. "
-            "Give the model's own with --preset (preset= in Python)."
-        )
-    return candidates[0]
 
 
 def _with_most_tokens(vocabulary: Vocabulary, fitting: list[Preset]) -> list[Preset]:
@@ -274,56 +326,6 @@ def _repository_tokens(preset: Preset) -> set[str]:
     return {token for token in tokens if token}
 
 
-# --- Matching a preset's tokens to a vocabulary's ids.
-
-# Missing tokens are appended in this order, so it decides their ids.
-ROLES = ("prefix", "middle", "suffix", "end", "middle_end", "bos", "repo", "file")
-
-
-def bind(vocabulary: Vocabulary, preset: Preset, add: bool) -> dict[str, int]:
-    """The id of each of the preset's tokens by role, after appending the missing ones if `add`.
-
-    A header's markers go by their spellings.
-    """
-    tokens = {role: getattr(preset, role) for role in ROLES if getattr(preset, role)}
-    missing = [token for token in dict.fromkeys(tokens.values()) if vocabulary.find(token) is None]
-    if add:
-        vocabulary.append(missing)
-    else:
-        required = Formatter(preset).required
-        require_tokens(vocabulary, preset, [token for token in missing if token in required])
-
-    ids = {}
-    for role, token in tokens.items():
-        number = vocabulary.find(token)
-        if number is not None:
-            ids[role] = number
-    ids |= {marker: vocabulary.named[marker] for marker in preset.header if marker in vocabulary.named}
-    pads = [vocabulary.named[token] for token in (vocabulary.pad, preset.pad) if token in vocabulary.named]
-    ids["pad"] = pads[0] if pads else ids["end"]
-
-    # Another family's sentinel is no more a part of a document than this one's.
-    controls = {token for family in (preset, *PRESETS.values()) for token in family.stop_tokens}
-    controls.add(vocabulary.pad or preset.end)
-    vocabulary.reserve(set(tokens.values()) | (controls & vocabulary.named.keys()))
-    return ids
-
-
-def require_tokens(vocabulary: Vocabulary, preset: Preset, tokens: list[str]) -> None:
-    missing = [token for token in tokens if vocabulary.find(token) is None]
-    if not missing:
-        return
-    sentences = [
-        f"Tokenizer {vocabulary.name} has no single token for {', '.join(missing)}, which preset {preset.name!r} needs."
-    ]
-    for token in missing:
-        for other in vocabulary.named:
-            if _skeleton(other) == _skeleton(token):
-                sentences.append(f"It has the look-alike {other!a} where the preset has {token!a}.")
-    fitting = [family.name for family in fitting_presets(vocabulary)]
-    sentences.append(f"Presets that fit it: {', '.join(fitting)}." if fitting else "No built-in preset fits it.")
-    raise MissingTokens(" ".join(sentences))
-
-
 def _skeleton(token: str) -> str:
+    """Returns a token's letters and digits, by which look-alikes are found."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", token)).lower()

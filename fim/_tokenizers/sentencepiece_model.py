@@ -9,8 +9,7 @@ import tokenizers
 
 from fim._base.errors import FimError, short_repr
 from fim._base.text import SPACE_MARK
-from fim._tokenizers.huggingface import SPACES_TO_MARKS, Spec, drop_implicit_space
-from fim._tokenizers.vocabulary import added_token
+from fim._tokenizers.tokenizer_json import SPACES_TO_MARKS, Spec, added_token, drop_implicit_space
 
 _CODE = (
     'class Shape(Base):\n    def area(self, width: int = 10) -> float:\n        """The area, in m^2."""\n'
@@ -20,7 +19,7 @@ _CODE = (
     *(f"x\n{' ' * width}return y{' ' * width}\n" for width in range(1, 70)),
 )
 _RUNS = tuple(f"a {mark * length} b" for mark in "-=*#/_.0\t\n" for length in range(1, 40))
-_PIECES_A_TEXT = 50
+_PIECES_PER_TEXT = 50
 _USE_JSON = "Give the tokenizer.json that was published with the model."
 
 
@@ -32,16 +31,18 @@ class AddedToken(NamedTuple):
 
 
 def is_model(content: bytes) -> bool:
-    """A model opens with the tag of its first piece, which is also the byte of a newline."""
+    """Returns whether a file is a SentencePiece model, whose first tag is also the byte of a newline."""
     return content.startswith(b"\n") and not content.lstrip().startswith(b"{")
 
 
-def converted(content: bytes, path: Path, added: dict[int, AddedToken]) -> str:
-    """The text of a tokenizer.json that gives the model's ids."""
-    model = _loaded(content, path)
+def to_tokenizer_json(content: bytes, path: Path, added: dict[int, AddedToken]) -> str:
+    """Returns the text of a tokenizer.json that gives the model's ids, or refuses the model."""
+    model = _load_model(content, path)
     spec = _spec(model)
     pieces = [piece.replace(SPACE_MARK, " ") for piece in spec["model"]["vocab"]]
-    every_piece = ("".join(pieces[start : start + _PIECES_A_TEXT]) for start in range(0, len(pieces), _PIECES_A_TEXT))
+    every_piece = (
+        "".join(pieces[start : start + _PIECES_PER_TEXT]) for start in range(0, len(pieces), _PIECES_PER_TEXT)
+    )
     difference = _first_difference(json.dumps(spec), model, [*_CODE, *_RUNS, *every_piece])
     if difference:
         raise FimError(
@@ -55,12 +56,12 @@ def converted(content: bytes, path: Path, added: dict[int, AddedToken]) -> str:
 def difference_from(text: str, path: Path) -> str | None:
     """How the ids of a tokenizer.json differ from those of the model at `path`. None also where that is unknown."""
     try:
-        return _first_difference(text, _loaded(path.read_bytes(), path), list(_CODE))
+        return _first_difference(text, _load_model(path.read_bytes(), path), list(_CODE))
     except Exception:  # the tokenizers library raises plain Exception, and a bad file is reported when it is used
         return None
 
 
-def _loaded(content: bytes, path: Path) -> Any:
+def _load_model(content: bytes, path: Path) -> Any:
     import sentencepiece  # here, since few runs need it
 
     try:
@@ -95,7 +96,7 @@ def _spec(model: Any) -> Spec:
     ]
     if adds_space:
         decoders.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
-        if symbols:  # Prepend would put a space before each symbol's spelling too
+        if symbols:  # Prepend would put a space before each symbol's text too
             pre_tokenizer = {"type": "Metaspace", "replacement": SPACE_MARK, "prepend_scheme": "first", "split": False}
         else:
             normalizers.insert(0, {"type": "Prepend", "prepend": SPACE_MARK})
@@ -121,7 +122,10 @@ def _spec(model: Any) -> Spec:
 
 
 def _merges(scores: dict[str, float]) -> list[tuple[str, str]]:
-    """Best score first. Among equals SentencePiece merges the leftmost pair, so a longer left half goes first."""
+    """Returns the BPE merges, best score first.
+
+    Among equals SentencePiece merges the leftmost pair, so a longer left half goes first.
+    """
     splits = ((piece[:cut], piece[cut:]) for piece in scores for cut in range(1, len(piece)))
     pairs = [(left, right) for left, right in splits if left in scores and right in scores]
     return sorted(pairs, key=lambda pair: (-scores[pair[0] + pair[1]], -len(pair[0]), -len(pair[1])))
@@ -132,7 +136,10 @@ def _adds_space(model: Any) -> bool:
 
 
 def _first_difference(text: str, model: Any, samples: list[str]) -> str | None:
-    """The tokenizer.json is used as a vocabulary uses it: with no implicit space, and no special tokens in text."""
+    """Describes the first sample on which a tokenizer.json and the model give other ids, or returns None.
+
+    The tokenizer.json is used as a vocabulary uses it: with no implicit space, and no special tokens in text.
+    """
     spec = json.loads(text)
     spec.update(truncation=None, padding=None)
     drop_implicit_space(spec)

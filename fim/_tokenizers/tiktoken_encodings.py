@@ -1,4 +1,4 @@
-"""tiktoken encodings."""
+"""tiktoken encodings as a `Vocabulary`."""
 
 import base64
 import functools
@@ -14,10 +14,11 @@ import tiktoken
 
 from fim._base.errors import FimError
 from fim._base.validation import normalize_name
-from fim._tokenizers.vocabulary import Ids, Vocabulary, byte_level_json, byte_level_step, ids_of
+from fim._tokenizers.tokenizer_json import byte_level_json, byte_level_step
+from fim._tokenizers.vocabulary import Ids, Vocabulary, ids_of
 
-# tiktoken spells its patterns with possessive quantifiers. Other libraries misread those, or match them
-# several times slower than the older spellings, which give the same ids on these vocabularies.
+# tiktoken writes its patterns with possessive quantifiers. Other libraries misread those, or match them
+# several times slower than the older patterns, which give the same ids on these vocabularies.
 _GPT2_FAMILY = ("gpt2", "r50k_base", "p50k_base", "p50k_edit")
 _CL100K = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"

@@ -1,4 +1,4 @@
-"""Ordinary text to ids and back, with nothing lost."""
+"""Encoding ordinary text to token ids and back, with nothing lost."""
 
 import os
 import warnings
@@ -11,11 +11,9 @@ from fim._base.errors import FimError, short_repr
 from fim._base.text import SPACE_MARK
 from fim._tokenizers.vocabulary import NO_IDS, Ids, Vocabulary
 
-# --- The fast tokenizer engine, trusted only for as long as it agrees with the reference.
-
 WARM_UP = 2**16  # characters that the reference serves before the fast engine is worth loading
 CHECK_EVERY = 2**22  # characters between two comparisons with the reference
-CHECK_SIZE = 2**10
+_CHECK_SIZE = 2**10
 
 DIFFERED = "fastokens gave other ids on a sample of the text"
 
@@ -28,75 +26,6 @@ _PROBES = (
     " ",
     "\n ",
 )
-
-
-class Engine:
-    """Encodes ordinary text to the reference's ids, through fastokens where that gives the same."""
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        self.fast_calls = 0
-        self.refusal: str | None = None  # why the reference is in use for good
-        self.differed = False  # the fast engine failed a check after it had served text
-        self._fast: Any = None
-        self._until_check = WARM_UP
-
-    def encode(self, text: str) -> Ids:
-        self._until_check -= len(text)
-        if self._until_check < 0:
-            self._check(text)
-        if self._fast is None or (self.vocabulary.marks_spaces and SPACE_MARK in text):
-            return self.vocabulary.encode(text)
-        try:
-            ids = self._encode_fast(text)
-        except ValueError:  # it gives up on some extreme text, such as a very long word
-            return self.vocabulary.encode(text)
-        self.fast_calls += 1
-        return ids
-
-    def refuse(self, reason: str) -> None:
-        self._fast = None
-        self.refusal = f"{self.vocabulary.library} encodes this text, which is slower: {reason}."
-
-    def _check(self, text: str) -> None:
-        self._until_check = CHECK_EVERY
-        if self._fast is None and not self.refusal:
-            self._start()
-        start = max(0, len(text) - CHECK_SIZE) // 2
-        sample = text[start : start + CHECK_SIZE]
-        if self._fast is not None and not self._agrees(sample):
-            self.differed = self.fast_calls > 0
-            self.refuse(DIFFERED)
-            if self.differed:
-                warnings.warn(f"{self.refusal} Earlier ids may differ from the reference's.", stacklevel=2)
-
-    def _start(self) -> None:
-        os.environ.setdefault("FASTOKENS_BPE_THREADS", "1")  # parallelism comes from worker processes
-        try:
-            self._fast = self.vocabulary.fast_engine()
-        except ImportError:
-            self.refuse("fastokens is not installed")
-        except (ValueError, RuntimeError) as error:
-            self.refuse(f"fastokens does not support the tokenizer ({str(error)[:120]})")
-        named = list(self.vocabulary.named)
-        spelled = "".join(f"a{token} b {token}\n" for token in named[:40] + named[-40:])
-        if self._fast is not None and not all(map(self._agrees, [*_PROBES, spelled])):
-            self.refuse("fastokens gave other ids on the start-up check")
-
-    def _agrees(self, text: str) -> bool:
-        if self.vocabulary.marks_spaces:  # the fast engine gets no text with a literal mark
-            text = text.replace(SPACE_MARK, " ")
-        try:
-            return self._encode_fast(text) == self.vocabulary.encode(text)
-        except ValueError:
-            return False
-
-    def _encode_fast(self, text: str) -> Ids:
-        ids, _ = self._fast.encode_batch_flat([text], add_special_tokens=False, split_special_tokens=True)
-        return memoryview(ids).cast("i")
-
-
-# --- Ordinary text to ids and back, with nothing lost.
 
 _PLAIN_CODE = "class Shape:\n\tdef Area(self, W=10):\n        return  W * 3.5  # it's OK \n\n"
 
@@ -136,7 +65,7 @@ class Tokenizer:
             raise FimError(f"{error} It cannot round-trip plain code; use a byte-level tokenizer.") from None
 
     def encode(self, text: str) -> Ids:
-        """The ids of `text` with no implicit space. No spelling in it becomes a control token."""
+        """Returns the token ids of `text` with no implicit space. No text in it becomes a control token."""
         if not text:
             return NO_IDS
         ids = self.engine.encode(text)
@@ -145,7 +74,7 @@ class Tokenizer:
         return ids
 
     def vet(self, text: str) -> None:
-        """Raise LossyText for a text that would be altered, at no cost where that cannot be."""
+        """Raises LossyText for a text that would be altered, at no cost where that cannot be."""
         is_safe = self.vocabulary.lossless or (self.vocabulary.keeps_ascii and text.isascii())
         if not is_safe:
             self.encode(self.vocabulary.normalise(text))
@@ -161,12 +90,12 @@ class Tokenizer:
         return offsets.data
 
     def tokens_within(self, ids: Ids, characters: int) -> int:
-        """How many of the first tokens begin no character after the first `characters`."""
+        """Returns how many tokens, from the start, begin no character beyond the first `characters`."""
         begun = self.widths.take(np.asarray(ids)).cumsum()
         return int(begun.searchsorted(characters, "right"))
 
     def tokens_ending(self, ids: Ids, characters: int) -> int:
-        """How many of the last tokens it takes to hold the last `characters`, of which there is at least one."""
+        """Returns how many tokens, from the end, hold the last `characters`, of which there is at least one."""
         begun = self.widths.take(np.asarray(ids)[::-1]).cumsum()
         return int(begun.searchsorted(characters)) + 1
 
@@ -176,11 +105,11 @@ class Tokenizer:
         return list(positions.tolist())
 
     def checked(self, name: str, given: npt.ArrayLike) -> npt.NDArray[Any]:
-        """A user's argument as an array, if it is a run of this vocabulary's ids."""
+        """Returns a user's argument as an array, or refuses it if it is not a row of this vocabulary's ids."""
         ids = np.asarray(given)
         if ids.ndim != 1 or (ids.dtype.kind not in "iu" and ids.size):
             raise FimError(f"{name} is {short_repr(given)}; give one row of token ids, as a list or a 1-D array.")
-        if ids.size and ids.astype(np.uint64).max() >= self.size:  # a negative id wraps round
+        if ids.size and ids.astype(np.uint64).max() >= self.size:  # a negative id wraps around
             position = np.flatnonzero((ids < 0) | (ids >= self.size))[0]
             raise FimError(
                 f"{name}[{position}] is {ids[position]}, outside the vocabulary of {self.size} ids. "
@@ -215,7 +144,73 @@ class Tokenizer:
         )
 
     def _kept_ascii(self, text: str, ids: Ids) -> bool:
-        """A cheaper check than decoding, for text that can at worst lose characters."""
+        """Checks the round trip by length alone, which is enough where text can at worst lose characters."""
         if not (self.vocabulary.keeps_ascii and text.isascii()):
             return False
         return int(self.widths.take(np.asarray(ids)).sum()) == len(text)
+
+
+class Engine:
+    """Encodes text with fastokens for as long as that agrees with the reference, and otherwise with the reference."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.fast_calls = 0
+        self.refusal: str | None = None  # why the reference is in use for good
+        self.differed = False  # the fast engine failed a check after it had served text
+        self._fast: Any = None
+        self._until_check = WARM_UP
+
+    def encode(self, text: str) -> Ids:
+        self._until_check -= len(text)
+        if self._until_check < 0:
+            self._check(text)
+        if self._fast is None or (self.vocabulary.marks_spaces and SPACE_MARK in text):
+            return self.vocabulary.encode(text)
+        try:
+            ids = self._encode_fast(text)
+        except ValueError:  # it gives up on some extreme text, such as a very long word
+            return self.vocabulary.encode(text)
+        self.fast_calls += 1
+        return ids
+
+    def refuse(self, reason: str) -> None:
+        self._fast = None
+        self.refusal = f"{self.vocabulary.library} encodes this text, which is slower: {reason}."
+
+    def _check(self, text: str) -> None:
+        self._until_check = CHECK_EVERY
+        if self._fast is None and not self.refusal:
+            self._start()
+        start = max(0, len(text) - _CHECK_SIZE) // 2
+        sample = text[start : start + _CHECK_SIZE]
+        if self._fast is not None and not self._agrees(sample):
+            self.differed = self.fast_calls > 0
+            self.refuse(DIFFERED)
+            if self.differed:
+                warnings.warn(f"{self.refusal} Earlier ids may differ from the reference's.", stacklevel=2)
+
+    def _start(self) -> None:
+        os.environ.setdefault("FASTOKENS_BPE_THREADS", "1")  # parallelism comes from worker processes
+        try:
+            self._fast = self.vocabulary.fast_engine()
+        except ImportError:
+            self.refuse("fastokens is not installed")
+        except (ValueError, RuntimeError) as error:
+            self.refuse(f"fastokens does not support the tokenizer ({str(error)[:120]})")
+        named = list(self.vocabulary.named)
+        with_token_texts = "".join(f"a{token} b {token}\n" for token in named[:40] + named[-40:])
+        if self._fast is not None and not all(map(self._agrees, [*_PROBES, with_token_texts])):
+            self.refuse("fastokens gave other ids on the start-up check")
+
+    def _agrees(self, text: str) -> bool:
+        if self.vocabulary.marks_spaces:  # the fast engine gets no text with a literal mark
+            text = text.replace(SPACE_MARK, " ")
+        try:
+            return self._encode_fast(text) == self.vocabulary.encode(text)
+        except ValueError:
+            return False
+
+    def _encode_fast(self, text: str) -> Ids:
+        ids, _ = self._fast.encode_batch_flat([text], add_special_tokens=False, split_special_tokens=True)
+        return memoryview(ids).cast("i")

@@ -1,6 +1,5 @@
-"""What we need from a tokenizer library, and the vocabulary that needs none."""
+"""What we need from a tokenizer library, and the byte vocabulary, which needs none."""
 
-import json
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Collection, Iterable
@@ -8,8 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-# --- Runs of token ids, as int32 memory views: slicing and joining them costs a fraction of NumPy's calls.
+from fim._tokenizers.tokenizer_json import byte_level_json, byte_level_step
 
+# Token ids are int32 memory views: slicing and joining those costs a fraction of NumPy's calls.
 Ids: TypeAlias = "memoryview[int]"
 
 
@@ -24,54 +24,6 @@ def join(parts: Iterable[Ids]) -> Ids:
 NO_IDS = join(())
 
 
-# --- Byte-level BPE as a Hugging Face tokenizer.json spells it.
-
-# Each byte is spelled as one printable character: itself, or one from U+0100 on.
-_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-_SHIFTED = [byte for byte in range(256) if byte not in _PRINTABLE]
-BYTE_TO_CHAR = {byte: byte for byte in _PRINTABLE} | {byte: 256 + index for index, byte in enumerate(_SHIFTED)}
-CHAR_TO_BYTE = {char: byte for byte, char in BYTE_TO_CHAR.items()}
-
-
-def byte_level_step(*, splits_words: bool = True) -> dict[str, Any]:
-    return {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": splits_words}
-
-
-def added_token(content: str, number: int) -> dict[str, Any]:
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    return {"id": number, "content": content, **flags, "special": True}
-
-
-def byte_level_json(
-    pieces: list[bytes], merges: list[tuple[bytes, bytes]], named: dict[str, int], splitter: dict[str, Any]
-) -> str:
-    """A tokenizer.json. Unused ids get a placeholder, so that later ones keep theirs."""
-    names = {number: token for token, number in named.items()}
-    vocab = {}
-    for number, piece in enumerate(pieces):
-        spelling = _spell(piece) or names.get(number, f"<|unused {number}|>")
-        vocab[spelling] = number
-    model = {"type": "BPE", "vocab": vocab, "merges": [[_spell(left), _spell(right)] for left, right in merges]}
-    return json.dumps(
-        {
-            "version": "1.0",
-            "added_tokens": [added_token(token, number) for number, token in sorted(names.items())],
-            "normalizer": None,
-            "pre_tokenizer": splitter,
-            "post_processor": None,
-            "decoder": byte_level_step(),
-            "model": model,
-        }
-    )
-
-
-def _spell(piece: bytes) -> str:
-    return piece.decode("latin-1").translate(BYTE_TO_CHAR)
-
-
-# --- What we need from a tokenizer library, and the vocabulary that needs none.
-
-
 class Vocabulary(ABC):
     """A reference tokenizer: the definition of the ids."""
 
@@ -81,7 +33,7 @@ class Vocabulary(ABC):
     named: dict[str, int]  # special and added tokens
     appended: tuple[str, ...] = ()  # those among them that we added
     pad: str | None = None
-    caution: str | None = None  # for whoever chose it
+    caution: str | None = None  # a warning for the user who chose it
     implicit_space = False  # whether the library puts a space before a text; `encode` never does
     marks_spaces = False  # whether the library reads a literal U+2581 as a space; `encode` never does
     normal_forms: tuple[str, ...] = ()  # that the library puts a text in; `encode` never does
@@ -118,7 +70,7 @@ class Vocabulary(ABC):
         self.appended += tuple(tokens)
 
     def reserve(self, tokens: Collection[str]) -> None:  # noqa: B027
-        """Make sure that no text encodes to these tokens. Called once, before any text."""
+        """Makes sure that no text encodes to these tokens. Called once, before any text."""
 
     def normalise(self, text: str) -> str:
         """The text in `normal_forms`, as the model saw all its text."""
@@ -130,7 +82,7 @@ class Vocabulary(ABC):
 
 
 class ByteVocabulary(Vocabulary):
-    """One id a byte, then the preset's tokens."""
+    """One id per byte, then the preset's tokens."""
 
     name = "bytes"
     library = "bytes"

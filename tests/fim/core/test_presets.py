@@ -78,7 +78,7 @@ def test_a_preset_in_toml_equals_one_in_python(tmp_path):
         ('prefix = "<p>"\nsuffix = "<s>"', "needs a middle sentinel"),
         ('prefix = "<p>"\nsuffix = "<p>"\nmiddle = "<m>"', "two roles"),
         ('prefix = "<p>"\nsuffix = "<s>"\nmiddle = "<m>"\nspm = ""\ndefault-order = "spm"', "no SPM layout"),
-        ("prefix = 3", "give the token's spelling"),
+        ("prefix = 3", "give the token's text"),
         ("prefix = ", "not valid TOML"),
     ],
 )

@@ -93,7 +93,7 @@ def hard_texts(model):
 @pytest.mark.parametrize("is_fast", [False, True])
 @pytest.mark.parametrize("options", [None, {"split_by_whitespace": False}, {"user_defined_symbols": ["\n", "self"]}])
 def test_parts_and_the_fast_engine_give_sentencepieces_ids(tmp_path, mistral, monkeypatch, options, is_fast):
-    monkeypatch.setattr(huggingface, "PART_SIZE", 1)  # so that every seam is used
+    monkeypatch.setattr(huggingface, "_CHUNK_SIZE", 1)  # so that every safe boundary is used
     monkeypatch.setattr(engine, "WARM_UP", 0 if is_fast else 10**9)
     path, preset = (mistral, "codestral") if options is None else (train(tmp_path, **options), "codellama")
     model = sentencepiece.SentencePieceProcessor(str(path))
@@ -126,7 +126,7 @@ def test_the_library_never_gets_a_long_document_whole(mistral):
 )
 @pytest.mark.parametrize("warm_up", [0, 10**9])
 def test_other_pipelines_keep_their_ids(code_llama, monkeypatch, model_options, added, normalizer, warm_up):
-    monkeypatch.setattr(huggingface, "PART_SIZE", 1)
+    monkeypatch.setattr(huggingface, "_CHUNK_SIZE", 1)
     monkeypatch.setattr(engine, "WARM_UP", warm_up)
     spec = json.loads(code_llama[0].backend_tokenizer.to_str())
     spec["model"] |= model_options
