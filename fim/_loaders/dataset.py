@@ -17,7 +17,7 @@ from fim._loaders.sharding import Member, RankShare, Share, is_sequence, is_stre
 from fim._loaders.source import ShareState, builder_for, checked_state, packing_to_continue
 from fim._packing.encoder import Encoder
 from fim._packing.packer import OVERFLOWS, Packing, overflow_or_default
-from fim._packing.rows import Row, prompt_mask
+from fim._packing.rows import TokenRow, prompt_mask
 
 
 class _LoadedState(NamedTuple):
@@ -216,7 +216,7 @@ def _is_under_trainer() -> bool:
     return "transformers.trainer" in sys.modules and _is_under_accelerate()
 
 
-def _as_tensors(row: Row) -> dict[str, torch.Tensor]:
+def _as_tensors(row: TokenRow) -> dict[str, torch.Tensor]:
     return {
         "input_ids": torch.from_numpy(np.array(row.ids, np.int64)),
         "attention_mask": (torch.arange(row.length) < row.used).long(),

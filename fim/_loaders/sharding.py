@@ -10,7 +10,7 @@ from fim._loaders.source import STATE, blocks_of_item, loader_identity
 from fim._loaders.stream import RowStream
 from fim._packing.examples import ExampleBuilder
 from fim._packing.packer import Packing
-from fim._packing.rows import Row
+from fim._packing.rows import TokenRow
 
 # --- One loader worker's share of an epoch, and each rank's turn within it.
 # ---
@@ -79,7 +79,7 @@ class Share:
             return self._stretches_of_a_stream()
         return max(1, math.ceil(len(self._texts) / self._stretch_size))
 
-    def turns(self, rank: Member) -> Iterator[Row]:
+    def turns(self, rank: Member) -> Iterator[TokenRow]:
         rows = self._rows()
         while turn := list(itertools.islice(rows, rank.total)):
             if rank.number < len(turn):
@@ -114,7 +114,7 @@ class Share:
         self._move_to(state["stretch"])
         self._stream.load(state["packer"], self._packing)
 
-    def _rows(self) -> Iterator[Row]:
+    def _rows(self) -> Iterator[TokenRow]:
         without_rows = 0  # stretches in a row; a worker that has no documents must not repeat them for ever
         has_given_rows = False
         while without_rows <= self._longest_round():
@@ -180,8 +180,8 @@ class Share:
             wanted *= _BEST_FIT_FACTOR
         return max(1, wanted * len(sample) // max(characters, 1))
 
-    def _padding_row(self) -> Row:
-        row = Row(self._packing.length)
+    def _padding_row(self) -> TokenRow:
+        row = TokenRow(self._packing.length)
         row.pad(self._builder.token("pad"))
         return row
 
@@ -216,7 +216,7 @@ class RankShare(Share):
             )
         super().__init__(texts, builder, packing, epoch, worker, repeat=True)
 
-    def turns(self, rank: Member) -> Iterator[Row]:
+    def turns(self, rank: Member) -> Iterator[TokenRow]:
         return self._rows()
 
     def identity(self) -> dict[str, Any]:

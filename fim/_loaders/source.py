@@ -182,7 +182,7 @@ class StreamState(Struct):
     source: Any
     leftover: list[_StoredBlock]
     placed: Count
-    owed: Count
+    deferred: Count
     window: str = ""
 
 
@@ -217,7 +217,7 @@ def _preset_identity(preset: Preset) -> str:
 def packing_to_continue(packing: Packing, state: Any) -> Packing:
     """For a loader whose user named no overflow rule: it takes the one that the state was saved under."""
     saved = state.get("identity") if isinstance(state, Mapping) else None
-    return packing.as_begun(saved) if isinstance(saved, Mapping) else packing
+    return packing.with_saved_overflow(saved) if isinstance(saved, Mapping) else packing
 
 
 def checked_state(state: object, shape: type, identity: Mapping[str, Any]) -> dict[str, Any]:

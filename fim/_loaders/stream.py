@@ -24,17 +24,17 @@ from fim._loaders.source import (
     loader_identity,
     packing_to_continue,
 )
-from fim._packing.best_fit import BestFit
+from fim._packing.best_fit import BestFitPacker
 from fim._packing.encoder import Encoder
 from fim._packing.examples import ExampleBuilder
-from fim._packing.packer import Packing, RowFiller, overflow_or_default
-from fim._packing.rows import Row
+from fim._packing.packer import Packing, StreamPacker, overflow_or_default
+from fim._packing.rows import TokenRow
 
 # --- One pass over a source's documents, for each kind of packing, and the part of a loader's state that it keeps.
 
 
 class Pass(Protocol):
-    def rows(self, documents: Iterator[list[Block]]) -> Iterator[Row]:
+    def rows(self, documents: Iterator[list[Block]]) -> Iterator[TokenRow]:
         """`documents` come from the cursor."""
 
     def state(self) -> dict[str, Any]: ...
@@ -45,35 +45,35 @@ class Pass(Protocol):
 
 def new_pass(cursor: SourceCursor, builder: ExampleBuilder, packing: Packing) -> Pass:
     if packing.is_best_fit:
-        return _BestFitPass(cursor, BestFit(builder, packing))
-    return _StreamPass(cursor, RowFiller(builder, packing))
+        return _BestFitPass(cursor, BestFitPacker(builder, packing))
+    return _StreamPass(cursor, StreamPacker(builder, packing))
 
 
 class _StreamPass:
     """Its state holds the text of the document in progress."""
 
-    def __init__(self, cursor: SourceCursor, filler: RowFiller) -> None:
+    def __init__(self, cursor: SourceCursor, packer: StreamPacker) -> None:
         self._cursor = cursor
-        self._filler = filler
+        self._packer = packer
         self._pending: deque[Block] = deque()  # taken from the source, and not yet by the filler
 
-    def rows(self, documents: Iterator[list[Block]]) -> Iterator[Row]:
-        return self._filler.rows(self._blocks(documents))
+    def rows(self, documents: Iterator[list[Block]]) -> Iterator[TokenRow]:
+        return self._packer.rows(self._blocks(documents))
 
     def state(self) -> dict[str, Any]:
         leftover = list(self._pending)
-        if self._filler.block:
-            leftover.insert(0, self._filler.block)
+        if self._packer.block:
+            leftover.insert(0, self._packer.block)
         return self._cursor.place() | {
             "leftover": [block_to_json(block) for block in leftover],
-            "placed": self._filler.placed,
-            "owed": self._filler.owed,
+            "placed": self._packer.placed,
+            "owed": self._packer.deferred,
         }
 
     def load(self, state: Mapping[str, Any]) -> None:
         self._pending.extend(map(block_from_json, state["leftover"]))
-        self._filler.placed = state["placed"]
-        self._filler.owed = state["owed"]
+        self._packer.placed = state["placed"]
+        self._packer.deferred = state["owed"]
 
     def _blocks(self, documents: Iterator[list[Block]]) -> Iterator[Block]:
         while self._pending:
@@ -87,14 +87,14 @@ class _StreamPass:
 class _BestFitPass:
     """Its state is the place where the window in progress begins. A resume packs that window again."""
 
-    def __init__(self, cursor: SourceCursor, best_fit: BestFit) -> None:
+    def __init__(self, cursor: SourceCursor, best_fit: BestFitPacker) -> None:
         self._cursor = cursor
         self._best_fit = best_fit
         self._window_start = cursor.place()
         self._given = 0  # of the window's rows
         self._digest = ""  # of all its rows, once one is given
 
-    def rows(self, documents: Iterator[list[Block]]) -> Iterator[Row]:
+    def rows(self, documents: Iterator[list[Block]]) -> Iterator[TokenRow]:
         while True:
             rows = self._best_fit.next_window(documents)
             self._check_resumed(rows)
@@ -119,7 +119,7 @@ class _BestFitPass:
         self._given = state["placed"]
         self._digest = state.get("window", "")
 
-    def _check_resumed(self, rows: list[Row]) -> None:
+    def _check_resumed(self, rows: list[TokenRow]) -> None:
         digest = hashlib.sha256()
         for row in rows:
             digest.update(row.ids)
@@ -159,14 +159,14 @@ class RowStream:
 
     def _begin(self) -> None:
         self._pass = new_pass(self._cursor, self._builder, self.packing)
-        self._rows: Iterator[Row] | None = None  # None until the first row is asked for
+        self._rows: Iterator[TokenRow] | None = None  # None until the first row is asked for
         self.has_ended = False
         self._has_failed = False
 
     def __iter__(self) -> "RowStream":
         return self
 
-    def __next__(self) -> Row:
+    def __next__(self) -> TokenRow:
         if self._has_failed:
             raise FimError("This Packer stopped at an error, in the middle of a row. Load a state to go on.")
         if self._rows is None:

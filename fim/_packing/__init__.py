@@ -1,1 +1,1 @@
-"""Examples as ids, and the ways to make rows of them."""
+"""The transform on token ids. `examples.py` builds one example, and `packer.py` fills rows with them."""

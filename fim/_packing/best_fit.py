@@ -11,39 +11,39 @@ from typing import NamedTuple
 
 from fim._core.blocks import Block
 from fim._packing.examples import ExampleBuilder
-from fim._packing.packer import Packing, RowFiller, close_row
-from fim._packing.rows import Row
+from fim._packing.packer import Packing, StreamPacker, finish_row
+from fim._packing.rows import TokenRow
 
 # A window has about so many ids, within these numbers of rows. Tiny documents end it sooner, since each
 # piece costs memory of its own. The output depends on all four.
 _WINDOW_IDS = 2**21
-_FEWEST_ROWS = 64
-_MOST_ROWS = 1024
+_MIN_ROWS = 64
+_MAX_ROWS = 1024
 _MANY_PIECES = 2**15
 
 
-class BestFit:
-    """A window's rows depend on its documents alone. That is what makes a resume exact."""
+class BestFitPacker:
+    """Packs documents one window at a time. A window's rows depend on its documents alone, so a resume is exact."""
 
     def __init__(self, builder: ExampleBuilder, packing: Packing, stats: Counter[str] | None = None) -> None:
         self._builder = builder
         self._packing = packing
         self._stats: Counter[str] = Counter() if stats is None else stats
-        self._window_size = packing.length * min(max(_WINDOW_IDS // packing.length, _FEWEST_ROWS), _MOST_ROWS)
-        self._owed = 0  # as a RowFiller's, from one document of a window to the next
+        self._window_size = packing.length * min(max(_WINDOW_IDS // packing.length, _MIN_ROWS), _MAX_ROWS)
+        self._deferred = 0  # as a StreamPacker's, from one document of a window to the next
         self._pieces_before = 0  # in earlier windows
 
-    def rows(self, documents: Iterator[list[Block]]) -> Iterator[Row]:
+    def rows(self, documents: Iterator[list[Block]]) -> Iterator[TokenRow]:
         while rows := self.next_window(documents):
             yield from rows
 
-    def next_window(self, documents: Iterator[list[Block]]) -> list[Row]:
-        """Takes documents until a window is full. There are no rows once there are no documents."""
+    def next_window(self, documents: Iterator[list[Block]]) -> list[TokenRow]:
+        """Takes documents until a window is full, and returns its rows: none once the documents have run out."""
         length = self._packing.length
-        pieces: list[Row] = []
+        pieces: list[TokenRow] = []
         sizes: list[int] = []
         total = 0
-        self._owed = 0
+        self._deferred = 0
         for blocks in documents:
             own = self._pieces_of(blocks)
             if not own:
@@ -52,21 +52,21 @@ class BestFit:
             pieces += own
             sizes += own_sizes
             total += sum(own_sizes)
-            has_many_pieces = len(pieces) >= _MANY_PIECES and total >= _FEWEST_ROWS * length
+            has_many_pieces = len(pieces) >= _MANY_PIECES and total >= _MIN_ROWS * length
             if total >= self._window_size or has_many_pieces:
                 break
 
         rows = []
         for indices in best_fit_decreasing(sizes, length):
-            row = Row(length)
+            row = TokenRow(length)
             for index in indices:
                 row.put_piece(self._pieces_before + index, pieces[index])
-            rows.append(close_row(row, self._builder, self._packing, self._stats))
+            rows.append(finish_row(row, self._builder, self._packing, self._stats))
         self._pieces_before += len(pieces)
         return rows
 
-    def _pieces_of(self, blocks: list[Block]) -> list[Row]:
-        """A document that fits a row only without sentinels stays plain."""
+    def _pieces_of(self, blocks: list[Block]) -> list[TokenRow]:
+        """Lays a document out in rows of its own. One that fits a row only without sentinels stays plain."""
         counts: Counter[str] = Counter()
         pieces = self._lay_out(blocks, counts)
         if len(pieces) > 1 and any(piece.marks for piece in pieces) and self._fits_plain(blocks):
@@ -75,11 +75,11 @@ class BestFit:
         self._stats.update(counts)
         return pieces
 
-    def _lay_out(self, blocks: list[Block], counts: Counter[str]) -> list[Row]:
-        filler = RowFiller(self._builder, self._packing, counts)
-        filler.owed = self._owed
-        pieces = list(filler.open_rows(iter(blocks)))
-        self._owed = filler.owed
+    def _lay_out(self, blocks: list[Block], counts: Counter[str]) -> list[TokenRow]:
+        packer = StreamPacker(self._builder, self._packing, counts)
+        packer.deferred = self._deferred
+        pieces = list(packer.unpadded_rows(iter(blocks)))
+        self._deferred = packer.deferred
         return pieces
 
     def _fits_plain(self, blocks: Iterable[Block]) -> bool:
@@ -91,7 +91,7 @@ class BestFit:
         return True
 
 
-class _Space(NamedTuple):
+class _FreeSpace(NamedTuple):
     free: int
     group: int
 
@@ -103,15 +103,15 @@ def best_fit_decreasing(sizes: list[int], capacity: int) -> list[list[int]]:
     last index, so that a document's pieces keep their order and rows do not come in order of size.
     """
     groups: list[list[int]] = []
-    spaces: list[_Space] = []  # sorted, and none is full
+    spaces: list[_FreeSpace] = []  # sorted, and none is full
     for index in sorted(range(len(sizes)), key=lambda index: -sizes[index]):
-        place = bisect_left(spaces, _Space(sizes[index], 0))
+        place = bisect_left(spaces, _FreeSpace(sizes[index], 0))
         if place < len(spaces):
             space = spaces.pop(place)
         else:
-            space = _Space(capacity, len(groups))
+            space = _FreeSpace(capacity, len(groups))
             groups.append([])
         groups[space.group].append(index)
         if space.free > sizes[index]:
-            insort(spaces, _Space(space.free - sizes[index], space.group))
+            insort(spaces, _FreeSpace(space.free - sizes[index], space.group))
     return sorted(map(sorted, groups), key=lambda group: group[-1])

@@ -4,7 +4,7 @@ import functools
 import warnings
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -12,209 +12,13 @@ import numpy.typing as npt
 from fim._base.errors import FimError, short_repr
 from fim._base.text import without_surrogates
 from fim._base.validation import check_string, choose
-from fim._core.blocks import Block
 from fim._core.documents import DocumentLike
-from fim._core.draws import Key, draw, fingerprint
-from fim._core.presets import SENTINELS
+from fim._core.draws import Key
 from fim._core.repositories import File, Files, files_from
 from fim._core.transform import Transform
-from fim._packing.examples import ExampleBuilder, Lead, Tokenized
-from fim._packing.packer import spread
-from fim._syntax.languages import language_of_path
-from fim._tokenizers.tokenizer import LossyText, Tokenizer
-from fim._tokenizers.vocabulary import NO_IDS, Ids, join
-
-# --- Transforming a row that someone else packed, without changing its length.
-
-
-class _Fragment(NamedTuple):
-    """The text between two control tokens."""
-
-    ids: Ids
-    opener: int | None  # the control token before it; None at the row's start
-    closer: Ids  # the one after it; empty at the row's end
-    repository: Ids  # the line that names its repository, where the row shows one
-
-
-class _Characters(NamedTuple):
-    """A fragment's whole characters, and the positions of the tokens that spell them."""
-
-    text: str
-    start: int
-    stop: int
-
-
-def transform_row(builder: ExampleBuilder, row: npt.ArrayLike, key: Key, spreads: bool) -> npt.NDArray[Any]:
-    """With `spreads`, a chosen fragment that runs to the row's edge becomes examples of drawn lengths."""
-    given = builder.tokenizer.checked("row", row)
-    ids = given.astype(np.intc).data
-    controls = builder.tokenizer.controls(ids)
-    size = _size_without_padding(builder, ids, controls)
-    controls = [position for position in controls if position < size]
-    _refuse_sentinels(builder, ids, controls)
-
-    unpadded = ids[:size]
-    parts = []
-    free = len(ids)  # padding is free room
-    start = 0
-    repository = NO_IDS
-    for index, stop in enumerate([*controls, size]):
-        opener = ids[start - 1] if start else None
-        if opener is not None and opener == builder.special.get("repo"):
-            repository = unpadded[start:stop]
-        elif opener == builder.special["end"]:
-            repository = NO_IDS
-        fragment = _Fragment(unpadded[start:stop], opener, unpadded[stop : stop + 1], repository)
-        later_controls = max(0, len(controls) - index - 1)  # these keep their places
-        room = free - later_controls
-        runs_to_edge = stop == len(ids)
-        part = _examples(builder, fragment, room, key, len(ids) if spreads and runs_to_edge else None)
-        if part is None:
-            part = _plain(builder.tokenizer, fragment, room)
-        parts.append(part)
-        free -= len(part)
-        start = stop + 1
-    parts += [builder.token("pad")] * free
-    return np.frombuffer(b"".join(parts), np.intc).astype(_result_type(given, builder.tokenizer.size))
-
-
-def _size_without_padding(builder: ExampleBuilder, ids: Ids, controls: list[int]) -> int:
-    pad = builder.special["pad"]
-    size = len(ids)
-    for position in reversed(controls):
-        if position != size - 1 or ids[position] != pad:
-            break
-        size = position
-    if size < len(ids) and pad == builder.special["end"]:
-        size += 1  # the first of them closes the last document
-    return size
-
-
-def _plain(tokenizer: Tokenizer, fragment: _Fragment, room: int) -> Ids:
-    """As much of the fragment as fits. No character is cut before a control token."""
-    ids, closer = fragment.ids, fragment.closer
-    kept = room - len(closer)
-    if len(closer):
-        while 0 < kept < len(ids) and tokenizer.starts_inside[ids[kept]]:
-            kept -= 1
-    return join([ids[:kept], closer])
-
-
-def _examples(builder: ExampleBuilder, fragment: _Fragment, room: int, key: Key, longest: int | None) -> "Ids | None":
-    """The fragment and its closer within `room`, or None where it stays plain.
-
-    It becomes one example, or with `longest`, examples of lengths drawn up to that.
-    """
-    closes = _closing_role(builder, fragment)
-    if not closes or not len(fragment.ids):
-        return None
-    # Drawn from the ids, so that a fragment which stays plain is never decoded.
-    seed = fingerprint(builder.transform.seed, key, fragment.ids.tobytes())
-    draws = draw(seed)
-    if not builder.splitter.wants_example(draws):
-        return None
-    characters = _whole_characters(builder.tokenizer, fragment.ids)
-    if characters is None:
-        return None
-    source = _tokenized(builder, fragment, characters, closes, seed)
-    if source is None:
-        return None
-    earlier = fragment.ids[: characters.start]  # these finish a character that the previous row began
-    room -= len(earlier)
-    try:
-        if longest:
-            examples = spread(builder, source, 0, room, longest, Lead(), draws)
-        else:
-            only = builder.fit(source, 0, room, draws, Lead(), closes_early=closes)
-            examples = [only] if only else []
-    except LossyText:
-        return None
-    if not examples:
-        return None
-    return join([earlier, *(fitted.example.ids for fitted in examples)])
-
-
-def _closing_role(builder: ExampleBuilder, fragment: _Fragment) -> str | None:
-    """None for metadata: a repository's name, and text that runs into any other control token."""
-    special = builder.special
-    if fragment.opener is not None and fragment.opener == special.get("repo"):
-        return None
-    if not len(fragment.closer):
-        return "end"
-    for role in ("end", "file"):
-        if fragment.closer[0] == special.get(role):
-            return role
-    return None
-
-
-def _whole_characters(tokenizer: Tokenizer, ids: Ids) -> _Characters | None:
-    """None where the ids are not UTF-8, apart from a character that either end cuts."""
-    start, stop = 0, len(ids)
-    while start < stop and tokenizer.starts_inside[ids[start]]:
-        start += 1
-    while True:
-        try:
-            return _Characters(tokenizer.decode(ids[start:stop]).decode(), start, stop)
-        except UnicodeDecodeError as error:
-            if error.reason != "unexpected end of data":
-                return None
-            stop -= 1
-
-
-def _tokenized(
-    builder: ExampleBuilder, fragment: _Fragment, characters: _Characters, closes: str, seed: bytes
-) -> Tokenized | None:
-    """The characters as a block, or None where no middle may take any of them."""
-    text = characters.text
-    is_spaced = bool(builder.space) and fragment.opener is not None and text.startswith(" ")
-    if is_spaced:
-        text = text.removeprefix(" ")
-    pinned = text.find("\n") + 1 if _opens_with_metadata(builder, fragment) else 0
-    if len(text) <= pinned:
-        return None
-    language = language_of_path(text[: pinned - 1]) if pinned else None
-    repository = _repository(builder, fragment)
-    block = Block(text, seed, opens=(), closes=closes, pinned=pinned, language=language, repository=repository)
-    ids = join([fragment.ids[characters.start : characters.stop], builder.token(closes)])
-    return Tokenized(block, ids, builder.tokenizer, is_spaced)
-
-
-def _repository(builder: ExampleBuilder, fragment: _Fragment) -> str | None:
-    """As a block has it: None unless the fragment opens a file, and empty where the row does not show the name."""
-    if fragment.opener is None or fragment.opener != builder.special.get("file"):
-        return None
-    return builder.tokenizer.decode(fragment.repository).decode(errors="replace").removesuffix("\n")
-
-
-def _opens_with_metadata(builder: ExampleBuilder, fragment: _Fragment) -> bool:
-    """After a file separator, or a token such as StarCoder's <filename>, the first line is not code."""
-    if fragment.opener is None:
-        return False
-    before_code = ["end", "bos", "pad"]
-    if not builder.transform.preset.path:
-        before_code.append("file")
-    return fragment.opener not in [builder.special.get(role) for role in before_code]
-
-
-def _result_type(given: npt.NDArray[Any], vocabulary_size: int) -> npt.DTypeLike:
-    """The row's own integer type, unless a sentinel would not fit in it."""
-    value_bits = 8 * given.itemsize - 1 if given.dtype.kind == "i" else 8 * given.itemsize
-    if given.size and vocabulary_size <= 2**value_bits:
-        return given.dtype
-    return np.int64
-
-
-def _refuse_sentinels(builder: ExampleBuilder, ids: Ids, controls: list[int]) -> None:
-    sentinels = {builder.special.get(role) for role in SENTINELS.values()}
-    for position in controls:
-        if ids[position] in sentinels:
-            raise FimError(
-                f"row[{position}] is the sentinel {ids[position]}, so the row was transformed already. Give plain "
-                "rows, or train on this data without a second transform."
-            )
-
-
-# --- The FIM transform on token ids.
+from fim._packing.examples import ExampleBuilder
+from fim._packing.row_transform import transform_row
+from fim._tokenizers.vocabulary import join
 
 
 class Encoder:
@@ -262,14 +66,14 @@ class Encoder:
         return self._builder.tokenizer.size
 
     def document(self, text: DocumentLike, key: Key = None) -> npt.NDArray[np.int64]:
-        """One document's ids, with BOS where the preset has one, and the end token.
+        """Returns one document's token ids, with BOS where the preset has one, and EOS.
 
         Args:
             text: A string, a record with a text, content or code field, or a `Repository`.
             key: Another key, such as the epoch, gives other cuts.
         """
         builder = self._builder
-        parts = [builder.whole(builder.normalised(block)).ids for block in builder.blocks(text, key)]
+        parts = [builder.encode_block(builder.normalised(block)).ids for block in builder.blocks(text, key)]
         if not parts:
             parts = [builder.token("bos"), builder.token("end")]
         return np.array(join(parts), np.int64)
@@ -278,13 +82,13 @@ class Encoder:
         """Transforms the fragments of a row that is already packed, and returns as many ids.
 
         Room for the sentinels comes from the source-order tail of the row, never from a middle. Every
-        end token and file separator is kept. Syntax spans need the transform's `language`.
+        EOS token and file separator is kept. Syntax spans need the transform's `language`.
 
         Args:
             row: Plain ids from this tokenizer, as a list or a 1-D array.
             key: Another key, such as the epoch and the row's index, gives other cuts.
-            overflow: What a chosen fragment becomes if it runs to the row's edge: "spread" makes examples of drawn
-                lengths, and "carry" one example.
+            overflow: What a chosen fragment becomes if it runs to the sequence boundary: "spread" makes examples of
+                drawn lengths, and "carry" one example.
         """
         spreads = choose("overflow", overflow, ("spread", "carry")) == "spread"
         self._builder.splitter.require_language()
@@ -323,9 +127,9 @@ class Encoder:
         return np.array(self._builder.prompt(prefix, suffix, order, path, repo, context), np.int64)
 
     def decode(self, ids: npt.ArrayLike) -> str:
-        """The text that these ids spell, with no space added or cleaned away.
+        """Returns the text of these token ids, with no space added or cleaned away.
 
-        Control tokens spell nothing, and bytes that are not UTF-8 become U+FFFD.
+        Control tokens give no text, and bytes that are not UTF-8 become U+FFFD.
 
         Args:
             ids: Ids from this tokenizer, such as a model's middle, as a list or a 1-D array.
@@ -341,10 +145,10 @@ class Encoder:
         return f"Encoder({self.transform.preset.name!r}, tokenizer={self._builder.vocabulary.name!r})"
 
 
-def _encodable(files: Files) -> tuple[File, ...]:
-    return tuple(File(without_surrogates(file.path), without_surrogates(file.text)) for file in files_from(files))
-
-
 def builder_of(encoder: Encoder) -> ExampleBuilder:
     """The machinery behind an encoder, for the loaders that users give one to."""
     return encoder._builder  # noqa: SLF001
+
+
+def _encodable(files: Files) -> tuple[File, ...]:
+    return tuple(File(without_surrogates(file.path), without_surrogates(file.text)) for file in files_from(files))

@@ -1,4 +1,7 @@
-"""Building one FIM example as ids: for a whole block, or for as much of it as fits a row."""
+"""Building one FIM example as token ids: for a whole block, or for as much of it as fits a row.
+
+A *position* counts a block's tokens, and an *offset* its characters.
+"""
 
 import re
 from bisect import bisect_left
@@ -28,84 +31,16 @@ from fim._tokenizers.loading import (
 from fim._tokenizers.tokenizer import Tokenizer
 from fim._tokenizers.vocabulary import NO_IDS, Ids, ids_of, join
 
-# --- Encoding a document's header, whose markers are tokens where the vocabulary has them.
 
-
-class Head(NamedTuple):
-    """Some text through its last marker. What follows is encoded as usual."""
-
-    ids: Ids
-    stop: int  # the offset after it
-
-
-class Markers:
-    def __init__(self, ids: dict[str, int], tokenizer: Tokenizer) -> None:
-        """`ids` has the markers that are tokens."""
-        self._ids = ids
-        self._tokenizer = tokenizer
-        self._any_marker = re.compile("|".join(map(re.escape, ids)))
-        self.widths = {number: len(marker) for marker, number in ids.items()}  # in characters, by id
-
-    def head(self, text: str, start: int, header_stop: int) -> Head:
-        """The part of text[start:header_stop] that holds markers."""
-        if not self._ids:
-            return Head(NO_IDS, start)
-        parts = []
-        for marker in self._any_marker.finditer(text, start, header_stop):
-            parts.append(self._tokenizer.encode(text[start : marker.start()]))
-            parts.append(ids_of([self._ids[marker.group()]]))
-            start = marker.end()
-        return Head(join(parts), start)
-
-
-# --- A block as plain ids. A *position* counts its tokens, and an *offset* its characters.
-
-
-class Tokenized:
-    def __init__(self, block: Block, ids: Ids, tokenizer: Tokenizer, spaced: bool, closer_size: int = 1) -> None:
-        """`ids` includes the tokens that open and close the block. With `spaced`, its text gained a first space."""
-        self.block = block
-        self.ids = ids
-        self.last = len(ids) - closer_size  # where its closer starts
-        self.offsets = tokenizer.offsets(ids, spaced)  # by position
-        self._starts_inside = tokenizer.starts_inside
-
-    def count_markers(self, widths: Mapping[int, int]) -> None:
-        """A header's markers are control tokens that stand for text, `widths` characters each."""
-        offsets = np.asarray(self.offsets)
-        for position in np.flatnonzero(np.isin(self.ids, list(widths))):
-            offsets[position + 1 :] += widths[self.ids[position]]
-
-    def splits_character(self, position: int) -> bool:
-        return bool(self._starts_inside[self.ids[position]])
-
-    def boundary(self, position: int) -> int:
-        """The last position, up to this one and within the text, that is between characters."""
-        if position >= self.last:
-            return self.last
-        while position > 0 and self._starts_inside[self.ids[position]]:
-            position -= 1
-        return max(position, 0)
-
-    def token_starts(self, start: int, stop: int) -> Sequence[int]:
-        """The offsets in start..stop, both included, that are between two tokens."""
-        positions = range(bisect_left(self.offsets, start), bisect_left(self.offsets, stop + 1))
-        whole = (position for position in positions if not self._starts_inside[self.ids[position]])
-        return sorted({self.offsets[position] for position in whole})
-
-
-# --- Building one FIM example as ids: for a whole block, or for as much of it as fits a row.
-
-
-class Encoded(Struct, frozen=True):
+class EncodedText(Struct, frozen=True):
     ids: Ids
     mark: Mark | None = None  # None for plain text
 
 
-class Fitted(Struct, frozen=True):
+class FittedExample(Struct, frozen=True):
     """An example that fits its room, and the position in its block at which its text stops."""
 
-    example: Encoded
+    example: EncodedText
     stop: int
     lacks_path: bool  # it continues a file that opened with one
 
@@ -134,6 +69,41 @@ class _Suffix(Struct, frozen=True):
     stop: int  # a position in the block
 
 
+class TokenizedBlock:
+    """A block as plain token ids, with the offset at which each token starts."""
+
+    def __init__(self, block: Block, ids: Ids, tokenizer: Tokenizer, spaced: bool, closer_size: int = 1) -> None:
+        """`ids` includes the tokens that open and close the block. With `spaced`, its text gained a first space."""
+        self.block = block
+        self.ids = ids
+        self.last = len(ids) - closer_size  # where its closer starts
+        self.offsets = tokenizer.offsets(ids, spaced)  # by position
+        self._starts_inside = tokenizer.starts_inside
+
+    def count_markers(self, widths: Mapping[int, int]) -> None:
+        """Corrects the offsets for a header's markers, which are control tokens that stand for `widths` characters."""
+        offsets = np.asarray(self.offsets)
+        for position in np.flatnonzero(np.isin(self.ids, list(widths))):
+            offsets[position + 1 :] += widths[self.ids[position]]
+
+    def splits_character(self, position: int) -> bool:
+        return bool(self._starts_inside[self.ids[position]])
+
+    def boundary(self, position: int) -> int:
+        """The last position, up to this one and within the text, that is between characters."""
+        if position >= self.last:
+            return self.last
+        while position > 0 and self._starts_inside[self.ids[position]]:
+            position -= 1
+        return max(position, 0)
+
+    def token_starts(self, start: int, stop: int) -> Sequence[int]:
+        """The offsets in start..stop, both included, that are between two tokens."""
+        positions = range(bisect_left(self.offsets, start), bisect_left(self.offsets, stop + 1))
+        whole = (position for position in positions if not self._starts_inside[self.ids[position]])
+        return sorted({self.offsets[position] for position in whole})
+
+
 class ExampleBuilder:
     """A transform bound to a tokenizer. The first arguments are those of `Encoder`."""
 
@@ -157,7 +127,7 @@ class ExampleBuilder:
         if preset.file and self.file_is_text:
             self._tokens["file"] = self.tokenizer.encode(preset.file)
         marker_ids = {marker: self.special[marker] for marker in preset.header if marker in self.special}
-        self._markers = Markers(marker_ids, self.tokenizer)
+        self._header_encoder = _HeaderEncoder(marker_ids, self.tokenizer)
         self._sentinels = {slot: self.token(role) for slot, role in SENTINELS.items()}
         self._middle_end = self.token("middle_end")
         self._layouts = self.splitter.formatter.layouts
@@ -191,9 +161,10 @@ class ExampleBuilder:
         return [_without_surrogates(block) for block in self.splitter.blocks(document, key)]
 
     def normalised(self, block: Block) -> Block:
-        """The block itself, or a copy with its text as the tokenizer normalises it. The methods below take such.
+        """Returns the block with its text as the tokenizer normalises it; the same object if nothing changes.
 
-        It is done before cutting, since a cut could part a letter from its accent.
+        The methods below take normalised blocks. It is done before cutting, since a cut could part a letter from its
+        accent.
         """
         if not self.vocabulary.normal_forms or block.text.isascii():
             return block
@@ -205,22 +176,22 @@ class ExampleBuilder:
         return block if text == block.text else block._replace(text=text, pinned=len(pinned))
 
     def plain(self, block: Block) -> Ids:
-        head = self._markers.head(block.text, 0, block.header_size)
+        head = self._header_encoder.head(block.text, 0, block.header_size)
         text = self.space + block.text if self._is_spaced(block) else block.text[head.stop :]
         return join([*map(self.token, block.opens), head.ids, self.tokenizer.encode(text), self._tokens[block.closes]])
 
-    def tokenized(self, block: Block) -> Tokenized:
+    def tokenized(self, block: Block) -> TokenizedBlock:
         closer_size = len(self._tokens[block.closes])
-        source = Tokenized(block, self.plain(block), self.tokenizer, self._is_spaced(block), closer_size)
+        source = TokenizedBlock(block, self.plain(block), self.tokenizer, self._is_spaced(block), closer_size)
         if block.has_header:
-            source.count_markers(self._markers.widths)
+            source.count_markers(self._header_encoder.widths)
         return source
 
     def lead(self, with_bos: bool) -> Lead:
         return Lead(self.token("bos")) if with_bos else Lead()
 
-    def lead_alone(self, block: Block, length: int, continues: bool) -> Lead:
-        """For an example that sees none of its document's earlier text. It opens as an editor's prompt would.
+    def standalone_lead(self, block: Block, length: int, continues: bool) -> Lead:
+        """Returns the lead of an example that sees none of its document's earlier text, as an editor's prompt would.
 
         The repository's name and the path are left out where they would take over half a row of `length`.
         """
@@ -239,26 +210,26 @@ class ExampleBuilder:
         """How many ids an example may need besides those of its own text."""
         return self._largest_frame + lead.repeated + len(self._tokens[block.closes])
 
-    def whole(self, block: Block) -> Encoded:
-        """A block at document level."""
+    def encode_block(self, block: Block) -> EncodedText:
+        """Encodes a whole block, transformed if it is chosen, as document level does."""
         draws = draw(block.seed)
         if block.fixed or not self.splitter.wants_example(draws):
-            return Encoded(self.plain(block))
+            return EncodedText(self.plain(block))
         source = self.tokenized(block) if self.splitter.needs_tokens else None
-        return self.between(block, source, 0, len(block.text), draws, self.lead("bos" in block.opens))
+        return self.encode_range(block, source, 0, len(block.text), draws, self.lead("bos" in block.opens))
 
-    def between(
-        self, block: Block, source: Tokenized | None, start: int, stop: int, draws: Draws, lead: Lead
-    ) -> Encoded:
-        """The example for exactly the characters start..stop-1, however long it turns out."""
+    def encode_range(
+        self, block: Block, source: TokenizedBlock | None, start: int, stop: int, draws: Draws, lead: Lead
+    ) -> EncodedText:
+        """Returns the example for exactly the characters start..stop-1, however long it turns out."""
         front = self._front(block, source, start, stop, draws, self.splitter.order(draws), lead)
         suffix = self.tokenizer.encode(block.text[front.suffix_offset : stop])
         return self._join(front, suffix, block.closes)
 
     def fit(
-        self, source: Tokenized, position: int, room: int, draws: Draws, lead: Lead, closes_early: str = "end"
-    ) -> Fitted | None:
-        """The example for the longest fragment from `position` that fits in `room` ids.
+        self, source: TokenizedBlock, position: int, room: int, draws: Draws, lead: Lead, closes_early: str = "end"
+    ) -> FittedExample | None:
+        """Returns the example for the longest fragment from `position` that fits in `room` ids.
 
         A piece encoded alone may take more tokens than it did within the block. So the prefix and the middle are
         cut from a fragment that would just fill the room, and the suffix gets what they leave. Only if that is
@@ -279,7 +250,7 @@ class ExampleBuilder:
             if suffix:
                 closes = block.closes if suffix.stop == source.last else closes_early
                 lacks_path = block.has_path and start > 0 and not lead.path_line
-                return Fitted(self._join(front, suffix.ids, closes), suffix.stop, lacks_path)
+                return FittedExample(self._join(front, suffix.ids, closes), suffix.stop, lacks_path)
             excess = max(-suffix_room, 1)
             end = source.boundary(end - excess)
         return None
@@ -310,7 +281,7 @@ class ExampleBuilder:
         else:
             prefix = normalise(prefix_with_files(prefix, path, files) if has_context else prefix)
             header_size = formatter.header_size(prefix)
-        head = self._markers.head(prefix, 0, header_size)
+        head = self._header_encoder.head(prefix, 0, header_size)
         space = self.space if prefix and not head.stop else ""
         prefix_ids = join([head.ids, encode(space + prefix[head.stop :])])
         parts = arrange(layout, self._sentinels, prefix_ids, NO_IDS, encode(normalise(suffix)))
@@ -343,10 +314,10 @@ class ExampleBuilder:
     def _is_spaced(self, block: Block) -> bool:
         if not (self.space and block.text and block.opens == ("bos",)):
             return False
-        return self._markers.head(block.text, 0, block.header_size).stop == 0
+        return self._header_encoder.head(block.text, 0, block.header_size).stop == 0
 
     def _front(
-        self, block: Block, source: Tokenized | None, start: int, stop: int, draws: Draws, order: str, lead: Lead
+        self, block: Block, source: TokenizedBlock | None, start: int, stop: int, draws: Draws, order: str, lead: Lead
     ) -> _Front:
         """Cuts the characters start..stop-1, and encodes all but the suffix."""
         text, encode = block.text, self.tokenizer.encode
@@ -356,7 +327,7 @@ class ExampleBuilder:
         head = NO_IDS
         pinned = lead.path_line + text[start:code_start]
         if pinned and block.has_header:
-            head, head_stop = self._markers.head(text, start, code_start)
+            head, head_stop = self._header_encoder.head(text, start, code_start)
             pinned = text[head_stop:code_start]
         elif pinned and self.transform.preset.path == "outside":
             lead_ids = join([lead_ids, encode(pinned)])
@@ -377,10 +348,10 @@ class ExampleBuilder:
         prefix_size = self.tokenizer.tokens_within(both, len(prefix))  # a token across the cut is the middle's
         return both[:prefix_size], both[prefix_size:]
 
-    def _suffix(self, source: Tokenized, position: int, start: int, code_start: int, room: int) -> _Suffix | None:
+    def _suffix(self, source: TokenizedBlock, position: int, start: int, code_start: int, room: int) -> _Suffix | None:
         """The suffix from offset `start` that best fills `room`, and ends where the block's own tokens carry on.
 
-        Each try moves the end by as many tokens as the last one had to spare, until an end comes round again.
+        Each try moves the end by as many tokens as the last one had to spare, until an end repeats.
         """
         offsets = source.offsets
         first = bisect_left(offsets, start, position)
@@ -401,14 +372,43 @@ class ExampleBuilder:
             end = source.boundary(end + spare)
         return best
 
-    def _join(self, front: _Front, suffix: Ids, closes: str) -> Encoded:
+    def _join(self, front: _Front, suffix: Ids, closes: str) -> EncodedText:
         prefix, middle, order = front.prefix, front.middle, front.order
         parts = arrange(self._layouts[order], self._sentinels, prefix, middle, suffix)
         closer = self._tokens[closes]
         ids = join([front.lead, *parts, self._middle_end, closer])
         middle_start = len(ids) - len(closer) - len(self._middle_end) - len(middle)  # every layout has the middle last
         sizes = len(prefix), len(middle), len(suffix)
-        return Encoded(ids, Mark(0, middle_start, len(ids), order, front.span, sizes))
+        return EncodedText(ids, Mark(0, middle_start, len(ids), order, front.span, sizes))
+
+
+class _EncodedHeader(NamedTuple):
+    """A header's token ids, through its last marker. What follows is encoded as usual."""
+
+    ids: Ids
+    stop: int  # the offset after it
+
+
+class _HeaderEncoder:
+    """Encodes a document's header, whose markers are tokens where the vocabulary has them."""
+
+    def __init__(self, ids: dict[str, int], tokenizer: Tokenizer) -> None:
+        """`ids` has the markers that are tokens."""
+        self._ids = ids
+        self._tokenizer = tokenizer
+        self._any_marker = re.compile("|".join(map(re.escape, ids)))
+        self.widths = {number: len(marker) for marker, number in ids.items()}  # in characters, by id
+
+    def head(self, text: str, start: int, header_stop: int) -> _EncodedHeader:
+        """Encodes text[start:header_stop] through its last marker."""
+        if not self._ids:
+            return _EncodedHeader(NO_IDS, start)
+        parts = []
+        for marker in self._any_marker.finditer(text, start, header_stop):
+            parts.append(self._tokenizer.encode(text[start : marker.start()]))
+            parts.append(ids_of([self._ids[marker.group()]]))
+            start = marker.end()
+        return _EncodedHeader(join(parts), start)
 
 
 def _without_surrogates(block: Block) -> Block:

@@ -13,10 +13,10 @@ from fim._base.records import Record
 from fim._core.blocks import Block
 from fim._core.documents import Document, Group
 from fim._core.transform import Splitter
-from fim._packing.best_fit import BestFit
+from fim._packing.best_fit import BestFitPacker
 from fim._packing.examples import ExampleBuilder
-from fim._packing.packer import Packing, RowFiller
-from fim._packing.rows import DOCUMENT_SIZE, Mark, Piece, Row, prompt_mask
+from fim._packing.packer import Packing, StreamPacker
+from fim._packing.rows import DOCUMENT_SIZE, DocumentPiece, Mark, TokenRow, prompt_mask
 from fim._tokenizers.vocabulary import Ids, join
 
 Content: TypeAlias = "str | Ids"
@@ -27,8 +27,8 @@ class OutputRow(Struct, frozen=True):
     content: Content
     kept: Record  # every other column but the loss mask
     marks: list[Mark]
-    padding: int = 0  # how many ids at its end are
-    pieces: Sequence[Piece] = ()
+    padding: int = 0  # how many of its last ids are padding
+    pieces: Sequence[DocumentPiece] = ()
 
     def plain_columns(self) -> Record:
         """`kept`, with lists in place of arrays."""
@@ -47,7 +47,7 @@ class RowMaker(Protocol):
 
 
 class TextRows:
-    """One row of text a document."""
+    """One row of text per document."""
 
     def __init__(self, splitter: Splitter) -> None:
         self._splitter = splitter
@@ -76,7 +76,7 @@ class TextRows:
 
 
 class IdRows:
-    """One row of ids a document."""
+    """One row of token ids per document."""
 
     def __init__(self, builder: ExampleBuilder) -> None:
         self._builder = builder
@@ -90,7 +90,7 @@ class IdRows:
                 block = self._builder.normalised(given)
                 if block is not given:
                     stats["normalised_documents"] += 1
-                encoded = self._builder.whole(block)
+                encoded = self._builder.encode_block(block)
                 if not block.fixed:
                     stats["fragments"] += 1
                 if encoded.mark:
@@ -113,7 +113,7 @@ class PackedRows:
         for row in self._packed(map(self._builder.splitter.blocks, documents), stats):
             yield OutputRow(row.ids, {}, row.marks, row.length - row.used, row.pieces)
 
-    def _packed(self, documents: Iterator[list[Block]], stats: Counter[str]) -> Iterator[Row]:
+    def _packed(self, documents: Iterator[list[Block]], stats: Counter[str]) -> Iterator[TokenRow]:
         if self._packing.is_best_fit:
-            return BestFit(self._builder, self._packing, stats).rows(documents)
-        return RowFiller(self._builder, self._packing, stats).rows(itertools.chain.from_iterable(documents))
+            return BestFitPacker(self._builder, self._packing, stats).rows(documents)
+        return StreamPacker(self._builder, self._packing, stats).rows(itertools.chain.from_iterable(documents))

@@ -31,31 +31,33 @@ class Mark(Struct, frozen=True):
         return Mark(start, middle, stop, self.order, self.span, self.sizes, self.began_earlier)
 
     def after(self, count: int) -> "Mark":
-        """For what is left of an example that starts at 0, once earlier rows have taken `count` of its ids."""
+        """Returns the mark for the rest of an example that starts at 0, once earlier rows took `count` of its ids."""
         if not count:
             return self
         return structs.replace(self, middle=max(self.middle - count, 0), stop=self.stop - count, began_earlier=True)
 
 
-class Piece(NamedTuple):
-    """A stretch of one document that best-fit packing put in a row."""
+class DocumentPiece(NamedTuple):
+    """A span of one document that best-fit packing put in a row."""
 
     number: int  # counted in source order
     start: int
 
 
-class Row:
+class TokenRow:
+    """One training sequence of `length` token ids, which is filled from the left and then padded."""
+
     __slots__ = ("_parts", "length", "marks", "pieces", "used")
 
     def __init__(self, length: int) -> None:
         self.length = length
         self.used = 0  # the rest is padding
-        self.marks: list[Mark] = []  # one that runs over the row's edge is an example cut apart
-        self.pieces: list[Piece] = []  # none where rows are in source order
+        self.marks: list[Mark] = []  # one that runs over the sequence boundary is an example cut apart
+        self.pieces: list[DocumentPiece] = []  # none where rows are in source order
         self._parts: list[Ids] = []
 
     def put(self, ids: Ids, mark: Mark | None = None) -> int:
-        """Append what fits, and return how many ids did not."""
+        """Appends what fits, and returns how many ids did not."""
         if mark:
             self.marks.append(mark.moved(self.used))
         part = ids[: self.length - self.used]
@@ -63,9 +65,9 @@ class Row:
         self.used += len(part)
         return len(ids) - len(part)
 
-    def put_piece(self, number: int, piece: "Row") -> None:
-        """Append a row that is not padded, and fits."""
-        self.pieces.append(Piece(number, self.used))
+    def put_piece(self, number: int, piece: "TokenRow") -> None:
+        """Appends a row that is not padded, and fits."""
+        self.pieces.append(DocumentPiece(number, self.used))
         self.marks += [mark.moved(self.used) for mark in piece.marks]
         self.put(piece.ids)
 
@@ -84,7 +86,7 @@ class Row:
 
 
 def prompt_mask(length: int, marks: Sequence[Mark]) -> npt.NDArray[np.bool_]:
-    """True on what stands before each example's middle."""
+    """Returns a mask that is true on what stands before each example's middle."""
     mask = np.zeros(length, np.bool_)
     for mark in marks:
         mask[mark.start : mark.middle] = True
