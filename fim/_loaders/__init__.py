@@ -1,1 +1,4 @@
-"""The classes of `fim.torch`. Only this package imports PyTorch."""
+"""`fim.Packer` and the classes of `fim.torch`. Only `dataset.py` and `collator.py` import PyTorch.
+
+A `PackedDataset` asks `sharding.py` for a worker's chunks, each of which `stream.py` packs.
+"""

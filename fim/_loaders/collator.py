@@ -1,4 +1,4 @@
-"""Batches from rows."""
+"""Batches from rows, with the boundaries between documents where a model is to keep them apart."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,10 +9,19 @@ from fim._base.errors import FimError, short_repr
 from fim._base.validation import check_bool, choose
 from fim._packing.encoder import Encoder
 
-# --- Where a row's documents start, and the batch that tells a transformers model so.
+_IGNORED = -100  # the label that PyTorch's losses pass over
+_STORED_MASKS = ("loss_mask", "completion_mask")
 
 
-class IsolatedBatch(dict[str, Any]):
+class _Padded(NamedTuple):
+    """Rows that are padded to one width."""
+
+    ids: torch.Tensor
+    labels: torch.Tensor
+    used: torch.Tensor  # false on padding
+
+
+class _IsolatedBatch(dict[str, Any]):
     """A batch that refuses to be rebuilt with its documents' bounds cut short.
 
     accelerate's dispatcher slices every tensor as if it had an entry for each row, even in a single process, and
@@ -30,61 +39,6 @@ class IsolatedBatch(dict[str, Any]):
                 "accelerator_config={'dispatch_batches': False}, or give an Accelerator "
                 "DataLoaderConfiguration(dispatch_batches=False)."
             )
-
-
-def document_starts(ids: torch.Tensor, end: int, bos_is_end: bool) -> torch.Tensor:
-    """True at each row's first token, and after each token that ends a document."""
-    is_end = ids == end
-    starts = torch.ones_like(is_end)
-    starts[:, 1:] = is_end[:, :-1]
-    if bos_is_end:  # where the id stands at a start and has text after it, it opens that text and ends nothing
-        follows_bos = starts[:, :-1] & is_end[:, :-1] & ~is_end[:, 1:]
-        starts[:, 1:] &= ~follows_bos
-    return starts
-
-
-def positions(starts: torch.Tensor) -> torch.Tensor:
-    """Each token's distance from the last start."""
-    columns = torch.arange(starts.shape[1]).expand_as(starts)
-    last_start = torch.where(starts, columns, 0).cummax(dim=1).values
-    return columns - last_start
-
-
-def isolated_batch(ids: torch.Tensor, labels: torch.Tensor, starts: torch.Tensor) -> IsolatedBatch:
-    """Each kind of layer in transformers learns of the documents in its own way, so this has them all.
-
-    sdpa and eager attention read `position_ids`, but only with no attention mask and no cache. Flash attention
-    reads them only in a batch of one row. Otherwise it needs the bounds, counted through all the rows. State-space
-    layers read `seq_idx`, and refuse it where they cannot honour it.
-    """
-    offsets = starts.flatten().nonzero().flatten()
-    bounds = torch.cat([offsets, torch.tensor([starts.numel()])]).to(torch.int32)
-    longest = int(bounds.diff().max())
-    return IsolatedBatch(
-        input_ids=ids,
-        labels=labels,
-        position_ids=positions(starts),
-        cu_seq_lens_q=bounds,
-        cu_seq_lens_k=bounds,
-        max_length_q=longest,
-        max_length_k=longest,
-        seq_idx=starts.cumsum(dim=1, dtype=torch.int32) - 1,
-        use_cache=False,
-    )
-
-
-# --- Batches from rows.
-
-_IGNORED = -100  # the label that PyTorch's losses pass over
-_STORED_MASKS = ("loss_mask", "completion_mask")
-
-
-class _Padded(NamedTuple):
-    """Rows that are padded to one width."""
-
-    ids: torch.Tensor
-    labels: torch.Tensor
-    used: torch.Tensor  # false on padding
 
 
 class Collator:
@@ -117,8 +71,8 @@ class Collator:
         if not isinstance(encoder, Encoder):
             raise FimError(f"encoder is {short_repr(encoder)}; give the fim.Encoder that made the rows.")
         self._pad = encoder.special_ids["pad"]
-        self._end = encoder.special_ids["end"]
-        self._bos_is_end = encoder.special_ids.get("bos") == self._end
+        self._eos = encoder.special_ids["end"]
+        self._bos_is_eos = encoder.special_ids.get("bos") == self._eos
         self._loss = None if loss is None else choose("loss", loss, ("all", "middle"))
         self._position_ids = position_ids
         self._isolate = check_bool("isolate", isolate)
@@ -143,27 +97,27 @@ class Collator:
         attention_mask[is_all_padding, 0] = 1  # attention over nothing is not a number
         batch = {"input_ids": padded.ids, "labels": padded.labels, "attention_mask": attention_mask}
         if self._position_ids:
-            starts = document_starts(padded.ids, self._end, self._bos_is_end)
+            starts = _document_starts(padded.ids, self._eos, self._bos_is_eos)
             batch["labels"] = padded.labels.masked_fill(starts, _IGNORED)
-            batch["position_ids"] = positions(starts)
+            batch["position_ids"] = _positions(starts)
         return batch
 
-    def _isolated(self, padded: _Padded) -> IsolatedBatch:
+    def _isolated(self, padded: _Padded) -> _IsolatedBatch:
         starts = self._sequence_starts(padded)
-        return isolated_batch(padded.ids, padded.labels.masked_fill(starts, _IGNORED), starts)
+        return _isolated_batch(padded.ids, padded.labels.masked_fill(starts, _IGNORED), starts)
 
-    def _flattened(self, padded: _Padded) -> IsolatedBatch:
+    def _flattened(self, padded: _Padded) -> _IsolatedBatch:
         kept = padded.used.clone()
         if not kept.any():
             kept[0, 0] = True  # a model needs one token, and every rank must take its step
         ids = padded.ids[kept].unsqueeze(0)
         labels = padded.labels[kept].unsqueeze(0)
         starts = self._sequence_starts(padded)[kept].unsqueeze(0)
-        return isolated_batch(ids, labels.masked_fill(starts, _IGNORED), starts)
+        return _isolated_batch(ids, labels.masked_fill(starts, _IGNORED), starts)
 
     def _sequence_starts(self, padded: _Padded) -> torch.Tensor:
-        """With no attention mask to hide it, a run of padding is a sequence of its own."""
-        starts = document_starts(padded.ids, self._end, self._bos_is_end) & padded.used
+        """Marks where each sequence starts. With no attention mask to hide it, a run of padding is one too."""
+        starts = _document_starts(padded.ids, self._eos, self._bos_is_eos) & padded.used
         starts[:, 0] = True
         starts[:, 1:] |= padded.used[:, 1:] != padded.used[:, :-1]
         return starts
@@ -186,10 +140,10 @@ class Collator:
         return _Padded(ids, ids.masked_fill(~(used & trained), _IGNORED), used)
 
     def _unpadded(self, row: torch.Tensor) -> torch.Tensor:
-        """Padding follows an end token, so where the two are one id, the first of the last run is real."""
+        """Returns a mask that is false on padding. Where pad and EOS are one id, the first of the last run is EOS."""
         others = (row != self._pad).nonzero()
         size = int(others[-1]) + 1 if len(others) else 0
-        if self._pad == self._end:
+        if self._pad == self._eos:
             size += 1
         return torch.arange(len(row)) < size
 
@@ -217,3 +171,44 @@ def _mask(item: Mapping[str, Any], name: str, index: int) -> torch.Tensor:
             "max_length=None."
         )
     return mask
+
+
+def _document_starts(ids: torch.Tensor, eos: int, bos_is_eos: bool) -> torch.Tensor:
+    """Returns a mask that is true at each row's first token, and after each token that ends a document."""
+    is_eos = ids == eos
+    starts = torch.ones_like(is_eos)
+    starts[:, 1:] = is_eos[:, :-1]
+    if bos_is_eos:  # where the id stands at a start and has text after it, it opens that text and ends nothing
+        follows_bos = starts[:, :-1] & is_eos[:, :-1] & ~is_eos[:, 1:]
+        starts[:, 1:] &= ~follows_bos
+    return starts
+
+
+def _positions(starts: torch.Tensor) -> torch.Tensor:
+    """Each token's distance from the last start."""
+    columns = torch.arange(starts.shape[1]).expand_as(starts)
+    last_start = torch.where(starts, columns, 0).cummax(dim=1).values
+    return columns - last_start
+
+
+def _isolated_batch(ids: torch.Tensor, labels: torch.Tensor, starts: torch.Tensor) -> _IsolatedBatch:
+    """Returns a batch that marks the documents' boundaries in every way that a transformers layer reads them.
+
+    sdpa and eager attention read `position_ids`, but only with no attention mask and no cache. Flash attention reads
+    them only in a batch of one row. Otherwise it needs the bounds, counted through all the rows. State-space layers
+    read `seq_idx`, and refuse it where they cannot honour it.
+    """
+    offsets = starts.flatten().nonzero().flatten()
+    bounds = torch.cat([offsets, torch.tensor([starts.numel()])]).to(torch.int32)
+    longest = int(bounds.diff().max())
+    return _IsolatedBatch(
+        input_ids=ids,
+        labels=labels,
+        position_ids=_positions(starts),
+        cu_seq_lens_q=bounds,
+        cu_seq_lens_k=bounds,
+        max_length_q=longest,
+        max_length_k=longest,
+        seq_idx=starts.cumsum(dim=1, dtype=torch.int32) - 1,
+        use_cache=False,
+    )

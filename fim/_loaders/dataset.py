@@ -13,8 +13,9 @@ import torch
 
 from fim._base.errors import FimError
 from fim._base.validation import check_bool, check_int, choose
-from fim._loaders.sharding import Member, RankShare, Share, is_sequence, is_stream
-from fim._loaders.source import ShareState, builder_for, checked_state, packing_to_continue
+from fim._loaders.sharding import RankShard, ShardIndex, WorkerShard
+from fim._loaders.source import builder_for, is_sequence, is_stream
+from fim._loaders.state import ShardState, checked_state, packing_to_continue
 from fim._packing.encoder import Encoder
 from fim._packing.packer import OVERFLOWS, Packing, overflow_or_default
 from fim._packing.rows import TokenRow, prompt_mask
@@ -35,18 +36,19 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         texts: A sequence of documents, such as a list or a `datasets.Dataset`, or a streaming
             `datasets.IterableDataset`.
         encoder: The transform and the tokenizer.
-        length: Ids in a row.
+        length: Token ids per row.
         level: "context" packs first, and transforms within each row. "document" transforms first.
-        overflow: At context level, for text that runs past the row's edge. "spread" makes examples of drawn lengths,
-            and "carry" one example; both move the rest to the next row. "trim", the paper's rule, drops it.
+        overflow: At context level, for text that runs past the sequence boundary. "spread" makes examples of drawn
+            lengths, and "carry" one example; both move the rest to the next row. "trim", the paper's rule, drops it.
             Without one it is "spread", or the rule of a loaded state.
         packing: "stream" joins documents in their order. "best-fit" splits no document that fits a row.
         rank: This process's number. Without it and `world_size`, both come from `torch.distributed`.
         world_size: How many processes share the rows. Give 1 where something else divides the batches.
         repeat: Make one endless pass, in which each epoch follows the last. The transformers `Trainer` needs it to
             resume exactly.
-        divide: What the ranks divide among them. With "rows", each packs the whole source and keeps its turn. With
-            "documents", each packs only its own part, and has a state of its own. That needs `repeat`.
+        divide: What the ranks divide among them. With "rows", each packs the whole source and keeps one row in every
+            `world_size`. With "documents", each packs only its own part, and has a state of its own. That needs
+            `repeat`.
     """
 
     def __init__(
@@ -75,16 +77,16 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
                 "and train for a number of steps."
             )
         self._given_rank = _checked_rank(rank, world_size)
-        self._parents_rank = Member(0, 1)
+        self._parents_rank = ShardIndex(0, 1)
         # In shared memory, so that persistent workers see a new epoch, the parent sees that it has workers, and
         # the next epoch's workers see the rule of a state that was loaded in this one's.
         self._overflow = _shared_number().fill_(OVERFLOWS.index(self._packing.overflow))
         self._epoch = _shared_number()
         self._runs_in_workers = _shared_number()
-        self._share: Share | None = None
+        self._shard: WorkerShard | None = None
         self._has_begun = False
         self._loaded: _LoadedState | None = None
-        self._new_share(0, self._packing)  # refuses a source or a length that will not do
+        self._new_shard(0, self._packing)  # refuses a source or a length that will not do
 
     def set_epoch(self, epoch: int) -> None:
         """Gives the next pass its own cuts. A loaded state from an earlier epoch is left behind.
@@ -102,8 +104,8 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         self._epoch.fill_(epoch)
         if self._loaded and self._loaded.state["epoch"] < epoch:
             self._loaded = None
-        if self._share and self._share.first_epoch != epoch:
-            self._share = None
+        if self._shard and self._shard.first_epoch != epoch:
+            self._shard = None
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
         rank = self._rank()
@@ -113,13 +115,13 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         loaded = self._loaded
         self._loaded = None
         if loaded is None:
-            self._share = self._new_share(int(self._epoch), self._packing_in_force())
+            self._shard = self._new_shard(int(self._epoch), self._packing_in_force())
         elif loaded.process == os.getpid():
-            self._share = self._new_share(loaded.state["epoch"], self._packing_in_force())
-            self._share.load(loaded.state)
+            self._shard = self._new_shard(loaded.state["epoch"], self._packing_in_force())
+            self._shard.load(loaded.state)
         else:
             raise FimError("A state loaded here does not reach loader workers. Use torchdata's StatefulDataLoader.")
-        return map(_as_tensors, self._share.turns(rank))
+        return map(_as_tensors, self._shard.rows_for_rank(rank))
 
     def state_dict(self) -> dict[str, Any]:
         """Where this worker stands, as plain JSON values. With `divide="rows"` it is the same on every rank."""
@@ -129,8 +131,8 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
             )
         if self._loaded:
             return copy.deepcopy(self._loaded.state)
-        share = self._share or self._new_share(int(self._epoch), self._packing_in_force())
-        return share.state()
+        shard = self._shard or self._new_shard(int(self._epoch), self._packing_in_force())
+        return shard.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass finishes the saved epoch. Other settings, or another worker count, are refused.
@@ -139,24 +141,24 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
             state: What `state_dict` gave.
         """
         packing = self._packing if self._is_overflow_named else packing_to_continue(self._packing, state)
-        identity = self._new_share(0, packing).identity()
-        self._loaded = _LoadedState(os.getpid(), checked_state(state, ShareState, identity))
+        identity = self._new_shard(0, packing).identity()
+        self._loaded = _LoadedState(os.getpid(), checked_state(state, ShardState, identity))
         self._overflow.fill_(OVERFLOWS.index(packing.overflow))
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker has no process group to ask.
-        return vars(self) | {"_share": None, "_parents_rank": self._rank()}
+        return vars(self) | {"_shard": None, "_parents_rank": self._rank()}
 
     def _packing_in_force(self) -> Packing:
         return dataclasses.replace(self._packing, overflow=OVERFLOWS[int(self._overflow)])
 
-    def _new_share(self, epoch: int, packing: Packing) -> Share:
+    def _new_shard(self, epoch: int, packing: Packing) -> WorkerShard:
         builder = builder_for(self._texts, self._encoder)
         if self._divides_documents:
-            return RankShare(self._texts, builder, packing, epoch, _worker(), self._rank())
-        return Share(self._texts, builder, packing, epoch, _worker(), self._repeat)
+            return RankShard(self._texts, builder, packing, epoch, _worker(), self._rank())
+        return WorkerShard(self._texts, builder, packing, epoch, _worker(), self._repeat)
 
-    def _check_source(self, rank: Member) -> None:
+    def _check_source(self, rank: ShardIndex) -> None:
         texts = self._texts
         if _worker().total > 1 and not (is_sequence(texts) or is_stream(texts)):
             raise FimError(
@@ -170,7 +172,7 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         if isinstance(texts, Iterator) and (self._has_begun or self._repeat):
             raise FimError("The source is an iterator, which is read once, so it has no second epoch. Give a list.")
 
-    def _rank(self) -> Member:
+    def _rank(self) -> ShardIndex:
         if self._given_rank:
             return self._given_rank
         if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
@@ -180,17 +182,17 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
                 "accelerate and the transformers Trainer divide batches among ranks, and dividing twice drops data. "
                 "Give world_size=1, or give rank and world_size for a loader that accelerate does not prepare."
             )
-        return Member(torch.distributed.get_rank(), torch.distributed.get_world_size())
+        return ShardIndex(torch.distributed.get_rank(), torch.distributed.get_world_size())
 
 
-def _checked_rank(rank: int | None, world_size: int | None) -> Member | None:
+def _checked_rank(rank: int | None, world_size: int | None) -> ShardIndex | None:
     if rank is None and world_size is None:
         return None
     number = 0 if rank is None else check_int("rank", rank, 0)
     total = 0 if world_size is None else check_int("world_size", world_size, 1)
     if number >= total or (rank is None and total > 1):
         raise FimError(f"rank is {rank} and world_size is {world_size}; give both, with rank below world_size.")
-    return Member(number, total)
+    return ShardIndex(number, total)
 
 
 def _shared_number() -> torch.Tensor:
@@ -202,9 +204,9 @@ def _is_in_a_worker() -> bool:
     return torch.utils.data.get_worker_info() is not None
 
 
-def _worker() -> Member:
+def _worker() -> ShardIndex:
     info = torch.utils.data.get_worker_info()
-    return Member(info.id, info.num_workers) if info else Member(0, 1)
+    return ShardIndex(info.id, info.num_workers) if info else ShardIndex(0, 1)
 
 
 def _is_under_accelerate() -> bool:
