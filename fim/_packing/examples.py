@@ -287,14 +287,14 @@ class ExampleBuilder:
         parts = arrange(layout, self._sentinels, prefix_ids, NO_IDS, encode(normalise(suffix)))
         return join([lead, *parts])
 
-    def pair(self, prefix: str, middle: str, suffix: str, order: str, **about: Any) -> tuple[Ids, Ids]:
-        """The ids of a prompt and of its middle. `about` is the rest of what `prompt` takes."""
+    def pair(self, prefix: str, middle: str, suffix: str, order: str, **repo_context: Any) -> tuple[Ids, Ids]:
+        """The ids of a prompt and of its middle. `repo_context` is the rest of what `prompt` takes."""
         normalised = self.vocabulary.normalise(middle)
         preset = self.transform.preset
-        context_is_in_prefix = bool(about) and (not preset.file or preset.path == "inside")
+        context_is_in_prefix = bool(repo_context) and (not preset.file or preset.path == "inside")
         if order not in self._joint_orders or not middle or not (prefix or context_is_in_prefix):
-            return self.prompt(prefix, suffix, order, **about), self.tokenizer.encode(normalised)
-        both = self.prompt(prefix + middle, suffix, order, **about)
+            return self.prompt(prefix, suffix, order, **repo_context), self.tokenizer.encode(normalised)
+        both = self.prompt(prefix + middle, suffix, order, **repo_context)
         middle_size = self.tokenizer.tokens_ending(both, len(normalised))  # a token across the cut is the middle's
         return both[:-middle_size], both[-middle_size:]
 

@@ -1,4 +1,4 @@
-"""Cross-file context: which other files a pair shows, and which part of each."""
+"""Cross-file context: which other files a pair shows, and which part of each, by imports or by BM25 search."""
 
 import bisect
 import functools
@@ -21,140 +21,34 @@ from fim._pairs.lines import Lines, Measure
 from fim._pairs.options import PairOptions
 from fim._syntax.languages import any_language_of_path
 
-# --- BM25 search among the stretches of one repository's files, by tantivy.
-
 _NAME = re.compile(r"[^\W\d]\w{2,63}")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
-_SHORTEST, _LONGEST = 300, 700  # characters in a stretch; it ends at a blank line if there is one between these
+_SHORTEST, _LONGEST = 300, 700  # characters in a chunk; it ends at a blank line if there is one between these
 _HITS = 10
-_MOST_NAMES = 16  # in a query
-# A name that is in more stretches tells little. Leaving it out bounds the cost of a query, in any repository.
-_MOST_STRETCHES = 300
+_MAX_NAMES = 16  # in a query
+# A name that is in more chunks tells little. Leaving it out bounds the cost of a query, in any repository.
+_MAX_CHUNKS_PER_NAME = 300
 _WRITER_BYTES = 2**29  # up to here an index is one segment; the memory is taken only as it is needed
 
-
-class Hit(NamedTuple):
-    file: int  # its place among the repository's paths
-    start: int
-    stop: int
-
-
-def names_in(text: str) -> list[str]:
-    return _NAME.findall(text.lower())
-
-
-@functools.lru_cache(maxsize=1)  # a repository's tasks come one after another
-def index_of(repository: RepoFiles) -> "Index":
-    return Index(repository)
-
-
-class Index:
-    def __init__(self, repository: RepoFiles) -> None:
-        builder = tantivy.SchemaBuilder()
-        builder.add_text_field("names", tokenizer_name="whitespace", index_option="freq")
-        builder.add_text_field("content", tokenizer_name="raw", index_option="basic")
-        builder.add_unsigned_field("number", fast=True)
-        self._schema = builder.build()
-        self.contents: list[str] = []  # by file: a hash that its copies share
-        self._files, self._starts, self._stops = array("q"), array("q"), array("q")  # by stretch
-        index = tantivy.Index(self._schema)
-        with index.writer(_WRITER_BYTES, num_threads=1) as writer:
-            for file, path in enumerate(repository.paths):
-                self._add(writer, file, path, repository.text(file))
-        index.config_reader("manual")
-        self._searcher = index.searcher()
-        self._is_telling = functools.lru_cache(maxsize=2**16)(self._is_in_few_stretches)
-
-    def search(
-        self, names: Iterable[str], but_contents: Iterable[str], among: Sequence[int] | None = None
-    ) -> list[Hit]:
-        """The best stretch of each of a few files, the best first. The first `names` count most."""
-        telling = list(itertools.islice(filter(self._is_telling, dict.fromkeys(names)), _MOST_NAMES))
-        if not telling:
-            return []
-        unwanted = tantivy.Query.term_set_query(self._schema, "content", list(but_contents))
-        clauses = [(tantivy.Occur.Must, self._any_of(telling)), (tantivy.Occur.MustNot, unwanted)]
-        if among is not None:
-            allowed = tantivy.Query.term_set_query(self._schema, "content", [self.contents[file] for file in among])
-            clauses.append((tantivy.Occur.Must, tantivy.Query.const_score_query(allowed, 0.0)))
-        found = self._searcher.search(tantivy.Query.boolean_query(clauses), _HITS, count=False).hits
-        numbers: Any = self._searcher.fast_field_values("number", [address for _score, address in found])
-        best: dict[str, Hit] = {}
-        for number in numbers:
-            file = self._files[number]
-            if among is None or file in among:
-                best.setdefault(self.contents[file], Hit(file, self._starts[number], self._stops[number]))
-        return list(best.values())
-
-    def _add(self, writer: tantivy.IndexWriter, file: int, path: str, text: str) -> None:
-        content = content_hash(text).hex()
-        self.contents.append(content)
-        if is_licence_file(path, any_language_of_path(path)):
-            return
-        for start, stop in stretches(text):
-            document = tantivy.Document()
-            document.add_text("names", " ".join(names_in(text[start:stop])))
-            document.add_text("content", content)
-            document.add_unsigned("number", len(self._files))
-            writer.add_document(document)
-            self._files.append(file)
-            self._starts.append(start)
-            self._stops.append(stop)
-
-    def _is_in_few_stretches(self, name: str) -> bool:
-        return 0 < self._searcher.doc_freq("names", name) <= _MOST_STRETCHES
-
-    def _any_of(self, names: list[str]) -> tantivy.Query:
-        terms = [tantivy.Query.term_query(self._schema, "names", name, "freq") for name in names]
-        return tantivy.Query.boolean_query([(tantivy.Occur.Should, term) for term in terms])
-
-
-def stretches(text: str) -> Iterator[tuple[int, int]]:
-    """Runs of whole lines, apart from licence notices and any line that is too long."""
-    text = with_newlines(text)
-    start = starcoder_header_size(text)
-    for notice_start, notice_stop in sorted(notices(text)):
-        yield from _stretches_between(text, start, text.rfind("\n", 0, notice_start) + 1)
-        start = max(start, _next_line(text, notice_stop - 1))
-    yield from _stretches_between(text, start, len(text))
-
-
-def _stretches_between(text: str, start: int, stop: int) -> Iterator[tuple[int, int]]:
-    while start < stop:
-        blank_line = _BLANK_LINE.search(text, start + _SHORTEST, start + _LONGEST)
-        if stop - start <= _LONGEST:
-            end = stop
-        elif blank_line:
-            end = blank_line.end()
-        else:
-            end = text.rfind("\n", start, start + _LONGEST) + 1
-        if end > start:
-            yield start, end
-            start = end
-        else:
-            start = _next_line(text, start)
-
-
-def _next_line(text: str, offset: int) -> int:
-    newline = text.find("\n", offset)
-    return newline + 1 if newline >= 0 else len(text)
-
-
-# --- Cross-file context: which other files a pair shows, and which part of each.
-
 _LINES_ABOVE, _LINES_BELOW = 20, 5  # that make the query
-_MOST_QUERY_CHARACTERS = 1000  # on each side
+_MAX_QUERY_CHARACTERS = 1000  # on each side
 _NEAREST_BELOW = 5  # names; with three times as many from above, they come before the rest
 _USUAL_EXCERPT = 160  # tokens
 _SHORTEST_EXCERPT = 64  # that is worth adding to others
-_MOST_CHARACTERS_A_TOKEN = 8  # that are looked at in filling some room
+_MAX_CHARACTERS_PER_TOKEN = 8  # that are looked at in filling some room
 _PATH_FRAME = 6  # tokens, for a file token or a comment's marks, and line ends
-_MOST_OF_SPARE = 0.75  # so that a prefix is left
+_MAX_SHARE_OF_SPARE = 0.75  # so that a prefix is left
 
 
 class Context(NamedTuple):
     files: tuple[File, ...] = ()
     size: int = 0  # in tokens, as each piece counts alone
+
+
+class _Hit(NamedTuple):
+    file: int  # its place among the repository's paths
+    start: int
+    stop: int
 
 
 class _Excerpt(NamedTuple):
@@ -163,9 +57,10 @@ class _Excerpt(NamedTuple):
 
 
 class ContextFinder:
-    """For the pairs of one repository. No excerpt is shown in which `spelled_in` finds a token.
+    """Finds the context for the pairs of one repository.
 
-    A copy or a near-copy of the file is never shown, since it would hold the middle.
+    It never shows an excerpt that contains a control token's text, nor a copy or a near-copy of the file, which would
+    hold the middle.
     """
 
     def __init__(
@@ -187,7 +82,7 @@ class ContextFinder:
         self._links: list[Link] = []
 
     def open(self, document: Document) -> None:
-        """The file that the next pairs are cut from."""
+        """Sets the file that the next pairs are cut from."""
         self._document = document
         self._signature = signature_of(document.text)
         self._copies = {content_hash(document.text).hex()}
@@ -195,8 +90,8 @@ class ContextFinder:
             self._links = self._graph.links(document.path, document.text, document.language)
 
     def context(self, lines: Lines, cut: Cut, spare: int) -> Context:
-        """It takes a part of the `spare` tokens. The best file comes last, nearest to the cursor."""
-        room = min(self._options.context_tokens, int(spare * _MOST_OF_SPARE))
+        """Returns excerpts that take a part of the `spare` tokens. The best comes last, nearest to the cursor."""
+        room = min(self._options.context_tokens, int(spare * _MAX_SHARE_OF_SPARE))
         document = self._document
         names = _names_near(lines, cut)
         hits = self._imported(names, cut) if self._graph else self._similar(names)
@@ -215,8 +110,8 @@ class ContextFinder:
                 left = text_room - size
         return Context(tuple(reversed(files.values())), room - left if files else 0)
 
-    def _similar(self, names: list[str]) -> list[Hit]:
-        """Near-copies match best, so the search is repeated without those that it finds."""
+    def _similar(self, names: list[str]) -> list[_Hit]:
+        """Returns the best matches. Near-copies match best, so the search is repeated without those that it finds."""
         while True:
             hits = self._index.search(names, self._copies)
             copies = {self._index.contents[hit.file] for hit in hits if self._is_a_copy(hit.file)}
@@ -227,8 +122,11 @@ class ContextFinder:
     def _is_a_copy(self, file: int) -> bool:
         return self._index.contents[file] in self._copies or are_near_copies(self._signature, self._signature_of(file))
 
-    def _imported(self, names: list[str], cut: Cut) -> list[Hit]:
-        """An import that the middle touches is not yet written. Files that match no name show their tops."""
+    def _imported(self, names: list[str], cut: Cut) -> list[_Hit]:
+        """Returns a chunk of each imported file: its best match, or else its top.
+
+        An import that the middle touches is not yet written, and does not count.
+        """
         known = [link for link in self._links if link.stop < cut.start or link.start >= cut.stop]
         numbers = dict.fromkeys(self._numbers[link.path] for link in known)
         files = [file for file in numbers if not self._is_a_copy(file)]
@@ -239,15 +137,15 @@ class ContextFinder:
         for file in files:
             if len(hits) * _USUAL_EXCERPT > self._options.context_tokens:
                 break
-            top = None if file in matched else next(stretches(self._text(file)), None)
+            top = None if file in matched else next(_chunks(self._text(file)), None)
             if top:
-                hits.append(Hit(file, *top))
+                hits.append(_Hit(file, *top))
         return hits
 
-    def _excerpt(self, hit: Hit, share: int, room: int, may_be_cut: bool) -> _Excerpt:
+    def _excerpt(self, hit: _Hit, share: int, room: int, may_be_cut: bool) -> _Excerpt:
         """The whole file if it fits its share, and otherwise the hit. A generous share adds what follows the hit."""
         text = self._text(hit.file)
-        if len(text) <= share * _MOST_CHARACTERS_A_TOKEN:
+        if len(text) <= share * _MAX_CHARACTERS_PER_TOKEN:
             whole = self._counted(text[starcoder_header_size(text) :])
             if whole.size <= share:
                 return whole
@@ -261,7 +159,7 @@ class ContextFinder:
     def _lines_from(self, text: str, start: int, room: int) -> _Excerpt:
         if room <= 0:
             return _Excerpt("", 0)
-        rest = text[start : start + room * _MOST_CHARACTERS_A_TOKEN]
+        rest = text[start : start + room * _MAX_CHARACTERS_PER_TOKEN]
         starts = line_starts(rest, 0, len(rest))
         if start + len(rest) < len(text) and not rest.endswith("\n"):
             starts.pop()  # that is no line's end
@@ -273,14 +171,117 @@ class ContextFinder:
 
 
 def _names_near(lines: Lines, cut: Cut) -> list[str]:
-    """Only what an editor has: the text on either side of the middle. The nearest come first."""
+    """Returns the names on either side of the middle, the nearest first. An editor has no more than that."""
     top = lines.starts[max(lines.line_at(cut.start) - _LINES_ABOVE, 0)]
     bottom = lines.starts[min(lines.line_at(cut.stop) + _LINES_BELOW + 1, lines.count)]
-    above = names_in(lines.text[max(top, cut.start - _MOST_QUERY_CHARACTERS) : cut.start])[::-1]
-    below = names_in(lines.text[cut.stop : min(bottom, cut.stop + _MOST_QUERY_CHARACTERS)])
+    above = _names_in(lines.text[max(top, cut.start - _MAX_QUERY_CHARACTERS) : cut.start])[::-1]
+    below = _names_in(lines.text[cut.stop : min(bottom, cut.stop + _MAX_QUERY_CHARACTERS)])
     return [
         *above[: 3 * _NEAREST_BELOW],
         *below[:_NEAREST_BELOW],
         *above[3 * _NEAREST_BELOW :],
         *below[_NEAREST_BELOW:],
     ]
+
+
+@functools.lru_cache(maxsize=1)  # a repository's tasks come one after another
+def index_of(repository: RepoFiles) -> "_SearchIndex":
+    return _SearchIndex(repository)
+
+
+class _SearchIndex:
+    """A BM25 index of the chunks of one repository's files, by tantivy."""
+
+    def __init__(self, repository: RepoFiles) -> None:
+        builder = tantivy.SchemaBuilder()
+        builder.add_text_field("names", tokenizer_name="whitespace", index_option="freq")
+        builder.add_text_field("content", tokenizer_name="raw", index_option="basic")
+        builder.add_unsigned_field("number", fast=True)
+        self._schema = builder.build()
+        self.contents: list[str] = []  # by file: a hash that its copies share
+        self._files, self._starts, self._stops = array("q"), array("q"), array("q")  # by chunk
+        index = tantivy.Index(self._schema)
+        with index.writer(_WRITER_BYTES, num_threads=1) as writer:
+            for file, path in enumerate(repository.paths):
+                self._add(writer, file, path, repository.text(file))
+        index.config_reader("manual")
+        self._searcher = index.searcher()
+        self._is_rare = functools.lru_cache(maxsize=2**16)(self._is_in_few_chunks)
+
+    def search(
+        self, names: Iterable[str], excluded_contents: Iterable[str], among: Sequence[int] | None = None
+    ) -> list[_Hit]:
+        """Returns the best chunk of each of a few files, the best first. The first `names` count most."""
+        rare = list(itertools.islice(filter(self._is_rare, dict.fromkeys(names)), _MAX_NAMES))
+        if not rare:
+            return []
+        unwanted = tantivy.Query.term_set_query(self._schema, "content", list(excluded_contents))
+        clauses = [(tantivy.Occur.Must, self._any_of(rare)), (tantivy.Occur.MustNot, unwanted)]
+        if among is not None:
+            allowed = tantivy.Query.term_set_query(self._schema, "content", [self.contents[file] for file in among])
+            clauses.append((tantivy.Occur.Must, tantivy.Query.const_score_query(allowed, 0.0)))
+        found = self._searcher.search(tantivy.Query.boolean_query(clauses), _HITS, count=False).hits
+        numbers: Any = self._searcher.fast_field_values("number", [address for _score, address in found])
+        best: dict[str, _Hit] = {}
+        for number in numbers:
+            file = self._files[number]
+            if among is None or file in among:
+                best.setdefault(self.contents[file], _Hit(file, self._starts[number], self._stops[number]))
+        return list(best.values())
+
+    def _add(self, writer: tantivy.IndexWriter, file: int, path: str, text: str) -> None:
+        content = content_hash(text).hex()
+        self.contents.append(content)
+        if is_licence_file(path, any_language_of_path(path)):
+            return
+        for start, stop in _chunks(text):
+            document = tantivy.Document()
+            document.add_text("names", " ".join(_names_in(text[start:stop])))
+            document.add_text("content", content)
+            document.add_unsigned("number", len(self._files))
+            writer.add_document(document)
+            self._files.append(file)
+            self._starts.append(start)
+            self._stops.append(stop)
+
+    def _is_in_few_chunks(self, name: str) -> bool:
+        return 0 < self._searcher.doc_freq("names", name) <= _MAX_CHUNKS_PER_NAME
+
+    def _any_of(self, names: list[str]) -> tantivy.Query:
+        terms = [tantivy.Query.term_query(self._schema, "names", name, "freq") for name in names]
+        return tantivy.Query.boolean_query([(tantivy.Occur.Should, term) for term in terms])
+
+
+def _names_in(text: str) -> list[str]:
+    return _NAME.findall(text.lower())
+
+
+def _chunks(text: str) -> Iterator[tuple[int, int]]:
+    """Splits a text into runs of whole lines, leaving out licence notices and any line that is too long."""
+    text = with_newlines(text)
+    start = starcoder_header_size(text)
+    for notice_start, notice_stop in sorted(notices(text)):
+        yield from _chunks_between(text, start, text.rfind("\n", 0, notice_start) + 1)
+        start = max(start, _next_line(text, notice_stop - 1))
+    yield from _chunks_between(text, start, len(text))
+
+
+def _chunks_between(text: str, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    while start < stop:
+        blank_line = _BLANK_LINE.search(text, start + _SHORTEST, start + _LONGEST)
+        if stop - start <= _LONGEST:
+            end = stop
+        elif blank_line:
+            end = blank_line.end()
+        else:
+            end = text.rfind("\n", start, start + _LONGEST) + 1
+        if end > start:
+            yield start, end
+            start = end
+        else:
+            start = _next_line(text, start)
+
+
+def _next_line(text: str, offset: int) -> int:
+    newline = text.find("\n", offset)
+    return newline + 1 if newline >= 0 else len(text)

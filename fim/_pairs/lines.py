@@ -1,4 +1,7 @@
-"""A file as lines, each with its place in characters and in tokens."""
+"""A file as lines, with their lengths in tokens, and how many of them stand around a middle.
+
+A prefix and a suffix that are too long lose whole lines, from their far ends.
+"""
 
 import bisect
 import math
@@ -16,12 +19,18 @@ from fim._core.spans import Cut, line_starts
 from fim._filters.near_duplicates import notices
 from fim._tokenizers.tokenizer import Tokenizer
 
-# --- Lengths in tokens: counted by a tokenizer, or estimated without one.
-
 _BEYOND_ASCII = 128
+
+_WORD = re.compile(r"\w")
+
+_FULL_SHARE = 0.5  # of the examples; they take all the room that there is
+_MIN_ROOM = 128  # tokens; the others take a uniform amount from here up
+_PREFIX_PERCENTS = range(65, 86)
 
 
 class Measure(Protocol):
+    """Measures text in tokens."""
+
     def count(self, text: str) -> int: ...
 
     def before(self, text: str, offsets: Sequence[int]) -> list[int]:
@@ -29,6 +38,8 @@ class Measure(Protocol):
 
 
 class Counted:
+    """Counts tokens with a tokenizer."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
 
@@ -43,7 +54,7 @@ class Counted:
 
 
 class Estimated:
-    """Each character has a fixed cost. docs/own-benchmark.md compares the result with real vocabularies."""
+    """Estimates tokens by a fixed cost per character. docs/benchmarks.md compares that with real vocabularies."""
 
     def __init__(self) -> None:
         self._eighths = np.full(_BEYOND_ASCII + 1, 6, np.uint8)  # of a token, by code point
@@ -64,13 +75,11 @@ class Estimated:
         return self._eighths.take(np.frombuffer(text.encode("utf-32-le"), np.uint32), mode="clip")
 
 
-# --- A file as lines, each with its place in characters and in tokens.
-
-_WORD = re.compile(r"\w")
-
-
 class Lines:
-    """A *boundary* is the start of a line, or the end of the text. Line n lies between boundaries n and n + 1."""
+    """A file's lines, each with its place in characters and in tokens.
+
+    A *boundary* is the start of a line, or the end of the text. Line n lies between boundaries n and n + 1.
+    """
 
     def __init__(self, text: str, language: str | None, measure: Measure, most_tokens: int) -> None:
         """No middle starts in a line of over `most_tokens`."""
@@ -100,7 +109,7 @@ class Lines:
         return bisect.bisect_right(self.starts, offset) - 1
 
     def content(self, line: int) -> str:
-        """Without its line end."""
+        """Returns a line without its line end."""
         return self.text[self.starts[line] : self.starts[line + 1]].removesuffix("\n")
 
     def indent(self, line: int) -> int:
@@ -108,11 +117,11 @@ class Lines:
         return len(content) - len(content.lstrip())
 
     def end(self, line: int) -> int:
-        """Where its line end starts."""
+        """Returns the offset at which a line's line end starts."""
         return self.starts[line] + len(self.content(line))
 
     def is_closed(self, line: int) -> bool:
-        """Only the last line may lack a line end."""
+        """Returns whether a line has a line end, which only the last may lack."""
         return self.end(line) < self.starts[line + 1]
 
     def furthest_after(self, boundary: int, tokens: int) -> int:
@@ -123,27 +132,11 @@ class Lines:
         return min(boundary, bisect.bisect_left(self.tokens, self.tokens[boundary] - tokens, lo=self.top))
 
 
-# --- How much of a file stands round a middle. Prefix and suffix lose whole lines, from their far ends.
-
-_FULL_SHARE = 0.5  # of the examples; they take all the room that there is
-_LEAST_ROOM = 128  # tokens; the others take a uniform amount from here up
-_PREFIX_PERCENTS = range(65, 86)
-
-
 class Window(NamedTuple):
-    """Two boundaries."""
+    """The lines between two boundaries."""
 
     start: int
     stop: int
-
-
-class Sized(Protocol):
-    @property
-    def size(self) -> int:
-        """In tokens."""
-
-
-S = TypeVar("S", bound=Sized)
 
 
 def own_lines(lines: Lines, cut: Cut) -> Window:
@@ -152,20 +145,10 @@ def own_lines(lines: Lines, cut: Cut) -> Window:
 
 
 def drawn_room(room: int, draws: Draws) -> int:
-    """Editors send anything from twenty lines to a full context."""
-    if room <= _LEAST_ROOM or happens(draws.apply, _FULL_SHARE):
+    """Draws how much of the room an example takes, since editors send anything from twenty lines to all of it."""
+    if room <= _MIN_ROOM or happens(draws.apply, _FULL_SHARE):
         return room
-    return _LEAST_ROOM + below(draws.first, room - _LEAST_ROOM + 1)
-
-
-def widened(lines: Lines, window: Window, room: int, draws: Draws) -> Window:
-    """By up to `room` tokens. The prefix takes what the suffix leaves, and the suffix never more than half."""
-    prefix_room = room * _PREFIX_PERCENTS[below(draws.second, len(_PREFIX_PERCENTS))] // 100
-    before = lines.tokens[window.start]
-    suffix_room = min(room - min(prefix_room, before), room // 2)
-    stop = lines.furthest_after(window.stop, suffix_room)
-    taken = lines.tokens[stop] - lines.tokens[window.stop]
-    return Window(lines.furthest_before(window.start, room - taken), stop)
+    return _MIN_ROOM + below(draws.first, room - _MIN_ROOM + 1)
 
 
 def sides(lines: Lines, cut: Cut, window: Window) -> tuple[str, str]:
@@ -173,16 +156,25 @@ def sides(lines: Lines, cut: Cut, window: Window) -> tuple[str, str]:
     return lines.text[lines.starts[window.start] : cut.start], lines.text[cut.stop : lines.starts[window.stop]]
 
 
-def fitted(
-    lines: Lines, cut: Cut, room: int, draws: Draws, write: Callable[[str, str], S], most_tokens: int
-) -> S | None:
-    """What `write` makes of a prefix and a suffix, which add up to `room` tokens to the middle's own lines.
+class _Sized(Protocol):
+    @property
+    def size(self) -> int:
+        """In tokens."""
 
-    None where even those lines take over `most_tokens`.
+
+_S = TypeVar("_S", bound=_Sized)
+
+
+def fitted(
+    lines: Lines, cut: Cut, room: int, draws: Draws, write: Callable[[str, str], _S], most_tokens: int
+) -> _S | None:
+    """Returns what `write` makes of a prefix and a suffix that add up to `room` tokens to the middle's own lines.
+
+    It returns None where even those lines take over `most_tokens`.
     """
     least = own_lines(lines, cut)
     while True:  # pieces alone may take more tokens than they did within the file
-        wide = widened(lines, least, room, draws)
+        wide = _widened(lines, least, room, draws)
         written = write(*sides(lines, cut, wide))
         if written.size <= most_tokens:
             return written
@@ -191,3 +183,13 @@ def fitted(
         if used == 0:
             return None
         room = max(used - (written.size - most_tokens), 0)
+
+
+def _widened(lines: Lines, window: Window, room: int, draws: Draws) -> Window:
+    """Widens a window by up to `room` tokens. The prefix takes what the suffix leaves, and the suffix at most half."""
+    prefix_room = room * _PREFIX_PERCENTS[below(draws.second, len(_PREFIX_PERCENTS))] // 100
+    before = lines.tokens[window.start]
+    suffix_room = min(room - min(prefix_room, before), room // 2)
+    stop = lines.furthest_after(window.stop, suffix_room)
+    taken = lines.tokens[stop] - lines.tokens[window.stop]
+    return Window(lines.furthest_before(window.start, room - taken), stop)

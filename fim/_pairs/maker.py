@@ -1,4 +1,4 @@
-"""From documents to pairs. docs/pairs.md gives the rules."""
+"""From documents to pairs. docs/fine-tuning.md gives the rules."""
 
 import math
 from collections import Counter
@@ -25,10 +25,13 @@ from fim._pairs.middles import cut_middle
 from fim._pairs.options import PairOptions
 from fim._tokenizers.vocabulary import Ids, join
 
-# --- Laying a pair out. Its prompt's text is the one that `fim-eval generate` sends for the same pieces.
+_LINES_PER_PAIR = 10
+_MAX_PAIRS = 50  # of one file, so that no file sets the model's style
+_TRIES = 8  # for each pair
+_SPARE_PAIRS = 3  # beyond twice the count; a drawn kind may not be there, as a file of one line has no block
 
 
-class Pieces(NamedTuple):
+class _PairParts(NamedTuple):
     prefix: str
     middle: str
     suffix: str
@@ -36,8 +39,8 @@ class Pieces(NamedTuple):
     files: tuple[File, ...]
 
 
-class Pair(NamedTuple):
-    pieces: Pieces
+class _Pair(NamedTuple):
+    parts: _PairParts
     prompt: str
     completion: str
     size: int  # in tokens
@@ -45,44 +48,8 @@ class Pair(NamedTuple):
     prompt_size: int  # among the ids
 
 
-class PairWriter:
-    def __init__(self, preset: Preset, builder: ExampleBuilder) -> None:
-        self.formatter = Formatter(preset)
-        self.measure = Counted(builder.tokenizer)
-        self._preset = preset
-        self._builder = builder
-        self._end_role = "middle_end" if preset.middle_end else "end"  # generation stops at the first of the two
-        self._end = self.formatter.as_text(getattr(preset, self._end_role))
-
-    def write(self, pieces: Pieces, document: Document) -> Pair:
-        """The repository's name and the path are written only beside other files."""
-        prefix, middle, suffix, order, files = pieces
-        about: dict[str, Any] = {}
-        if files:
-            about = {"path": document.path, "repo": document.repo, "files": files}
-        prompt = self._preset.prompt(prefix, suffix, order, **about)
-        completion = middle + self._end
-        builder = self._builder
-        prompt_ids, middle_ids = builder.pair(prefix, middle, suffix, order, **about)
-        ids = join([prompt_ids, middle_ids, builder.token(self._end_role)])
-        return Pair(pieces, prompt, completion, len(ids), ids, len(prompt_ids))
-
-    def frame_size(self) -> int:
-        """The most tokens that a pair takes besides its text."""
-        empty = [Pieces("", "", "", order, ()) for order in self.formatter.layouts]
-        return max(self.write(pieces, Document("")).size for pieces in empty)
-
-
-# --- From documents to pairs. docs/pairs.md gives the rules.
-
-_LINES_A_PAIR = 10
-_MOST_PAIRS = 50  # of one file, so that no file sets the model's style
-_TRIES = 8  # for each pair
-_SPARE_PAIRS = 3  # beyond twice the count; a drawn kind may not be there, as a file of one line has no block
-
-
 class PairRows:
-    """`listener` hears of each file that gives no pair."""
+    """Makes one row per pair. `listener` is called for each file that gives no pair."""
 
     def __init__(
         self,
@@ -95,7 +62,7 @@ class PairRows:
         self._splitter = Splitter(transform)
         self._options = options
         self._listener = listener
-        self._writer = PairWriter(transform.preset, builder)
+        self._writer = _PairWriter(transform.preset, builder)
         self._frame_size = self._writer.frame_size()
         self._mix = options.mix
         self._mix_without_syntax = without(self._mix, "syntax")
@@ -108,7 +75,7 @@ class PairRows:
             made = 0
             for kind, pair in self._pairs(document, lines, stats):
                 made += 1
-                _count(stats, pair)
+                _add_to_stats(stats, pair)
                 yield self._row(document, kind, pair)
             if not made:
                 stats["unused_files"] += 1
@@ -116,7 +83,7 @@ class PairRows:
                     reason = self._why_unused(document, lines)
                     self._listener(UNUSED, {"repo": document.repo, "path": document.path, "reason": reason})
 
-    def _pairs(self, document: Document, lines: Lines, stats: Counter[str]) -> Iterator[tuple[str, Pair]]:
+    def _pairs(self, document: Document, lines: Lines, stats: Counter[str]) -> Iterator[tuple[str, _Pair]]:
         mix = self._mix if lines.language else self._mix_without_syntax
         if not lines.worthwhile or not mix or is_licence_file(document.path, document.label):
             return
@@ -133,7 +100,7 @@ class PairRows:
                 pair = None if cut in taken else self._fitted(document, lines, cut, own)
                 if pair is None:
                     continue
-                if self._spells_a_token(pair.pieces, document):
+                if self._contains_control_token(pair.parts, document):
                     stats["spelled_pairs"] += 1
                 else:
                     taken.add(cut)
@@ -141,7 +108,10 @@ class PairRows:
                 break
 
     def _cuts(self, lines: Lines, kind: str, seed: bytes, number: int, count: int) -> Iterator[Cut]:
-        """Each pair starts in its own share of the file, so that together they cover it. Later tries go anywhere."""
+        """Yields middles to try for one pair.
+
+        Each pair starts in its own part of the file, so that together they cover it. Later tries go anywhere.
+        """
         for attempt in range(_TRIES):
             draws = draw(seed + b"%d:" % attempt, number)
             place = below(draws.apply, len(lines.worthwhile))
@@ -158,7 +128,7 @@ class PairRows:
     def _pair_count(self, lines: Lines) -> int:
         if self._options.per_file:
             return min(self._options.per_file, len(lines.text))  # more would only be tried in vain
-        return min(math.ceil(len(lines.worthwhile) / _LINES_A_PAIR), _MOST_PAIRS)
+        return min(math.ceil(len(lines.worthwhile) / _LINES_PER_PAIR), _MAX_PAIRS)
 
     def _open_context(self, document: Document) -> None:
         if document.siblings is None:
@@ -168,8 +138,8 @@ class PairRows:
             self._finder = ContextFinder(document.siblings, self._options, writer.measure, writer.formatter.spelled_in)
         self._finder.open(document)
 
-    def _fitted(self, document: Document, lines: Lines, cut: Cut, draws: Draws) -> Pair | None:
-        """None where the middle is too long, or its own lines do not fit."""
+    def _fitted(self, document: Document, lines: Lines, cut: Cut, draws: Draws) -> _Pair | None:
+        """Returns the pair for a middle, or None where the middle is too long or its own lines do not fit."""
         options, text = self._options, document.text
         middle = text[cut.start : cut.stop]
         least = own_lines(lines, cut)
@@ -179,16 +149,16 @@ class PairRows:
         context = self._finder.context(lines, cut, room) if self._finder else Context()
         order = self._splitter.order(draws)
 
-        def write(prefix: str, suffix: str) -> Pair:
-            return self._writer.write(Pieces(prefix, middle, suffix, order, context.files), document)
+        def write(prefix: str, suffix: str) -> _Pair:
+            return self._writer.write(_PairParts(prefix, middle, suffix, order, context.files), document)
 
         room = drawn_room(max(room - context.size, 0), draws)
         return fitted(lines, cut, room, draws, write, options.max_tokens)
 
-    def _spells_a_token(self, pieces: Pieces, document: Document) -> bool:
-        """In the text columns, such a spelling could not be told from the token."""
-        text = pieces.prefix + pieces.middle + pieces.suffix
-        if pieces.files:
+    def _contains_control_token(self, parts: _PairParts, document: Document) -> bool:
+        """Returns whether the pair contains a control token's text, which the text columns could not tell from it."""
+        text = parts.prefix + parts.middle + parts.suffix
+        if parts.files:
             text = f"{document.repo}\n{document.path}\n{text}"
         return self._writer.formatter.spelled_in(text) is not None
 
@@ -202,8 +172,8 @@ class PairRows:
             return f"it spells the token {spelled}"
         return "no middle was found that fits --max-middle-tokens and --max-tokens"
 
-    def _row(self, document: Document, kind: str, pair: Pair) -> OutputRow:
-        prefix, middle, suffix, order, files = pair.pieces
+    def _row(self, document: Document, kind: str, pair: _Pair) -> OutputRow:
+        prefix, middle, suffix, order, files = pair.parts
         columns: Record = {
             "completion": pair.completion,
             "prefix": prefix,
@@ -222,11 +192,41 @@ class PairRows:
         return OutputRow(pair.prompt, columns, [mark])
 
 
-def _count(stats: Counter[str], pair: Pair) -> None:
-    middle = pair.pieces.middle
+def _add_to_stats(stats: Counter[str], pair: _Pair) -> None:
+    middle = pair.parts.middle
     stats["fragments"] += 1
     stats["tokens"] += pair.size
     stats[DOCUMENT_SIZE] += pair.size
     stats[f"lines_{len(middle.encode().splitlines())}"] += 1
-    if pair.pieces.files:
+    if pair.parts.files:
         stats["context_examples"] += 1
+
+
+class _PairWriter:
+    """Lays a pair out. Its prompt is the one that `fim-eval generate` sends for the same pieces."""
+
+    def __init__(self, preset: Preset, builder: ExampleBuilder) -> None:
+        self.formatter = Formatter(preset)
+        self.measure = Counted(builder.tokenizer)
+        self._preset = preset
+        self._builder = builder
+        self._end_role = "middle_end" if preset.middle_end else "end"  # generation stops at the first of the two
+        self._end = self.formatter.as_text(getattr(preset, self._end_role))
+
+    def write(self, parts: _PairParts, document: Document) -> _Pair:
+        """Returns the pair as text and ids. The repository's name and the path are written only beside other files."""
+        prefix, middle, suffix, order, files = parts
+        repo_context: dict[str, Any] = {}
+        if files:
+            repo_context = {"path": document.path, "repo": document.repo, "files": files}
+        prompt = self._preset.prompt(prefix, suffix, order, **repo_context)
+        completion = middle + self._end
+        builder = self._builder
+        prompt_ids, middle_ids = builder.pair(prefix, middle, suffix, order, **repo_context)
+        ids = join([prompt_ids, middle_ids, builder.token(self._end_role)])
+        return _Pair(parts, prompt, completion, len(ids), ids, len(prompt_ids))
+
+    def frame_size(self) -> int:
+        """The most tokens that a pair takes besides its text."""
+        empty = [_PairParts("", "", "", order, ()) for order in self.formatter.layouts]
+        return max(self.write(parts, Document("")).size for parts in empty)

@@ -11,15 +11,13 @@ from fim._pairs.lines import Lines
 from fim._syntax.spans import parse
 from fim._syntax.trees import TooDeep
 
-# --- The kinds of middle. Each is given the lines that it may take, and starts in the first.
-
 _MOST_LINES = 8
 _MOST_CHAR_LINES = 3
 _WORD_OR_MARK = re.compile(r"\w+|\S")
 
 
 def cut_middle(kind: str, lines: Lines, first: int, most_tokens: int, draws: Draws) -> Cut | None:
-    """None where no middle of this kind starts at line `first`."""
+    """Returns a middle of this kind that starts in line `first`, or None if there is none."""
     stop = first + 1
     furthest = min(lines.furthest_after(first, most_tokens), first + _MOST_LINES)
     while stop < furthest and stop not in lines.barred:
@@ -32,7 +30,7 @@ def cut_middle(kind: str, lines: Lines, first: int, most_tokens: int, draws: Dra
 
 
 def _cursor(lines: Lines, allowed: range, draws: Draws) -> Cut:
-    """Half start at a word or a mark, and half at any character, as after a keystroke."""
+    """Returns the rest of a line. Half start at a word or a mark, and half at any character, as after a keystroke."""
     line = allowed.start
     if happens(draws.shape, 0.5):
         return Cut(_start_of_a_word(lines, line, draws.first), lines.end(line))
@@ -45,7 +43,7 @@ def _line(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
 
 
 def _block(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
-    """It ends before a line that is indented less than its first, as editors end a completion."""
+    """Returns several lines, ending before one that is indented less than the first, as editors end a completion."""
     first = allowed.start
     last_lines = []
     for line in allowed[1:]:
@@ -61,7 +59,6 @@ def _block(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
 
 
 def _syntax(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
-
     assert lines.language
     place = _start_of_a_word(lines, allowed.start, draws.first)
     bounds = Cut(lines.starts[allowed.start], lines.starts[allowed.stop])
@@ -76,29 +73,11 @@ def _characters(lines: Lines, allowed: range, draws: Draws) -> Cut:
 
 
 def _empty(lines: Lines, allowed: range, draws: Draws) -> Cut:
-    """Half lie at the end of a finished line, a quarter at its start, and a quarter within it."""
+    """Returns an empty middle: half at the end of a finished line, a quarter at its start, and a quarter within it."""
     line = allowed.start
     places = [lines.end(line), lines.end(line), lines.starts[line], _start_of_a_word(lines, line, draws.first)]
     place = places[below(draws.shape, len(places))]
     return Cut(place, place)
-
-
-def _start_of_a_word(lines: Lines, line: int, word: int) -> int:
-    starts = [match.start() for match in _WORD_OR_MARK.finditer(lines.content(line))]
-    return lines.starts[line] + starts[below(word, len(starts))]
-
-
-def _any_place(lines: Lines, line: int, word: int) -> int:
-    """After the indentation, which an editor has put there already."""
-    indent = lines.indent(line)
-    return lines.starts[line] + indent + below(word, len(lines.content(line)) - indent)
-
-
-def _is_between_characters(text: str, offset: int) -> bool:
-    """No cursor stands between a letter and its accent."""
-    if not 0 < offset < len(text):
-        return True
-    return not unicodedata.category(text[offset]).startswith("M")
 
 
 # A mix is drawn in this order, so add new kinds at the end.
@@ -110,9 +89,6 @@ KINDS: dict[str, Callable[[Lines, range, Draws], Cut | None]] = {
     "char": _characters,
     "empty": _empty,
 }
-
-
-# --- Choosing a syntax node near a place.
 
 
 def node_around(text: str, language: str, place: int, allowed: Cut, word: int) -> Cut | None:
@@ -138,3 +114,21 @@ def node_around(text: str, language: str, place: int, allowed: Cut, word: int) -
     if not choices:
         return None
     return Cut(*map(offsets.to_char, choices[below(word, len(choices))]))
+
+
+def _start_of_a_word(lines: Lines, line: int, word: int) -> int:
+    starts = [match.start() for match in _WORD_OR_MARK.finditer(lines.content(line))]
+    return lines.starts[line] + starts[below(word, len(starts))]
+
+
+def _any_place(lines: Lines, line: int, word: int) -> int:
+    """Draws an offset in a line after its indentation, which an editor has put there already."""
+    indent = lines.indent(line)
+    return lines.starts[line] + indent + below(word, len(lines.content(line)) - indent)
+
+
+def _is_between_characters(text: str, offset: int) -> bool:
+    """Returns whether a cursor can stand here, which it cannot between a letter and its accent."""
+    if not 0 < offset < len(text):
+        return True
+    return not unicodedata.category(text[offset]).startswith("M")
