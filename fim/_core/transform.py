@@ -146,7 +146,7 @@ class Transform:
         return self._splitter.blocks(document, key)
 
 
-class BlockText(NamedTuple):
+class _BlockText(NamedTuple):
     """One block as text, and what was done to it."""
 
     text: str
@@ -218,22 +218,22 @@ class Splitter:
         split = Split(text[prefix_start : cut.start], text[cut.start : cut.stop], text[cut.stop :], self.order(draws))
         return split, span
 
-    def write(self, block: Block) -> BlockText:
+    def write(self, block: Block) -> _BlockText:
         """Returns a block as text, with the tokens around it apart from BOS and EOS."""
         preset = self.transform.preset
         opener = self.formatter.as_text(preset.repo or "") if "repo" in block.opens else ""
         closer = self.formatter.as_text(preset.file or "") if block.closes == "file" else ""
         control_token = self.formatter.spelled_in(block.text[block.header_size :])
         if control_token:
-            return BlockText(opener + block.text + closer, control_token=control_token)
+            return _BlockText(opener + block.text + closer, control_token=control_token)
         split, span = self.split(block)
         if split is None:
-            return BlockText(opener + block.text + closer)
+            return _BlockText(opener + block.text + closer)
         path_line = "" if block.has_header else block.text[: block.pinned]
         example = opener + self.formatter.example(split.prefix, split.middle, split.suffix, split.order, path_line)
         if "bos" in block.opens:
             example = self.formatter.without_opening_space(example)
-        return BlockText(example + self.formatter.as_text(preset.middle_end or "") + closer, split, span, len(example))
+        return _BlockText(example + self.formatter.as_text(preset.middle_end or "") + closer, split, span, len(example))
 
 
 def with_default_preset(transform: Transform, choose_preset: Callable[[], Preset]) -> Transform:

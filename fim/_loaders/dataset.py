@@ -135,7 +135,7 @@ class PackedDataset(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
         return shard.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next pass finishes the saved epoch. Other settings, or another worker count, are refused.
+        """Makes the next pass finish the saved epoch. Other settings, or another worker count, are refused.
 
         Args:
             state: What `state_dict` gave.

@@ -174,7 +174,7 @@ class _ResumableStreamPacker:
     def __init__(self, cursor: SourceCursor, packer: StreamPacker) -> None:
         self._cursor = cursor
         self._packer = packer
-        self._pending: deque[Block] = deque()  # taken from the source, and not yet by the filler
+        self._pending: deque[Block] = deque()  # taken from the source, and not yet by the packer
 
     def rows(self, documents: Iterator[list[Block]]) -> Iterator[TokenRow]:
         return self._packer.rows(self._blocks(documents))

@@ -146,7 +146,7 @@ class Encoder:
 
 
 def builder_of(encoder: Encoder) -> ExampleBuilder:
-    """The machinery behind an encoder, for the loaders that users give one to."""
+    """Returns an encoder's builder, for the loaders that users give an encoder to."""
     return encoder._builder  # noqa: SLF001
 
 

@@ -281,7 +281,7 @@ def finish_row(row: TokenRow, builder: ExampleBuilder, packing: Packing, stats: 
 
 
 def _is_only_context(source: TokenizedBlock, start: int, stop: int) -> bool:
-    """Whether these positions of joined files reach none that may hold a middle. They are then no fragment."""
+    """Returns whether these positions of joined files lie only in files that may hold no middle."""
     if not source.block.sections:
         return False
     return source.offsets[min(stop, source.last)] <= source.block.code_start(source.offsets[start])

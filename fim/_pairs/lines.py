@@ -132,16 +132,16 @@ class Lines:
         return min(boundary, bisect.bisect_left(self.tokens, self.tokens[boundary] - tokens, lo=self.top))
 
 
-class Window(NamedTuple):
+class _Window(NamedTuple):
     """The lines between two boundaries."""
 
     start: int
     stop: int
 
 
-def own_lines(lines: Lines, cut: Cut) -> Window:
+def own_lines(lines: Lines, cut: Cut) -> _Window:
     """The lines that the middle touches, and the one in which its suffix starts. No example has less."""
-    return Window(lines.line_at(min(cut.start, len(lines.text) - 1)), min(lines.line_at(cut.stop) + 1, lines.count))
+    return _Window(lines.line_at(min(cut.start, len(lines.text) - 1)), min(lines.line_at(cut.stop) + 1, lines.count))
 
 
 def drawn_room(room: int, draws: Draws) -> int:
@@ -151,7 +151,7 @@ def drawn_room(room: int, draws: Draws) -> int:
     return _MIN_ROOM + below(draws.first, room - _MIN_ROOM + 1)
 
 
-def sides(lines: Lines, cut: Cut, window: Window) -> tuple[str, str]:
+def sides(lines: Lines, cut: Cut, window: _Window) -> tuple[str, str]:
     """The prefix and the suffix."""
     return lines.text[lines.starts[window.start] : cut.start], lines.text[cut.stop : lines.starts[window.stop]]
 
@@ -185,11 +185,11 @@ def fitted(
         room = max(used - (written.size - most_tokens), 0)
 
 
-def _widened(lines: Lines, window: Window, room: int, draws: Draws) -> Window:
+def _widened(lines: Lines, window: _Window, room: int, draws: Draws) -> _Window:
     """Widens a window by up to `room` tokens. The prefix takes what the suffix leaves, and the suffix at most half."""
     prefix_room = room * _PREFIX_PERCENTS[below(draws.second, len(_PREFIX_PERCENTS))] // 100
     before = lines.tokens[window.start]
     suffix_room = min(room - min(prefix_room, before), room // 2)
     stop = lines.furthest_after(window.stop, suffix_room)
     taken = lines.tokens[stop] - lines.tokens[window.stop]
-    return Window(lines.furthest_before(window.start, room - taken), stop)
+    return _Window(lines.furthest_before(window.start, room - taken), stop)

@@ -167,9 +167,9 @@ class PairRows:
             return "it has only blank lines, a licence, or lines over --max-tokens"
         if not lines.language and not self._mix_without_syntax:
             return "its language has no grammar, which syntax middles need"
-        spelled = self._writer.formatter.spelled_in(document.text[lines.starts[lines.top] :])
-        if spelled:
-            return f"it spells the token {spelled}"
+        token = self._writer.formatter.spelled_in(document.text[lines.starts[lines.top] :])
+        if token:
+            return f"it spells the token {token}"
         return "no middle was found that fits --max-middle-tokens and --max-tokens"
 
     def _row(self, document: Document, kind: str, pair: _Pair) -> OutputRow:

@@ -10,7 +10,7 @@ FOLDER_LIMIT = 8  # files that the import of a whole folder gives
 _SUFFIX_LIMIT = 16  # parts of a path by which it can be found
 
 
-class NearestIndex:
+class _NearestIndex:
     """Paths under lookup keys. Of those under one key, `find` gives the one closest to another path."""
 
     def __init__(self) -> None:
@@ -48,24 +48,24 @@ class PathIndex:
         return self._folders_with(extension).get(folder, [])
 
     @functools.cached_property
-    def by_suffix(self) -> NearestIndex:
+    def by_suffix(self) -> _NearestIndex:
         """The files by each ending of their paths, such as `c.h`, `b/c.h` and `a/b/c.h`."""
-        index = NearestIndex()
+        index = _NearestIndex()
         for path in sorted(self._paths):
             index.add_by_suffixes(path.split("/"), path)
         return index
 
     @functools.cached_property
-    def java_packages(self) -> NearestIndex:
+    def java_packages(self) -> _NearestIndex:
         return self._folders_by_suffix(".java")
 
     @functools.cached_property
-    def csharp_namespaces(self) -> NearestIndex:
+    def csharp_namespaces(self) -> _NearestIndex:
         return self._folders_by_suffix(".cs")
 
-    def _folders_by_suffix(self, extension: str) -> NearestIndex:
+    def _folders_by_suffix(self, extension: str) -> _NearestIndex:
         """Indexes folders, each with a final slash. A dot divides a folder's name, as in `Shop.Core/Models`."""
-        index = NearestIndex()
+        index = _NearestIndex()
         for folder in self._folders_with(extension):
             index.add_by_suffixes(folder.replace(".", "/").split("/"), folder + "/")
         return index

@@ -18,7 +18,7 @@ _LINE_LIMIT = 400  # bytes on each side of a keyword, of a line that is parsed a
 _LINES_PARSED_ALONE = 500  # in one file
 
 
-class ResolvedImport(NamedTuple):
+class _ResolvedImport(NamedTuple):
     """A statement's place in characters, and the files that it names."""
 
     start: int
@@ -26,7 +26,7 @@ class ResolvedImport(NamedTuple):
     files: list[str]
 
 
-def find_imports(path: str, text: str, language: str, paths: PathIndex) -> list[ResolvedImport]:
+def find_imports(path: str, text: str, language: str, paths: PathIndex) -> list[_ResolvedImport]:
     """Returns a file's import statements in source order, each with the files that it names."""
     rules = SYNTAXES[language].imports
     data = text.encode(errors="surrogatepass")
@@ -35,12 +35,12 @@ def find_imports(path: str, text: str, language: str, paths: PathIndex) -> list[
     parsed = parse(text, 0, language)  # as the syntax cutter calls it, so that the two share a tree
     if parsed is None:
         return []
-    found: dict[int, ResolvedImport] = {}  # by start, since one statement may hold two keywords
+    found: dict[int, _ResolvedImport] = {}  # by start, since one statement may hold two keywords
     for statement in _find_statements(parsed.tree, data, language, rules):
         start = parsed.offsets.to_char(statement.offset + statement.node.start_byte)
         if start not in found:
             length = len(statement.text(statement.node).rstrip())
-            found[start] = ResolvedImport(start, start + length, rules.resolve(statement, path, paths))
+            found[start] = _ResolvedImport(start, start + length, rules.resolve(statement, path, paths))
     return sorted(found.values())
 
 

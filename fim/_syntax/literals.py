@@ -1,6 +1,6 @@
 """Where a text's strings and comments lie, found without a parser.
 
-After an error, a parser may read the inside of one as code. These patterns do not depend on the syntax round them.
+After an error, a parser may read the inside of one as code. These patterns do not depend on the syntax around them.
 Each closing mark is optional, so that an unclosed literal runs on and no pattern goes back over the text.
 """
 

@@ -60,7 +60,7 @@ class Tokenizer:
         self.starts_inside: bytes = (continues_a_character[starts] & ~self._is_control).tobytes()
 
         try:
-            self._check(_PLAIN_CODE, vocabulary.encode(_PLAIN_CODE))
+            self._require_round_trip(_PLAIN_CODE, vocabulary.encode(_PLAIN_CODE))
         except LossyText as error:
             raise FimError(f"{error} It cannot round-trip plain code; use a byte-level tokenizer.") from None
 
@@ -70,7 +70,7 @@ class Tokenizer:
             return NO_IDS
         ids = self.engine.encode(text)
         if not self.vocabulary.lossless and not self._kept_ascii(text, ids):
-            self._check(text, ids)
+            self._require_round_trip(text, ids)
         return ids
 
     def vet(self, text: str) -> None:
@@ -126,18 +126,12 @@ class Tokenizer:
         text: bytes = self._bytes.take(places).tobytes()
         return text
 
-    def _check(self, text: str, ids: Ids) -> None:
+    def _require_round_trip(self, text: str, ids: Ids) -> None:
         decoded = self.decode(ids)
-        if decoded != text.encode():
-            self._require_same(text, decoded.decode(errors="backslashreplace"))
-
-    def _require_same(self, text: str, back: str) -> None:
-        if back == text:
+        if decoded == text.encode():
             return
-        same = 0
-        while same < min(len(text), len(back)) and text[same] == back[same]:
-            same += 1
-        start = max(0, same - 5)
+        back = decoded.decode(errors="backslashreplace")
+        start = max(0, len(os.path.commonprefix([text, back])) - 5)  # noqa: RUF071  (texts, not paths)
         raise LossyText(
             f"Tokenizer {self.vocabulary.name} would alter the text: {text[start : start + 15]!a} comes back "
             f"as {short_repr(back[start : start + 15])}."

@@ -61,7 +61,7 @@ def test_golden_outputs(seed, span, golden):
     assert tuple(fim.Transform(rate=1, seed=seed, span=span).split(SOURCE)) == golden
 
 
-def test_text_that_spells_a_token_is_left_alone_with_a_warning():
+def test_a_document_with_a_tokens_text_is_left_alone_with_a_warning():
     for text in ('x = "<|endoftext|>"', "<fim_middle>", "a <file_sep> b"):
         with pytest.warns(UserWarning, match="left untransformed"):
             assert fim.Transform("starcoder2", rate=1)(text) == text

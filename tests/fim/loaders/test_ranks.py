@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "i
 
 ENCODER = fim.Encoder(fim.Transform(), "bytes")
 PLAIN = fim.Encoder(fim.Transform(rate=0), "bytes")
-TEXTS = [f"document {number} " * (40 + number * 7 % 90) for number in range(100)]  # some 11 stretches at length 16
+TEXTS = [f"document {number} " * (40 + number * 7 % 90) for number in range(100)]  # some 11 chunks at length 16
 
 
 def of_rank(texts, rank, ranks, encoder=ENCODER, length=16, **options):
@@ -75,9 +75,9 @@ def test_a_ranks_work_does_not_grow_with_the_ranks():
 
 
 @pytest.mark.parametrize(("documents", "ranks"), [(2, 2), (3, 6), (4, 2), (6, 4), (3, 2)])
-def test_every_rank_gets_each_stretch_equally_often(documents, ranks):
+def test_every_rank_gets_each_chunk_equally_often(documents, ranks):
     letters = "abcdef"[:documents]
-    texts = [letter * (6143 if letter != "a" else 2047) for letter in letters]  # a stretch each; the first is short
+    texts = [letter * (6143 if letter != "a" else 2047) for letter in letters]  # a chunk each; the first is short
     rows_a_round = sum(len(text) + 1 for text in texts) // 16
     for rank in range(ranks):
         rows = first_rows(of_rank(texts, rank, ranks, PLAIN), rows_a_round)

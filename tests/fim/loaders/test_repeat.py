@@ -46,7 +46,7 @@ def test_it_is_the_epochs_one_after_another_and_resumes_in_any(kind, packing):
 
 @pytest.mark.slow
 def test_workers_with_uneven_shares_repeat_no_document_more_than_another():
-    texts = [letter * 6000 for letter in "abc"]  # a stretch each
+    texts = [letter * 6000 for letter in "abc"]  # a chunk each
     dataset = PackedDataset(texts, fim.Encoder(fim.Transform(rate=0), "bytes"), 16, repeat=True)
     batches = first_rows(DataLoader(dataset, 376, num_workers=2), 6)  # a document each
     assert Counter(chr(batch[0][0]) for batch in batches) == {"a": 2, "b": 2, "c": 2}

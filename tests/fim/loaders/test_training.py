@@ -48,7 +48,7 @@ def test_under_spread_a_model_ends_middles_at_any_length(ring_folder, order):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("order", ["psm", "spm"])
-def test_under_carry_the_same_run_is_sure_only_at_the_rows_edge(ring_folder, order):
+def test_under_carry_the_same_run_is_sure_only_at_the_sequence_boundary(ring_folder, order):
     shares = solved(ring_folder, "carry", order)
     assert statistics.fmean(shares[length] for length in SHORTER) < 0.7
     assert shares[FULL] > 0.75

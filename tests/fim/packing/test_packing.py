@@ -20,7 +20,7 @@ def packed(texts, length, tokenizer="bytes", level="context", overflow="carry", 
 
 @pytest.mark.parametrize("overflow", ["spread", "carry"])
 @given(TEXTS, st.integers(5, 40), st.sampled_from([0.5, 1]), st.sampled_from(["char", "line", "token"]))
-def test_undoing_the_rows_gives_the_corpus_back(overflow, texts, length, rate, span):
+def test_the_rows_round_trip_to_the_corpus(overflow, texts, length, rate, span):
     rows, ids = packed(texts, length, overflow=overflow, rate=rate, span=span)
     assert all(len(row) == length for row in rows)
     assert undo(rows, ids) == "".join(texts).encode()

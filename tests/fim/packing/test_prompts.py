@@ -84,7 +84,7 @@ def test_the_ids_are_those_of_a_document_before_its_last_middle(name, kind, requ
 
 
 @pytest.mark.parametrize("name", fim.PRESETS)
-def test_no_spelling_becomes_a_control_token(name):
+def test_no_text_becomes_a_control_token(name):
     encoder = fim.Encoder(fim.Transform(name), "bytes")
 
     def controls(text):

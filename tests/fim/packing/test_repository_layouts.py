@@ -156,7 +156,7 @@ def test_packed_middles_stay_in_the_files_that_may_hold_one(name, fim_files, spa
     ("name", "fim_files"),
     [("deepseek", "each"), *((name, "last") for name in ("deepseek", "qwen", "starcoder2", "codegemma", "mellum"))],
 )
-def test_packed_rows_are_undone(name, fim_files, length, rule):
+def test_packed_rows_round_trip(name, fim_files, length, rule):
     level, overflow, packing = rule
     encoder = fim.Encoder(fim.Transform(name, rate=0.7), "bytes")
     builder = builder_of(encoder)

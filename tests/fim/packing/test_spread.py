@@ -20,7 +20,7 @@ FILES = {"src/a.py": "a = 1\n" * 150, "b.py": "é漢 = 2\n" * 90, "c.py": "c\n"}
 
 
 class Shares(NamedTuple):
-    at_edge: float  # of the examples
+    at_boundary: float  # of the examples
     in_long_examples: float  # of the examples' tokens
     in_examples: float  # of all tokens
 
@@ -38,18 +38,18 @@ def shares_of(rows, ids):
                 sizes.append(size)
                 stops.append(stop)
     sizes = np.array(sizes)
-    at_edge = np.mean(np.array(stops) >= length - 3)
-    return Shares(at_edge, sizes[sizes > length / 2].sum() / sizes.sum(), sizes.sum() / (len(rows) * length))
+    at_boundary = np.mean(np.array(stops) >= length - 3)
+    return Shares(at_boundary, sizes[sizes > length / 2].sum() / sizes.sum(), sizes.sum() / (len(rows) * length))
 
 
-def spelled(ids, encoder):
-    """Ids of the `bytes` tokenizer as text, with each control token as the preset spells it."""
+def as_text(ids, encoder):
+    """Ids of the `bytes` tokenizer as text, with each control token as the preset writes it."""
     preset = encoder.transform.preset
     names = {number: getattr(preset, role) for role, number in encoder.special_ids.items() if role != "pad"}
     return b"".join(names[n].encode() if n in names else bytes([n]) for n in ids).decode(errors="replace")
 
 
-def stretches(row, end):
+def sequences(row, end):
     """The row, divided after each end token."""
     return [part.tolist() for part in np.split(row, np.flatnonzero(row == end) + 1)]
 
@@ -65,14 +65,15 @@ def test_long_files_give_varied_lengths_and_keep_the_rate(encoding, length, rate
         assert undo(more, encoder.special_ids, encoding.decode_bytes) == "".join(LONG_FILES).encode()
         rows += more
     shares = shares_of(rows, encoder.special_ids)
-    assert shares.at_edge <= 0.55
+    assert shares.at_boundary <= 0.55
     assert shares.in_long_examples >= 0.45
     assert shares.in_examples == pytest.approx(rate, abs=0.05)
 
 
-def test_under_carry_nearly_all_end_at_the_edge():
+def test_under_carry_nearly_all_end_at_the_boundary():
     assert (
-        shares_of(list(fim.Packer(LONG_FILES[:1], ENCODER, 256, overflow="carry")), ENCODER.special_ids).at_edge > 0.99
+        shares_of(list(fim.Packer(LONG_FILES[:1], ENCODER, 256, overflow="carry")), ENCODER.special_ids).at_boundary
+        > 0.99
     )
 
 
@@ -109,7 +110,7 @@ def test_the_rows_are_pinned():
 def test_a_row_that_someone_else_packed_gets_the_same_cure():
     plain = list(fim.Packer(LONG_FILES[:2], fim.Encoder(fim.Transform(rate=0), "bytes"), 256))
     shares = shares_of([ENCODER.context(row, key) for key, row in enumerate(plain)], ENCODER.special_ids)
-    assert shares.at_edge <= 0.55
+    assert shares.at_boundary <= 0.55
     assert shares.in_long_examples >= 0.45
     assert shares.in_examples == pytest.approx(0.5, abs=0.05)
     with pytest.raises(fim.FimError, match="Unknown overflow 'trim'.*spread, carry"):
@@ -139,9 +140,9 @@ def test_an_example_that_continues_a_file_opens_as_the_editors_prompt(preset, pa
         pattern = pattern.replace(f"\0{piece}", f"(?P<{piece}>.*)")
     undone = []
     for row in fim.Packer([fim.Repository("shop", {"src/a.py": text})], encoder, 128, packing=packing):
-        for stretch in stretches(row, encoder.special_ids["end"]):
-            if len(set(stretch)) > 1:
-                example = re.fullmatch(pattern, spelled(stretch, encoder), re.DOTALL)
+        for sequence in sequences(row, encoder.special_ids["end"]):
+            if len(set(sequence)) > 1:
+                example = re.fullmatch(pattern, as_text(sequence, encoder), re.DOTALL)
                 undone.append("".join(example.group("P", "M", "S")))
     assert len(undone) > 20
     assert "".join(undone) == text
@@ -150,7 +151,7 @@ def test_an_example_that_continues_a_file_opens_as_the_editors_prompt(preset, pa
 def test_in_a_row_that_someone_else_packed_it_repeats_what_the_row_shows():
     encoder = fim.Encoder(fim.Transform("qwen", rate=1), "bytes")
     row = fim.Encoder(fim.Transform("qwen", rate=0), "bytes").document(fim.Repository("shop", {"a.py": "x" * 400}))
-    texts = [spelled(encoder.context(row[:200], key), encoder) for key in range(10)]
+    texts = [as_text(encoder.context(row[:200], key), encoder) for key in range(10)]
     examples = sum(text.count("<|fim_prefix|>") for text in texts)
     assert examples > 15
     assert examples == sum(text.count("<|repo_name|>shop\n<|file_sep|>a.py\n<|fim_prefix|>") for text in texts)
@@ -159,7 +160,7 @@ def test_in_a_row_that_someone_else_packed_it_repeats_what_the_row_shows():
 def test_a_name_that_is_not_written_is_not_repeated():
     encoder = fim.Encoder(fim.Transform("qwen", rate=1), "bytes")
     rows = list(fim.Packer([fim.Repository("shop", FILES, metadata_rate=0)], encoder, 96))
-    text = spelled(np.concatenate(rows), encoder)
+    text = as_text(np.concatenate(rows), encoder)
     assert "shop" not in text
     assert ".py" not in text
     assert text.count("<|fim_prefix|>") == text.count("<|file_sep|><|fim_prefix|>") > len(rows)

@@ -21,7 +21,7 @@ def shown(row):
     return [file["path"] for file in row["files"]]
 
 
-def test_similar_finds_the_stretch_that_has_the_names_near_the_cursor(pairs_of):
+def test_similar_finds_the_chunk_that_has_the_names_near_the_cursor(pairs_of):
     tax = f"{filler('first', 90)}\n{TAX}\n{filler('last', 90)}"
     bill = "".join(f"line_{n} = compute_levy(gross_amount)\n" for n in range(8))
     rows = pairs_of(OTHERS | {"tax.py": tax, "bill.py": bill}, context="similar", per_file=8, middle="line")
