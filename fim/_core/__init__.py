@@ -1,1 +1,1 @@
-"""The transform on text. Start at `transform.py`. Importing it loads only the standard library."""
+"""The transform on text. Start at `transform.py`. Importing it loads no tokenizer and no parser."""

@@ -77,6 +77,7 @@ def test_a_middle_of_joined_files_lies_in_one_file_chosen_by_size(span):
     assert chosen["0.py"] == pytest.approx(200, abs=45)
 
 
+@pytest.mark.slow
 def test_a_syntax_span_is_a_node_in_its_own_files_language():
     files = {"a.c": "int f(void) { return 7; }\n" * 4, "b.py": "def g(x):\n    return [x, 2]\n"}
     transform = fim.Transform("deepseek", rate=1, span="syntax=1")

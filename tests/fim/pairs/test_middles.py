@@ -165,6 +165,7 @@ def test_bad_settings_are_refused_before_anything_is_written(out, flags, words):
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_a_run_that_gives_no_pair_says_so_and_leaves_the_folder_free(tmp_path, out):
     tree = write_tree(tmp_path / "shop", {"a.rb": CODE})
     command = "pairs", tree, "-o", out, "--tokenizer", "bytes"

@@ -212,6 +212,7 @@ def test_a_very_deep_place_is_a_counted_fallback_and_the_rest_of_its_file_is_not
 
 @pytest.mark.parametrize(("depth", "copies"), [(20_000, 1), (500, 40)])
 @pytest.mark.parametrize(("language", "opening", "closing"), [("python", "[a,\n", "]"), ("javascript", "f(\n", ")")])
+@pytest.mark.slow
 def test_searches_in_deep_nesting_take_few_steps_each(monkeypatch, language, opening, closing, depth, copies):
     text = f"x = {opening * depth}1{closing * depth}\n" * copies + "y = g(2)\n"
     tree = parse(text, 0, language).tree

@@ -129,6 +129,7 @@ def run_with(hub, home, *command):
     return run(*command, env=os.environ | settings)
 
 
+@pytest.mark.slow
 def test_a_preset_alone_takes_its_own_tokenizer_from_the_hub(qwen, hub, tmp_path, out):
     hub.commit({path.name: path.read_bytes() for path in qwen.iterdir()})
     text = "def area(radius):\n    return 3.14 * radius**2\n"
@@ -142,6 +143,7 @@ def test_a_preset_alone_takes_its_own_tokenizer_from_the_hub(qwen, hub, tmp_path
     assert run_with(hub, tmp_path / "second", sys.executable, "-c", program).json == expected
 
 
+@pytest.mark.slow
 def test_a_preset_whose_tokenizer_cannot_be_had_is_refused(hub, corpus, tmp_path, out):
     options = corpus, "-o", out, "--level", "context", "--preset"
     ran = run_with(hub, tmp_path / "home", BIN / "fim", "transform", *options, "qwen")
