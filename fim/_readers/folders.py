@@ -3,7 +3,8 @@
 A folder that holds only data files is data, and any other is a source tree. A source tree may hold data files only as
 the fixtures of a project, which is a git clone or a folder with a file such as pyproject.toml. Otherwise it is refused
 until `--read-as` says which is meant. A file of documents at the top of the folder is never a fixture, and a folder
-with a dataset card is no project.
+with a dataset card is no project. A part of a clone, such as its `src`, may have fixtures in its subfolders, unless they
+hold documents.
 
 A README, a licence and the markers that Spark leaves count for neither side. See docs/transform.md.
 """
@@ -77,10 +78,13 @@ def refuse_mixed_folder(folder: str, tree: Sequence[Source]) -> None:
     if has_dataset_card(Path(folder)):  # a clone of a Hub dataset, with its loading script
         projects.discard(folder)
     project_prefixes = tuple(os.path.join(project, "") for project in projects)
+    is_part_of_a_clone = any(is_clone(str(above)) for above in Path(folder).parents)
 
     def may_be_the_corpus(source: Source) -> bool:
         if source.path.startswith(project_prefixes):
             return os.path.dirname(source.path) == folder and holds_documents(source.path)
+        if is_part_of_a_clone and os.path.dirname(source.path) != folder:
+            return holds_documents(source.path)
         return _is_data_file(source.path, source.size)
 
     data = [source.path for source in tree if source.size and may_be_the_corpus(source)]

@@ -24,7 +24,7 @@ LANGUAGES = {
 _NAMES = {spelling: name for name, language in LANGUAGES.items() for spelling in (name, *language.aliases)}
 # A problem without tests may be in any language, so this goes beyond the table.
 _WITH_C_COMMENTS = (
-    *("c", "cpp", "c++", "csharp", "c#", "cuda", "dart", "go", "groovy", "java", "javascript", "kotlin", "php"),
+    *("c", "cpp", "csharp", "cuda", "dart", "go", "groovy", "java", "javascript", "kotlin", "php"),
     *("rust", "scala", "solidity", "swift", "typescript", "zig"),
 )
 
@@ -35,7 +35,7 @@ def our_name(spelling: str) -> str | None:
 
 
 def has_c_comments(language: str) -> bool:
-    return language.lower() in _WITH_C_COMMENTS
+    return (our_name(language) or language.lower()) in _WITH_C_COMMENTS
 
 
 def language_named(spelling: str, place: str, field: str = "language") -> str:

@@ -143,6 +143,8 @@ def _clean_up_after(attempt: Attempt, folder: str) -> tuple[Ending, bool]:
     """Empties the folder. Returns the ending, with the disk limit applied, and whether the program wrote anything."""
     ending = attempt.ending
     wrote = program.WRITES in attempt.notes
+    if os.path.islink(folder):  # under basic isolation, a program can replace its folder
+        scratch.fill(folder, {})
     if wrote:
         scratch.reopen(folder)
     if not scratch.is_empty(folder):

@@ -288,3 +288,14 @@ def test_file_urls(tmp_path, out, url):
 
 def test_a_file_url_is_never_taken_for_a_hub_dataset(out):
     assert transform(out, "file://owner/name").refused("file://owner/name does not exist")
+
+
+def test_a_part_of_a_clone_may_have_fixtures_but_no_documents(tmp_path, out):
+    root = folder(
+        tmp_path / "in",
+        {"src/main.c": "x", "src/tables/prices.csv": "a\n", "set/load.py": "y", "set/data/c.jsonl": A + B},
+    )
+    run("git", "init", root)
+    assert transform(out, root / "set").refused("c.jsonl", "--read-as data")
+    assert transform(out, root / "src").code == 0
+    assert column(out, "text") == ["x"]

@@ -116,7 +116,7 @@ def test_each_document_gets_the_logits_and_the_loss_that_it_has_alone(family, at
     [
         ("qwen2", "sdpa", "use_cache"),
         ("qwen2", "flash_attention_2", "cu_seq_lens_q"),
-        ("bloom", "eager", None),  # docs/trainers.md names these three
+        ("bloom", "eager", None),  # docs/loaders.md names these three
         ("mpt", "eager", None),
         ("mamba", "eager", None),
     ],

@@ -119,7 +119,7 @@ def test_a_copy_is_noticed_and_gets_its_own_paths(transform, tmp_path, out):
 def test_the_documented_command_mends_a_moved_folder(transform, tmp_path, out):
     transform(out, **PACKED)
     moved = out.rename(tmp_path / "moved")
-    (command,) = re.findall(r"^\$ (sed .*)", (ROOT / "docs/trainers.md").read_text(), re.MULTILINE)
+    (command,) = re.findall(r"^\$ (sed .*)", (ROOT / "docs/loaders.md").read_text(), re.MULTILINE)
     assert run("bash", "-c", command, cwd=moved).code == 0
     assert lines_of(moved) == expected_lines(moved, f"{moved}/")
     assert not_checked(moved) == []

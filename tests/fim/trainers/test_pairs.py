@@ -1,4 +1,4 @@
-"""Real trainers on the output of `fim pairs`, set up as docs/pairs.md has them. Only a completion carries loss."""
+"""Real trainers on the output of `fim pairs`, set up as docs/fine-tuning.md has them. Only a completion carries loss."""
 
 import datasets
 import pytest

@@ -1,4 +1,4 @@
-"""The transformers Trainer, set up as docs/trainers.md has it."""
+"""The transformers Trainer, set up as docs/loaders.md has it."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""TRL's SFTTrainer, set up as docs/trainers.md has it, and judged by the batches that reach the model."""
+"""TRL's SFTTrainer, set up as docs/loaders.md has it, and judged by the batches that reach the model."""
 
 import socket
 

@@ -18,7 +18,7 @@ from infilling_eval._benchmarks.catalog import PROTOCOLS
 from infilling_eval._benchmarks.parsing import ProgramParses
 from infilling_eval._benchmarks.problems import read_problems
 from infilling_eval._benchmarks.registry import find_benchmark
-from infilling_eval._judges.toolchain import is_accepted
+from infilling_eval._judges.stdout import is_accepted
 from infilling_eval._records import Case, cases_of
 
 # Each prints the sum of the numbers below its input.

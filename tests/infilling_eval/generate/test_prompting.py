@@ -97,6 +97,7 @@ def test_every_protocol_says_how_it_prompts():
         ("cceval", {"retrieved": RETRIEVED}, f"{RETRIEVED}\n{PREFIX}", 50),
         ("cceval", {"files": FILES}, f"{BEST_FIRST}\n{PREFIX}", 50),
         ("cceval", {"files": FILES, "language": "java"}, f"{BEST_FIRST.replace('#', '//')}\n{PREFIX}", 50),
+        ("cceval", {"files": FILES, "language": "js"}, f"{BEST_FIRST.replace('#', '//')}\n{PREFIX}", 50),
         ("qwen-lines", {}, psm(PREFIX, SUFFIX), 50),
         ("qwen-lines", {"retrieved": RETRIEVED}, psm(PREFIX, f"{SUFFIX}\n\n{RETRIEVED}"), 50),
         ("qwen-lines", {"files": FILES, "kind": "function"}, psm(PREFIX, f"{SUFFIX}\n\n{BEST_FIRST}"), 256),

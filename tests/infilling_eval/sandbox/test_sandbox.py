@@ -377,3 +377,10 @@ def test_basic_needs_no_fork_alarm_or_linux_module(monkeypatch):
     command[-2] = command[-2].replace("from _sandbox", f"{bare}; from _sandbox")
     monkeypatch.setattr(client, "python_command", lambda *_: command)
     assert verdicts(["pass", "while True: pass"], isolation="basic", timeout=0.3) == ["passed", "timed out"]
+
+
+def test_basic_does_not_empty_what_a_program_links_its_folder_to(tmp_path):
+    (tmp_path / "kept").write_text("mine")
+    code = f"import os; here = os.getcwd(); os.rmdir(here); os.symlink({str(tmp_path)!r}, here)"
+    assert verdicts([code, "pass"], isolation="basic", workers=1) == ["passed", "passed"]
+    assert (tmp_path / "kept").read_text() == "mine"
