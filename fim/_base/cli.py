@@ -36,13 +36,16 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and no
 
 
 def flag(group: str | None, metavar: str | None, help: str, *names: str) -> Any:
-    """An option that `--help` lists under `group`. Without `names`, it is named after its parameter."""
+    """Returns a flag that `--help` lists under `group`. Without `names`, it is named after its parameter."""
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=group)
 
 
-def with_flags(config: Any, main: Sequence[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command `f(..., **given)` a flag for each option of a dataclass. `--help` opens with those in `main`.
+def with_flags(
+    config: Any, main: Sequence[str] = (), groups: Sequence[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command `f(..., **given)` a flag for each option of a dataclass.
 
+    `--help` opens with the options in `main`, and then lists the `groups`, before any others.
     `given` holds only the flags that the user gave. A parameter of the command replaces the option of its name.
     """
 
@@ -50,7 +53,8 @@ def with_flags(config: Any, main: Sequence[str] = ()) -> Callable[[Callable[...,
         parameters = inspect.signature(command).parameters
         own = {name: each for name, each in parameters.items() if each.kind is not each.VAR_KEYWORD}
         options = options_of(config)
-        names = [name for name in dict.fromkeys([*main, *options]) if name not in own]
+        grouped = [name for group in groups for name, field in options.items() if field.option.group == group]
+        names = [name for name in dict.fromkeys([*main, *grouped, *options]) if name not in own]
         flags = [_flag_for(options[name], name in main) for name in names if not options[name].option.python_only]
 
         @functools.wraps(command)
@@ -66,7 +70,7 @@ def with_flags(config: Any, main: Sequence[str] = ()) -> Callable[[Callable[...,
 
 
 def _flag_for(field: OptionField, is_main: bool) -> inspect.Parameter:
-    """Its default is None, so that a config file or the field's own default can stand in."""
+    """Returns the option as a parameter for typer. Its default is None, so that a config file can stand in."""
     option = field.option
     metavar = option.metavar or "|".join(option.choices) or None
     description = field.description + (" May be repeated." if option.repeatable else "")
@@ -87,7 +91,10 @@ def _parsed_type(field: OptionField) -> Any:
 
 
 class GroupedCommand(typer.core.TyperCommand):
-    """Typer groups flags only in its boxed help, which reads brackets as markup and suits no pipe."""
+    """A command whose plain help lists the flags in groups.
+
+    Typer groups them only in its boxed help, which reads brackets as markup and suits no pipe.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Refuses what would be lost in silence: a second value for a flag that takes one, and an empty path."""

@@ -40,6 +40,7 @@ class Option:
         help: Whole sentences, for `--help` and the docstring alike. A plain default is added to them.
         check: Takes the flag and the given value, and returns the value in its standard form or raises FimError.
         choices: The names that it takes, in place of a check.
+        derived_default: The default in words, where it follows from other options. The signature then shows None.
         flags: Its spellings, where they are not just its name with dashes.
         repeatable: Whether the flag may be given several times.
         python_only: Whether it has no flag.
@@ -52,6 +53,7 @@ class Option:
     check: Callable[[str, Any], Any] | None = None
     _: KW_ONLY
     choices: Collection[str] = ()
+    derived_default: str = ""
     flags: tuple[str, ...] = ()
     repeatable: bool = False
     python_only: bool = False
@@ -74,6 +76,8 @@ class OptionField(NamedTuple):
     @property
     def description(self) -> str:
         """The help, and then the default unless that is to have none."""
+        if self.option.derived_default:
+            return f"{self.option.help} Default: {self.option.derived_default}."
         if isinstance(self.default, bool) or not isinstance(self.default, str | int | float):
             return self.option.help
         return f"{self.option.help} Default: {self.default}."
@@ -99,6 +103,18 @@ def check_options(config: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     """Returns those of the given values that are options of this dataclass, each in its standard form."""
     options = options_of(config)
     return {name: options[name].checked(value) for name, value in given.items() if name in options}
+
+
+def stored_defaults(config: Any) -> dict[str, Any]:
+    """Returns, for each option that affects the output, the value that it has where a stored identity lacks it.
+
+    That is its default where it is first declared, so a subclass may give its users another.
+    """
+    first: dict[str, Any] = {}
+    for base in filter(dataclasses.is_dataclass, reversed(config.__mro__)):
+        for field in dataclasses.fields(base):
+            first.setdefault(field.name, field.default)
+    return {name: first[name] for name, field in options_of(config).items() if field.option.affects_output}
 
 
 def refuse_unknown(given: Collection[str], known: Collection[str], taker: str) -> None:
@@ -145,6 +161,8 @@ def _with_signature(function: Callable[..., R], config: Any) -> Callable[..., R]
 def _parameter(field: OptionField) -> inspect.Parameter:
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD if field.is_positional else inspect.Parameter.KEYWORD_ONLY
     default = inspect.Parameter.empty if field.default is REQUIRED else field.default
+    if field.option.derived_default:
+        default = None
     return inspect.Parameter(field.name, kind, default=default, annotation=field.type)
 
 

@@ -1,4 +1,10 @@
-"""What lets a record that an earlier release stored be read, and its work be continued."""
+"""Reading what an earlier release stored, and resuming its work.
+
+An *identity* is the settings that decide some output. It always holds the settings that there were at format
+version 1. A later setting is in it only where it differs from its field's default, so adding one changes no stored
+identity. That default must therefore stay the behaviour of version 1. To give users another default, choose it where
+their options are read.
+"""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -8,13 +14,7 @@ import msgspec
 
 from fim._base.errors import FimError, short_repr
 
-# --- What lets a record that an earlier release stored be read, and its work be continued.
-# ---
-# --- An *identity* is the settings that decide some output. It always holds the settings that there were at format
-# --- version 1. A later setting is in it only where it differs from its field's default, so adding one changes no
-# --- stored identity. That default must therefore stay the behaviour of version 1. To give users another default,
-# --- choose it where their options are read.
-
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
@@ -29,11 +29,11 @@ class StoredFormat:
         return 1 + len(self.migrations)
 
     def stamp(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """The record as it is to be stored."""
+        """Returns the record as it is to be stored."""
         return {"format_version": self.version, **record}
 
     def upgrade(self, record: Mapping[str, Any], where: object) -> dict[str, Any]:
-        """A stored record in today's version. `where` names it in the error for a version that is not known."""
+        """Returns a stored record in today's version. `where` names it in the error for an unknown version."""
         version = record.get("format_version")
         if version not in range(1, self.version + 1):
             raise FimError(
@@ -47,13 +47,13 @@ class StoredFormat:
 
 
 def identity_of(settings: Any, version_1: Sequence[str]) -> dict[str, Any]:
-    """The identity of a dataclass whose fields at format version 1 were those named. Tuples become lists."""
+    """Returns the identity of a dataclass whose fields at format version 1 were those named. Tuples become lists."""
     values = {name: getattr(settings, name) for name in version_1} | later_settings(settings, version_1)
     return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
 
 def later_settings(settings: Any, version_1: Sequence[str]) -> dict[str, Any]:
-    """The fields of a dataclass that came after format version 1, where they differ from their defaults."""
+    """Returns the fields of a dataclass that came after format version 1, where they differ from their defaults."""
     changed = {}
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
@@ -71,25 +71,19 @@ class Difference(NamedTuple):
 
 
 def describe_setting(value: Any) -> str:
-    """For one side of a `Difference`."""
     return "unset" if value is None else short_repr(value, 200)
 
 
 def first_difference(saved: Mapping[str, Any], now: Mapping[str, Any]) -> Difference | None:
-    """A setting that only one side has counts too: the other side has it at its default."""
+    """Returns the first setting that differs. One that only one side has counts: the other has it at its default."""
     for name in {**now, **saved}:
         if (name in saved) != (name in now) or saved[name] != now[name]:
             return Difference(name, saved.get(name), now.get(name))
     return None
 
 
-# --- Checking that a stored record has the fields and types that its readers rely on.
-
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
-
-
 def type_error_in(record: object, shape: object) -> str | None:
-    """How the record fails to have the shape, which is a msgspec type. A record may have further fields."""
+    """Returns how the record fails to have the shape, which is a msgspec type. A record may have further fields."""
     try:
         msgspec.convert(record, shape)
     except (msgspec.ValidationError, UnicodeError) as error:
