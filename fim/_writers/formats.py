@@ -1,4 +1,4 @@
-"""The output formats, one file each."""
+"""The output formats. Each writes one shard's rows and reads them back, and `OUTPUT_FORMATS` lists them."""
 
 import contextlib
 import json
@@ -20,8 +20,7 @@ from fim._base.tables import open_parquet
 from fim._core.documents import TRAIN
 from fim._packing.makers import Content, OutputRow
 from fim._tokenizers.vocabulary import Ids
-
-# --- What an output format does: it writes one shard's rows, and reads them back.
+from fim._writers.records import Manifest, Shard
 
 LOSS_MASK = "loss_mask"  # the column's name
 
@@ -46,7 +45,7 @@ class Blend(NamedTuple):
     """A file beside the manifest that gives a trainer the shards and their weights."""
 
     name: str
-    text: Callable[[dict[str, Any], Path], str]  # from the manifest, and the folder as the trainer will find it
+    text: Callable[[Manifest, list[Shard], Path], str]  # for one split's shards, in a folder as the trainer finds it
 
     def name_for(self, split: str) -> str:
         return self.name if split == TRAIN else f"{split}-{self.name}"
@@ -62,11 +61,11 @@ class OutputFormat(ABC):
 
     @abstractmethod
     def writing(self, files: Sequence[IO[bytes]], columns: Columns) -> AbstractContextManager[WriteBatch]:
-        """`files` has one for each suffix. They are complete once the context is left without an error."""
+        """Yields a function that writes to `files`, one per suffix. They are complete once the context is left."""
 
     @abstractmethod
     def read(self, path: Path, column: str) -> Iterator[StoredRow]:
-        """`column` is the content's. For a damaged file it raises whatever its library does."""
+        """Yields the rows, whose content is in `column`. For a damaged file it raises whatever its library does."""
 
     def can_hold(self, column_type: pa.DataType) -> bool:
         return True
@@ -76,15 +75,12 @@ class OutputFormat(ABC):
         return given == stored
 
 
-def checked_ids(values: npt.NDArray[Any]) -> Ids:
-    """A stored row as ids. Converting must not round or wrap a wrong value into a right one."""
+def _checked_ids(values: npt.NDArray[Any]) -> Ids:
+    """Returns a stored row as token ids, without rounding or wrapping a wrong value into a right one."""
     ids = values.astype(np.intc)
     if values.ndim != 1 or (values.size and values.dtype.kind not in "iu") or (ids != values).any():
-        raise ValueError("a row is no list of ids")
+        raise ValueError("a row is no list of token ids")
     return ids.data
-
-
-# --- JSON Lines shards.
 
 
 class JsonLines(OutputFormat):
@@ -110,7 +106,7 @@ class JsonLines(OutputFormat):
             for line in file:
                 record = dict(json.loads(line))
                 content = record.pop(column)
-                yield StoredRow(content if column != "input_ids" else checked_ids(np.array(content)), record)
+                yield StoredRow(content if column != "input_ids" else _checked_ids(np.array(content)), record)
 
     def gives_back(self, given: object, stored: object) -> bool:
         return json.dumps(given, default=str) == json.dumps(stored)
@@ -119,8 +115,6 @@ class JsonLines(OutputFormat):
         return "binary" not in str(column_type)
 
 
-# --- Megatron's indexed datasets. Each row is one sequence and one document.
-
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, type code, sequences, documents + 1
 _MAGIC = b"MMIDIDX\0\0"
 _VERSION = 1
@@ -128,21 +122,20 @@ _UINT16, _INT32 = 8, 4  # Megatron's codes for them
 _TYPES: dict[int, np.dtype[Any]] = {_UINT16: np.dtype("<u2"), _INT32: np.dtype("<i4")}
 
 
-def _blend_text(manifest: dict[str, Any], folder: Path) -> str:
-    """For `--data-args-path`. Megatron draws samples of one length, so a weight goes with the shard's tokens."""
-    id_size = _TYPES[_type_code(manifest["vocab_size"] or 0)].itemsize
+def _blend_text(manifest: Manifest, shards: list[Shard], folder: Path) -> str:
+    """Returns the file for `--data-args-path`. Samples have one length, so a shard's weight goes with its tokens."""
+    id_size = _TYPES[_type_code(manifest.vocab_size or 0)].itemsize
     lines = []
-    for shard in manifest["shards"]:
-        if manifest["settings"]["context_length"]:
-            weight = shard["rows"]
-        else:
-            weight = shard["bytes"] // id_size
-        prefix = folder / shard["file"].removesuffix(".bin")
+    for shard in shards:
+        weight = shard.rows if manifest.settings.context_length else shard.bytes // id_size
+        prefix = folder / shard.file.removesuffix(".bin")
         lines.append(f"{weight} {prefix}\n")
     return "".join(lines)
 
 
 class Megatron(OutputFormat):
+    """Megatron's indexed datasets. Each row is one sequence and one document."""
+
     suffixes = (".bin", ".idx")
     ids_only = True
     loads_in_datasets = False
@@ -191,14 +184,14 @@ def _index(type_code: int, lengths: npt.NDArray[np.integer]) -> bytes:
     return header + lengths.astype("<i4").tobytes() + byte_offsets.astype("<i8").tobytes() + document_starts.tobytes()
 
 
-# --- Parquet shards, with one row group a batch.
-
 _IDS = pa.list_(pa.field("item", pa.int32(), nullable=False))
 _MASKS = pa.list_(pa.field("item", pa.int8(), nullable=False))
 _READ_BATCH = 64
 
 
 class Parquet(OutputFormat):
+    """One row group per batch."""
+
     suffixes = (".parquet",)
     has_column_types = True
 
@@ -241,13 +234,13 @@ class Parquet(OutputFormat):
         return "struct<>" not in str(column_type)
 
     def gives_back(self, given: object, stored: object) -> bool:
-        return _is_same(given, stored)
+        return is_same_value(given, stored)
 
 
 def _ids(cell: pa.ListScalar) -> Ids:
     if not isinstance(cell, pa.ListScalar) or not cell.is_valid:
-        raise ValueError("a row is no list of ids")
-    return checked_ids(np.from_dlpack(cell.values))
+        raise ValueError("a row is no list of token ids")
+    return _checked_ids(np.from_dlpack(cell.values))
 
 
 def _column(values: list[Any], column_type: pa.DataType) -> pa.Array:
@@ -257,25 +250,26 @@ def _column(values: list[Any], column_type: pa.DataType) -> pa.Array:
 
 
 def _lists(list_type: pa.ListType, rows: list[Any]) -> pa.Array:
-    """Built from buffers, because `pa.array` would load pandas. None is the absent bitmap of nulls."""
+    """Builds a list array from buffers, as `pa.array` would load pandas. None is the absent bitmap of nulls."""
     offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
     values = pa.Array.from_buffers(list_type.value_type, int(offsets[-1]), [None, pa.py_buffer(b"".join(rows))])
     return pa.Array.from_buffers(list_type, len(rows), [None, pa.py_buffer(offsets)], children=[values])
 
 
-def _is_same(given: object, stored: object) -> bool:
-    """A column has one type: 1 may come back as 1.0, and a struct with all its fields, null where it had none."""
+def is_same_value(given: object, stored: object) -> bool:
+    """Returns whether a value survived its column's type.
+
+    1 may come back as 1.0, and a struct with all its fields, null where it had none.
+    """
     if isinstance(given, dict) and isinstance(stored, dict):
-        return all(_is_same(given.get(name), stored.get(name)) for name in given.keys() | stored.keys())
+        return all(is_same_value(given.get(name), stored.get(name)) for name in given.keys() | stored.keys())
     if isinstance(given, list | tuple) and isinstance(stored, list | tuple):
-        return len(given) == len(stored) and all(map(_is_same, given, stored))
+        return len(given) == len(stored) and all(map(is_same_value, given, stored))
     if isinstance(given, bool) != isinstance(stored, bool):  # Python holds True equal to 1
         return False
     are_both_nan = given != given and stored != stored
     return bool(given == stored or are_both_nan)
 
-
-# --- The output formats, one file each.
 
 # By the name that `--to` takes.
 OUTPUT_FORMATS: dict[str, OutputFormat] = {

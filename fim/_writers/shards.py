@@ -1,4 +1,7 @@
-"""Writing one shard in any format, and reading it back."""
+"""Writing a unit's files: its shard, in any format, and its lists of left-out records.
+
+Each unit has lists of its own while the run lasts, and they are merged at the end.
+"""
 
 import contextlib
 import itertools
@@ -15,21 +18,21 @@ from fim._base.records import Record
 from fim._packing.makers import OutputRow
 from fim._readers.reader import IGNORED, Listener
 from fim._readers.sources import LeftOutPath, Unit
-from fim._writers.folder import Folder, Receipt, list_names
+from fim._writers.folder import Folder, list_names
 from fim._writers.formats import Columns, OutputFormat, StoredRow
+from fim._writers.records import ExampleInShard, ReadReceipt
 from fim._writers.stats import count_rows
-
-# --- Writing one shard in any format, and reading it back.
 
 EXAMPLES_KEPT = 20  # whose places are recorded, for `fim inspect`
 
 _BATCH_SIZE = 2**20  # tokens or characters written at once
 _ROW_COST = 64  # what a row counts for besides its content, so that a batch of empty ones is bounded too
+_BEFORE_THE_UNITS = -1  # the index of the list of unread paths
 
 
-class Shard(NamedTuple):
+class WrittenShard(NamedTuple):
     files: list[Path]
-    examples: list[dict[str, int]]  # where its first whole examples lie
+    examples: list[ExampleInShard]  # where its first whole examples lie
 
 
 def write_shard(
@@ -39,14 +42,14 @@ def write_shard(
     columns: Columns,
     rows: Iterator[OutputRow],
     stats: Counter[str],
-) -> Shard:
-    """Its files are `stem` with the format's suffixes. Without rows, it has none."""
+) -> WrittenShard:
+    """Writes the rows to `stem` with the format's suffixes. Without rows, it writes no file."""
     batches = _batches(rows)
     first = next(batches, None)
     if first is None:
-        return Shard([], [])
+        return WrittenShard([], [])
     paths = [stem.with_suffix(suffix) for suffix in output_format.suffixes]
-    examples: list[dict[str, int]] = []
+    examples: list[ExampleInShard] = []
     with contextlib.ExitStack() as stack:
         files = [stack.enter_context(atomic_write(path, scratch)) for path in paths]
         write = stack.enter_context(output_format.writing(files, columns))
@@ -54,7 +57,7 @@ def write_shard(
             write(batch)
             examples += itertools.islice(_whole_examples(batch, stats["rows"]), EXAMPLES_KEPT - len(examples))
             count_rows(stats, batch)
-    return Shard(paths, examples)
+    return WrittenShard(paths, examples)
 
 
 def read_shard(output_format: OutputFormat, path: Path, column: str) -> Iterator[StoredRow]:
@@ -82,16 +85,11 @@ def _batches(rows: Iterator[OutputRow]) -> Iterator[list[OutputRow]]:
         yield batch
 
 
-def _whole_examples(rows: list[OutputRow], first_number: int) -> Iterator[dict[str, int]]:
+def _whole_examples(rows: list[OutputRow], first_number: int) -> Iterator[ExampleInShard]:
     for number, row in enumerate(rows, first_number):
         for mark in row.marks:
             if not mark.began_earlier and mark.stop <= len(row.content):
-                yield {"row": number, "start": mark.start, "middle": mark.middle, "stop": mark.stop}
-
-
-# --- The lists of records that a run left out: one a unit while it runs, one for the whole run at the end.
-
-_BEFORE_THE_UNITS = -1
+                yield ExampleInShard(number, mark.start, mark.middle, mark.stop)
 
 
 @contextlib.contextmanager
@@ -114,8 +112,8 @@ def list_unread_paths(folder: Folder, paths: Sequence[LeftOutPath]) -> None:
             listener(IGNORED, {"file": each.path, "reason": each.reason})
 
 
-def merge_lists(folder: Folder, units: Sequence[Unit], receipts: Sequence[Receipt]) -> None:
-    """`receipts` open with those of the pass that first read each unit."""
+def merge_lists(folder: Folder, units: Sequence[Unit], receipts: Sequence[ReadReceipt]) -> None:
+    """Joins the units' lists. `receipts` open with those of the pass that first read each unit."""
     earlier_lines = dict(enumerate(_earlier_lines(units, receipts[: len(units)])))
     for name in list_names():
         indices = sorted(int(path.stem) for path in (folder.state / name).glob("*.jsonl"))
@@ -127,20 +125,20 @@ def merge_lists(folder: Folder, units: Sequence[Unit], receipts: Sequence[Receip
 
 
 def first_entry(folder: Folder, name: str) -> Record:
-    """Of one unit's list. There must be one."""
+    """Returns an entry of the units' lists of this name. There must be one."""
     with min((folder.state / name).glob("[0-9]*.jsonl")).open("rb") as file:
         entry: Record = json.loads(file.readline())
     return entry
 
 
-def _earlier_lines(units: Sequence[Unit], receipts: Sequence[Receipt]) -> Iterator[int]:
-    """For each unit, how many lines of its file the units before it read. It counts lines from its own start."""
+def _earlier_lines(units: Sequence[Unit], receipts: Sequence[ReadReceipt]) -> Iterator[int]:
+    """Yields how many lines of each unit's file come before it, since it counts lines from its own start."""
     count = 0
     for unit, receipt in zip(units, receipts, strict=True):
         if unit[0].start == 0:
             count = 0
         yield count
-        count += receipt["lines"]
+        count += receipt.lines
 
 
 def _renumbered(path: Path, earlier_lines: int) -> Iterator[bytes]:

@@ -2,31 +2,40 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from fim._core.documents import UNKNOWN_LANGUAGE, VALIDATION, Document, Group
 from fim._filters import FILTERS
 from fim._packing.makers import OutputRow
-
-# --- A run's statistics: flat counts that units add up, and their summary in the manifest.
+from fim._packing.rows import DOCUMENT_SIZE
+from fim._writers.records import Composition, Counts, FileSize
 
 _BY_SPLIT = ("documents", "characters", "rows", "tokens")
-# docs/output.md explains each. Every filter adds its own.
-_COUNTS = (
-    *("documents", "repositories", "characters", "rows", "tokens", "padding", "fragments", "psm", "spm"),
-    *("cut_examples", "dropped_tokens", "spelled_documents", "empty_documents", "surrogate_documents"),
-    *("bad_records", "contaminated_documents", "binary_files", "undecodable_files"),
-    *("ignored", "hidden", "links", "not_data", "repeated", "output_folders"),
-    *("eval_files", "data_files", "other_splits"),
-    *("normalised_documents", "header_documents", "pathless_examples"),
-    *("further_examples", "edge_examples", "example_tokens"),
-    *("duplicate_files", "held_out_copies"),
-    *("unused_files", "spelled_pairs", "context_examples"),
-    *(f"{VALIDATION}_{name}" for name in _BY_SPLIT),
-)
 _PIECES = ("prefix", "middle", "suffix")  # in the order of a mark's sizes
 _MOST_BITS = 40
+_NAMES_IN_A_UNIT = 1000  # the largest languages and repositories; the others are forgotten, so memory is bounded
+_NAMES_IN_A_RUN = 50
+_LARGEST_FILES = 10
+_LEFT_OUT = {
+    "dropped_tokens": "tokens trimmed",
+    "empty_documents": "null or empty documents",
+    "bad_records": "bad records",
+    "binary_files": "binary files",
+    "undecodable_files": "files in an unknown encoding",
+    "ignored": "git-ignored paths",
+    "links": "symbolic links",
+    "not_data": "files that are not data",
+    "output_folders": "output folders of other runs",
+    "eval_files": "files that fim-eval wrote",
+    "data_files": "data files in a source tree",
+    "other_splits": "files of held-out splits",
+    "repeated": "repeats of an input file",
+    "duplicate_files": "duplicates",
+    "held_out_copies": "copies or near-copies of held-out files",
+    "unused_files": "files that gave no pair",
+    "spelled_pairs": "pairs that contain a sentinel's text",
+}
 
 
 def count_rows(stats: Counter[str], rows: list[OutputRow]) -> None:
@@ -43,7 +52,7 @@ def count_rows(stats: Counter[str], rows: list[OutputRow]) -> None:
 
 
 def with_split(stats: Counter[str], split: str) -> Counter[str]:
-    """A task's counts. The validation split has some of its own, besides adding to the whole run's."""
+    """Returns a task's counts. The validation split has some of its own, besides adding to the whole run's."""
     if split != VALIDATION:
         return stats
     return stats + Counter({f"{VALIDATION}_{name}": stats[name] for name in _BY_SPLIT})
@@ -54,7 +63,8 @@ def count_examples(counts: Counter[str]) -> int:
 
 
 def summarise(counts: Counter[str]) -> dict[str, Any]:
-    names = [*_COUNTS, *(kind.statistic for kind in FILTERS)]
+    """Returns the manifest's `stats`: the fields of `Stats`, and each filter's count."""
+    names = [*Counts.__struct_fields__, *(kind.statistic for kind in FILTERS)]
     examples = count_examples(counts)
     return {
         **{name: counts[name] for name in names},
@@ -71,8 +81,15 @@ def summarise(counts: Counter[str]) -> dict[str, Any]:
     }
 
 
+def dropped(stats: Mapping[str, Any], further: Mapping[str, str] | None = None) -> str:
+    """Returns what a run left out, in words. `further` describes the caller's own statistics."""
+    descriptions = _LEFT_OUT | {kind.statistic: kind.description for kind in FILTERS} | dict(further or {})
+    counts = [f"{stats[name]:,} {description}" for name, description in descriptions.items() if stats.get(name)]
+    return ", ".join(counts) or "nothing"
+
+
 def _share(count: int, others: int) -> float | None:
-    """None where neither was counted."""
+    """Returns the share that `count` has of both, or None where neither was counted."""
     return count / (count + others) if count + others else None
 
 
@@ -83,58 +100,46 @@ def _histogram(counts: Counter[str], piece: str) -> list[int]:
     return bins
 
 
-# --- What some output is made of: its size by language and by repository, and its largest files.
-
-_NAMES_IN_A_UNIT = 1000  # the largest languages and repositories; the others are forgotten, so memory is bounded
-_NAMES_IN_A_RUN = 50
-_FILES = 10
-
-
-class _File(NamedTuple):
-    characters: int
-    repo: str
-    path: str
-    size: int
-
-
-class Composition:
-    """A size is in the output's own measure: tokens, or characters."""
+class CompositionCounter:
+    """Adds up some output's size by language and by repository, and keeps its largest files."""
 
     def __init__(self) -> None:
         self._total = 0
         self._languages: Counter[str] = Counter()
         self._repositories: Counter[str] = Counter()
-        self._files: list[_File] = []  # a heap
+        self._files: list[FileSize] = []  # a heap
 
-    def add(self, document: Document | Group, size: int) -> None:
-        """A repository's size is shared among its files by their characters."""
+    def counted(self, documents: Iterable[Document | Group], stats: Counter[str]) -> Iterator[Document | Group]:
+        """Passes documents to a row maker, and counts each once the maker has reported its size in `stats`."""
+        for document in documents:
+            yield document
+            self._add_document(document, stats.pop(DOCUMENT_SIZE, 0))
+
+    def _add_document(self, document: Document | Group, size: int) -> None:
+        """Counts a document. A repository's size is shared among its files by their characters."""
         if isinstance(document, Document):
-            self._add(_File(len(document.text), document.repo, document.path, size), document.label)
+            self._add(FileSize(len(document.text), document.repo, document.path, size), document.label)
             return
         repository = document.repository
         characters_left = sum(len(file.text) for file in repository.files)
         for file in repository.files:
             own = size * len(file.text) // max(characters_left, 1)
-            self._add(_File(len(file.text), repository.name, file.path, own), file.language)
+            self._add(FileSize(len(file.text), repository.name, file.path, own), file.language)
             size -= own
             characters_left -= len(file.text)
 
-    def to_json(self, most_names: int = _NAMES_IN_A_UNIT) -> dict[str, Any]:
-        return {
-            "total": self._total,
-            "languages": _largest(self._languages, most_names),
-            "repositories": _largest(self._repositories, most_names),
-            "largest_files": [file._asdict() for file in sorted(self._files, reverse=True)],
-        }
+    def result(self, most_names: int = _NAMES_IN_A_UNIT) -> Composition:
+        languages, repositories = _largest(self._languages, most_names), _largest(self._repositories, most_names)
+        return Composition(self._total, languages, repositories, sorted(self._files, reverse=True))
 
-    def include(self, other: dict[str, Any]) -> None:
-        self._total += other["total"]
-        self._languages.update(other["languages"])
-        self._repositories.update(other["repositories"])
-        for file in other["largest_files"]:
-            self._offer(_File(**file))
+    def include(self, other: Composition) -> None:
+        self._total += other.total
+        self._languages.update(other.languages)
+        self._repositories.update(other.repositories)
+        for file in other.largest_files:
+            self._offer(file)
 
-    def _add(self, file: _File, language: str | None) -> None:
+    def _add(self, file: FileSize, language: str | None) -> None:
         self._total += file.size
         self._languages[language or UNKNOWN_LANGUAGE] += file.size
         if file.repo:
@@ -142,17 +147,20 @@ class Composition:
         if file.path:
             self._offer(file)
 
-    def _offer(self, file: _File) -> None:
+    def _offer(self, file: FileSize) -> None:
         heapq.heappush(self._files, file)
-        if len(self._files) > _FILES:
+        if len(self._files) > _LARGEST_FILES:
             heapq.heappop(self._files)
 
 
-def merged(units: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    makeup = Composition()
+def merged_composition(units: Sequence[Composition | None]) -> Composition | None:
+    """Returns the run's composition, or None where an earlier release wrote a unit without one."""
+    counter = CompositionCounter()
     for unit in units:
-        makeup.include(unit)
-    return makeup.to_json(_NAMES_IN_A_RUN)
+        if unit is None:
+            return None
+        counter.include(unit)
+    return counter.result(_NAMES_IN_A_RUN)
 
 
 def _largest(sizes: Counter[str], count: int) -> dict[str, int]:
