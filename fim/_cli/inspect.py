@@ -1,10 +1,11 @@
-"""`fim inspect`."""
+"""The commands that only read: `fim inspect`, `fim verify` and `fim presets`."""
 
 import dataclasses
 import itertools
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
 import fim
@@ -12,9 +13,7 @@ from fim import PRESETS, Preset
 from fim._base.cli import Json, flag
 from fim._base.terminal import escape_control, print_json, print_table, progress_bars
 from fim._cli.summary import summary_rows
-from fim._writers.command import makes_pairs
-
-# --- `fim inspect`.
+from fim._writers.records import Summary
 
 _STYLES = {
     "prefix": "cyan",
@@ -27,6 +26,7 @@ _LARGEST_SHOWN = 10
 _LONGEST_BAR = 16
 _SHOWN_AT_EACH_END = 200  # characters of a long piece
 _LONG_PIECE = 480
+_PRESET_HEADINGS = ["Preset", "Prefix, suffix and middle sentinels", "Layouts", "SPM share", "Ends the middle"]
 
 
 def inspect(
@@ -43,15 +43,54 @@ def inspect(
     if as_json:
         print_json(run)
         return
-    print_table(list(summary_rows(run, _LARGEST_SHOWN)))
-    if run["stats"]["examples"]:
+    summary = msgspec.convert(run, Summary)
+    print_table(list(summary_rows(summary, _LARGEST_SHOWN)))
+    if summary.stats.examples:
         print()
-        counts_tokens = run["special_ids"] and not makes_pairs(run)
-        _print_histograms(run["stats"]["lengths"], "Tokens" if counts_tokens else "Characters")
+        counts_tokens = summary.special_ids and not summary.settings.makes_pairs
+        _print_histograms(summary.stats.lengths, "Tokens" if counts_tokens else "Characters")
     for example in run["examples"]:
         _print_example(example, full)
     if examples and not run["examples"]:
         print("\nNo row holds a whole example.")
+
+
+def verify(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform` or `fim pairs` wrote.")],
+    workers: Annotated[int | None, flag(None, "N", "Processes to use. Default: one per core.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check checksums and examples, and that the rows are exactly what the inputs give.
+
+    Exits non-zero unless the output is complete and right.
+
+    Example: fim verify out
+    """
+    try:
+        with progress_bars():
+            result = fim.verify(folder, workers=workers)
+    except fim.FimError as error:
+        if as_json:
+            print_json({"ok": False, "error": str(error)})
+        raise
+    if as_json:
+        print_json(result)
+    else:
+        print_table(_verified_rows(result))
+
+
+def presets(as_json: Json = False) -> None:
+    """List the model families' formats, and what is unconfirmed about each.
+
+    Example: fim presets --json
+    """
+    if as_json:
+        print_json({name: dataclasses.asdict(preset) for name, preset in PRESETS.items()})
+        return
+    print_table([_PRESET_HEADINGS, *map(_preset_row, PRESETS.values())])
+    print("\n* Unconfirmed by the model's makers:")
+    uncertain = [preset for preset in PRESETS.values() if preset.unconfirmed]
+    print_table([[f"  {preset.name}", "; ".join(preset.unconfirmed)] for preset in uncertain])
 
 
 def _print_histograms(lengths: dict[str, list[int]], unit: str) -> None:
@@ -86,66 +125,20 @@ def _print_example(example: dict[str, Any], full: bool) -> None:
     console.print(shown)
 
 
-# --- `fim verify`.
-
-
-def verify(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform` or `fim pairs` wrote.")],
-    workers: Annotated[int | None, flag(None, "N", "Processes to use. Default: one a core.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Check checksums and examples, and that the rows are exactly what the inputs give.
-
-    Exits non-zero unless the output is complete and right.
-
-    Example: fim verify out
-    """
-    try:
-        with progress_bars():
-            result = fim.verify(folder, workers=workers)
-    except fim.FimError as error:
-        if as_json:
-            print_json({"ok": False, "error": str(error)})
-        raise
-    if as_json:
-        print_json(result)
-    else:
-        print_table(_rows(result))
-
-
-def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
+def _verified_rows(result: dict[str, Any]) -> list[tuple[str, str]]:
     rows = [("Checksums", f"all {result['shards']:,} shards match ({result['rows']:,} rows)")]
     if result["examples_checked"]:
         rows.append(("Examples", f"all {result['examples']:,} are whole"))
     if not result["inputs_compared"]:
         rows.append(("Inputs", f"not compared: {result['reason']}"))
     elif result["examples_checked"]:
-        rows.append(("Inputs", "undoing the rows gives their text back"))
+        rows.append(("Inputs", "the round trip gives their text back"))
     else:
         rows.append(("Inputs", "they give the same rows again"))
     return rows + [("Not checked", what) for what in result["not_checked"]]
 
 
-# --- `fim presets`.
-
-_HEADINGS = ["Preset", "Prefix, suffix and middle sentinels", "Layouts", "SPM share", "Ends the middle"]
-
-
-def presets(as_json: Json = False) -> None:
-    """List the model families' formats, and what is unconfirmed about each.
-
-    Example: fim presets --json
-    """
-    if as_json:
-        print_json({name: dataclasses.asdict(preset) for name, preset in PRESETS.items()})
-        return
-    print_table([_HEADINGS, *map(_row, PRESETS.values())])
-    print("\n* Unconfirmed by the model's makers:")
-    uncertain = [preset for preset in PRESETS.values() if preset.unconfirmed]
-    print_table([[f"  {preset.name}", "; ".join(preset.unconfirmed)] for preset in uncertain])
-
-
-def _row(preset: Preset) -> list[str]:
+def _preset_row(preset: Preset) -> list[str]:
     name = f"{preset.name}*" if preset.unconfirmed else preset.name
     sentinels = " ".join(token or "-" for token in (preset.prefix, preset.suffix, preset.middle))
     layouts = ", ".join(layout for layout in (preset.psm, preset.spm) if layout)

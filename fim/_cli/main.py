@@ -3,13 +3,13 @@
 import sys
 
 from fim._base.cli import GroupedCommand, Version, new_app, run_app
-from fim._base.parallel import tune_process
 from fim._cli.inspect import inspect, presets, verify
-from fim._cli.runs import pairs, transform
+from fim._cli.transform import pairs, transform
 
 app = new_app(no_args_is_help=True)
 for command in (transform, pairs, inspect, verify, presets):
-    app.command(cls=GroupedCommand)(command)
+    first_line = str(command.__doc__).partition("\n")[0]  # as short help, it is wrapped rather than cut off
+    app.command(cls=GroupedCommand, short_help=first_line)(command)
 
 
 @app.callback()
@@ -21,5 +21,4 @@ def root(version: Version = False) -> None:
 
 
 def main() -> None:
-    tune_process()
     run_app(app, "fim", sys.argv[1:])

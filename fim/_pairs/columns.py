@@ -11,7 +11,7 @@ _FILES = pa.list_(pa.struct([("path", pa.string()), ("text", pa.string())]))
 
 
 def other_columns(has_ids: bool) -> pa.Schema:
-    """Those that follow the prompt."""
+    """Returns the columns that follow the prompt."""
     fields = [*((name, pa.string()) for name in _TEXTS), ("files", _FILES), *((name, pa.string()) for name in _ORIGIN)]
     if has_ids:
         fields += [("input_ids", pa.list_(pa.int32())), ("completion_mask", pa.list_(pa.int8()))]

@@ -1,36 +1,29 @@
-"""The settings that decide how pairs are cut."""
+"""The options that decide how pairs are cut."""
 
 import math
 import numbers
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Self
 
 from fim._base.errors import FimError, short_repr
-from fim._base.validation import choose
+from fim._base.options import Option
+from fim._base.validation import check_int, choose
 from fim._core.spans import Mix
 from fim._pairs.middles import KINDS
 
-CONTEXTS = ("none", "imports", "similar")
+PAIRS = "The pairs"  # a heading in `--help`
 DEFAULT_MIX = {"cursor": 0.35, "line": 0.2, "block": 0.15, "syntax": 0.15, "char": 0.05, "empty": 0.1}
 
+MixLike = str | Sequence[str] | Mapping[str, float]
 
-@dataclass(frozen=True, kw_only=True)
-class PairOptions:
-    middle: str  # a mix, as `spelled_mix` gives it
-    max_tokens: int
-    max_middle_tokens: int
-    per_file: int | None = None  # None to follow the file's size
-    context: str = "none"
-    context_tokens: int = 0
-
-    @property
-    def mix(self) -> Mix:
-        weights = dict(_weights(self.middle))
-        return {kind: weight / sum(weights.values()) for kind, weight in weights.items()}
+check_count = partial(check_int, least=1)
+check_max_tokens = partial(check_int, least=32)
 
 
-def spelled_mix(_flag: str, value: object) -> str:
-    """From `line`, `line=3,cursor`, a list of those, or a mapping."""
+def check_middle(_flag: str, value: object) -> str:
+    """Returns a mix in its stored form, from `line`, `line=3,cursor`, a list of those, or a mapping."""
     weights: dict[str, float] = {}
     for kind, weight in _weights(value):
         if kind in weights:
@@ -71,3 +64,66 @@ def _checked(name: object, weight: object) -> tuple[str, float]:
     if isinstance(weight, bool) or not isinstance(weight, numbers.Real) or not 0 <= float(weight) < math.inf:
         raise FimError(f"--middle gives {kind} the weight {short_repr(weight)}; give a number of 0 or more.")
     return kind, float(weight)
+
+
+_DEFAULT_MIDDLE = check_middle("--middle", DEFAULT_MIX)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairOptions:
+    middle: Annotated[
+        MixLike,
+        Option(
+            PAIRS, "KIND[=WEIGHT],...", "The kinds of middle, as in line=3,cursor=1.", check_middle, repeatable=True
+        ),
+    ] = _DEFAULT_MIDDLE
+    max_tokens: Annotated[
+        int, Option(PAIRS, "N", "The most tokens in a prompt and its completion together.", check_max_tokens)
+    ] = 1024  # about what editors send, and TRL's default length
+    max_middle_tokens: Annotated[
+        int,
+        Option(
+            PAIRS,
+            "N",
+            "The most tokens in a middle.",
+            check_count,
+            derived_default="128, or half of --max-tokens if that is less",
+        ),
+    ] = 0
+    per_file: Annotated[
+        int | None,
+        Option(PAIRS, "N", "The most pairs per file. Default: one per 10 lines of code, up to 50.", check_count),
+    ] = None
+    context: Annotated[
+        str,
+        Option(PAIRS, None, "Which other files of the repository to show.", choices=("none", "imports", "similar")),
+    ] = "none"
+    context_tokens: Annotated[
+        int,
+        Option(PAIRS, "N", "The most tokens of other files.", check_count, derived_default="a quarter of --max-tokens"),
+    ] = 0
+
+    @property
+    def mix(self) -> Mix:
+        weights = dict(_weights(self.middle))
+        return {kind: weight / sum(weights.values()) for kind, weight in weights.items()}
+
+    @property
+    def has_context(self) -> bool:
+        return self.context != "none"
+
+    def with_token_limits(self) -> Self:
+        """Returns the options with the limits that follow from `max_tokens`, or refuses limits that conflict."""
+        if self.context_tokens and not self.has_context:
+            raise FimError(
+                "--context-tokens applies to other files. Add --context imports or similar, or leave it out."
+            )
+        middle = self.max_middle_tokens or min(128, self.max_tokens // 2)
+        context = self.context_tokens or (self.max_tokens // 4 if self.has_context else 0)
+        for flag, tokens in [("--max-middle-tokens", middle), ("--context-tokens", context)]:
+            if tokens >= self.max_tokens:
+                raise FimError(
+                    f"{flag} is {tokens}, which leaves no room for a prefix within --max-tokens {self.max_tokens}. "
+                    "Lower the one, or raise the other."
+                )
+        return replace(self, max_middle_tokens=middle, context_tokens=context)

@@ -1,7 +1,7 @@
 """Choosing across the whole run: which documents are copies, and which split each of the others goes to.
 
-A first pass *sifts* each unit: it applies the filters, and writes the hashes of each document that is left. One
-process then compares them in SQLite, and lists for each unit and split the documents that later passes are to read.
+A first pass filters each unit, and writes the hashes of each document that is left. One process then compares them
+in SQLite, and lists for each unit and split the documents that later passes are to read.
 """
 
 import contextlib
@@ -21,11 +21,12 @@ from fim._core.documents import TRAIN, VALIDATION, Document, content_hash
 from fim._core.draws import below, draw, fingerprint
 from fim._core.input_options import DUPLICATES
 from fim._filters.near_duplicates import are_near_copies, bands_of, signature_of
-from fim._pipeline.config import TransformConfig
+from fim._pipeline.config import RunConfig
 from fim._pipeline.scratch import read_table, scratch_database, write_table
 from fim._readers.reader import Found, Key, Listener, Place
 from fim._readers.sources import Unit
 from fim._writers.folder import Folder
+from fim._writers.records import DedupReceipt, Holdout
 from fim._writers.shards import listing
 
 _HASH_RANGE = 2**62
@@ -104,16 +105,16 @@ def split_of_document(document: Document, share: float, by: str | None) -> str:
     return VALIDATION if below(draw(name).apply, _HASH_RANGE) < int(share * _HASH_RANGE) else TRAIN
 
 
-def sift(settings: TransformConfig, documents: Iterable[Found], area: Path, unit: int) -> list[Path]:
+def write_hashes(config: RunConfig, documents: Iterable[Found], area: Path, unit: int) -> list[Path]:
     """Writes one unit's hashes into `area`, and returns the file."""
 
     def row(found: Found) -> tuple[object, ...]:
         key, place, document = found
         signature = b""
         is_held_out = False
-        if settings.holdout:
+        if config.holdout:
             signature = signature_of(document.text)
-            is_held_out = split_of_document(document, settings.holdout, settings.holdout_by) == VALIDATION
+            is_held_out = split_of_document(document, config.holdout, config.holdout_by) == VALIDATION
         names = document.repo, without_surrogates(document.tree), document.path
         return unit, key.piece, key.ordinal, place.number, *names, content_hash(document.text), signature, is_held_out
 
@@ -121,28 +122,28 @@ def sift(settings: TransformConfig, documents: Iterable[Found], area: Path, unit
     return [_hashes_path(area, unit)]
 
 
-def select(settings: TransformConfig, units: Sequence[Unit], folder: Folder) -> None:
-    """Lists the copies and each unit's keys, once every unit is sifted, and leaves one receipt."""
-    area = folder.sifted.folder
+def select_documents(config: RunConfig, units: Sequence[Unit], folder: Folder) -> None:
+    """Lists the copies and each unit's keys, once every unit is hashed, and leaves one receipt."""
+    area = folder.hashed.folder
     stats: Counter[str] = Counter()
     with scratch_database(area / "hashes.sqlite") as database:
         database.executescript(_TABLES)
         bounds = _load(database, area, len(units))
-        holdout = _describe_holdout(settings, database, bounds[-1])
-        if settings.holdout:
+        holdout = _describe_holdout(config, database, bounds[-1])
+        if config.holdout:
             _find_near_copies(database)
         database.executescript(_FIND_DUPLICATES)
-        if settings.lays_out_repositories:
+        if config.lays_out_repositories:
             database.execute(_FIND_MOSTLY_OWN)
         for index, (start, stop) in enumerate(itertools.pairwise(bounds)):
             with listing(folder, index) as listener:
-                for split in settings.splits:
+                for split in config.splits:
                     cursor = database.execute(_WITH_ORIGINALS, [start, stop, split == VALIDATION])
                     with contextlib.closing(cursor) as rows:
-                        keys = _kept(settings, map(_Compared._make, rows), units, listener, stats)
+                        keys = _kept(config, map(_Compared._make, rows), units, listener, stats)
                         write_table(_keys_path(area, index, split), _KEYS, keys)
-    files = [_keys_path(area, index, split) for index in range(len(units)) for split in settings.splits]
-    folder.selection.write(0, files, stats=stats, holdout=holdout)
+    files = [_keys_path(area, index, split) for index in range(len(units)) for split in config.splits]
+    folder.deduplicated.write(0, DedupReceipt(folder.describe(files), stats, holdout))
 
 
 def selected_keys(area: Path, unit: int, split: str) -> Iterator[Key]:
@@ -162,15 +163,15 @@ def _load(database: sqlite3.Connection, area: Path, units: int) -> list[int]:
     return bounds
 
 
-def _describe_holdout(settings: TransformConfig, database: sqlite3.Connection, files: int) -> Record:
+def _describe_holdout(config: RunConfig, database: sqlite3.Connection, files: int) -> Holdout:
     """Returns what the manifest says of the split."""
     (repositories,) = database.execute(_REPOSITORIES, [False]).fetchone()
     held_out = 0
-    if settings.holdout_by == "repository":
+    if config.holdout_by == "repository":
         if files and not repositories:
             raise FimError("--holdout-by repository finds no record that names one. Name that field with --repo-field.")
         (held_out,) = database.execute(_REPOSITORIES, [True]).fetchone()
-    return {"by": settings.holdout_by or "file", "repositories": repositories, "held_out_repositories": held_out}
+    return Holdout(config.holdout_by or "file", repositories, held_out)
 
 
 def _find_near_copies(database: sqlite3.Connection) -> None:
@@ -191,7 +192,7 @@ def _find_near_copies(database: sqlite3.Connection) -> None:
 
 
 def _kept(
-    settings: TransformConfig,
+    config: RunConfig,
     files: Iterable[_Compared],
     units: Sequence[Unit],
     listener: Listener,
@@ -201,10 +202,10 @@ def _kept(
         if file.is_original_held_out and not file.is_held_out:
             stats["held_out_copies"] += 1
             listener(DUPLICATES, _entry(file, units))
-        elif file.is_copy and DUPLICATES in settings.filter and not _belongs_in_its_repository(file):
+        elif file.is_copy and DUPLICATES in config.filter and not _belongs_in_its_repository(file):
             stats["duplicate_files"] += 1
             listener(DUPLICATES, _entry(file, units))
-            if settings.has_context:
+            if config.has_context:
                 yield Key(file.piece, file.ordinal, is_context=True)
         else:
             yield Key(file.piece, file.ordinal)

@@ -1,4 +1,8 @@
-"""Bringing each repository's files together."""
+"""Bringing each repository's files together: to lay it out whole, or as cross-file context for pairs.
+
+A first pass *stages* each unit: it copies the texts into a flat file, and indexes them. Only the index is sorted, in
+bounded memory, so the texts are written once and read once.
+"""
 
 import itertools
 from collections import Counter
@@ -12,17 +16,15 @@ import pyarrow as pa
 from fim._base.files import atomic_write
 from fim._core.documents import DOCUMENT_LIMIT, TRAIN, Document, Group
 from fim._core.repositories import File, Repository, file_rank
-from fim._pipeline.config import TransformConfig
+from fim._pipeline.config import RunConfig, TransformConfig
 from fim._pipeline.scratch import Task, read_table, scratch_database, write_table
 from fim._readers.finding import unit_size
 from fim._readers.formats import parquet_records
 from fim._readers.sources import Piece, Source, Unit
 from fim._syntax.languages import language_named
 
-# --- The index of staged files, and sorting it in bounded memory.
 
-
-class Entry(NamedTuple):
+class _Entry(NamedTuple):
     """One file. Its text is `size` bytes from `start` in its unit's staged texts."""
 
     repo: str
@@ -35,6 +37,7 @@ class Entry(NamedTuple):
     is_context: int  # 1 for a duplicate that is only context
 
 
+_FILE_COST = 256  # what a file counts for in memory, however short it is
 _SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("repo", "rank", "path", "language")]
     + [(name, pa.int64()) for name in ("unit", "start", "size")]
@@ -52,41 +55,32 @@ _IN_ORDER = """
 """
 
 
-def write_index(path: Path, entries: Iterator[Sequence[Any]]) -> None:
-    write_table(path, _SCHEMA, entries)
+@dataclass(frozen=True)
+class _StagedRepository:
+    """The files that context may come from. It is equal in all its tasks, so a process indexes it only once."""
+
+    run: str
+    index: str
+    key: str
+    entries: list[Any] = field(compare=False)
+    paths: list[str] = field(compare=False)
+
+    def text(self, number: int) -> str:
+        return _read_text(Path(self.index).parent, self.entries[number])
 
 
-def sort_index(parts: Iterable[Path], target: Path) -> None:
-    """Repositories keep the order of their first files in `parts`. Within one, files go by rank."""
-    with scratch_database(target.with_suffix(".sqlite")) as database:
-        database.executescript(_TABLES)
-        for part in parts:
-            for rows in read_table(part):
-                repositories = dict.fromkeys(Entry(*row).repo for row in rows)
-                database.executemany(_ADD_REPOSITORY, [(repo,) for repo in repositories])
-                database.executemany(_ADD_FILE, rows)
-        write_index(target, database.execute(_IN_ORDER))
-
-
-# --- Bringing each repository's files together.
-# ---
-# --- A first pass copies each unit's texts into a flat file, and indexes them. Only the index is sorted, so the texts
-# --- are written once and read once.
-
-_FILE_COST = 256  # what a file counts for in memory, however short it is
-
-
-def stage(settings: TransformConfig, documents: Iterator[Document], area: Path, unit: int) -> list[Path]:
-    """Writes one unit's texts and their index into `area`, and gives the two files."""
+def stage(config: RunConfig, documents: Iterator[Document], area: Path, unit: int) -> list[Path]:
+    """Writes one unit's texts and their index into `area`, and returns the two files."""
     texts_path, index_path = _texts_path(area, unit), _index_path(area, unit)
+    order = config.file_order if isinstance(config, TransformConfig) else "random"
     with atomic_write(texts_path) as texts:
 
-        def copy(document: Document) -> Entry:
+        def copy(document: Document) -> _Entry:
             start = texts.tell()
             size = texts.write(document.text.encode())
-            return Entry(
+            return _Entry(
                 repo=f"{document.repo}\n{document.tree}",  # a name has no newline
-                rank=file_rank(settings.file_order, settings.transform.seed, None, document.repo, document.path),
+                rank=file_rank(order, config.transform.seed, None, document.repo, document.path),
                 path=document.path,
                 language=document.label,
                 unit=unit,
@@ -95,31 +89,15 @@ def stage(settings: TransformConfig, documents: Iterator[Document], area: Path, 
                 is_context=int(document.is_context),
             )
 
-        write_index(index_path, map(copy, documents))
+        write_table(index_path, _SCHEMA, map(copy, documents))
     return [texts_path, index_path]
 
 
-def staged_units(staged: Sequence[Task], split: str) -> range:
-    numbers = [number for number, task in enumerate(staged) if task.split == split]
-    return range(numbers[0], numbers[-1] + 1)
-
-
-def sorted_index(area: Path, units: range, split: str) -> Source:
-    index = area / ("sorted.parquet" if split == TRAIN else f"sorted-{split}.parquet")
-    if not index.exists():
-        sort_index([_index_path(area, unit) for unit in units], index)
-    return Source(str(index), "parquet", 0, "")
-
-
-def group_size(area: Path, units: range) -> int:
-    return unit_size(sum(_texts_path(area, unit).stat().st_size for unit in units))
-
-
-def groups_plan_tasks(area: Path, staged: Sequence[Task], split: str, size: int | None) -> list[Task]:
-    """Whole repositories, as ranges of the split's sorted index."""
-    units = staged_units(staged, split)
-    index = sorted_index(area, units, split)
-    size = size or group_size(area, units)
+def plan_repository_tasks(area: Path, staged: Sequence[Task], split: str, size: int | None) -> list[Task]:
+    """Returns tasks of whole repositories, as ranges of the split's sorted index."""
+    units = _staged_units(staged, split)
+    index = _sorted_index(area, units, split)
+    size = size or _default_size(area, units)
     starts = [0]
     row = 0
     filled = 0
@@ -133,84 +111,33 @@ def groups_plan_tasks(area: Path, staged: Sequence[Task], split: str, size: int 
     return [Task([Piece(index, start, stop)], split, number) for number, (start, stop) in enumerate(ranges)]
 
 
-def read_groups(settings: TransformConfig, unit: Unit, stats: Counter[str]) -> Iterator[Group]:
-    """The repositories of a unit that `plan_tasks` made."""
+def read_repositories(config: TransformConfig, unit: Unit, stats: Counter[str]) -> Iterator[Group]:
+    """Yields the repositories of a task that `plan_repository_tasks` made."""
     (piece,) = unit
     area = Path(piece.source.path).parent
-    for entries in _groups_by_repository(parquet_records(piece.source.path, piece.start, piece.stop, Entry._fields)):
-        name = name_in(entries[0]["repo"])
-        files = [File(entry["path"], read_text(area, entry), entry["language"]) for entry in entries]
+    for entries in _groups_by_repository(parquet_records(piece.source.path, piece.start, piece.stop, _Entry._fields)):
+        name = _name_in(entries[0]["repo"])
+        files = [File(entry["path"], _read_text(area, entry), entry["language"]) for entry in entries]
         repository = Repository(
-            name, files, order=settings.file_order, metadata_rate=settings.metadata_rate, fim_files=settings.fim_files
+            name, files, order=config.file_order, metadata_rate=config.metadata_rate, fim_files=config.fim_files
         )
         stats["repositories"] += 1
-        yield Group(repository, dict.fromkeys(settings.keep_columns, name), f"Repository {name!r}")
+        yield Group(repository, dict.fromkeys(config.keep_columns, name), f"Repository {name!r}")
 
 
-def name_in(key: str) -> str:
-    """A repository's name, from its key in the index."""
-    name, _, _tree = key.partition("\n")
-    return name
+def plan_context_tasks(area: Path, staged: Sequence[Task], split: str, size: int | None) -> list[Task]:
+    """Returns tasks that are ranges of the sorted index. A large repository is divided, so that workers can share it.
 
-
-def _groups_by_repository(entries: Iterable[Any]) -> Iterator[list[Any]]:
-    """Each repository's entries. One that passes the document limit goes on as another document."""
-    for _, members in itertools.groupby(entries, lambda entry: entry["repo"]):
-        files: list[Any] = []
-        size = 0
-        for entry in members:
-            if files and size + entry["size"] > DOCUMENT_LIMIT:
-                yield files
-                files = []
-                size = 0
-            files.append(entry)
-            size += entry["size"] + _FILE_COST
-        yield files
-
-
-def read_text(area: Path, entry: dict[str, Any]) -> str:
-    with _texts_path(area, entry["unit"]).open("rb", buffering=0) as texts:
-        texts.seek(entry["start"])
-        return texts.read(entry["size"]).decode()
-
-
-def _texts_path(area: Path, unit: int) -> Path:
-    return area / f"{unit}.text"
-
-
-def _index_path(area: Path, unit: int) -> Path:
-    return area / f"{unit}.parquet"
-
-
-# --- Staged files one by one, each with the rest of its repository at hand, for cross-file context.
-# ---
-# --- The training split has an index of its own, so nothing in it can come from a held-out file. The validation split's
-# --- index has the files of both, as an editor would see them.
-
-
-@dataclass(frozen=True)
-class StagedRepository:
-    """Equal in every task that it reaches into, so that a process prepares its search only once."""
-
-    run: str
-    index: str
-    key: str
-    entries: list[Any] = field(compare=False)
-    paths: list[str] = field(compare=False)
-
-    def text(self, number: int) -> str:
-        return read_text(Path(self.index).parent, self.entries[number])
-
-
-def siblings_plan_tasks(area: Path, staged: Sequence[Task], split: str, size: int | None) -> list[Task]:
-    """Ranges of the sorted index. A large repository is divided, so that workers can share it."""
-    own = staged_units(staged, split)
-    index = sorted_index(area, range(own.stop), split)
-    size = size or group_size(area, own)
+    The training split has an index of its own, so nothing in it can come from a held-out file. The validation split's
+    index has the files of both, as an editor would see them.
+    """
+    own = _staged_units(staged, split)
+    index = _sorted_index(area, range(own.stop), split)
+    size = size or _default_size(area, own)
     tasks: list[Task] = []
     filled = size
     start = 0  # the row at which a repository starts
-    for entries in _siblings_by_repository(Piece(index), ("repo", "unit", "size", "is_context")):
+    for entries in _entries_by_repository(Piece(index), ("repo", "unit", "size", "is_context")):
         stop = start + len(entries)
         for row, entry in enumerate(entries, start):
             if entry["unit"] not in own or entry["is_context"]:
@@ -226,15 +153,16 @@ def siblings_plan_tasks(area: Path, staged: Sequence[Task], split: str, size: in
     return tasks
 
 
-def read_documents(task: Task, run: str) -> Iterator[Document]:
+def read_with_context(task: Task, run: str) -> Iterator[Document]:
+    """Yields the files of a task that `plan_context_tasks` made, each with the rest of its repository."""
     assert task.around
     (piece,) = task.pieces
     assert piece.stop
     start = task.around.start
-    for entries in _siblings_by_repository(task.around, Entry._fields):
+    for entries in _entries_by_repository(task.around, _Entry._fields):
         key = entries[0]["repo"]
-        repository = StagedRepository(run, piece.source.path, key, entries, [entry["path"] for entry in entries])
-        name = name_in(key)
+        repository = _StagedRepository(run, piece.source.path, key, entries, [entry["path"] for entry in entries])
+        name = _name_in(key)
         for number, entry in enumerate(entries):
             gives_pairs = entry["unit"] >= task.first_staged and not entry["is_context"]
             if gives_pairs and piece.start <= start + number < piece.stop:
@@ -250,7 +178,70 @@ def read_documents(task: Task, run: str) -> Iterator[Document]:
         start += len(entries)
 
 
-def _siblings_by_repository(piece: Piece, columns: Sequence[str]) -> Iterator[list[Any]]:
+def _entries_by_repository(piece: Piece, columns: Sequence[str]) -> Iterator[list[Any]]:
     entries: Iterator[Any] = parquet_records(piece.source.path, piece.start, piece.stop, columns)
     for _, members in itertools.groupby(entries, lambda entry: entry["repo"]):
         yield list(members)
+
+
+def _sort_index(parts: Iterable[Path], target: Path) -> None:
+    """Joins the units' indexes. Repositories keep the order of their first files, and their files go by rank."""
+    with scratch_database(target.with_suffix(".sqlite")) as database:
+        database.executescript(_TABLES)
+        for part in parts:
+            for rows in read_table(part):
+                repositories = dict.fromkeys(_Entry(*row).repo for row in rows)
+                database.executemany(_ADD_REPOSITORY, [(repo,) for repo in repositories])
+                database.executemany(_ADD_FILE, rows)
+        write_table(target, _SCHEMA, database.execute(_IN_ORDER))
+
+
+def _staged_units(staged: Sequence[Task], split: str) -> range:
+    numbers = [number for number, task in enumerate(staged) if task.split == split]
+    return range(numbers[0], numbers[-1] + 1)
+
+
+def _sorted_index(area: Path, units: range, split: str) -> Source:
+    index = area / ("sorted.parquet" if split == TRAIN else f"sorted-{split}.parquet")
+    if not index.exists():
+        _sort_index([_index_path(area, unit) for unit in units], index)
+    return Source(str(index), "parquet", 0, "")
+
+
+def _default_size(area: Path, units: range) -> int:
+    return unit_size(sum(_texts_path(area, unit).stat().st_size for unit in units))
+
+
+def _name_in(key: str) -> str:
+    """Returns a repository's name, from its key in the index."""
+    name, _, _tree = key.partition("\n")
+    return name
+
+
+def _groups_by_repository(entries: Iterable[Any]) -> Iterator[list[Any]]:
+    """Yields each repository's entries. One that passes the document limit goes on as another document."""
+    for _, members in itertools.groupby(entries, lambda entry: entry["repo"]):
+        files: list[Any] = []
+        size = 0
+        for entry in members:
+            if files and size + entry["size"] > DOCUMENT_LIMIT:
+                yield files
+                files = []
+                size = 0
+            files.append(entry)
+            size += entry["size"] + _FILE_COST
+        yield files
+
+
+def _read_text(area: Path, entry: dict[str, Any]) -> str:
+    with _texts_path(area, entry["unit"]).open("rb", buffering=0) as texts:
+        texts.seek(entry["start"])
+        return texts.read(entry["size"]).decode()
+
+
+def _texts_path(area: Path, unit: int) -> Path:
+    return area / f"{unit}.text"
+
+
+def _index_path(area: Path, unit: int) -> Path:
+    return area / f"{unit}.parquet"

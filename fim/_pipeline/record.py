@@ -1,4 +1,8 @@
-"""The record of which run an output folder holds: its identity, its inputs and its plan."""
+"""The record of which run an output folder holds: its identity, its inputs and its units.
+
+A folder that was begun at format version 1 keeps its recorded settings. Where a rule that it ran under has been
+corrected, its shards are made again.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,17 +13,24 @@ import msgspec
 
 from fim._base.errors import FimError, short_repr
 from fim._base.files import write_json
+from fim._base.options import options_of
 from fim._base.stored import Count, StoredFormat, describe_setting, first_difference
 from fim._core.families import PRESETS
+from fim._core.input_options import NONE, check_problem_sets
 from fim._core.presets import Formatter
 from fim._filters import filters_for
 from fim._packing.examples import ExampleBuilder
-from fim._pipeline.config import COMMANDS, NONE, TransformConfig, checked_option, command_of, flag_of
+from fim._pipeline.config import RunConfig, config_class
+from fim._pipeline.options import check_filters
 from fim._readers.formats import INPUT_FORMATS
 from fim._readers.sources import LeftOutPath, Piece, Source, Unit, describe_change
-from fim._writers.folder import SHARD_FOLDERS, START_OVER, Folder, read_stored
+from fim._writers.folder import START_OVER, Folder, read_stored
+from fim._writers.records import SHARD_FOLDERS
 
-# --- The record of which run an output folder holds: its identity, its inputs and its plan.
+_CHANGED_DEFAULTS = ("level", "overflow", "tokenizer", "add_sentinels", "max_tokens", "middle")
+_ALL_FILTERS = ("lockfiles", "generated", "vendored", "minified", "secrets", "duplicates")  # that version 1 had
+# The parts of an identity that follow from the release, and not from the user's options.
+_OF_THE_RELEASE = ("special_ids", "problems_content", "secret_rules", "grammars")
 
 
 class FirstRules(msgspec.Struct):
@@ -59,15 +70,15 @@ class _Stored(msgspec.Struct):
     first_rules: FirstRules | None = None
 
 
-def run_identity(settings: TransformConfig, builder: ExampleBuilder | None) -> dict[str, Any]:
-    """Everything besides the inputs that decides the output."""
-    identity = settings.to_json() | {
+def run_identity(config: RunConfig, builder: ExampleBuilder | None) -> dict[str, Any]:
+    """Returns everything besides the inputs that decides the output."""
+    identity = config.to_json() | {
         "tokenizer_content": builder.vocabulary.digest[:16] if builder else None,
         "special_ids": dict(builder.special) if builder else None,
         "problems_content": None,  # format version 1 has it, whether or not its filter is on
-        "grammars": settings.library_versions(),
+        "grammars": config.library_versions(),
     }
-    for each in filters_for(settings):
+    for each in filters_for(config):
         identity |= each.identity()
     return identity
 
@@ -101,15 +112,32 @@ def read_record(folder: Folder) -> RunRecord | None:
     return RunRecord(stored.identity, sources, units, stored.has_first_defaults, stored.first_rules)
 
 
+def resumed_record(
+    folder: Folder,
+    begun: RunRecord,
+    today: RunRecord,
+    left_out: Sequence[LeftOutPath],
+    config: RunConfig,
+    builder: ExampleBuilder | None,
+) -> RunRecord:
+    """Returns the record under which a begun run goes on. It has no units where its shards must be made again."""
+    if begun.first_rules is None:
+        refuse_another_run(folder, begun, today)
+        return begun
+    _refuse_other_work(folder, begun, today, left_out)
+    units = begun.units if _keeps_its_shards(begun, today, config, builder) else []
+    return today._replace(units=units, has_first_defaults=True)
+
+
 def refuse_another_run(folder: Folder, begun: RunRecord, today: RunRecord) -> None:
     """Refuses to resume with other settings or inputs."""
-    command = command_of(begun.identity)
-    if command != command_of(today.identity):
-        raise FimError(f"{folder.path} holds a run of `fim {command}`. {START_OVER}")
+    kind = config_class(begun.identity)
+    if kind is not config_class(today.identity):
+        raise FimError(f"{folder.path} holds a run of `fim {kind.command}`. {START_OVER}")
     difference = first_difference(begun.identity, today.identity)
     if difference:
         name, saved, now = difference
-        label = flag_of(name) if name in COMMANDS[command].options else name.replace("_", " ")
+        label = options_of(kind)[name].flag if name in options_of(kind) else name.replace("_", " ")
         raise FimError(
             f"{folder.path} holds a run with {label} {describe_setting(saved)}, and this one has "
             f"{describe_setting(now)}. {START_OVER}"
@@ -132,40 +160,30 @@ def refuse_own_output(sources: Sequence[Source]) -> None:
 
 
 def _rate_of(folder: Folder) -> float:
-    """Returns 0 for any other folder. A copy of one may lack its record, and an unfinished one lacks its manifest."""
+    """Returns a run's rate, or 0 for any other folder. A copy may lack its record, an unfinished one its manifest."""
     record = read_record(folder)
     if record:
         return float(record.identity.get("rate", 0))
     try:
-        return float(folder.manifest()["settings"]["rate"])
+        return folder.manifest().settings.rate
     except (FimError, OSError):
         return 0
-
-
-# --- Going on with a folder that was begun at format version 1.
-# ---
-# --- It keeps its recorded settings. Where a rule that it ran under has been corrected, its shards are made again.
-
-_CHANGED_DEFAULTS = ("level", "overflow", "tokenizer", "add_sentinels", "max_tokens", "middle")
-_ALL_FILTERS = ("lockfiles", "generated", "vendored", "minified", "secrets", "duplicates")  # that version 1 had
-# The parts of an identity that follow from the release, and not from the user's options.
-_OF_THE_RELEASE = ("special_ids", "problems_content", "secret_rules", "grammars")
 
 
 def with_recorded_defaults(options: Mapping[str, Any], identity: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the options with which the command that began the run means today what it meant then."""
     recorded = {name: identity[name] for name in _CHANGED_DEFAULTS if identity.get(name)}
     options = {"preset": identity.get("preset_definition"), **recorded, **options}
-    for name in ("filter", "decontaminate"):
-        in_force = checked_option(name, identity.get(name) or ()).names
-        given = checked_option(name, options.get(name, ()))
-        wanted = _ALL_FILTERS if "all" in given.names else given.names
-        if not given.clears_default and set(wanted) <= set(in_force):
+    for name, check in [("filter", check_filters), ("decontaminate", check_problem_sets)]:
+        in_force = check(f"--{name}", identity.get(name) or ())
+        given = check(f"--{name}", options.get(name, ()))
+        wanted = _ALL_FILTERS if "all" in given else given
+        if NONE not in given and set(wanted) <= set(in_force):
             options[name] = [NONE, *in_force]
     return options
 
 
-def refuse_other_work(folder: Folder, begun: RunRecord, today: RunRecord, left_out: Sequence[LeftOutPath]) -> None:
+def _refuse_other_work(folder: Folder, begun: RunRecord, today: RunRecord, left_out: Sequence[LeftOutPath]) -> None:
     """Refuses other options or inputs than the run's own. What a corrected rule changes is no difference."""
     may_differ = list(_OF_THE_RELEASE)
     built_in = PRESETS.get(today.identity["preset"])
@@ -180,24 +198,22 @@ def refuse_other_work(folder: Folder, begun: RunRecord, today: RunRecord, left_o
     refuse_another_run(folder, _comparable(begun, still_read, may_differ), _comparable(today, known, may_differ))
 
 
-def keeps_its_shards(
-    begun: RunRecord, today: RunRecord, settings: TransformConfig, builder: ExampleBuilder | None
-) -> bool:
+def _keeps_its_shards(begun: RunRecord, today: RunRecord, config: RunConfig, builder: ExampleBuilder | None) -> bool:
     """Returns whether today's rules would make the same shards."""
     assert begun.first_rules
     if (begun.identity, begun.sources) != (today.identity, today.sources):
         return False
     reads_source_files = any(source.kind == "source" for source in begun.sources)
-    if settings.command == "pairs" or settings.filter or settings.holdout or reads_source_files:
+    if config.command == "pairs" or config.filter or config.holdout or reads_source_files:
         return False
-    if "syntax" in settings.transform.span:  # the parser and the fields that tell a language have changed
+    if "syntax" in config.transform.span:  # the parser and the fields that tell a language have changed
         return False
     if builder:
         return begun.first_rules.reading > 1 or not builder.vocabulary.normal_forms
-    return begun.first_rules.algorithm > 1 or not Formatter(settings.transform.preset).is_spaced
+    return begun.first_rules.algorithm > 1 or not Formatter(config.transform.preset).is_spaced
 
 
 def _comparable(record: RunRecord, sources: list[Source], may_differ: list[str]) -> RunRecord:
-    """A source file's repository may have changed, and so may the order of a tree's files."""
+    """Returns the record without what may differ: those settings, a source file's repository, and the files' order."""
     identity = {name: value for name, value in record.identity.items() if name not in may_differ}
     return record._replace(identity=identity, sources=sorted(source._replace(root="") for source in sources))

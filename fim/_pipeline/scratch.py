@@ -1,4 +1,4 @@
-"""Tables that a run keeps between its passes, and a database in which to sort them in bounded memory."""
+"""What a run keeps between its passes: tasks, tables, and a database to sort those in bounded memory."""
 
 import contextlib
 import itertools
@@ -14,8 +14,6 @@ from fim._base.files import atomic_write
 from fim._base.tables import open_parquet
 from fim._readers.sources import Piece, Unit
 
-# --- Tables that a run keeps between its passes, and a database in which to sort them in bounded memory.
-
 _BATCH = 8192
 # One process uses the database, and it needs no journal. SQLite sorts within its cache, and spills the rest to TMPDIR.
 _SET_UP = """
@@ -23,6 +21,16 @@ _SET_UP = """
     PRAGMA synchronous = OFF;
     PRAGMA cache_size = -65536; -- KiB
 """
+
+
+class Task(NamedTuple):
+    """The work that gives one shard."""
+
+    pieces: Unit  # of the inputs, or of the sorted index where files are grouped
+    split: str
+    number: int  # among the tasks of its split
+    around: Piece | None = None  # with cross-file context: the whole repositories that the pieces' files lie in
+    first_staged: int = 0  # and the first staged unit of its split; files from earlier ones are only context
 
 
 def write_table(path: Path, schema: pa.Schema, rows: Iterator[Sequence[Any]]) -> None:
@@ -33,7 +41,7 @@ def write_table(path: Path, schema: pa.Schema, rows: Iterator[Sequence[Any]]) ->
 
 
 def read_table(path: Path) -> Iterator[list[tuple[Any, ...]]]:
-    """Its rows, in batches."""
+    """Yields the rows, in batches."""
     with open_parquet(str(path)) as file:
         for batch in file.iter_batches(_BATCH, use_threads=False):
             yield list(zip(*batch.to_pydict().values(), strict=True))
@@ -51,14 +59,3 @@ def scratch_database(path: Path) -> Iterator[sqlite3.Connection]:
         raise OSError(f"{error}, while sorting in {path} and in TMPDIR") from None
     finally:
         path.unlink(missing_ok=True)
-
-
-# --- A unit, with the split that it is read for.
-
-
-class Task(NamedTuple):
-    pieces: Unit  # of the inputs, or of the sorted index where files are grouped
-    split: str
-    number: int  # among the tasks of its split
-    around: Piece | None = None  # with cross-file context: the whole repositories that the pieces' files lie in
-    first_staged: int = 0  # and the first staged unit of its split; files from earlier ones are only context

@@ -17,8 +17,9 @@ class Copy:
         for package in ("fim", "infilling_eval"):
             shutil.copytree(ROOT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
 
-    def add_file(self, name, code):
-        (self.folder / name).write_text(textwrap.dedent(code))
+    def append(self, name, code):
+        with (self.folder / name).open("a") as file:
+            file.write("\n\n" + textwrap.dedent(code))
 
     def insert(self, name, after, text):
         code = (self.folder / name).read_text()
@@ -45,7 +46,8 @@ def with_options(copy):
     copy.insert("fim/_core/transform.py", "\n    language: str | None\n", "    depth: int = 0\n")
     copy.insert("fim/_core/transform.py", "        language: str | None = None,\n", "        depth: int = 0,\n")
     copy.insert("fim/_core/transform.py", "            language=language,\n", "            depth=depth,\n")
-    copy.insert("fim/_pipeline/config.py", "    transform: Transform\n", "    colour: str = 'none'\n")
+    field = '    colour: Annotated[str, Option(OUTPUT, None, "Its colour.", choices=("none", "red"))] = "none"\n'
+    copy.insert("fim/_pipeline/config.py", "    default_filters = RECORD_FILTERS\n", field)
     copy.insert("fim/_packing/packer.py", '    packing: str = "stream"\n', "    tightness: int = 1\n")
     return copy
 
@@ -57,18 +59,28 @@ def test_new_options_leave_stored_work_resumable(with_options, tmp_path):
     assert with_options.fim(*command).json["units_run"] == left > 0
 
 
-def test_a_new_option_that_is_used_is_stored_and_must_match(with_options, tmp_path):
+def test_one_field_is_a_flag_a_key_a_keyword_a_check_and_part_of_the_identity(with_options, tmp_path):
     corpus = write_corpus(tmp_path / "corpus.jsonl", ["x = 1\n"])
     config = tmp_path / "config.toml"
-    config.write_text("colour = 'red'\ndepth = 2\n")
-    assert with_options.fim("transform", corpus, "-o", "plain").code == 0
-    assert with_options.fim("transform", corpus, "-o", "plain", "--config", config).refused("--depth", "2")
-    settings = with_options.fim("transform", corpus, "-o", "red", "--config", config, "--json").json["settings"]
-    assert (settings["colour"], settings["depth"]) == ("red", 2)
-    assert with_options.fim("transform", corpus, "-o", "red").refused("--depth 2")
+    config.write_text("colour = 'red'\n")
+    assert "--colour none|red" in with_options.fim("transform", "--help").out
+    assert with_options.fim("transform", corpus, "-o", "red", "--colour", "rde").refused("--colour", "none, red")
+    assert (
+        with_options.fim("transform", corpus, "-o", "red", "--config", config, "--json").json["settings"]["colour"]
+        == "red"
+    )
+    assert with_options.fim("transform", corpus, "-o", "red").refused("--colour 'red'")
+    code = (
+        f"import fim; print(fim.transform_corpus({str(corpus)!r}, 'red', colour='red'), fim.transform_corpus.__doc__)"
+    )
+    printed = with_options.python("-c", code).out
+    assert "'resumed': True" in printed
+    assert "colour: One of none, red. Its colour. Default: none." in printed
     assert with_options.fim("verify", "red").code == 0
     assert run(sys.executable, "-m", "fim", "verify", with_options.folder / "red").refused("'colour'", "Upgrade")
 
+
+def test_a_new_setting_of_the_transform_is_pickled_and_must_match_a_loaders_state(with_options):
     code = """
         import pickle, fim
         def packer(depth): return fim.Packer(["x"], fim.Encoder(fim.Transform(depth=depth), "bytes"))
@@ -78,12 +90,10 @@ def test_a_new_option_that_is_used_is_stored_and_must_match(with_options, tmp_pa
     assert "FimError: The state was saved with depth 2" in with_options.python("-c", textwrap.dedent(code)).err
 
 
-def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
-    copy.add_file(
-        "fim/_inputs/formats/lines.py",
+def test_each_kind_of_part_is_one_definition_and_one_line_in_a_table(copy, tmp_path):
+    copy.append(
+        "fim/_readers/formats.py",
         """
-        from fim._readers.formats import InputFormat
-
         class Lines(InputFormat):
             suffixes = (".lines",)
 
@@ -91,34 +101,31 @@ def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
                 with open(piece.source.path) as file:
                     for number, line in enumerate(file, 1):
                         yield number, {"text": line, "path": f"{number}.py"}
+
+        INPUT_FORMATS["lines"] = Lines()
         """,
     )
-    copy.add_file(
-        "fim/_inputs/filters/second.py",
+    copy.append(
+        "fim/_filters/__init__.py",
         """
-        from fim._filters.base import Filter
-
         class Second(Filter):
             listing, statistic, description = "seconds", "second_files", "second files"
 
             def objection(self, document):
                 return {"path": document.path} if document.path == "2.py" else None
+
+        FILTERS.append(Second)
         """,
     )
-    copy.add_file(
-        "fim/_core/cutters/first.py",
+    copy.append(
+        "fim/_core/spans.py",
         """
-        from fim._core.spans import Cut, Cutter
-
-        CUTTER = Cutter(lambda stretch, draws: Cut(stretch.start, stretch.start + 1))
+        CUTTERS["first"] = Cutter(lambda span, draws: Cut(span.start, span.start + 1))
         """,
     )
-    copy.add_file(
-        "fim/_outputs/formats/hexadecimal.py",
+    copy.append(
+        "fim/_writers/formats.py",
         """
-        import contextlib
-        from fim._writers.formats import OutputFormat, StoredRow
-
         class Hexadecimal(OutputFormat):
             suffixes = (".hex",)
 
@@ -128,16 +135,10 @@ def test_each_kind_of_part_is_one_file_and_one_line_in_a_table(copy, tmp_path):
 
             def read(self, path, column):
                 return (StoredRow(bytes.fromhex(line).decode(), {}) for line in path.read_text().split())
+
+        OUTPUT_FORMATS["hex"] = Hexadecimal()
         """,
     )
-    for package, module, after, line in [
-        ("_inputs/formats", "lines", "Arrow(),\n", "'lines': lines.Lines(),"),
-        ("_inputs/filters", "second", "Contamination,\n", "second.Second,"),
-        ("_core/cutters", "first", "syntax.CUTTER,\n", "'first': first.CUTTER,"),
-        ("_outputs/formats", "hexadecimal", "Megatron(),\n", "'hex': hexadecimal.Hexadecimal(),"),
-    ]:
-        copy.insert(f"fim/{package}/__init__.py", '."""\n\nfrom ', f". import {module}\nfrom ")
-        copy.insert(f"fim/{package}/__init__.py", after, line)
 
     corpus, out = tmp_path / "corpus.lines", tmp_path / "out"
     corpus.write_text("abc\ndropped\n")

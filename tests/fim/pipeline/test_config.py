@@ -7,8 +7,6 @@ import pytest
 from support import write_corpus, write_lines
 
 import fim
-from fim._pipeline.config import TransformConfig
-from fim._pipeline.request import read_request
 
 KEYS = [
     pytest.param(function, name, id=f"{function.__name__}-{name}")
@@ -45,7 +43,10 @@ def test_a_value_of_the_wrong_type_is_refused_by_its_key(tmp_path, out, function
 
 
 def test_each_set_of_problems_is_looked_for_beside_the_config(tmp_path, out):
-    beside = [str(write_lines(tmp_path / f"recipe/{name}.jsonl", [])) for name in "ab"]
+    solution = "    return sorted(set(first_values) | set(second_values), key=lambda value: -abs(value))\n"
+    problem = {"task_id": "p", "prompt": "def f():\n", "suffix": "", "canonical_solution": solution}
+    beside = [str(write_lines(tmp_path / f"recipe/{name}.jsonl", [problem])) for name in "ab"]
     (tmp_path / "recipe/c.toml").write_text('decontaminate = ["a.jsonl", "humaneval", "b.jsonl"]')
-    settings = read_request(TransformConfig, {"output": out}, tmp_path / "recipe/c.toml").settings
-    assert settings.problem_sets == ("humaneval", *beside)
+    corpus = write_corpus(tmp_path / "c.jsonl", ["a"])
+    settings = fim.transform_corpus(corpus, out, config=tmp_path / "recipe/c.toml")["settings"]
+    assert settings["decontaminate"] == ["humaneval", *beside]

@@ -2,6 +2,7 @@
 
 import inspect
 import multiprocessing
+import re
 import sys
 import time
 
@@ -40,7 +41,7 @@ def test_python_values_serve_as_options_and_nothing_is_printed(corpus, out, docu
     config.write_text("rate = 1\nseed = 5\n")
     summary = fim.transform_corpus(corpus, out, preset=preset, seed=0, config=config, filter="none")
     assert column(out, "text")[0] == fim.Transform(preset, rate=1)(documents[0])
-    assert "spell a sentinel" in summary["warnings"][0]
+    assert "contain the text of a sentinel" in summary["warnings"][0]
     assert capfd.readouterr() == ("", "")
 
 
@@ -132,3 +133,27 @@ def test_help_lists_flags_in_groups():
     _, repositories = fim_cli("transform", "--help").out.split("\nRepositories:\n")
     assert "--file-order" in repositories.partition("\n\n")[0]
     assert "--rate" not in repositories
+
+
+def test_help_opens_with_the_main_flags_and_cuts_off_no_description():
+    main = fim_cli("transform", "--help").out.split("\nMain options:\n")[1].partition("\n\n")[0]
+    assert (
+        re.findall(r"^  (?:-o, )?(--[\w-]+)", main, re.MULTILINE)
+        == "--output --preset --tokenizer --context-length --rate".split()
+    )
+    assert "..." not in fim_cli("--help").out.partition("Commands:")[2]
+
+
+def test_the_preset_for_a_tokenizer(tiktoken_encoding):
+    tiktoken_encoding("cl100k_base")
+    assert fim.preset_for("cl100k_base") == fim.PRESETS["openai"]
+
+
+@pytest.mark.slow
+def test_tasks_are_cut_from_a_folder(tmp_path):
+    text = "".join(f"value_{number} = compute({number}, 'x')\n" for number in range(30))
+    (tmp_path / "a.py").write_text(text)
+    cut = fim.cut_tasks(tmp_path, count=3, middle="line")
+    assert [task.prefix + task.middle + task.suffix for task in cut.tasks] == [text] * 3
+    with pytest.raises(fim.FimError, match="takes no 'per_file'"):
+        fim.cut_tasks(tmp_path, per_file=1)

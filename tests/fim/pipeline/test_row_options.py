@@ -22,7 +22,7 @@ def test_the_share_at_the_edge_is_given_and_draws_a_warning_when_high(long_files
     stats = summary["stats"]
     assert summary["settings"]["overflow"] == (overflow or "spread")
     assert stats["fim_rate"] == pytest.approx(0.5, abs=0.1)
-    assert f"{stats['edge_share']:.1%} end at the row's edge" in fim_cli("inspect", out).out
+    assert f"{stats['edge_share']:.1%} end at the sequence boundary" in fim_cli("inspect", out).out
     if overflow:
         assert stats["edge_share"] > 0.9
         assert "stop by position" in summary["warnings"][0]
@@ -126,7 +126,7 @@ def test_a_refusal_to_resume_names_the_setting_that_was_changed(long_files, out)
         fim.transform_corpus(long_files, out, packing="best-fit", **ROWS)
 
 
-def test_heavy_padding_under_best_fit_draws_a_warning(tmp_path, out):
+def test_heavy_padding_under_best_fit_shows_in_the_summary(tmp_path, out):
     corpus = write_corpus(tmp_path / "c.jsonl", [f"{number:059}" for number in range(40)])
-    (warning,) = fim.transform_corpus(corpus, out, packing="best-fit", rate=0, **ROWS)["warnings"]
-    assert warning.startswith("40% of the tokens are padding")
+    fim.transform_corpus(corpus, out, packing="best-fit", rate=0, **ROWS)
+    assert "tokens (40.000%)" in fim_cli("inspect", out).out

@@ -1,0 +1,68 @@
+"""`fim transform` and `fim pairs`. Their flags are the fields of `fim._pipeline.config`."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+import fim
+from fim._base.cli import Json, resumable, with_flags
+from fim._base.terminal import print_json, print_table, progress_bars, warn
+from fim._cli.summary import summary_rows
+from fim._pairs.options import PAIRS
+from fim._pipeline.config import OUTPUT, TOKENS, TRANSFORM, PairsConfig, TransformConfig
+from fim._writers.records import Summary
+
+_Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs, URLs or Hub datasets.")]
+
+
+@with_flags(
+    TransformConfig,
+    main=["output", "preset", "tokenizer", "context_length", "rate"],
+    groups=[TRANSFORM, TOKENS, OUTPUT],
+)
+def transform(inputs: _Inputs, as_json: Json = False, **given: Any) -> None:
+    """Split documents into prefix, middle and suffix, and write them as shards.
+
+    Running the same command again resumes it.
+
+    Example: fim transform corpus.jsonl -o out --level context
+    """
+    _run_and_print(lambda: fim.transform_corpus(inputs, **given), as_json)
+
+
+@with_flags(
+    PairsConfig,
+    main=["output", "preset", "tokenizer", "max_tokens", "context"],
+    groups=[PAIRS, TRANSFORM, TOKENS, OUTPUT],
+)
+def pairs(inputs: _Inputs, as_json: Json = False, **given: Any) -> None:
+    """Write prompts and completions for fine-tuning, shaped like an editor's requests.
+
+    Running the same command again resumes it.
+
+    Example: fim pairs my-repo -o pairs --preset qwen
+    """
+    _run_and_print(lambda: fim.make_pairs(inputs, **given), as_json)
+
+
+def _run_and_print(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
+    with resumable(), progress_bars():
+        summary = run()
+    for warning in summary["warnings"]:
+        warn(warning)
+    if as_json:
+        print_json(summary)
+    elif summary["complete"]:
+        written = f"{summary['output']} ({summary['shards']:,} shards)"
+        print_table([*summary_rows(msgspec.convert(summary, Summary)), ("Speed", _speed(summary)), ("Output", written)])
+    else:
+        print(f"This part is done. {summary['units_left']} units are left to other parts.")
+
+
+def _speed(summary: dict[str, Any]) -> str:
+    seconds = summary["seconds"]
+    if summary["resumed"]:
+        return f"{seconds:.1f} s for the {summary['units_run']} units that were left"
+    return f"{seconds:.1f} s, {summary['stats']['characters'] / seconds / 1e6:.1f} million characters per second"
