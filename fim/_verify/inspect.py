@@ -7,15 +7,16 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import structs
+
 from fim._base.validation import check_int, check_path
 from fim._core.presets import SENTINELS, Preset
 from fim._packing.makers import Content
 from fim._pipeline.config import config_from_json
 from fim._pipeline.worker import Worker
 from fim._verify.round_trip import Undo, sentinels_before
-from fim._writers.command import makes_pairs
 from fim._writers.folder import Folder
-from fim._writers.manifest import main_parts
+from fim._writers.records import ExampleInRun, Manifest
 from fim._writers.shards import read_shard
 
 
@@ -32,35 +33,35 @@ def inspect_output(folder: str | os.PathLike[str], *, examples: int = 2) -> dict
     """
     output = Folder(check_path("folder", folder))
     manifest = output.manifest()
-    places = manifest["examples"][: check_int("--examples", examples, 0)]
-    return main_parts(manifest) | {"examples": list(_read_examples(output, manifest, places))}
+    places = manifest.examples[: check_int("--examples", examples, 0)]
+    return manifest.summary_json() | {"examples": list(_read_examples(output, manifest, places))}
 
 
-def _read_examples(folder: Folder, manifest: dict[str, Any], places: list[dict[str, int]]) -> Iterator[dict[str, Any]]:
+def _read_examples(folder: Folder, manifest: Manifest, places: list[ExampleInRun]) -> Iterator[dict[str, Any]]:
     if not places:
         return  # without loading the tokenizer
-    settings = config_from_json(manifest["settings"])
-    preset = settings.transform.preset
-    builder = None if makes_pairs(manifest) else Worker(folder, settings, uuid.uuid4().hex).builder()
+    config = config_from_json(manifest.all_settings)
+    preset = config.transform.preset
+    builder = None if manifest.settings.makes_pairs else Worker(folder, config, uuid.uuid4().hex).builder()
     undo = Undo(preset, builder)
     for place in places:
-        file = manifest["shards"][place["shard"]]["file"]
-        rows = read_shard(settings.output_format, folder.path / file, settings.column)
-        row = next(itertools.islice(rows, place["row"], None), None)
+        file = manifest.shards[place.shard].file
+        rows = read_shard(config.output_format, folder.path / file, config.column)
+        row = next(itertools.islice(rows, place.row, None), None)
         if row is None:
             continue
         content = row.content
-        if makes_pairs(manifest):  # its place is that of the prompt
+        if manifest.settings.makes_pairs:  # its place is that of the prompt
             content = f"{content}{row.kept.get('completion')}"
-            place = place | {"stop": len(content)}
+            place = structs.replace(place, stop=len(content))
         parts = [{"kind": kind, "text": text} for kind, text in _labelled(undo, preset, content, place) if text]
-        yield {"file": file, "row": place["row"] + 1, "parts": parts}
+        yield {"file": file, "row": place.row + 1, "parts": parts}
 
 
-def _labelled(undo: Undo, preset: Preset, row: Content, place: dict[str, int]) -> Iterator[tuple[str, str]]:
-    """Each part's kind and text. Only `place` tells where a middle starts that follows its prefix."""
-    before_middle = undo.parts(row[place["start"] : place["middle"]])
-    parts = [*before_middle, *undo.parts(row[place["middle"] : place["stop"]])]
+def _labelled(undo: Undo, preset: Preset, row: Content, place: ExampleInRun) -> Iterator[tuple[str, str]]:
+    """Yields each part's kind and text. Only `place` tells where a middle starts that follows its prefix."""
+    before_middle = undo.parts(row[place.start : place.middle])
+    parts = [*before_middle, *undo.parts(row[place.middle : place.stop])]
     layout = undo.layout_of(parts)
     # What text is, after each number of sentinels. After any other number, it is an SPM example's prefix.
     kinds = {0: "path"}

@@ -1,4 +1,7 @@
-"""Reading rows back into fragments of source text. It shares only the layout table with the transform."""
+"""The round trip: reading rows back into fragments of text, and matching those against the input's blocks.
+
+It shares only the layout table with the transform.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,8 +15,6 @@ from fim._packing.examples import ExampleBuilder
 from fim._packing.makers import Content, OutputRow
 from fim._tokenizers.vocabulary import Ids
 
-# --- Reading rows back into fragments of source text. It shares only the layout table with the transform.
-
 Part = str | bytes  # the role of a control token, or text
 Layout = tuple[str, ...]
 
@@ -21,7 +22,7 @@ _CLOSERS = ("end", "file")
 _ROLES = ("pad", "bos", *SENTINELS.values(), "middle_end", "repo", "file", "end")  # of one token's roles, the last wins
 
 
-class Broken(Exception):
+class BadRow(Exception):
     """What is wrong with a row."""
 
 
@@ -38,7 +39,7 @@ def sentinels_before(layout: Layout, piece: str) -> int:
 
 
 class Undo:
-    """For rows of ids if there is a `builder`, and otherwise for rows of text."""
+    """Reads rows back into fragments: rows of token ids if there is a `builder`, and otherwise rows of text."""
 
     def __init__(self, preset: Preset, builder: ExampleBuilder | None) -> None:
         formatter = Formatter(preset)
@@ -70,7 +71,7 @@ class Undo:
         assert self._builder
         tokenizer = self._builder.tokenizer
         if len(row) and (np.min(row) < 0 or np.max(row) >= tokenizer.size):
-            raise Broken("it has an id outside the vocabulary")
+            raise BadRow("it has a token id outside the vocabulary")
         start = 0
         for position in tokenizer.controls(row):
             yield tokenizer.decode(row[start:position])
@@ -83,7 +84,7 @@ class Undo:
         return self._layouts.get(tuple(roles))
 
     def fragments(self, parts: Iterable[Part]) -> Iterator[Fragment]:
-        """Raises Broken unless every example among `parts` is whole."""
+        """Yields the fragments, and raises BadRow unless every example among `parts` is whole."""
         held: list[Part] = []
         follows_repo = False
         for part in parts:
@@ -112,21 +113,20 @@ class Undo:
             return Fragment(b"", texts[0], False, closes)
         layout = self.layout_of(roles)
         if not layout or not closes or "bos" in roles or "repo" in roles:
-            raise Broken(f"an example is cut or malformed: its control tokens are {[*roles, closes or 'no end']}")
+            raise BadRow(f"an example is cut or malformed: its control tokens are {[*roles, closes or 'no end']}")
         # The gaps that hold the pieces, in source order. Two pieces that adjoin share one.
         piece_gaps = list(dict.fromkeys(sentinels_before(layout, piece) for piece in PIECES))
         if any(text for gap, text in enumerate(texts) if gap > 0 and gap not in piece_gaps):
-            raise Broken("an example has text where its layout has none")
+            raise BadRow("an example has text where its layout has none")
         lead = b"" if 0 in piece_gaps else texts[0]
         return Fragment(lead, b"".join(texts[gap] for gap in piece_gaps), True, closes)
 
 
-# --- Checking that fragments spell out the input's blocks, and end where they end.
-
-
 class Matcher:
-    """With `is_spaced`, a fragment's first space may be the tokenizer's own. With `may_carry`, an example may end
-    before its block does. With `may_repeat`, an example may repeat its repository's opening and its path.
+    """Checks that fragments give the input's blocks, and end where they end.
+
+    With `is_spaced`, a fragment's first space may be the tokenizer's own. With `may_carry`, an example may end before
+    its block does. With `may_repeat`, an example may repeat its repository's opening and its path.
     """
 
     def __init__(self, blocks: Iterator[Block], is_spaced: bool, may_carry: bool, may_repeat: bool) -> None:
@@ -140,7 +140,7 @@ class Matcher:
         self._text = b""
         self._matched = {0}  # how many of its bytes are; several only while a fragment has several readings
         self._follows_an_end = True
-        self._spaces_in_doubt = 0  # at the end of the last block; by another reading, they are still to come
+        self._ambiguous_spaces = 0  # at the end of the last block; by another reading, they are still to come
 
     def take(self, fragment: Fragment) -> None:
         if self._is_filler(fragment):
@@ -150,7 +150,7 @@ class Matcher:
             return
         block = self._block or self._open_next_block()
         if self._follows_a_repeat and not fragment.is_example:
-            raise Broken(f"it repeats the repository's opening within {_named(block)}, and no example follows")
+            raise BadRow(f"it repeats the repository's opening within {_named(block)}, and no example follows")
         self._follows_a_repeat = self._repeats_the_opening(fragment, block)
         if self._follows_a_repeat:
             return
@@ -159,31 +159,31 @@ class Matcher:
             count + len(text) for count in self._matched for text in readings if self._text.startswith(text, count)
         }
         if not self._matched:
-            raise Broken(f"it differs from {_named(block)}")
+            raise BadRow(f"it differs from {_named(block)}")
         is_carried_on = self._may_carry and fragment.is_example and fragment.closes == "end"
         if fragment.closes == block.closes and len(self._text) in self._matched:
             self._block = None
-            self._spaces_in_doubt = len(self._text) - min(self._matched) if is_carried_on else 0
+            self._ambiguous_spaces = len(self._text) - min(self._matched) if is_carried_on else 0
         elif fragment.closes and not is_carried_on:
-            raise Broken(f"it ends {_named(block)} wrongly")
+            raise BadRow(f"it ends {_named(block)} wrongly")
 
     def finish(self) -> None:
         block = self._block or next(self._blocks, None)
         if block:
-            raise Broken(f"{_named(block)} is missing or unfinished after it")
+            raise BadRow(f"{_named(block)} is missing or unfinished after it")
 
     def _settles_spaces(self, fragment: Fragment) -> bool:
         """Whether it is the rest of a run of spaces that seemed finished, with each implicit space taken for text."""
         text = fragment.lead + fragment.rest
         own = max(len(text) - 1, 1) if fragment.is_example else len(text)
-        if text.strip(b" ") or not 0 < own <= self._spaces_in_doubt:
-            self._spaces_in_doubt = 0
+        if text.strip(b" ") or not 0 < own <= self._ambiguous_spaces:
+            self._ambiguous_spaces = 0
             return False
-        self._spaces_in_doubt -= own
+        self._ambiguous_spaces -= own
         return True
 
     def _readings(self, fragment: Fragment, block: Block) -> list[bytes]:
-        """What the fragment may stand for in the block's text."""
+        """Returns what the fragment may stand for in the block's text."""
         readings = [fragment.lead + fragment.rest]
         if self._is_spaced and fragment.rest.startswith(b" "):
             readings.append(fragment.lead + fragment.rest.removeprefix(b" "))
@@ -202,7 +202,7 @@ class Matcher:
         return len(self._text) not in self._matched  # or the token is the file's own closer
 
     def _is_filler(self, fragment: Fragment) -> bool:
-        """Whether it is only padding, or BOS, that has the end token's id."""
+        """Whether it is only padding, or BOS, that has the EOS token's id."""
         if fragment.lead or fragment.rest or fragment.is_example or fragment.closes != "end":
             return False
         is_within_a_block = self._block is not None and len(self._text) not in self._matched
@@ -211,7 +211,7 @@ class Matcher:
     def _open_next_block(self) -> Block:
         self._block = next(self._blocks, None)
         if self._block is None:
-            raise Broken("it holds more than the inputs do")
+            raise BadRow("it holds more than the inputs do")
         self._text = self._block.text.encode()
         self._matched = {0}
         if "bos" in self._block.opens:
@@ -223,11 +223,11 @@ def _named(block: Block) -> str:
     return f"the input document that starts {block.text[:40]!r}"
 
 
-# --- Putting the pieces of best-fit rows back in source order.
-
-
 def in_source_order(rows: Iterable[OutputRow]) -> Iterator[Content]:
-    """The rows' `pieces` only say where to cut and how to sort. Every id is passed on, so wrong ones hide nothing."""
+    """Yields the pieces of best-fit rows in source order.
+
+    The rows' `pieces` only say where to cut and how to sort. Every token is passed on, so wrong ones hide nothing.
+    """
     waiting: dict[int, Content] = {}
     next_number = 0
     for row in rows:
@@ -235,11 +235,11 @@ def in_source_order(rows: Iterable[OutputRow]) -> Iterator[Content]:
         stops = [*(piece.start for piece in row.pieces[1:]), len(row.content)]
         for piece, stop in zip(row.pieces, stops, strict=True):
             if piece.number < next_number or piece.number in waiting:
-                raise Broken("it holds a piece of a document twice")
+                raise BadRow("it holds a piece of a document twice")
             waiting[piece.number] = row.content[start:stop]
             start = stop
         while next_number in waiting:
             yield waiting.pop(next_number)
             next_number += 1
     if waiting:
-        raise Broken("a piece of a document is missing before it")
+        raise BadRow("a piece of a document is missing before it")
