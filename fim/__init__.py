@@ -6,6 +6,7 @@
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from fim._base.errors import FimError
@@ -24,9 +25,14 @@ __all__ = [
     "Preset",
     "Repository",
     "Split",
+    "Task",
+    "TaskOptions",
+    "TaskSet",
     "Transform",
+    "cut_tasks",
     "inspect_output",
     "make_pairs",
+    "preset_for",
     "transform_corpus",
     "verify",
 ]
@@ -36,6 +42,10 @@ _LAZY = {
     "Decontaminator": "fim._filters.decontamination",
     "Encoder": "fim._packing.encoder",
     "Packer": "fim._loaders.stream",
+    "Task": "fim._tasks.cutting",
+    "TaskOptions": "fim._tasks.options",
+    "TaskSet": "fim._tasks.cutting",
+    "cut_tasks": "fim._tasks.cutting",
     "inspect_output": "fim._verify.inspect",
     "make_pairs": "fim._pipeline.api",
     "transform_corpus": "fim._pipeline.api",
@@ -47,6 +57,8 @@ if TYPE_CHECKING:
     from fim._loaders.stream import Packer
     from fim._packing.encoder import Encoder
     from fim._pipeline.api import make_pairs, transform_corpus
+    from fim._tasks.cutting import Task, TaskSet, cut_tasks
+    from fim._tasks.options import TaskOptions
     from fim._verify.inspect import inspect_output
     from fim._verify.verify import verify
 else:
@@ -58,3 +70,17 @@ else:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_LAZY})
+
+
+def preset_for(tokenizer: str | os.PathLike[str]) -> Preset | None:
+    """Return the built-in preset of a tokenizer's model family, or None if its vocabulary has no preset's sentinels.
+
+    Args:
+        tokenizer: The name of a tiktoken encoding or a Hub model, or a tokenizer.json or its folder.
+
+    Raises:
+        FimError: The tokenizer cannot be loaded, or several presets fit it equally well.
+    """
+    from fim._tokenizers import loading
+
+    return loading.preset_for(loading.load_vocabulary(tokenizer))

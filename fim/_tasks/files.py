@@ -1,12 +1,14 @@
-"""A folder's files, read one at a time and only when they are wanted."""
+"""The files that tasks may be cut from, read one at a time and only when they are wanted.
+
+A benchmark must suit every model, so no task may hold text that some preset could not tell from one of its tokens.
+"""
 
 import bisect
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
 
 from fim._base.records import Record
 from fim._base.terminal import start_stage
@@ -16,39 +18,14 @@ from fim._core.draws import fingerprint
 from fim._core.families import PRESETS
 from fim._core.input_options import DUPLICATES, InputOptions
 from fim._core.presets import Formatter
-from fim._core.spans import Mix, without
+from fim._filters import FILTER_NAMES
 from fim._pairs.lines import Lines
-from fim._pairs.options import DEFAULT_MIX
-from fim._pipeline.config import PairsConfig
+from fim._pipeline.options import filters_with
 from fim._readers.reader import SKIPPED, Listener, Reader
 from fim._readers.sources import Piece, describe
 from fim._readers.trees import Walk
 from fim._tasks.new_lines import Baseline, NewLines
-
-# --- The settings of `fim pairs`, as a benchmark takes them.
-
-
-@dataclass(frozen=True, kw_only=True)
-class TaskSettings(PairsConfig):
-    """Of its transform only the seed is used, since tasks are independent of any preset."""
-
-    # A model that says nothing would be right at every empty middle.
-    default_mix: ClassVar[Mix] = without(DEFAULT_MIX, "empty")
-    default_max_tokens: ClassVar[int] = 2048
-    default_problem_sets: ClassVar[tuple[str, ...]] = ()
-
-    @property
-    def is_grouped(self) -> bool:
-        """Every file must have a path that a prompt can hold, so that --context does not change the tasks."""
-        return True
-
-    @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> Self:
-        """Tasks suit any model, so they need no tokenizer, and one that is named picks no preset."""
-        return cls._as_given({**options, "preset": "openai"})
-
-
-# --- A folder's files, read one at a time and only when they are wanted.
+from fim._tasks.options import TaskOptions
 
 LEFT_OUT = {
     "bad_records": "files that cannot be read",
@@ -56,10 +33,25 @@ LEFT_OUT = {
     "foreign_files": "files that git ignores or that lie in another repository",
     "incomparable_files": "files that git does not store as their text",
 }
+_TOKENS = sorted({strip_space_mark(token) for preset in PRESETS.values() for token in Formatter(preset).controls})
+_ANY_TOKEN = re.compile("|".join(map(re.escape, _TOKENS)))
+
+
+class _TaskInputs(InputOptions):
+    """Reads files as `fim pairs` does."""
+
+    @property
+    def converts_line_ends(self) -> bool:
+        return True
+
+    @property
+    def is_grouped(self) -> bool:
+        """Every file must have a path that a prompt can hold, so that --context does not change the tasks."""
+        return True
 
 
 @dataclass(frozen=True, eq=False)
-class Repository:
+class ContextFiles:
     """The files that context may come from."""
 
     paths: list[str]
@@ -78,12 +70,14 @@ class Candidate:
     new_lines: NewLines | None  # None where any line will do
 
 
-class Files:
-    """`vet` may raise FimError to leave a text out."""
+class FolderFiles:
+    """A folder's source files, with counts of those left out. `vet` may raise FimError to leave a text out."""
 
-    def __init__(self, folder: str, settings: TaskSettings, vet: Callable[[str], None] | None) -> None:
+    def __init__(self, folder: str, options: TaskOptions, vet: Callable[[str], None] | None) -> None:
         self._folder = folder
-        self._settings = settings
+        self._seed = options.seed
+        filters = filters_with(FILTER_NAMES, options.filter)
+        self._inputs = _TaskInputs(include=options.include, exclude=options.exclude, filter=filters)
         self._vet = vet
         self._unfiltered = Reader(InputOptions(), skip=True)
         self.left_out: Counter[str] = Counter()
@@ -94,12 +88,11 @@ class Files:
         self.looked_at = 0
 
     def candidates(self, baseline: Baseline | None) -> Iterator[Candidate]:
-        """In an order that is drawn from their names alone, so that no edit changes it."""
-        seed = self._settings.transform.seed
-        reader = self._reader(self._hear)
+        """Yields the files to cut, in an order that is drawn from their names alone, so that no edit changes it."""
+        reader = self._reader(self._note_unread)
         reader.stats = self.left_out
         contents: set[bytes] = set()
-        for name in sorted(self.names, key=lambda name: fingerprint(seed, "files", name)):
+        for name in sorted(self.names, key=lambda name: fingerprint(self._seed, "files", name)):
             self.looked_at += 1
             reason = self._reason_not_to_read(name, baseline)
             if reason:
@@ -118,11 +111,11 @@ class Files:
             else:
                 yield Candidate(name, document, new_lines)
 
-    def repository(self) -> Repository:
-        """Every file that the filters let through, old or new. A duplicate is context too."""
+    def context_files(self) -> ContextFiles:
+        """Returns every file that the filters let through, old or new. A duplicate is context too."""
         reader = self._reader(None)
         advance = start_stage("files for context", len(self.names))
-        repository = Repository([], [])
+        repository = ContextFiles([], [])
         for name in self.names:
             document = self._read(reader, name)
             if document:
@@ -142,7 +135,7 @@ class Files:
         return "old_files" if document and not baseline.may_have_new_lines(document.text) else None
 
     def _reader(self, listener: Listener | None) -> Reader:
-        return Reader(self._settings, skip=True, listener=listener, vet=self._vet)
+        return Reader(self._inputs, skip=True, listener=listener, vet=self._vet)
 
     def _read(self, reader: Reader, name: str) -> Document | None:
         piece = Piece(describe(self._path(name), "source", self._folder))
@@ -152,32 +145,26 @@ class Files:
         return os.path.join(self._folder, name)
 
     def _is_a_duplicate(self, document: Document, contents: set[bytes]) -> bool:
-        """`contents` has the hashes of the files before it, and gains this one's."""
+        """Returns whether to drop it as a copy of an earlier file, and adds its hash to theirs in `contents`."""
         content = content_hash(document.text)
         is_a_copy = content in contents
         contents.add(content)
-        return is_a_copy and DUPLICATES in self._settings.filter
+        return is_a_copy and DUPLICATES in self._inputs.filter
 
-    def _hear(self, listing: str, entry: Record) -> None:
+    def _note_unread(self, listing: str, entry: Record) -> None:
         if listing == SKIPPED:
             self.unread.append(entry)
 
 
-# --- Text that some preset could not tell from one of its tokens. A benchmark must suit every model.
-
-_TOKENS = sorted({strip_space_mark(token) for preset in PRESETS.values() for token in Formatter(preset).controls})
-_ANY_TOKEN = re.compile("|".join(map(re.escape, _TOKENS)))
-
-
-def spelled_in(text: str) -> str | None:
+def token_text_in(text: str) -> str | None:
     found = _ANY_TOKEN.search(text)
     return found.group() if found else None
 
 
 def lines_near_a_token(lines: Lines, most_tokens: int) -> set[int]:
-    """Those from which a task of this length might reach one."""
-    spellings = _ANY_TOKEN.finditer(lines.text, lines.starts[lines.top])
-    places = [lines.tokens[lines.line_at(spelling.start())] for spelling in spellings]
+    """Returns the lines from which a task of this length might reach a control token's text."""
+    matches = _ANY_TOKEN.finditer(lines.text, lines.starts[lines.top])
+    places = [lines.tokens[lines.line_at(match.start())] for match in matches]
     if not places:
         return set()
 

@@ -1,4 +1,4 @@
-"""Which lines were added after a commit. docs/own-benchmark.md states the rule.
+"""Which lines were added after a commit. docs/benchmarks.md states the rule.
 
 A diff would take a moved or copied line for a new one, so each line is looked for in every file of that commit.
 """
@@ -31,7 +31,7 @@ Hashes = npt.NDArray[np.int64]
 
 
 class NewLines(NamedTuple):
-    """Numbers, from 0."""
+    """The numbers of a file's new lines, from 0."""
 
     unseen: set[int]  # the commit has their like nowhere
     joining: set[int]  # blank and stock lines that were added between those
@@ -62,11 +62,11 @@ class Baseline:
         self._lines.sort()
 
     def may_have_new_lines(self, text: str) -> bool:
-        """A quick look, which runs no command."""
+        """Returns whether the commit lacks any of its lines. This is quick, and runs no command."""
         return bool(self._not_in_any_file(_bare_lines(text)))
 
     def new_lines(self, path: str, text: str) -> NewLines | None:
-        """`path` is from the folder. None where what the commit has there is no text to compare with."""
+        """Returns the new lines of the folder's file, or None where the commit has no text there to compare with."""
         lines = _bare_lines(text)
         unseen = self._not_in_any_file(lines)
         object_id = self._tree.files.get(self._prefix + path)
@@ -92,7 +92,7 @@ class Baseline:
 
 
 def _hashes_in(top: str, tree: Tree) -> Iterator[Hashes]:
-    """Of each file's lines. A submodule's files count, where they are at hand."""
+    """Yields the hashes of each file's lines. A submodule's files count, where they are at hand."""
     object_ids = dict.fromkeys(tree.files.values())
     advance = start_stage("earlier files", len(object_ids))
     for data in Git(top).contents(object_ids, MOST_BYTES):
@@ -112,13 +112,13 @@ def _as_text(data: bytes) -> str | None:
 
 
 def _bare_lines(text: str) -> list[bytes]:
-    """Without whitespace, and with one kind of quote. They are numbered as `Lines` numbers them."""
+    """Returns the lines without whitespace, and with one kind of quote, numbered as `Lines` numbers them."""
     data = with_newlines(text).replace("\ufeff", "").encode(errors="surrogatepass")
     return data.translate(_ONE_QUOTE, _SPACE).split(b"\n")
 
 
 def _hashes(lines: list[bytes]) -> Hashes:
-    """They are compared only within this process."""
+    """Returns Python's own hashes, which hold only within this process."""
     return np.fromiter(map(hash, lines), np.int64, len(lines))
 
 
@@ -143,7 +143,7 @@ def _absent_from(text: bytes, lines: set[bytes]) -> set[bytes]:
 
 
 def _inserted(earlier: list[bytes], lines: list[bytes]) -> set[int]:
-    """The lines that were put between two that were adjacent. A long file is compared section by section."""
+    """Returns the lines that were put between two that were adjacent. A long file is compared section by section."""
     if min(len(earlier), len(lines)) <= _LONGEST_DIFF:
         return _inserted_by_diff(earlier, lines)
     shared = _occurring_once(earlier) & _occurring_once(lines)
@@ -173,7 +173,7 @@ def _sections(lines: list[bytes], dividers: set[bytes]) -> dict[tuple[bytes | No
 
 
 def _inserted_by_diff(earlier: list[bytes], lines: list[bytes]) -> set[int]:
-    """Leaves out the lines that took the place of others, since a diff may be read in two ways there."""
+    """Returns the inserted lines, but none that replaced others, since a diff may be read in two ways there."""
     inserted: set[int] = set()
     earlier_stop = stop = 0  # of the last lines that both have
     for same in Levenshtein.opcodes(earlier, lines).as_matching_blocks():
@@ -184,7 +184,7 @@ def _inserted_by_diff(earlier: list[bytes], lines: list[bytes]) -> set[int]:
 
 
 def _joining(lines: list[bytes], unseen: set[int], inserted: set[int]) -> set[int]:
-    """Every repository has had a blank line and an `else`, and a new block needs them too."""
+    """Returns the stock lines added between new ones. Any commit has an `else`, yet a new block needs one too."""
     joining: set[int] = set()
     for above, below in itertools.pairwise([*sorted(unseen), len(lines)]):
         between = range(above + 1, below)
