@@ -138,6 +138,13 @@ def method_takes_options(
     return lambda method: _with_signature(method, config)
 
 
+def documents_options(config: type[S]) -> type[S]:
+    """Adds its options to the docstring of a dataclass that is public itself."""
+    options = options_of(typing.cast(Any, config))
+    config.__doc__ = _with_arguments(inspect.getdoc(config) or "", options.values())
+    return config
+
+
 def _with_signature(function: Callable[..., R], config: Any) -> Callable[..., R]:
     options = options_of(config)
     own = inspect.signature(function)

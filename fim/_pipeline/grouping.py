@@ -17,7 +17,7 @@ from fim._base.files import atomic_write
 from fim._core.documents import DOCUMENT_LIMIT, TRAIN, Document, Group
 from fim._core.repositories import File, Repository, file_rank
 from fim._pipeline.config import RunConfig, TransformConfig
-from fim._pipeline.scratch import Task, read_table, scratch_database, write_table
+from fim._pipeline.scratch import ShardTask, read_table, scratch_database, write_table
 from fim._readers.finding import unit_size
 from fim._readers.formats import parquet_records
 from fim._readers.sources import Piece, Source, Unit
@@ -93,7 +93,7 @@ def stage(config: RunConfig, documents: Iterator[Document], area: Path, unit: in
     return [texts_path, index_path]
 
 
-def plan_repository_tasks(area: Path, staged: Sequence[Task], split: str, size: int | None) -> list[Task]:
+def plan_repository_tasks(area: Path, staged: Sequence[ShardTask], split: str, size: int | None) -> list[ShardTask]:
     """Returns tasks of whole repositories, as ranges of the split's sorted index."""
     units = _staged_units(staged, split)
     index = _sorted_index(area, units, split)
@@ -108,7 +108,7 @@ def plan_repository_tasks(area: Path, staged: Sequence[Task], split: str, size: 
         row += len(files)
         filled += sum(file["size"] for file in files)
     ranges = itertools.pairwise([*starts, row])
-    return [Task([Piece(index, start, stop)], split, number) for number, (start, stop) in enumerate(ranges)]
+    return [ShardTask([Piece(index, start, stop)], split, number) for number, (start, stop) in enumerate(ranges)]
 
 
 def read_repositories(config: TransformConfig, unit: Unit, stats: Counter[str]) -> Iterator[Group]:
@@ -125,7 +125,7 @@ def read_repositories(config: TransformConfig, unit: Unit, stats: Counter[str]) 
         yield Group(repository, dict.fromkeys(config.keep_columns, name), f"Repository {name!r}")
 
 
-def plan_context_tasks(area: Path, staged: Sequence[Task], split: str, size: int | None) -> list[Task]:
+def plan_context_tasks(area: Path, staged: Sequence[ShardTask], split: str, size: int | None) -> list[ShardTask]:
     """Returns tasks that are ranges of the sorted index. A large repository is divided, so that workers can share it.
 
     The training split has an index of its own, so nothing in it can come from a held-out file. The validation split's
@@ -134,7 +134,7 @@ def plan_context_tasks(area: Path, staged: Sequence[Task], split: str, size: int
     own = _staged_units(staged, split)
     index = _sorted_index(area, range(own.stop), split)
     size = size or _default_size(area, own)
-    tasks: list[Task] = []
+    tasks: list[ShardTask] = []
     filled = size
     start = 0  # the row at which a repository starts
     for entries in _entries_by_repository(Piece(index), ("repo", "unit", "size", "is_context")):
@@ -144,16 +144,16 @@ def plan_context_tasks(area: Path, staged: Sequence[Task], split: str, size: int
                 continue
             if filled >= size:
                 first_row, first_around = row, start
-                tasks.append(Task([], split, len(tasks)))
+                tasks.append(ShardTask([], split, len(tasks)))
                 filled = 0
             filled += entry["size"]
             pieces = [Piece(index, first_row, row + 1)]
-            tasks[-1] = Task(pieces, split, len(tasks) - 1, Piece(index, first_around, stop), own.start)
+            tasks[-1] = ShardTask(pieces, split, len(tasks) - 1, Piece(index, first_around, stop), own.start)
         start = stop
     return tasks
 
 
-def read_with_context(task: Task, run: str) -> Iterator[Document]:
+def read_with_context(task: ShardTask, run: str) -> Iterator[Document]:
     """Yields the files of a task that `plan_context_tasks` made, each with the rest of its repository."""
     assert task.around
     (piece,) = task.pieces
@@ -196,7 +196,7 @@ def _sort_index(parts: Iterable[Path], target: Path) -> None:
         write_table(target, _SCHEMA, database.execute(_IN_ORDER))
 
 
-def _staged_units(staged: Sequence[Task], split: str) -> range:
+def _staged_units(staged: Sequence[ShardTask], split: str) -> range:
     numbers = [number for number, task in enumerate(staged) if task.split == split]
     return range(numbers[0], numbers[-1] + 1)
 

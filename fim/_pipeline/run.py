@@ -31,7 +31,7 @@ from fim._pipeline.record import (
     run_identity,
     write_record,
 )
-from fim._pipeline.scratch import Task
+from fim._pipeline.scratch import ShardTask
 from fim._pipeline.worker import Worker
 from fim._readers.finding import Finder, plan
 from fim._readers.formats import INPUT_FORMATS
@@ -93,10 +93,10 @@ def deduplicate(worker: Worker, units: Sequence[Unit], runner: Runner) -> None:
             select_documents(worker.config, units, worker.work)
 
 
-def group_into_tasks(worker: Worker, units: Sequence[Unit], runner: Runner) -> list[Task]:
+def group_into_tasks(worker: Worker, units: Sequence[Unit], runner: Runner) -> list[ShardTask]:
     """Returns one task per unit and split, or brings each repository's files together and divides those."""
     config, staged = worker.config, worker.work.staged
-    tasks = [Task(unit, split, number) for split in config.splits for number, unit in enumerate(units)]
+    tasks = [ShardTask(unit, split, number) for split in config.splits for number, unit in enumerate(units)]
     if not config.is_grouped:
         return tasks
     _run_missing(runner, "group", worker.stage_unit, staged, dict(enumerate(tasks)))
@@ -232,12 +232,12 @@ def _run_missing(
 
 
 def _remake_odd_shards(
-    worker: Worker, tasks: list[Task], receipts: list[ShardReceipt], runner: Runner
+    worker: Worker, tasks: list[ShardTask], receipts: list[ShardReceipt], runner: Runner
 ) -> list[ShardReceipt]:
     """Makes again the shards of a fast tokenizer that was seen to differ, and those with narrower column types."""
     folder, config = worker.folder, worker.config
 
-    def remake(indices: list[int], function: Callable[[int, Task], None]) -> list[ShardReceipt]:
+    def remake(indices: list[int], function: Callable[[int, ShardTask], None]) -> list[ShardReceipt]:
         for index in indices:
             folder.receipts.discard(index)
         runner.run(config.command, function, {index: tasks[index] for index in indices})

@@ -23,7 +23,7 @@ _SET_UP = """
 """
 
 
-class Task(NamedTuple):
+class ShardTask(NamedTuple):
     """The work that gives one shard."""
 
     pieces: Unit  # of the inputs, or of the sorted index where files are grouped

@@ -17,7 +17,7 @@ from fim._pipeline.columns import ColumnTypeError, check_value, storable, widene
 from fim._pipeline.config import RunConfig, TransformConfig
 from fim._pipeline.dedup import selected_keys, write_hashes
 from fim._pipeline.grouping import read_repositories, read_with_context, stage
-from fim._pipeline.scratch import Task
+from fim._pipeline.scratch import ShardTask
 from fim._readers.reader import Listener, Reader
 from fim._readers.sources import Unit
 from fim._tokenizers.tokenizer import DIFFERED, LossyText
@@ -49,7 +49,7 @@ class Worker:
             files = write_hashes(self.config, reader.sifted(unit), self.work.hashed.folder, index)
         self.work.hashed.write(index, ReadReceipt(self.work.describe(files), reader.stats, reader.lines))
 
-    def stage_unit(self, index: int, task: Task) -> None:
+    def stage_unit(self, index: int, task: ShardTask) -> None:
         """Copies a unit's documents to where they can be read by repository."""
         with listing(self.work, index) as listener:
             reader = self.reader(listener)
@@ -57,7 +57,7 @@ class Worker:
         stats = with_split(reader.stats, task.split)
         self.work.staged.write(index, ReadReceipt(self.work.describe(files), stats, reader.lines))
 
-    def make_shard(self, index: int, task: Task) -> None:
+    def make_shard(self, index: int, task: ShardTask) -> None:
         """Writes a task's shard, and starts over with wider types if a kept value does not fit its column."""
         try:
             replace(self, kept=storable(self.kept)).write_shard(index, task)
@@ -67,7 +67,7 @@ class Worker:
             kept = widened(self.config, kept, self.documents(task, self.reader()))
             replace(self, kept=storable(kept)).write_shard(index, task)
 
-    def write_shard(self, index: int, task: Task) -> None:
+    def write_shard(self, index: int, task: ShardTask) -> None:
         """Reads a task's documents, makes their rows, writes those with the types in `kept`, and leaves a receipt."""
         folder, config, builder = self.folder, self.config, self.builder()
         columns = config.columns(self.kept, builder.tokenizer.size if builder else 0)
@@ -132,14 +132,14 @@ class Worker:
     def needs_dedup(self) -> bool:
         return self.config.needs_dedup
 
-    def documents(self, task: Task, reader: Reader) -> Iterator[Document | Group]:
+    def documents(self, task: ShardTask, reader: Reader) -> Iterator[Document | Group]:
         if self.config.has_context:
             return read_with_context(task, self.name)
         if isinstance(self.config, TransformConfig) and self.config.is_grouped:
             return read_repositories(self.config, task.pieces, reader.stats)
         return self.from_inputs(task, reader)
 
-    def from_inputs(self, task: Task, reader: Reader) -> Iterator[Document]:
+    def from_inputs(self, task: ShardTask, reader: Reader) -> Iterator[Document]:
         if not self.needs_dedup:
             return reader.documents(task.pieces)
         return reader.selected(task.pieces, selected_keys(self.work.hashed.folder, task.number, task.split))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from fim._base.options import Option
+from fim._base.options import Option, documents_options
 from fim._base.validation import check_int, check_path, check_string
 from fim._core.input_options import INPUT, PathLike, check_name_or_path
 from fim._core.spans import without
@@ -15,6 +15,7 @@ from fim._pipeline.options import Exclude, Include, filter_option
 _DEFAULT_MIDDLE = check_middle("--middle", without(DEFAULT_MIX, "empty"))
 
 
+@documents_options
 @dataclass(frozen=True, kw_only=True)
 class TaskOptions(PairOptions):
     """The options of `cut_tasks`, as a dataclass for a command that offers them to inherit from."""

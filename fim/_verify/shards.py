@@ -26,7 +26,7 @@ from fim._pipeline.worker import Worker
 from fim._tokenizers.vocabulary import Ids
 from fim._verify.round_trip import BadRow, Fragment, Matcher, Part, Undo, in_source_order
 from fim._writers.formats import LOSS_MASK, StoredRow
-from fim._writers.records import Shard
+from fim._writers.records import ShardEntry
 from fim._writers.shards import read_shard
 
 Inputs = Iterator[Document | Group] | None  # None where they are gone
@@ -43,7 +43,7 @@ class Scope(NamedTuple):
 class ShardCheck:
     """Checks a shard of `fim transform`."""
 
-    def __init__(self, worker: Worker, shard: Shard, scope: Scope) -> None:
+    def __init__(self, worker: Worker, shard: ShardEntry, scope: Scope) -> None:
         assert isinstance(worker.config, TransformConfig)
         self.path = worker.folder.path / shard.file
         self.row = 0  # the number of the last one read
@@ -202,7 +202,7 @@ class _Pair(msgspec.Struct):
 class PairCheck:
     """Checks a shard of pairs: each row against its own pieces, and against its file where that is at hand."""
 
-    def __init__(self, worker: Worker, shard: Shard, scope: Scope) -> None:
+    def __init__(self, worker: Worker, shard: ShardEntry, scope: Scope) -> None:
         assert isinstance(worker.config, PairsConfig)
         self.path = worker.folder.path / shard.file
         self.row = 0  # the number of the last one read

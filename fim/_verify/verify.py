@@ -25,7 +25,7 @@ from fim._pipeline.config import PairsConfig, RunConfig, TransformConfig, config
 from fim._pipeline.dedup import split_of_document
 from fim._pipeline.record import RunRecord, read_record
 from fim._pipeline.run import deduplicate, group_into_tasks
-from fim._pipeline.scratch import Task
+from fim._pipeline.scratch import ShardTask
 from fim._pipeline.worker import EngineWatch, Worker
 from fim._readers.folders import is_pointer
 from fim._readers.formats import INPUT_FORMATS
@@ -36,7 +36,7 @@ from fim._verify.shards import Inputs, PairCheck, Scope, ShardCheck
 from fim._writers.card import blend_warnings
 from fim._writers.folder import PROBLEMS, Folder, list_names
 from fim._writers.manifest import problem_lines, saved_checksums
-from fim._writers.records import SHARD_FOLDERS, Manifest, Shard
+from fim._writers.records import SHARD_FOLDERS, Manifest, ShardEntry
 
 _Position = tuple[str, int | None]  # a file, and a line or a row in it
 
@@ -44,11 +44,11 @@ _REWRITE = "Delete the shard, and run the same command again to rewrite it."
 
 
 class _ShardAndTask(NamedTuple):
-    shard: Shard | None  # None for a unit that gave no rows
-    task: Task | None  # None where the inputs are gone
+    shard: ShardEntry | None  # None for a unit that gave no rows
+    task: ShardTask | None  # None where the inputs are gone
 
 
-_UNPLANNED = Task([], TRAIN, 0)  # for a shard that the plan lacks
+_UNPLANNED = ShardTask([], TRAIN, 0)  # for a shard that the plan lacks
 
 
 def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
 
     Args:
         folder: A folder that `fim transform` or `fim pairs` wrote.
-        workers: Processes to use. Default: one a core.
+        workers: Processes to use. Default: one per core.
 
     Returns:
         What `fim verify --json` prints: the numbers of `shards`, `rows` and `examples`, and what was checked.
@@ -213,7 +213,7 @@ def _about_gone_inputs(gone: list[Source], checks: Iterable[_ShardAndTask]) -> s
     return f"{reason} (the {compared:,} shard(s) whose inputs remain were compared)" if compared else reason
 
 
-def _tasks(worker: Worker, record: RunRecord, gone: list[Source], runner: Runner) -> Sequence[Task | None] | None:
+def _tasks(worker: Worker, record: RunRecord, gone: list[Source], runner: Runner) -> Sequence[ShardTask | None] | None:
     """Returns the run's tasks, with None for one that lacks an input, or None where that input affects them all."""
     if gone and (worker.config.is_grouped or worker.needs_dedup):
         return None
@@ -223,7 +223,9 @@ def _tasks(worker: Worker, record: RunRecord, gone: list[Source], runner: Runner
     return [None if any(piece.source in lacking for piece in task.pieces) else task for task in tasks]
 
 
-def _match_shards_to_tasks(shards: list[Shard], tasks: Sequence[Task | None] | None) -> dict[int, _ShardAndTask]:
+def _match_shards_to_tasks(
+    shards: list[ShardEntry], tasks: Sequence[ShardTask | None] | None
+) -> dict[int, _ShardAndTask]:
     shard_of = {shard.unit: shard for shard in shards}
     if tasks is None:
         return {index: _ShardAndTask(shard, None) for index, shard in sorted(shard_of.items())}
@@ -258,7 +260,7 @@ def _check_task(worker: Worker, scope: Scope, index: int, item: _ShardAndTask) -
         raise FimError(f"{check.path}, row {check.row}: {error}. {_remedy(worker, task)}") from None
 
 
-def _documents(worker: Worker, task: Task | None) -> Inputs:
+def _documents(worker: Worker, task: ShardTask | None) -> Inputs:
     if task is None:
         return None
     if not task.pieces:
@@ -266,7 +268,7 @@ def _documents(worker: Worker, task: Task | None) -> Inputs:
     return worker.documents(task, worker.reader())
 
 
-def _remedy(worker: Worker, task: Task | None) -> str:
+def _remedy(worker: Worker, task: ShardTask | None) -> str:
     if task and not worker.config.is_grouped:  # or it names only the staged index
         for piece in task.pieces:
             source = piece.source
@@ -304,7 +306,7 @@ class _ListedWorker(Worker):
     def needs_dedup(self) -> bool:
         return False
 
-    def from_inputs(self, task: Task, reader: Reader) -> Iterator[Document]:
+    def from_inputs(self, task: ShardTask, reader: Reader) -> Iterator[Document]:
         listed = self._listed({piece.source.path for piece in task.pieces})
         for piece in task.pieces:
             earlier_lines = lines_before(piece.source.path, piece.start) if piece.source.kind == "jsonl" else 0

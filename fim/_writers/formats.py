@@ -20,7 +20,7 @@ from fim._base.tables import open_parquet
 from fim._core.documents import TRAIN
 from fim._packing.makers import Content, OutputRow
 from fim._tokenizers.vocabulary import Ids
-from fim._writers.records import Manifest, Shard
+from fim._writers.records import Manifest, ShardEntry
 
 LOSS_MASK = "loss_mask"  # the column's name
 
@@ -45,7 +45,9 @@ class Blend(NamedTuple):
     """A file beside the manifest that gives a trainer the shards and their weights."""
 
     name: str
-    text: Callable[[Manifest, list[Shard], Path], str]  # for one split's shards, in a folder as the trainer finds it
+    text: Callable[
+        [Manifest, list[ShardEntry], Path], str
+    ]  # for one split's shards, in a folder as the trainer finds it
 
     def name_for(self, split: str) -> str:
         return self.name if split == TRAIN else f"{split}-{self.name}"
@@ -122,7 +124,7 @@ _UINT16, _INT32 = 8, 4  # Megatron's codes for them
 _TYPES: dict[int, np.dtype[Any]] = {_UINT16: np.dtype("<u2"), _INT32: np.dtype("<i4")}
 
 
-def _blend_text(manifest: Manifest, shards: list[Shard], folder: Path) -> str:
+def _blend_text(manifest: Manifest, shards: list[ShardEntry], folder: Path) -> str:
     """Returns the file for `--data-args-path`. Samples have one length, so a shard's weight goes with its tokens."""
     id_size = _TYPES[_type_code(manifest.vocab_size or 0)].itemsize
     lines = []

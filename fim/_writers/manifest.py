@@ -17,7 +17,7 @@ from fim._version import __version__
 from fim._writers.card import write_blend, write_card
 from fim._writers.folder import MANIFEST, PROBLEMS, TOKENIZER_FILES, Folder, list_names
 from fim._writers.formats import OUTPUT_FORMATS
-from fim._writers.records import ExampleInRun, Holdout, Manifest, Shard, ShardReceipt
+from fim._writers.records import ExampleInRun, Holdout, Manifest, ShardEntry, ShardReceipt
 from fim._writers.shards import EXAMPLES_KEPT, read_shard
 from fim._writers.stats import count_examples, merged_composition, summarise
 
@@ -40,7 +40,7 @@ def write_manifest(
 
     The other files go first, since nothing may be left to do once there is a manifest.
     """
-    shards: list[Shard] = []
+    shards: list[ShardEntry] = []
     examples: list[ExampleInRun] = []
     for unit, receipt in enumerate(receipts):
         if receipt.files:
@@ -72,10 +72,10 @@ def write_manifest(
     return notes
 
 
-def _shard_of(unit: int, receipt: ShardReceipt) -> Shard:
+def _shard_of(unit: int, receipt: ShardReceipt) -> ShardEntry:
     data, *index = receipt.files
     stats = Counter(receipt.stats)
-    return Shard(data.file, data.bytes, data.sha256, unit, stats["rows"], count_examples(stats), *index)
+    return ShardEntry(data.file, data.bytes, data.sha256, unit, stats["rows"], count_examples(stats), *index)
 
 
 def problem_lines(folder: Folder, manifest: Manifest) -> Iterator[bytes]:

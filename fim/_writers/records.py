@@ -22,7 +22,7 @@ class StoredFile(Struct, omit_defaults=True):
     sha256: Annotated[str, Meta(pattern=r"\A[0-9a-f]+\Z")]
 
 
-class Shard(StoredFile):
+class ShardEntry(StoredFile):
     unit: Count
     rows: Count
     examples: Count
@@ -242,7 +242,7 @@ class Manifest(Summary, kw_only=True):
     fim_version: str
     grammars: dict[str, str]  # the versions of the libraries that decide the rows
     vocab_size: Count | None
-    shards: list[Shard]
+    shards: list[ShardEntry]
     examples: list[ExampleInRun]
     tokenizer_files: dict[str, str]  # their checksums
     problems: StoredFile | None = None
