@@ -18,6 +18,7 @@ def stored(tmp_path):
     return Path(shutil.copytree(FIXTURES, tmp_path / "stored"))
 
 
+@pytest.mark.slow
 def test_an_output_folder_opens_and_verifies_against_its_input(stored):
     import datasets
 

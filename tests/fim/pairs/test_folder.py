@@ -162,6 +162,7 @@ def test_workers_parts_a_cluster_and_a_kill_give_the_same_bytes(repository, tmp_
         assert written(tmp_path / name) == written(tmp_path / "one"), name
 
 
+@pytest.mark.slow
 def test_a_folder_is_refused_to_other_settings_and_to_the_other_command(tmp_path, out):
     tree = write_tree(tmp_path / "shop", SMALL)
     (tmp_path / "c.toml").write_text(
@@ -217,6 +218,7 @@ def test_verify_holds_the_problems_to_the_validation_split(pairs_of, out):
     assert fim_cli("verify", out, "--workers", 1).refused("problems.jsonl", "not the validation split")
 
 
+@pytest.mark.slow
 def test_the_summary_says_what_the_pairs_are_like(tmp_path, out):
     ran = fim_cli("pairs", write_tree(tmp_path / "shop", SMALL), "-o", out, "--tokenizer", "bytes", "--holdout", 0.5)
     assert ran.err == ""
@@ -258,6 +260,7 @@ def test_a_tokenizer_alone_gives_its_preset_and_a_table_of_digits_fits(qwen_like
 @pytest.mark.parametrize(
     "command", [("pairs", "--per-file", 1), ("transform", "--keep-columns", "path")], ids=["pairs", "transform"]
 )
+@pytest.mark.slow
 def test_no_near_copy_of_a_held_out_file_is_trained_on(near_copies, tmp_path, out, command):
     tree = write_tree(tmp_path / "shop", near_copies)
     options = tree, "--tokenizer", "bytes", "--holdout", 0.15, "--shard-size", "8K"
@@ -279,6 +282,7 @@ def test_a_notebooks_json_gives_no_pair_and_is_no_context(pairs_of, out):
 
 
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
+@pytest.mark.slow
 def test_pairs_and_tasks_are_the_same_whatever_the_line_ends(tmp_path, sources, newline):
     made = []
     for name, end in [("lf", "\n"), ("other", newline)]:
