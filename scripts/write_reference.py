@@ -131,7 +131,9 @@ def _types(value: Any) -> dict[str, str]:
         if any(isinstance(node, ast.FunctionDef) and node.name == "__init__" for node in definition.body):
             return _types(value.__init__) | {"return": ""}
         fields = [node for node in definition.body if isinstance(node, ast.AnnAssign)]
-        return {ast.unparse(node.target): ast.unparse(node.annotation) for node in fields}
+        types = {ast.unparse(node.target): ast.unparse(node.annotation) for node in fields}
+        options = options_of(value) if hasattr(value, "__dataclass_fields__") else {}
+        return types | {name: _spelled(field.type) for name, field in options.items()}
     assert isinstance(definition, ast.FunctionDef)
     arguments = [node for node in ast.walk(definition.args) if isinstance(node, ast.arg)]
     annotations = {node.arg: node.annotation for node in arguments} | {"return": definition.returns}

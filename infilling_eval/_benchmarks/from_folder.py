@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from fim import Task, TaskSet, cut_tasks
 from fim._base.errors import FimError
 from fim._base.jsonl import write_records
 from fim._base.records import Record
 from fim._base.validation import check_int, check_string
-from fim._tasks.cut import Cutting, Task, cut_tasks
 from infilling_eval._benchmarks.benchmark import digest
 from infilling_eval._records import ContextFile, Problem
 
@@ -33,7 +33,7 @@ def build_from_folder(
     wanted = _DEFAULT_COUNT if count is None else check_int("--count", count, 1)
     if since is not None:
         check_string("--since", since)
-    cutting = cut_tasks(str(folder), wanted, since, options)
+    cutting = cut_tasks(folder, count=wanted, since=since, **options)
     if not cutting.tasks:
         raise FimError(_why_none(folder, since, cutting))
     problems = FolderTasks(map(_problem, cutting.tasks))
@@ -96,7 +96,7 @@ def _counts(values: Iterable[str]) -> dict[str, int]:
     return dict(Counter(values).most_common())
 
 
-def _why_none(folder: Path, since: str | None, cutting: Cutting) -> str:
+def _why_none(folder: Path, since: str | None, cutting: TaskSet) -> str:
     if since is None:
         problem = f"No task can be cut from {folder}"
         remedy = "Check the folder,"
@@ -109,7 +109,7 @@ def _why_none(folder: Path, since: str | None, cutting: Cutting) -> str:
     )
 
 
-def _why_fewer(count: int, since: str | None, cutting: Cutting) -> str:
+def _why_fewer(count: int, since: str | None, cutting: TaskSet) -> str:
     lines, remedy = "line", "Give more code"
     if since is not None:
         lines, remedy = "new line", "Give an earlier --since"

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import fim
+from fim import preset_for
 from fim._base.errors import FimError, short_repr
 from fim._base.options import options_of
 from fim._base.validation import choose
-from fim._tokenizers.loading import load_vocabulary, preset_for
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.catalog import PROMPTING, chosen_protocol
 from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, NO_PRESET, Prompting
@@ -154,7 +154,7 @@ def _infer_preset(tokenizer: Any, samples: Path | None) -> fim.Preset:
             "The model's FIM format is not known, and with another's sentinels it would score nothing. Give its "
             "--preset (see `fim presets`) or its --tokenizer, or --order prefix if it has no such format."
         )
-    preset = preset_for(load_vocabulary(tokenizer))
+    preset = preset_for(tokenizer)
     if preset is None:
         raise FimError(
             "No built-in preset fits the tokenizer, which lacks their sentinels. Give the model's own format with "

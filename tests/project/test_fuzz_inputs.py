@@ -15,9 +15,10 @@ from support import ROOT, column, write_corpus
 
 import fim
 from fim._base import jsonl
+from fim._base.options import options_of
+from fim._pipeline.api import read_config
 from fim._pipeline.config import TransformConfig
 from fim._pipeline.record import read_record
-from fim._pipeline.request import read_request
 from fim._writers.folder import Folder
 
 RECORDS = [{"text": "a = 'é'\n", "path": "a.py", "n": 1}, {"text": '漢\\"', "path": "b.py", "n": [{"m": None}]}]
@@ -90,16 +91,14 @@ def test_a_folder_with_an_odd_record(tmp_path, out, data, name, on_error):
 @fuzzed(80)
 @given(
     damaged(CONFIG)
-    | st.dictionaries(
-        st.sampled_from([*TransformConfig.options, "output", "workers", "part", "scheduler"]), json_values, max_size=2
-    ).map(toml)
+    | st.dictionaries(st.sampled_from(list(options_of(TransformConfig))), json_values, max_size=2).map(toml)
 )
 def test_a_config(tmp_path, data):
     (tmp_path / "c.toml").write_bytes(b"" if b"output" in data else b'output = "out"\n')
     with (tmp_path / "c.toml").open("ab") as file:
         file.write(data)
-    request = result_or_refusal(read_request, TransformConfig, {}, tmp_path / "c.toml")
-    assert request is None or json.dumps(request.settings.to_json(), allow_nan=False)
+    read = result_or_refusal(read_config, TransformConfig, {"inputs": "c.jsonl", "config": tmp_path / "c.toml"})
+    assert read is None or json.dumps(read[0].to_json(), allow_nan=False)
 
 
 @fuzzed(60)
