@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 from fim._base.errors import FimError, short_repr
 from fim._base.options import Option, check_options, takes_options
-from fim._base.overwriting import FileKind, is_page, refuse_to_replace
+from fim._base.overwriting import FileKind, is_report_page, refuse_to_replace
 from fim._base.validation import check_path, choose
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.registry import BENCHMARKS, find_benchmark
@@ -214,7 +214,7 @@ def _check_folder(root: Path, parts: Sequence[_Part], source: ModelSource, optio
     folders = [root / part.name for part in parts]
     for folder in (root, *folders):
         _require_writable(folder)
-    refuse_to_replace(root / _PAGE, FileKind("a page of `fim-eval report`", is_page))
+    refuse_to_replace(root / _PAGE, FileKind("a page of `fim-eval report`", is_report_page))
     for part, folder in zip(parts, folders, strict=True):
         check_outputs(folder / RESULTS, folder / _SAMPLES, part.tasks.file)
     # Results go on the page even where their samples have been deleted.

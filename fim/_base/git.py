@@ -20,7 +20,7 @@ _OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
 _BLOCK = 2**20
 
 
-class Tree(NamedTuple):
+class GitTree(NamedTuple):
     """Object ids, by path from the top of the repository."""
 
     files: dict[str, str]
@@ -83,8 +83,8 @@ class Git:
             remedy = f"This clone is shallow, and `git fetch --unshallow` gets the rest of its history. {remedy}"
         raise FimError(f"--since {short_repr(revision)} {problem}. {remedy}")
 
-    def tree(self, commit: str) -> Tree:
-        tree = Tree({}, {})
+    def tree(self, commit: str) -> GitTree:
+        tree = GitTree({}, {})
         for entry in git_entries(self._output("ls-tree", "-r", "-z", "--full-tree", commit)):
             about, _, path = entry.partition("\t")
             _mode, kind, object_id = about.split()

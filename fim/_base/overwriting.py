@@ -76,7 +76,7 @@ def is_eval_file(path: str) -> bool:
     return _has_tasks(path)
 
 
-def is_page(path: str | Path) -> bool:
+def is_report_page(path: str | Path) -> bool:
     """Returns whether a file is an HTML report that fim-eval wrote."""
     head = _head(path)
     return head.startswith(b"<!doctype html>") and b"<title>Infilling report</title>" in head
@@ -89,7 +89,7 @@ def _has_tasks(path: str) -> bool:
         if _head(path).startswith(b'{"') or path.endswith(".jsonl.gz"):
             _line, record = next(scan(path), (0, None))
             return isinstance(record, dict) and any(key in record for key in _TASK_KEYS)
-        return is_page(path)
+        return is_report_page(path)
     except (OSError, FimError):  # whoever reads such a file reports it
         return False
 

@@ -28,7 +28,7 @@ def with_lf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def with_newlines(text: str) -> str:
+def lone_cr_to_lf(text: str) -> str:
     """Returns the text with LF for each lone CR. CRLF stays, so no character moves."""
     return _LONE_CR.sub("\n", text) if "\r" in text else text
 

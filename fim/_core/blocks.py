@@ -11,7 +11,7 @@ from itertools import accumulate
 from operator import attrgetter
 from typing import NamedTuple
 
-from fim._core.documents import Document, Group
+from fim._core.documents import Document, RepositoryDocument
 from fim._core.draws import Draws, Key, below, draw, fingerprint, happens
 from fim._core.families import starcoder_header_size
 from fim._core.import_graph import import_order
@@ -64,13 +64,13 @@ class Block(NamedTuple):
 
 
 def blocks_of(
-    document: Document | Group, formatter: Formatter, seed: int, key: Key, keeps_headers: bool
+    document: Document | RepositoryDocument, formatter: Formatter, seed: int, key: Key, keeps_headers: bool
 ) -> list[Block]:
     """Returns a document's blocks. An empty one has none.
 
     StarCoder's header is no code, so where the preset has no place for it, it is removed unless `keeps_headers`.
     """
-    if isinstance(document, Group):
+    if isinstance(document, RepositoryDocument):
         return _repository_blocks(document.repository, formatter, seed, key, keeps_headers)
     if not document.text:
         return []

@@ -45,11 +45,11 @@ class Document:
     kept: Record = field(default_factory=dict)  # the input fields that are copied to the output
     origin: object = None  # prints as where it came from
     label: str | None = None  # the name of its language, with a grammar or without
-    siblings: RepoFiles | None = None  # where cross-file context is wanted; it is among them
+    repo_context: RepoFiles | None = None  # where cross-file context is wanted; it is among them
     is_context: bool = False  # a duplicate, which other files' prompts may show, and which gives no pairs
 
 
-class Group(NamedTuple):
+class RepositoryDocument(NamedTuple):
     """The documents of one repository, on their way to being laid out as one."""
 
     repository: Repository
@@ -57,10 +57,10 @@ class Group(NamedTuple):
     origin: object = None
 
 
-def document_from(given: object) -> Document | Group | None:
+def document_from(given: object) -> Document | RepositoryDocument | None:
     """Returns the document for a user's string, record or repository, or None for a null."""
     if isinstance(given, Repository):
-        return Group(given, {})
+        return RepositoryDocument(given, {})
     text = given
     language = None
     if isinstance(given, Mapping):

@@ -274,7 +274,7 @@ class Formatter:
                 return text.removeprefix(" ")
         return text
 
-    def spelled_in(self, text: str) -> str | None:
+    def control_token_in(self, text: str) -> str | None:
         """Returns a control token whose text `text` contains, or None.
 
         Nearly every tokenizer has <|endoftext|>, so it always counts.

@@ -123,7 +123,7 @@ def format_mix(mix: Mix) -> str:
     return ",".join(f"{kind}={value!r}" for kind, value in mix.items())
 
 
-def without(mix: Mix, kind: str) -> Mix:
+def mix_without(mix: Mix, kind: str) -> Mix:
     """Returns the mix without one kind, with the other shares scaled to add up to 1."""
     others = {other: value for other, value in mix.items() if other != kind}
     return {other: value / sum(others.values()) for other, value in others.items()}

@@ -12,7 +12,7 @@ from fim._base.files import read_toml
 from fim._base.stored import identity_of
 from fim._base.validation import check_int, check_probability, choose
 from fim._core.blocks import Block, blocks_of, pick_section, section_region
-from fim._core.documents import Document, DocumentLike, Group, document_from, has_language_field
+from fim._core.documents import Document, DocumentLike, RepositoryDocument, document_from, has_language_field
 from fim._core.draws import Draws, Key, draw, happens
 from fim._core.families import PRESETS
 from fim._core.presets import Formatter, Preset, preset_from
@@ -80,7 +80,7 @@ class Transform:
     ) -> None:
         # The settings that were not given, and so follow the tokenizer in an Encoder.
         defaults = {name: None for name, value in [("preset", preset), ("spm_rate", spm_rate)] if value is None}
-        preset = _find_preset("openai" if preset is None else preset)
+        preset = find_preset("openai" if preset is None else preset)
         spm_rate = preset.spm_rate if spm_rate is None else check_probability("spm_rate", spm_rate)
         _require_layouts(preset, spm_rate)
         if language is not None:
@@ -171,7 +171,7 @@ class Splitter:
         for kind in self._mix:
             self.versions |= CUTTERS[kind].versions()
 
-    def blocks(self, document: Document | Group, key: Key = None) -> list[Block]:
+    def blocks(self, document: Document | RepositoryDocument, key: Key = None) -> list[Block]:
         return blocks_of(document, self.formatter, self.transform.seed, key, self._keeps_headers)
 
     def require_language(self) -> None:
@@ -223,7 +223,7 @@ class Splitter:
         preset = self.transform.preset
         opener = self.formatter.as_text(preset.repo or "") if "repo" in block.opens else ""
         closer = self.formatter.as_text(preset.file or "") if block.closes == "file" else ""
-        control_token = self.formatter.spelled_in(block.text[block.header_size :])
+        control_token = self.formatter.control_token_in(block.text[block.header_size :])
         if control_token:
             return _BlockText(opener + block.text + closer, control_token=control_token)
         split, span = self.split(block)
@@ -250,7 +250,7 @@ def transform_identity(transform: Transform) -> dict[str, Any]:
     return identity_of(transform, _VERSION_1) | {"preset": transform.preset.name}
 
 
-def _find_preset(preset: PresetLike) -> Preset:
+def find_preset(preset: PresetLike) -> Preset:
     """A built-in preset by name, or one defined in a TOML file."""
     if isinstance(preset, Preset):
         return preset

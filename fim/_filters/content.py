@@ -234,9 +234,9 @@ class SentinelFilter(Filter):
         formatter = self.options.text_formatter
         if formatter is None:
             return None
-        token = formatter.spelled_in(document.text[starcoder_header_size(document.text) :])
+        token = formatter.control_token_in(document.text[starcoder_header_size(document.text) :])
         if token is None and self.options.is_grouped:
-            token = formatter.spelled_in(f"{document.repo}\n{document.path}")
+            token = formatter.control_token_in(f"{document.repo}\n{document.path}")
         if token:
             return f"it contains {token}, which text output cannot tell from the token. With --tokenizer, it is kept"
         return None

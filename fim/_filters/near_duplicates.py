@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from rensa import RMinHash
 
-from fim._base.text import with_newlines
+from fim._base.text import lone_cr_to_lf
 
 Signature: TypeAlias = bytes  # the hashes, and then the number of shingles. Empty for a text with no words.
 
@@ -70,7 +70,7 @@ def signature_of(text: str) -> Signature:
     return np.array([*minhash.digest(), count], _HASH).tobytes() if count else b""
 
 
-def are_near_copies(one: Signature, other: Signature) -> bool:
+def are_near_duplicates(one: Signature, other: Signature) -> bool:
     if not one or not other:
         return False
     ours, theirs = np.frombuffer(one, _HASH), np.frombuffer(other, _HASH)
@@ -98,7 +98,7 @@ def _shingles(words: list[bytes]) -> list[bytes]:
 def _without_notices(text: str) -> str:
     parts = []
     done = 0
-    for start, stop in sorted(notices(text)):
+    for start, stop in sorted(licence_notices(text)):
         parts.append(text[done:start])
         done = max(done, stop)
     return "".join([*parts, text[done:]])
@@ -109,9 +109,9 @@ def is_licence_file(path: str, language: str | None) -> bool:
     return is_prose and bool(_LICENCE_FILE.search(path.lower()))
 
 
-def notices(text: str) -> Iterator[tuple[int, int]]:
+def licence_notices(text: str) -> Iterator[tuple[int, int]]:
     """Yields the spans of the licence notices near the top of a text, as comments and as runs of prose."""
-    head = "".join(map(_lower_in_place, with_newlines(text[:_SEARCHED]).splitlines(keepends=True)))
+    head = "".join(map(_lower_in_place, lone_cr_to_lf(text[:_SEARCHED]).splitlines(keepends=True)))
     if not _SURE_WORDS.search(head):
         return
     for comment in _COMMENT.finditer(head):

@@ -41,8 +41,8 @@ class Encoder:
         if not isinstance(transform, Transform):
             raise FimError(f"transform is {short_repr(transform)}; give a fim.Transform.")
         self._builder = ExampleBuilder(transform, tokenizer, add_sentinels)
-        if self._builder.vocabulary.caution:
-            warnings.warn(self._builder.vocabulary.caution, stacklevel=2)
+        if self._builder.vocabulary.warning:
+            warnings.warn(self._builder.vocabulary.warning, stacklevel=2)
 
     @property
     def transform(self) -> Transform:

@@ -13,7 +13,7 @@ from msgspec import Struct  # several are made for each example, in a fraction o
 
 from fim._base.text import without_surrogates
 from fim._core.blocks import Block, opening_block, rewrite_sections
-from fim._core.documents import Group, document_from, has_language_field
+from fim._core.documents import RepositoryDocument, document_from, has_language_field
 from fim._core.draws import Draws, Key, draw
 from fim._core.presets import LAYOUTS, PIECES, SENTINELS, adjoins, arrange
 from fim._core.repositories import File, prefix_with_files
@@ -154,7 +154,7 @@ class ExampleBuilder:
         document = document_from(given)
         if document is None:
             return []
-        if isinstance(document, Group):
+        if isinstance(document, RepositoryDocument):
             self.require_files()
         if given and not has_language_field(given):
             self.splitter.require_language()

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from fim._base.records import Record
 from fim._core.blocks import Block
-from fim._core.documents import Document, Group
+from fim._core.documents import Document, RepositoryDocument
 from fim._core.transform import Splitter
 from fim._packing.best_fit import BestFitPacker
 from fim._packing.examples import ExampleBuilder
@@ -20,7 +20,7 @@ from fim._packing.rows import DOCUMENT_SIZE, DocumentPiece, Mark, TokenRow, prom
 from fim._tokenizers.vocabulary import Ids, join
 
 Content: TypeAlias = "str | Ids"
-Documents = Iterable[Document | Group]
+Documents = Iterable[Document | RepositoryDocument]
 
 
 class OutputRow(Struct, frozen=True):
@@ -75,7 +75,7 @@ class TextRows:
             yield OutputRow("".join(parts), document.kept, marks)
 
 
-class IdRows:
+class TokenIdRows:
     """One row of token ids per document."""
 
     def __init__(self, builder: ExampleBuilder) -> None:

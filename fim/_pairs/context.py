@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import tantivy
 
-from fim._base.text import with_newlines
+from fim._base.text import lone_cr_to_lf
 from fim._core.documents import Document, RepoFiles, content_hash
 from fim._core.families import starcoder_header_size
 from fim._core.import_graph import ImportGraph, Link
 from fim._core.repositories import File
 from fim._core.spans import Cut, line_starts
-from fim._filters.near_duplicates import are_near_copies, is_licence_file, notices, signature_of
+from fim._filters.near_duplicates import are_near_duplicates, is_licence_file, licence_notices, signature_of
 from fim._pairs.lines import Lines, Measure
 from fim._pairs.options import PairOptions
 from fim._syntax.languages import any_language_of_path
@@ -64,12 +64,16 @@ class ContextFinder:
     """
 
     def __init__(
-        self, repository: RepoFiles, options: PairOptions, measure: Measure, spelled_in: Callable[[str], str | None]
+        self,
+        repository: RepoFiles,
+        options: PairOptions,
+        measure: Measure,
+        control_token_in: Callable[[str], str | None],
     ) -> None:
         self.repository = repository
         self._options = options
         self._measure = measure
-        self._spelled_in = spelled_in
+        self._control_token_in = control_token_in
         self._index = index_of(repository)
         self._text = functools.lru_cache(maxsize=32)(repository.text)
         self._signature_of = functools.cache(lambda file: signature_of(self._text(file)))
@@ -105,7 +109,7 @@ class ContextFinder:
             text_room = left - self._path_size(path)
             sharers = max(1, min(len(hits) - index, left // _USUAL_EXCERPT))
             text, size = self._excerpt(hit, text_room // sharers, text_room, may_be_cut=not files)
-            if text.strip() and path not in files and not self._spelled_in(path + text):
+            if text.strip() and path not in files and not self._control_token_in(path + text):
                 files[path] = File(path, text)
                 left = text_room - size
         return Context(tuple(reversed(files.values())), room - left if files else 0)
@@ -120,7 +124,9 @@ class ContextFinder:
             self._copies |= copies
 
     def _is_a_copy(self, file: int) -> bool:
-        return self._index.contents[file] in self._copies or are_near_copies(self._signature, self._signature_of(file))
+        return self._index.contents[file] in self._copies or are_near_duplicates(
+            self._signature, self._signature_of(file)
+        )
 
     def _imported(self, names: list[str], cut: Cut) -> list[_Hit]:
         """Returns a chunk of each imported file: its best match, or else its top.
@@ -258,9 +264,9 @@ def _names_in(text: str) -> list[str]:
 
 def _chunks(text: str) -> Iterator[tuple[int, int]]:
     """Splits a text into runs of whole lines, leaving out licence notices and any line that is too long."""
-    text = with_newlines(text)
+    text = lone_cr_to_lf(text)
     start = starcoder_header_size(text)
-    for notice_start, notice_stop in sorted(notices(text)):
+    for notice_start, notice_stop in sorted(licence_notices(text)):
         yield from _chunks_between(text, start, text.rfind("\n", 0, notice_start) + 1)
         start = max(start, _next_line(text, notice_stop - 1))
     yield from _chunks_between(text, start, len(text))

@@ -16,7 +16,7 @@ import numpy.typing as npt
 from fim._core.draws import Draws, below, happens
 from fim._core.families import starcoder_header_size
 from fim._core.spans import Cut, line_starts
-from fim._filters.near_duplicates import notices
+from fim._filters.near_duplicates import licence_notices
 from fim._tokenizers.tokenizer import Tokenizer
 
 _BEYOND_ASCII = 128
@@ -37,7 +37,7 @@ class Measure(Protocol):
         """How many of the text's tokens begin before each of these places. A piece alone may take a few more."""
 
 
-class Counted:
+class TokenCounter:
     """Counts tokens with a tokenizer."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
@@ -53,7 +53,7 @@ class Counted:
         return counts
 
 
-class Estimated:
+class TokenEstimator:
     """Estimates tokens by a fixed cost per character. docs/benchmarks.md compares that with real vocabularies."""
 
     def __init__(self) -> None:
@@ -90,7 +90,7 @@ class Lines:
         self.count = len(self.starts) - 1
         self.top = 1 if starcoder_header_size(text) else 0  # no pair reaches above this boundary
         self.barred: set[int] = set()  # no middle takes from these
-        for start, stop in notices(text):
+        for start, stop in licence_notices(text):
             self.barred.update(range(self.line_at(start), self.line_at(stop - 1) + 1))
         # Those at which a middle may start.
         self.worthwhile = [
@@ -165,7 +165,7 @@ class _Sized(Protocol):
 _S = TypeVar("_S", bound=_Sized)
 
 
-def fitted(
+def fit_window(
     lines: Lines, cut: Cut, room: int, draws: Draws, write: Callable[[str, str], _S], most_tokens: int
 ) -> _S | None:
     """Returns what `write` makes of a prefix and a suffix that add up to `room` tokens to the middle's own lines.

@@ -12,7 +12,7 @@ from fim._core.documents import UNKNOWN_LANGUAGE, Document
 from fim._core.draws import Draws, below, draw, fingerprint
 from fim._core.presets import Formatter, Preset
 from fim._core.repositories import File
-from fim._core.spans import Cut, pick_kind, without
+from fim._core.spans import Cut, mix_without, pick_kind
 from fim._core.transform import Splitter, Transform
 from fim._filters.near_duplicates import is_licence_file
 from fim._packing.examples import ExampleBuilder
@@ -20,7 +20,7 @@ from fim._packing.makers import Documents, OutputRow
 from fim._packing.rows import DOCUMENT_SIZE, Mark
 from fim._pairs.columns import UNUSED
 from fim._pairs.context import Context, ContextFinder
-from fim._pairs.lines import Counted, Lines, drawn_room, fitted, own_lines
+from fim._pairs.lines import Lines, TokenCounter, drawn_room, fit_window, own_lines
 from fim._pairs.middles import cut_middle
 from fim._pairs.options import PairOptions
 from fim._tokenizers.vocabulary import Ids, join
@@ -65,7 +65,7 @@ class PairRows:
         self._writer = _PairWriter(transform.preset, builder)
         self._frame_size = self._writer.frame_size()
         self._mix = options.mix
-        self._mix_without_syntax = without(self._mix, "syntax")
+        self._mix_without_syntax = mix_without(self._mix, "syntax")
         self._finder: ContextFinder | None = None
 
     def rows(self, documents: Documents, stats: Counter[str]) -> Iterator[OutputRow]:
@@ -131,11 +131,13 @@ class PairRows:
         return min(math.ceil(len(lines.worthwhile) / _LINES_PER_PAIR), _MAX_PAIRS)
 
     def _open_context(self, document: Document) -> None:
-        if document.siblings is None:
+        if document.repo_context is None:
             return
-        if self._finder is None or self._finder.repository is not document.siblings:
+        if self._finder is None or self._finder.repository is not document.repo_context:
             writer = self._writer
-            self._finder = ContextFinder(document.siblings, self._options, writer.measure, writer.formatter.spelled_in)
+            self._finder = ContextFinder(
+                document.repo_context, self._options, writer.measure, writer.formatter.control_token_in
+            )
         self._finder.open(document)
 
     def _fitted(self, document: Document, lines: Lines, cut: Cut, draws: Draws) -> _Pair | None:
@@ -153,21 +155,21 @@ class PairRows:
             return self._writer.write(_PairParts(prefix, middle, suffix, order, context.files), document)
 
         room = drawn_room(max(room - context.size, 0), draws)
-        return fitted(lines, cut, room, draws, write, options.max_tokens)
+        return fit_window(lines, cut, room, draws, write, options.max_tokens)
 
     def _contains_control_token(self, parts: _PairParts, document: Document) -> bool:
         """Returns whether the pair contains a control token's text, which the text columns could not tell from it."""
         text = parts.prefix + parts.middle + parts.suffix
         if parts.files:
             text = f"{document.repo}\n{document.path}\n{text}"
-        return self._writer.formatter.spelled_in(text) is not None
+        return self._writer.formatter.control_token_in(text) is not None
 
     def _why_unused(self, document: Document, lines: Lines) -> str:
         if not lines.worthwhile or is_licence_file(document.path, document.label):
             return "it has only blank lines, a licence, or lines over --max-tokens"
         if not lines.language and not self._mix_without_syntax:
             return "its language has no grammar, which syntax middles need"
-        token = self._writer.formatter.spelled_in(document.text[lines.starts[lines.top] :])
+        token = self._writer.formatter.control_token_in(document.text[lines.starts[lines.top] :])
         if token:
             return f"it spells the token {token}"
         return "no middle was found that fits --max-middle-tokens and --max-tokens"
@@ -207,7 +209,7 @@ class _PairWriter:
 
     def __init__(self, preset: Preset, builder: ExampleBuilder) -> None:
         self.formatter = Formatter(preset)
-        self.measure = Counted(builder.tokenizer)
+        self.measure = TokenCounter(builder.tokenizer)
         self._preset = preset
         self._builder = builder
         self._end_role = "middle_end" if preset.middle_end else "end"  # generation stops at the first of the two

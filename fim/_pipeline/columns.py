@@ -16,15 +16,15 @@ import pyarrow as pa
 from fim._base.errors import FimError, short_repr, suggestion
 from fim._base.records import TOO_LONG, BadRecord, Record
 from fim._base.tables import open_parquet
-from fim._core.documents import Document, Group
+from fim._core.documents import Document, RepositoryDocument
 from fim._core.input_options import SENTINELS
 from fim._filters import PATH_FILTERS
 from fim._filters.content import is_fim_example
 from fim._pipeline.config import RunConfig
 from fim._readers.fields import Fields
 from fim._readers.formats import INPUT_FORMATS
-from fim._readers.reader import Place
-from fim._readers.sources import Piece, Source
+from fim._readers.reader import RecordLocation
+from fim._readers.sources import Source, SourceRange
 from fim._writers.formats import is_same_value
 
 _REMEDY = "Give the field one type, leave it out of --keep-columns, or use --to jsonl."
@@ -39,7 +39,7 @@ class ColumnTypeError(FimError):
 
 
 class _Sampled(NamedTuple):
-    place: Place
+    place: RecordLocation
     record: Record
     is_example: bool = False
 
@@ -59,7 +59,7 @@ def survey(config: RunConfig, sources: Sequence[Source], named_filters: Sequence
         if schema is None or fields.is_nested(schema.names):
             sample = _first_records(source, fields, _RECORDS_FOR_TYPES if config.keep_columns else _RECORDS_FOR_NAMES)
         else:
-            sample = [_Sampled(Place(Piece(source), 1), dict.fromkeys(schema.names))]
+            sample = [_Sampled(RecordLocation(SourceRange(source), 1), dict.fromkeys(schema.names))]
             for field in schema:
                 if field.name in types and config.output_format.has_column_types:
                     types[field.name] = _holding_type(source.path, field.name, types[field.name], field.type)
@@ -103,7 +103,7 @@ def with_declared(kept: pa.Schema, sources: Iterable[Source]) -> pa.Schema:
     return pa.schema(types.items())
 
 
-def widened(config: RunConfig, kept: pa.Schema, documents: Iterable[Document | Group]) -> pa.Schema:
+def widened(config: RunConfig, kept: pa.Schema, documents: Iterable[Document | RepositoryDocument]) -> pa.Schema:
     """Returns types that also hold the kept values of these documents."""
     types = {field.name: field.type for field in kept}
     for document in documents:
@@ -132,7 +132,7 @@ def agree(kept: pa.Schema, shards: Mapping[int, Path]) -> tuple[pa.Schema, list[
 
 def _first_records(source: Source, fields: Fields, count: int) -> list[_Sampled]:
     """Returns the first records with their strings emptied, since only names and types matter."""
-    piece = Piece(source)
+    piece = SourceRange(source)
     sample = []
     input_format = INPUT_FORMATS[source.kind]
     found = input_format.read(piece, fields.wanted(input_format.schema(source)))
@@ -143,7 +143,7 @@ def _first_records(source: Source, fields: Fields, count: int) -> list[_Sampled]
             for flat in fields.flattened(record)[:count]:
                 emptied = {name: "" if isinstance(value, str) else value for name, value in flat.items()}
                 is_example = is_fim_example(fields.text_if_any(flat))
-                sample.append(_Sampled(Place(piece, number), emptied, is_example))
+                sample.append(_Sampled(RecordLocation(piece, number), emptied, is_example))
         if len(sample) >= count:
             break
     return sample

@@ -32,7 +32,7 @@ from fim._core.repositories import FILE_ORDERS, FIM_FILES
 from fim._core.transform import PresetLike, Splitter, Transform, transform_identity
 from fim._filters import FILTER_NAMES, RECORD_FILTERS
 from fim._packing.examples import ExampleBuilder
-from fim._packing.makers import IdRows, PackedRows, RowMaker, TextRows
+from fim._packing.makers import PackedRows, RowMaker, TextRows, TokenIdRows
 from fim._packing.packer import DEFAULT_OVERFLOW, LEVELS, OVERFLOWS, PACKINGS, Packing, overflow_at
 from fim._pairs.columns import PROMPT, other_columns
 from fim._pairs.options import PairOptions, check_count
@@ -350,7 +350,7 @@ class TransformConfig(RunConfig):
         if builder is None:
             return TextRows(self.splitter())
         if self.context_length is None:
-            return IdRows(builder)
+            return TokenIdRows(builder)
         return PackedRows(builder, Packing(self.context_length, self.level, self.overflow, self.packing))
 
     def library_versions(self) -> dict[str, str]:

@@ -20,10 +20,10 @@ from fim._base.text import without_surrogates
 from fim._core.documents import TRAIN, VALIDATION, Document, content_hash
 from fim._core.draws import below, draw, fingerprint
 from fim._core.input_options import DUPLICATES
-from fim._filters.near_duplicates import are_near_copies, bands_of, signature_of
+from fim._filters.near_duplicates import are_near_duplicates, bands_of, signature_of
 from fim._pipeline.config import RunConfig
 from fim._pipeline.scratch import read_table, scratch_database, write_table
-from fim._readers.reader import Found, Key, Listener, Place
+from fim._readers.reader import DocumentKey, Listener, LocatedDocument, RecordLocation
 from fim._readers.sources import Unit
 from fim._writers.folder import Folder
 from fim._writers.records import DedupReceipt, Holdout
@@ -105,10 +105,10 @@ def split_of_document(document: Document, share: float, by: str | None) -> str:
     return VALIDATION if below(draw(name).apply, _HASH_RANGE) < int(share * _HASH_RANGE) else TRAIN
 
 
-def write_hashes(config: RunConfig, documents: Iterable[Found], area: Path, unit: int) -> list[Path]:
+def write_hashes(config: RunConfig, documents: Iterable[LocatedDocument], area: Path, unit: int) -> list[Path]:
     """Writes one unit's hashes into `area`, and returns the file."""
 
-    def row(found: Found) -> tuple[object, ...]:
+    def row(found: LocatedDocument) -> tuple[object, ...]:
         key, place, document = found
         signature = b""
         is_held_out = False
@@ -146,9 +146,9 @@ def select_documents(config: RunConfig, units: Sequence[Unit], folder: Folder) -
     folder.deduplicated.write(0, DedupReceipt(folder.describe(files), stats, holdout))
 
 
-def selected_keys(area: Path, unit: int, split: str) -> Iterator[Key]:
+def selected_keys(area: Path, unit: int, split: str) -> Iterator[DocumentKey]:
     for rows in read_table(_keys_path(area, unit, split)):
-        yield from map(Key._make, rows)
+        yield from map(DocumentKey._make, rows)
 
 
 def _load(database: sqlite3.Connection, area: Path, units: int) -> list[int]:
@@ -186,7 +186,7 @@ def _find_near_copies(database: sqlite3.Connection) -> None:
     for file, signature in database.execute(_SIGNATURES, [False]):
         bands = list(bands_of(signature))
         for candidate, other in database.execute(_CANDIDATES.format(",".join("?" * len(bands))), bands).fetchall():
-            if are_near_copies(signature, other):
+            if are_near_duplicates(signature, other):
                 database.execute("INSERT INTO copies VALUES (?, ?, 0)", [file, candidate])
                 break
 
@@ -197,7 +197,7 @@ def _kept(
     units: Sequence[Unit],
     listener: Listener,
     stats: Counter[str],
-) -> Iterator[Key]:
+) -> Iterator[DocumentKey]:
     for file in files:
         if file.is_original_held_out and not file.is_held_out:
             stats["held_out_copies"] += 1
@@ -206,9 +206,9 @@ def _kept(
             stats["duplicate_files"] += 1
             listener(DUPLICATES, _entry(file, units))
             if config.has_context:
-                yield Key(file.piece, file.ordinal, is_context=True)
+                yield DocumentKey(file.piece, file.ordinal, is_context=True)
         else:
-            yield Key(file.piece, file.ordinal)
+            yield DocumentKey(file.piece, file.ordinal)
 
 
 def _belongs_in_its_repository(file: _Compared) -> bool:
@@ -223,7 +223,7 @@ def _entry(file: _Compared, units: Sequence[Unit]) -> Record:
     reason = f"it is a {'duplicate' if file.is_exact else 'near-copy'} of {original}"
     if file.is_original_held_out:
         reason += ", which is held out"
-    place = Place(units[file.unit][file.piece], file.number)
+    place = RecordLocation(units[file.unit][file.piece], file.number)
     return place.to_json() | {"path": file.path, "filter": DUPLICATES, "reason": reason}
 
 

@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from fim._base.files import atomic_write
-from fim._core.documents import DOCUMENT_LIMIT, TRAIN, Document, Group
+from fim._core.documents import DOCUMENT_LIMIT, TRAIN, Document, RepositoryDocument
 from fim._core.repositories import File, Repository, file_rank
 from fim._pipeline.config import RunConfig, TransformConfig
 from fim._pipeline.scratch import ShardTask, read_table, scratch_database, write_table
 from fim._readers.finding import unit_size
 from fim._readers.formats import parquet_records
-from fim._readers.sources import Piece, Source, Unit
+from fim._readers.sources import Source, SourceRange, Unit
 from fim._syntax.languages import language_named
 
 
@@ -108,10 +108,10 @@ def plan_repository_tasks(area: Path, staged: Sequence[ShardTask], split: str, s
         row += len(files)
         filled += sum(file["size"] for file in files)
     ranges = itertools.pairwise([*starts, row])
-    return [ShardTask([Piece(index, start, stop)], split, number) for number, (start, stop) in enumerate(ranges)]
+    return [ShardTask([SourceRange(index, start, stop)], split, number) for number, (start, stop) in enumerate(ranges)]
 
 
-def read_repositories(config: TransformConfig, unit: Unit, stats: Counter[str]) -> Iterator[Group]:
+def read_repositories(config: TransformConfig, unit: Unit, stats: Counter[str]) -> Iterator[RepositoryDocument]:
     """Yields the repositories of a task that `plan_repository_tasks` made."""
     (piece,) = unit
     area = Path(piece.source.path).parent
@@ -122,7 +122,7 @@ def read_repositories(config: TransformConfig, unit: Unit, stats: Counter[str]) 
             name, files, order=config.file_order, metadata_rate=config.metadata_rate, fim_files=config.fim_files
         )
         stats["repositories"] += 1
-        yield Group(repository, dict.fromkeys(config.keep_columns, name), f"Repository {name!r}")
+        yield RepositoryDocument(repository, dict.fromkeys(config.keep_columns, name), f"Repository {name!r}")
 
 
 def plan_context_tasks(area: Path, staged: Sequence[ShardTask], split: str, size: int | None) -> list[ShardTask]:
@@ -137,7 +137,7 @@ def plan_context_tasks(area: Path, staged: Sequence[ShardTask], split: str, size
     tasks: list[ShardTask] = []
     filled = size
     start = 0  # the row at which a repository starts
-    for entries in _entries_by_repository(Piece(index), ("repo", "unit", "size", "is_context")):
+    for entries in _entries_by_repository(SourceRange(index), ("repo", "unit", "size", "is_context")):
         stop = start + len(entries)
         for row, entry in enumerate(entries, start):
             if entry["unit"] not in own or entry["is_context"]:
@@ -147,8 +147,8 @@ def plan_context_tasks(area: Path, staged: Sequence[ShardTask], split: str, size
                 tasks.append(ShardTask([], split, len(tasks)))
                 filled = 0
             filled += entry["size"]
-            pieces = [Piece(index, first_row, row + 1)]
-            tasks[-1] = ShardTask(pieces, split, len(tasks) - 1, Piece(index, first_around, stop), own.start)
+            pieces = [SourceRange(index, first_row, row + 1)]
+            tasks[-1] = ShardTask(pieces, split, len(tasks) - 1, SourceRange(index, first_around, stop), own.start)
         start = stop
     return tasks
 
@@ -173,12 +173,12 @@ def read_with_context(task: ShardTask, run: str) -> Iterator[Document]:
                     path=entry["path"],
                     repo=name,
                     origin=f"{entry['path']} of repository {name!r}",
-                    siblings=repository,
+                    repo_context=repository,
                 )
         start += len(entries)
 
 
-def _entries_by_repository(piece: Piece, columns: Sequence[str]) -> Iterator[list[Any]]:
+def _entries_by_repository(piece: SourceRange, columns: Sequence[str]) -> Iterator[list[Any]]:
     entries: Iterator[Any] = parquet_records(piece.source.path, piece.start, piece.stop, columns)
     for _, members in itertools.groupby(entries, lambda entry: entry["repo"]):
         yield list(members)

@@ -23,7 +23,7 @@ from fim._packing.examples import ExampleBuilder
 from fim._pipeline.config import RunConfig, config_class
 from fim._pipeline.options import check_filters
 from fim._readers.formats import INPUT_FORMATS
-from fim._readers.sources import LeftOutPath, Piece, Source, Unit, describe_change
+from fim._readers.sources import LeftOutPath, Source, SourceRange, Unit, describe_change
 from fim._writers.folder import START_OVER, Folder, read_stored
 from fim._writers.records import SHARD_FOLDERS
 
@@ -100,7 +100,7 @@ def read_record(folder: Folder) -> RunRecord | None:
     try:
         stored = msgspec.convert(unchecked, _Stored)
         sources = stored.sources
-        units = [[Piece(sources[number], start, stop) for number, start, stop in unit] for unit in stored.units]
+        units = [[SourceRange(sources[number], start, stop) for number, start, stop in unit] for unit in stored.units]
     except (msgspec.ValidationError, UnicodeError, IndexError) as error:
         raise FimError(f"{path} is damaged ({error}). {START_OVER}") from None
     for source in sources:

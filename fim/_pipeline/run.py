@@ -33,9 +33,9 @@ from fim._pipeline.record import (
 )
 from fim._pipeline.scratch import ShardTask
 from fim._pipeline.worker import Worker
-from fim._readers.finding import Finder, plan
+from fim._readers.finding import InputFinder, plan_units
 from fim._readers.formats import INPUT_FORMATS
-from fim._readers.sources import LeftOutPath, Unit, as_it_is_now, describe_change
+from fim._readers.sources import LeftOutPath, Unit, describe_change, refresh_source
 from fim._writers.card import write_blend, write_unfinished_card
 from fim._writers.folder import Folder, Outline, Receipts, RunLocks, outline_of
 from fim._writers.manifest import save_tokenizer, write_manifest
@@ -130,7 +130,7 @@ def _prepare(config: RunConfig, named_filters: Sequence[str]) -> _RunState:
     folder = Folder(config.output_path.absolute())
     folder_was_there = folder.path.exists()
     begun = read_record(folder)
-    finder = Finder(config, config.output_path, begun.sources if begun else [])
+    finder = InputFinder(config, config.output_path, begun.sources if begun else [])
     sources = finder.find(config.input_names)
     refuse_own_output(sources)
     if any(source.kind == "source" for source in sources):
@@ -144,14 +144,14 @@ def _prepare(config: RunConfig, named_filters: Sequence[str]) -> _RunState:
     kept = survey(config, sources, named_filters)
     filters = filters_for(config)
     notes = list(finder.notes)
-    if builder and builder.vocabulary.caution:
-        notes.append(builder.vocabulary.caution)
+    if builder and builder.vocabulary.warning:
+        notes.append(builder.vocabulary.warning)
     return _RunState(
         config=config,
         folder=folder,
         folder_was_there=folder_was_there,
         outline=outline,
-        record=record._replace(units=record.units or plan(sources, config.shard_bytes)),
+        record=record._replace(units=record.units or plan_units(sources, config.shard_bytes)),
         keeps_shards=bool(record.units),
         left_out=finder.left_out,
         filters=filters,
@@ -282,7 +282,7 @@ def _finish(state: _RunState, receipts: list[ShardReceipt]) -> None:
 def _refuse_changed_inputs(state: _RunState) -> None:
     files = [source for source in state.record.sources if INPUT_FORMATS[source.kind].is_file]
     local = [source for source in files if not is_url(source.path)]
-    change = describe_change(local, [as_it_is_now(source) for source in local])
+    change = describe_change(local, [refresh_source(source) for source in local])
     if change:
         raise FimError(f"The inputs changed during the run: {change}. Delete {state.folder.path} and run again.")
 

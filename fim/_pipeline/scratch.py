@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from fim._base.files import atomic_write
 from fim._base.tables import open_parquet
-from fim._readers.sources import Piece, Unit
+from fim._readers.sources import SourceRange, Unit
 
 _BATCH = 8192
 # One process uses the database, and it needs no journal. SQLite sorts within its cache, and spills the rest to TMPDIR.
@@ -29,7 +29,7 @@ class ShardTask(NamedTuple):
     pieces: Unit  # of the inputs, or of the sorted index where files are grouped
     split: str
     number: int  # among the tasks of its split
-    around: Piece | None = None  # with cross-file context: the whole repositories that the pieces' files lie in
+    around: SourceRange | None = None  # with cross-file context: the whole repositories that the pieces' files lie in
     first_staged: int = 0  # and the first staged unit of its split; files from earlier ones are only context
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from fim._base.errors import FimError
-from fim._core.documents import Document, Group
+from fim._core.documents import Document, RepositoryDocument
 from fim._core.families import starcoder_header_size
 from fim._packing.examples import ExampleBuilder
 from fim._packing.makers import Documents, OutputRow
@@ -18,9 +18,9 @@ from fim._pipeline.config import RunConfig, TransformConfig
 from fim._pipeline.dedup import selected_keys, write_hashes
 from fim._pipeline.grouping import read_repositories, read_with_context, stage
 from fim._pipeline.scratch import ShardTask
-from fim._readers.reader import Listener, Reader
+from fim._readers.reader import DocumentReader, Listener
 from fim._readers.sources import Unit
-from fim._tokenizers.tokenizer import DIFFERED, LossyText
+from fim._tokenizers.tokenizer import ENGINE_MISMATCH, LossyText
 from fim._writers.folder import Folder
 from fim._writers.records import ReadReceipt, ShardReceipt
 from fim._writers.shards import listing, write_shard
@@ -46,7 +46,7 @@ class Worker:
         """Filters a unit's documents and writes their hashes, for dedup."""
         with listing(self.work, index) as listener:
             reader = self.reader(listener)
-            files = write_hashes(self.config, reader.sifted(unit), self.work.hashed.folder, index)
+            files = write_hashes(self.config, reader.located_documents(unit), self.work.hashed.folder, index)
         self.work.hashed.write(index, ReadReceipt(self.work.describe(files), reader.stats, reader.lines))
 
     def stage_unit(self, index: int, task: ShardTask) -> None:
@@ -117,11 +117,11 @@ class Worker:
         _last_builder.clear()
         _last_builder[self.name] = builder
 
-    def reader(self, listener: Listener | None = None) -> Reader:
+    def reader(self, listener: Listener | None = None) -> DocumentReader:
         builder = self.builder()
         # Without it, a text that the tokenizer would alter stops the run when it is encoded.
-        vet = builder.tokenizer.vet if builder and self.skip else None
-        return Reader(self.config, self.skip, listener, vet)
+        check_text = builder.tokenizer.check_text if builder and self.skip else None
+        return DocumentReader(self.config, self.skip, listener, check_text)
 
     @property
     def work(self) -> Folder:
@@ -132,14 +132,14 @@ class Worker:
     def needs_dedup(self) -> bool:
         return self.config.needs_dedup
 
-    def documents(self, task: ShardTask, reader: Reader) -> Iterator[Document | Group]:
+    def documents(self, task: ShardTask, reader: DocumentReader) -> Iterator[Document | RepositoryDocument]:
         if self.config.has_context:
             return read_with_context(task, self.name)
         if isinstance(self.config, TransformConfig) and self.config.is_grouped:
             return read_repositories(self.config, task.pieces, reader.stats)
         return self.from_inputs(task, reader)
 
-    def from_inputs(self, task: ShardTask, reader: Reader) -> Iterator[Document]:
+    def from_inputs(self, task: ShardTask, reader: DocumentReader) -> Iterator[Document]:
         if not self.needs_dedup:
             return reader.documents(task.pieces)
         return reader.selected(task.pieces, selected_keys(self.work.hashed.folder, task.number, task.split))
@@ -148,7 +148,7 @@ class Worker:
         typed_columns = list(self.kept) if self.config.output_format.has_column_types else []
         origin: object = None  # of the document that the row maker is at
 
-        def checked() -> Iterator[Document | Group]:
+        def checked() -> Iterator[Document | RepositoryDocument]:
             nonlocal origin
             for document in documents:
                 origin = document.origin
@@ -173,7 +173,7 @@ class EngineWatch:
         self._engine = builder.tokenizer.engine if builder else None
         self._calls_before = self._engine.fast_calls if self._engine else 0
         if self._engine and not self._engine.refusal and self._marker.exists():
-            self._engine.refuse(DIFFERED)
+            self._engine.refuse(ENGINE_MISMATCH)
 
     def end(self) -> tuple[bool, str | None]:
         """Returns whether the unit used the fast engine, and why that was refused, if it was."""
@@ -185,6 +185,6 @@ class EngineWatch:
         return engine.fast_calls > self._calls_before, engine.refusal
 
 
-def _headers_in(document: Document | Group) -> int:
+def _headers_in(document: Document | RepositoryDocument) -> int:
     files = [document] if isinstance(document, Document) else document.repository.files
     return sum(1 for file in files if starcoder_header_size(file.text))

@@ -17,7 +17,7 @@ from fim._filters.paths import vendored_folder
 from fim._readers import folders, hub
 from fim._readers.file_types import holds_documents, is_metadata_file, is_named_data, kind_by_name, kind_of
 from fim._readers.formats import INPUT_FORMATS
-from fim._readers.sources import LeftOutPath, Piece, Source, Unit, describe, list_url
+from fim._readers.sources import LeftOutPath, Source, SourceRange, Unit, describe_source, list_url
 from fim._readers.trees import TreeFile, Walk, is_clone, is_project, work_tree
 from fim._syntax.languages import language_of_path
 
@@ -40,7 +40,7 @@ class _LocalInput(NamedTuple):
 _Input = _LocalInput | str  # a string is a URL or a Hub dataset
 
 
-class Finder:
+class InputFinder:
     """Lists the inputs in reading order, and keeps what was left out and notes for the user.
 
     The shell expands `repo/*` before we see it, so named paths get the rules that matched ones do.
@@ -262,7 +262,7 @@ class Finder:
         return [file for file in data if file not in held_out]
 
     def _tree_sources(self, root: str) -> list[Source]:
-        return [describe(file.path, "source", file.repository) for file in self._walk.source_files(root)]
+        return [describe_source(file.path, "source", file.repository) for file in self._walk.source_files(root)]
 
     def _without_fixtures(self, folder: str, tree: list[Source]) -> list[Source]:
         if not any(source.path in self._recorded for source in tree):
@@ -270,7 +270,7 @@ class Finder:
         return self._without(tree, "data_files", folders.fixture_files(tree)) if self._options.filter else tree
 
     def _file_source(self, path: str, root: str, info: dict[str, Any] | None = None, is_data: bool = False) -> Source:
-        source = describe(path, "source", root, info)
+        source = describe_source(path, "source", root, info)
         read_as = self._options.read_as
         kind = "source" if read_as == "source" else kind_of(path, is_data or read_as == "data")
         return source if kind == "source" else source._replace(kind=kind, root="")
@@ -279,7 +279,7 @@ class Finder:
         root, is_folder, files = list_url(url)
         if not is_folder:
             return [source for name, info in files.items() for source in self._single_file_sources(name, root, info)]
-        tree = [describe(name, "source", root, info) for name, info in files.items()]
+        tree = [describe_source(name, "source", root, info) for name, info in files.items()]
         if self._options.read_as == "source":
             return tree
         data = [] if root in self._recorded_trees else self._data_files(root, {each.path: each.size for each in tree})
@@ -338,7 +338,7 @@ def _size(path: str) -> int:
         return 1
 
 
-def plan(sources: Sequence[Source], size: int | None) -> list[Unit]:
+def plan_units(sources: Sequence[Source], size: int | None) -> list[Unit]:
     """Divides the sources into units of about `size` bytes. The plan never depends on the number of workers.
 
     A large file is divided where its format allows. Other files are put together until they fill a unit.
@@ -351,13 +351,13 @@ def plan(sources: Sequence[Source], size: int | None) -> list[Unit]:
     for source, weight in zip(sources, weights, strict=True):
         bounds = INPUT_FORMATS[source.kind].bounds(source, size) if weight > size * 1.5 else []
         if len(bounds) > 2:
-            units += [[Piece(source, start, stop)] for start, stop in itertools.pairwise(bounds)]
+            units += [[SourceRange(source, start, stop)] for start, stop in itertools.pairwise(bounds)]
             room = 0
             continue
         if room <= 0:
             units.append([])
             room = size
-        units[-1].append(Piece(source))
+        units[-1].append(SourceRange(source))
         room -= weight
     return units
 

@@ -3,8 +3,8 @@
 A folder that holds only data files is data, and any other is a source tree. A source tree may hold data files only as
 the fixtures of a project, which is a git clone or a folder with a file such as pyproject.toml. Otherwise it is refused
 until `--read-as` says which is meant. A file of documents at the top of the folder is never a fixture, and a folder
-with a dataset card is no project. A part of a clone, such as its `src`, may have fixtures in its subfolders, unless they
-hold documents.
+with a dataset card is no project. A part of a clone, such as its `src`, may have fixtures in its subfolders, unless
+they hold documents.
 
 A README, a licence and the markers that Spark leaves count for neither side. See docs/transform.md.
 """

@@ -23,7 +23,7 @@ from fim._base.streams import BLOCK, COMPRESSED, LFS_REMEDY, access_remedy, is_l
 from fim._base.tables import batch_records, open_parquet, open_table, parquet_file, rows_at_once
 from fim._base.text import marked_encoding, without_surrogates
 from fim._core.documents import DOCUMENT_LIMIT, DOCUMENT_TOO_LONG
-from fim._readers.sources import Piece, Source
+from fim._readers.sources import Source, SourceRange
 
 _COMPRESSION_RATIO = 3  # roughly how many bytes of text a compressed byte holds
 
@@ -49,7 +49,7 @@ class InputFormat(ABC):
     is_file = True  # False where a source's path is nothing that can be opened or looked at
 
     @abstractmethod
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
+    def read(self, piece: SourceRange, wanted: Collection[str]) -> Iterator[NumberedRecord]:
         """Yields the piece's records. Fields that are not `wanted` may be left out."""
 
     def path_within(self, source: Source) -> str | None:
@@ -70,11 +70,11 @@ class InputFormat(ABC):
         """Returns a source's columns, if it declares them."""
         return None
 
-    def position(self, piece: Piece, number: int) -> Record:
+    def position(self, piece: SourceRange, number: int) -> Record:
         """Returns where a record lies, as the lists of left-out records give it."""
         return {"row": piece.start + number}
 
-    def describe(self, piece: Piece, number: int) -> str:
+    def describe(self, piece: SourceRange, number: int) -> str:
         """Returns where a record lies, for a message."""
         return f"{piece.source.path}, row {piece.start + number}"
 
@@ -85,7 +85,7 @@ class JsonLinesInput(InputFormat):
     suffixes = tuple(plain + packed for plain in (".jsonl", ".ndjson", ".json") for packed in ("", *COMPRESSED))
     builder = "json"
 
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
+    def read(self, piece: SourceRange, wanted: Collection[str]) -> Iterator[NumberedRecord]:
         if piece.stop is None:
             return scan(piece.source.path)
         return scan_range(piece.source.path, piece.start, piece.stop)
@@ -96,11 +96,11 @@ class JsonLinesInput(InputFormat):
         count = math.ceil(source.size / size)
         return [source.size * index // count for index in range(count + 1)]
 
-    def position(self, piece: Piece, number: int) -> Record:
+    def position(self, piece: SourceRange, number: int) -> Record:
         """Returns the line within the piece. Those of earlier pieces are added when the lists are merged."""
         return {"line": number}
 
-    def describe(self, piece: Piece, number: int) -> str:
+    def describe(self, piece: SourceRange, number: int) -> str:
         path = piece.source.path
         return f"{path}, line {lines_before(path, piece.start) + number}"
 
@@ -117,7 +117,7 @@ class ParquetInput(InputFormat):
     magic = b"PAR1"
     builder = "parquet"
 
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
+    def read(self, piece: SourceRange, wanted: Collection[str]) -> Iterator[NumberedRecord]:
         return enumerate(parquet_records(piece.source.path, piece.start, piece.stop, wanted), 1)
 
     def weight(self, source: Source) -> float:
@@ -221,7 +221,7 @@ class ArrowInput(InputFormat):
     magic = _ARROW_FILE_MAGIC
     builder = "arrow"
 
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
+    def read(self, piece: SourceRange, wanted: Collection[str]) -> Iterator[NumberedRecord]:
         return enumerate(_arrow_records(piece.source.path, wanted), 1)
 
     def schema(self, source: Source) -> pa.Schema:
@@ -272,16 +272,16 @@ class SourceFileInput(InputFormat):
 
     has_fields = False
 
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
+    def read(self, piece: SourceRange, wanted: Collection[str]) -> Iterator[NumberedRecord]:
         yield 1, _read_source_file(piece.source)
 
     def path_within(self, source: Source) -> str:
         return _path_within(source)
 
-    def position(self, piece: Piece, number: int) -> Record:
+    def position(self, piece: SourceRange, number: int) -> Record:
         return {}
 
-    def describe(self, piece: Piece, number: int) -> str:
+    def describe(self, piece: SourceRange, number: int) -> str:
         return piece.source.path
 
 
@@ -352,7 +352,7 @@ class StreamingInput(InputFormat):
 
     is_file = False
 
-    def read(self, piece: Piece, wanted: Collection[str]) -> Iterator[NumberedRecord]:
+    def read(self, piece: SourceRange, wanted: Collection[str]) -> Iterator[NumberedRecord]:
         import datasets
 
         shard = StreamedShard.from_path(piece.source.path)

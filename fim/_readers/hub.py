@@ -13,7 +13,7 @@ from fim._base.errors import FimError
 from fim._base.streams import is_url, open_raw, refuse_lfs_pointer
 from fim._core.input_options import InputOptions
 from fim._readers.formats import INPUT_FORMATS, StreamedShard, datasets_errors
-from fim._readers.sources import Source, describe
+from fim._readers.sources import Source, describe_source
 
 _CARD_WITH_CONFIGS = re.compile(rb"---\r?\n(?:(?!---).*\n)*?configs:")
 _DATASET_CARD = re.compile(rb"---\r?\n(?:(?!---).*\n)*?(dataset_info|task_categories|size_categories|pretty_name):")
@@ -42,7 +42,7 @@ def saved_sources(folder: Path, split: str | None) -> list[Source]:
         if not ((folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()):
             return []
         files = json.loads((folder / "state.json").read_bytes())["_data_files"]
-        return [describe(str(folder / file["filename"]), "arrow") for file in files]
+        return [describe_source(str(folder / file["filename"]), "arrow") for file in files]
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise FimError(f"{folder} is a damaged save_to_disk folder ({error!r}). Save it again.") from None
 
@@ -73,7 +73,7 @@ def _sources(name: str, options: InputOptions, revision: str | None, recorded: C
         files = builder.config.data_files[split]
         kind = _native_kind(builder, files)
         if kind:
-            return [describe(path, kind) for path in files]
+            return [describe_source(path, kind) for path in files]
         for path in itertools.filterfalse(is_url, files):
             with open_raw(path) as raw:
                 refuse_lfs_pointer(path, raw.peek())

@@ -15,16 +15,16 @@ from fim._filters import filters_for
 from fim._filters.base import Filter
 from fim._readers.fields import Fields
 from fim._readers.formats import INPUT_FORMATS, LeftOutRecord
-from fim._readers.sources import REASONS, Piece, Unit
+from fim._readers.sources import REASONS, SourceRange, Unit
 
 SKIPPED = "skipped"  # the list of records that could not be read
 IGNORED = "ignored"  # the list of paths and records that are no documents
 
 
-class Place(NamedTuple):
+class RecordLocation(NamedTuple):
     """Where a record lies in the inputs, for messages and for the lists of what was left out."""
 
-    piece: Piece
+    piece: SourceRange
     number: int  # the line or row, counted from the start of the piece
     path: str = ""  # of the file within a nested record
 
@@ -38,7 +38,7 @@ class Place(NamedTuple):
         return record | {"path": self.path} if self.path else record
 
 
-class Key(NamedTuple):
+class DocumentKey(NamedTuple):
     """A document's position within its unit, by which a later pass finds it again."""
 
     piece: int
@@ -46,11 +46,11 @@ class Key(NamedTuple):
     is_context: bool = False  # as a Document's
 
 
-class Found(NamedTuple):
+class LocatedDocument(NamedTuple):
     """A document that passed the filters, with where it came from."""
 
-    key: Key
-    place: Place
+    key: DocumentKey
+    place: RecordLocation
     document: Document
 
 
@@ -60,11 +60,11 @@ _Item = Record | BadRecord | LeftOutRecord | None
 Listener = Callable[[str, Record], None]
 
 
-class Reader:
+class DocumentReader:
     """Turns units into documents, and keeps the counts in `stats`.
 
     With `skip`, a bad record is counted and listed, and otherwise it is an error.
-    `vet` may raise FimError to make a text a bad record.
+    `check_text` may raise FimError to make a text a bad record.
     """
 
     def __init__(
@@ -72,12 +72,12 @@ class Reader:
         options: InputOptions,
         skip: bool,
         listener: Listener | None = None,
-        vet: Callable[[str], None] | None = None,
+        check_text: Callable[[str], None] | None = None,
     ) -> None:
         self._skip = skip
         self._hides_secrets = options.hides_secrets
         self._listener = listener
-        self._vet = vet
+        self._check_text = check_text
         self._filters = filters_for(options)
         self._record_fields = Fields(options)
         # A file that is one document has these fields, whatever those of records are called.
@@ -90,15 +90,15 @@ class Reader:
 
     def documents(self, unit: Unit) -> Iterator[Document]:
         """Yields the documents that pass the filters, and counts them."""
-        for found in self.sifted(unit):
+        for found in self.located_documents(unit):
             yield self._count(found.document)
 
-    def sifted(self, unit: Unit) -> Iterator[Found]:
+    def located_documents(self, unit: Unit) -> Iterator[LocatedDocument]:
         """Yields the documents that pass the filters, each with its position. They are not yet counted."""
         for index, piece in enumerate(unit):
             self.lines = 0
             path = INPUT_FORMATS[piece.source.kind].path_within(piece.source)
-            if path is not None and not self._path_passes(path, Place(piece, 1)):
+            if path is not None and not self._path_passes(path, RecordLocation(piece, 1)):
                 continue
             fields = self._fields(piece)
             for ordinal, (place, item) in enumerate(self._items(piece)):
@@ -107,10 +107,10 @@ class Reader:
                     continue
                 document = self._document(item, fields, place)
                 if document and self._text_passes(document, place):
-                    yield Found(Key(index, ordinal), place, document)
+                    yield LocatedDocument(DocumentKey(index, ordinal), place, document)
 
-    def selected(self, unit: Unit, keys: Iterable[Key]) -> Iterator[Document]:
-        """Yields again some of the documents that `sifted` gave in an earlier pass, in the same order."""
+    def selected(self, unit: Unit, keys: Iterable[DocumentKey]) -> Iterator[Document]:
+        """Yields again some of the documents that `located_documents` gave in an earlier pass, in the same order."""
         for index, own_keys in itertools.groupby(keys, lambda key: key.piece):
             piece = unit[index]
             fields = self._fields(piece)
@@ -126,15 +126,15 @@ class Reader:
                 document.is_context = key.is_context
                 yield document if key.is_context else self._count(document)
 
-    def _fields(self, piece: Piece) -> Fields:
+    def _fields(self, piece: SourceRange) -> Fields:
         return self._record_fields if INPUT_FORMATS[piece.source.kind].has_fields else self._file_fields
 
-    def _items(self, piece: Piece) -> Iterator[tuple[Place, _Item]]:
+    def _items(self, piece: SourceRange) -> Iterator[tuple[RecordLocation, _Item]]:
         """Yields what the input format reads, with an item per file for a record that holds several."""
         fields = self._fields(piece)
         input_format = INPUT_FORMATS[piece.source.kind]
         for number, item in input_format.read(piece, fields.wanted(input_format.schema(piece.source))):
-            place = Place(piece, number)
+            place = RecordLocation(piece, number)
             if not isinstance(item, dict) or not fields.is_nested(item):
                 yield place, item
                 continue
@@ -142,14 +142,14 @@ class Reader:
             if not records:
                 yield place, LeftOutRecord("empty_documents")
             for record in records:
-                yield Place(piece, number, fields.path(record)), record
+                yield RecordLocation(piece, number, fields.path(record)), record
 
     def _count(self, document: Document) -> Document:
         self.stats["documents"] += 1
         self.stats["characters"] += len(document.text)
         return document
 
-    def _document(self, item: _Item, fields: Fields, place: Place) -> Document | None:
+    def _document(self, item: _Item, fields: Fields, place: RecordLocation) -> Document | None:
         if isinstance(item, dict):
             try:
                 return self._from_record(item, fields, place)
@@ -161,7 +161,7 @@ class Reader:
             self._leave_out(item, place)
         return None
 
-    def _from_record(self, record: Record, fields: Fields, place: Place) -> Document | None:
+    def _from_record(self, record: Record, fields: Fields, place: RecordLocation) -> Document | None:
         given = fields.text(record)
         if not given:
             self._leave_out(LeftOutRecord("empty_documents"), place)
@@ -169,17 +169,17 @@ class Reader:
         text = without_surrogates(given)
         if text is not given:
             self.stats["surrogate_documents"] += 1
-        if self._vet:
-            self._vet(text)
+        if self._check_text:
+            self._check_text(text)
         return fields.document(record, text, place.piece.source.root, place)
 
-    def _path_passes(self, path: str, place: Place) -> bool:
+    def _path_passes(self, path: str, place: RecordLocation) -> bool:
         return self._passes(lambda each: each.check_path(path), place)
 
-    def _text_passes(self, document: Document, place: Place) -> bool:
+    def _text_passes(self, document: Document, place: RecordLocation) -> bool:
         return self._passes(lambda each: each.check_document(document), place)
 
-    def _passes(self, check: Callable[[Filter], Record | None], place: Place) -> bool:
+    def _passes(self, check: Callable[[Filter], Record | None], place: RecordLocation) -> bool:
         for each in self._filters:
             entry = check(each)
             if entry is not None:
@@ -188,19 +188,19 @@ class Reader:
                 return False
         return True
 
-    def _leave_out(self, left_out: LeftOutRecord, place: Place) -> None:
+    def _leave_out(self, left_out: LeftOutRecord, place: RecordLocation) -> None:
         self.stats[left_out.statistic] += 1
         if left_out.reason:
             self._list(SKIPPED, place, {"reason": left_out.reason})
         else:
             self._list(IGNORED, place, {"reason": REASONS[left_out.statistic]})
 
-    def _reject(self, place: Place, reason: str) -> None:
+    def _reject(self, place: RecordLocation, reason: str) -> None:
         if not self._skip:
             raise FimError(f"{place}: {reason} With --on-error skip, such records are counted and listed.")
         self.stats["bad_records"] += 1
         self._list(SKIPPED, place, {"reason": reason})
 
-    def _list(self, name: str, place: Place, details: Record) -> None:
+    def _list(self, name: str, place: RecordLocation, details: Record) -> None:
         if self._listener:
             self._listener(name, place.to_json() | details)

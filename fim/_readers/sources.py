@@ -1,4 +1,4 @@
-"""Input files as a run records them (`Source`), the parts that it reads at once (`Piece`), and what it leaves out."""
+"""Input files as a run records them (`Source`), the parts that it reads (`SourceRange`), and what it leaves out."""
 
 import os
 import stat
@@ -22,7 +22,7 @@ class Source(NamedTuple):
     root: str = ""  # the tree that a source file belongs to
 
 
-class Piece(NamedTuple):
+class SourceRange(NamedTuple):
     """A file, or a range of it in its format's own measure: bytes of JSONL, rows of Parquet."""
 
     source: Source
@@ -30,7 +30,7 @@ class Piece(NamedTuple):
     stop: int | None = None
 
 
-Unit = list[Piece]
+Unit = list[SourceRange]
 
 # Why a path or a record is no document, by the statistic that counts it.
 REASONS = {
@@ -60,7 +60,7 @@ class LeftOutPath(NamedTuple):
         return REASONS[self.statistic]
 
 
-def describe(path: str, kind: str, root: str = "", info: dict[str, Any] | None = None) -> Source:
+def describe_source(path: str, kind: str, root: str = "", info: dict[str, Any] | None = None) -> Source:
     """Returns a file's `Source` as it is now. `info` is fsspec's description of a URL, if a listing gave one."""
     if is_url(path):
         return _describe_url(path, kind, root, info)
@@ -73,8 +73,8 @@ def describe(path: str, kind: str, root: str = "", info: dict[str, Any] | None =
     return Source(path, kind, status.st_size, str(status.st_mtime_ns), root)
 
 
-def as_it_is_now(source: Source) -> Source:
-    return describe(source.path, source.kind, source.root)
+def refresh_source(source: Source) -> Source:
+    return describe_source(source.path, source.kind, source.root)
 
 
 def describe_change(before: Sequence[Source], now: Sequence[Source]) -> str | None:

@@ -14,11 +14,11 @@ from fim._base.terminal import start_stage
 from fim._core.documents import UNKNOWN_LANGUAGE, content_hash
 from fim._core.draws import Draws, draw, fingerprint
 from fim._core.repositories import File
-from fim._core.spans import Cut, pick_kind, without
+from fim._core.spans import Cut, mix_without, pick_kind
 from fim._filters.near_duplicates import is_licence_file
 from fim._pairs import lines as window
 from fim._pairs.context import Context, ContextFinder, index_of
-from fim._pairs.lines import Counted, Estimated, Lines, Measure, own_lines, sides
+from fim._pairs.lines import Lines, Measure, TokenCounter, TokenEstimator, own_lines, sides
 from fim._pairs.middles import cut_middle
 from fim._tasks.files import LEFT_OUT, Candidate, FolderFiles, lines_near_a_token, token_text_in
 from fim._tasks.new_lines import Baseline
@@ -118,9 +118,9 @@ def cut_tasks(**given: Any) -> TaskSet:
             f"The folder's name is {short_repr(name)}, which no prompt can hold. Rename it, or give another."
         )
     tokenizer = _tokenizer(str(options.tokenizer)) if options.tokenizer else None
-    measure: Measure = Counted(tokenizer) if tokenizer else Estimated()
+    measure: Measure = TokenCounter(tokenizer) if tokenizer else TokenEstimator()
     baseline = None if options.since is None else Baseline(folder, options.since)
-    files = FolderFiles(folder, options, tokenizer.vet if tokenizer else None)
+    files = FolderFiles(folder, options, tokenizer.check_text if tokenizer else None)
     chosen = _spread(_with_a_middle(files, baseline, options, measure), options.count)
     finder = None
     if chosen and options.has_context:
@@ -166,7 +166,7 @@ class _FileMiddles:
     def _sequence(self) -> Iterator[_Middle]:
         """Yields middles, drawing the kind before the line, so that the mix holds until a kind runs out."""
         order = sorted(self._free, key=lambda line: draw(self._seed, line).order)
-        mix = self._options.mix if self.lines.language else without(self._options.mix, "syntax")
+        mix = self._options.mix if self.lines.language else mix_without(self._options.mix, "syntax")
         by_kind = {kind: self._of_a_kind(kind, order) for kind in mix}
         for number in itertools.count():
             if not mix:
@@ -176,7 +176,7 @@ class _FileMiddles:
             if middle:
                 yield middle
             else:
-                mix = without(mix, kind)
+                mix = mix_without(mix, kind)
 
     def _of_a_kind(self, kind: str, order: list[int]) -> Iterator[_Middle]:
         for line in order:
@@ -282,15 +282,15 @@ def _sides(lines: Lines, middle: _Middle, context: Context, most_tokens: int, me
     def write(prefix: str, suffix: str) -> _Sides:
         return _Sides(prefix, suffix, taken + measure.count(prefix) + measure.count(suffix))
 
-    fitted = window.fitted(lines, cut, middle.spare - context.size, middle.draws, write, most_tokens)
+    fitted = window.fit_window(lines, cut, middle.spare - context.size, middle.draws, write, most_tokens)
     if fitted is None:  # its own lines are known to fit
         return window.sides(lines, cut, window.own_lines(lines, cut))
     return fitted.prefix, fitted.suffix
 
 
 def _warnings(files: FolderFiles, tokenizer: Tokenizer | None) -> Iterator[str]:
-    if tokenizer and tokenizer.vocabulary.caution:
-        yield tokenizer.vocabulary.caution
+    if tokenizer and tokenizer.vocabulary.warning:
+        yield tokenizer.vocabulary.warning
     if files.unread:
         first = files.unread[0]
         yield f"{len(files.unread):,} file(s) could not be read, such as {first['file']!r}: {first['reason']}"

@@ -21,8 +21,8 @@ from fim._core.presets import Formatter
 from fim._filters import FILTER_NAMES
 from fim._pairs.lines import Lines
 from fim._pipeline.options import filters_with
-from fim._readers.reader import SKIPPED, Listener, Reader
-from fim._readers.sources import Piece, describe
+from fim._readers.reader import SKIPPED, DocumentReader, Listener
+from fim._readers.sources import SourceRange, describe_source
 from fim._readers.trees import Walk
 from fim._tasks.new_lines import Baseline, NewLines
 from fim._tasks.options import TaskOptions
@@ -71,15 +71,15 @@ class Candidate:
 
 
 class FolderFiles:
-    """A folder's source files, with counts of those left out. `vet` may raise FimError to leave a text out."""
+    """A folder's source files, with counts of those left out. `check_text` may raise FimError to leave a text out."""
 
-    def __init__(self, folder: str, options: TaskOptions, vet: Callable[[str], None] | None) -> None:
+    def __init__(self, folder: str, options: TaskOptions, check_text: Callable[[str], None] | None) -> None:
         self._folder = folder
         self._seed = options.seed
         filters = filters_with(FILTER_NAMES, options.filter)
         self._inputs = _TaskInputs(include=options.include, exclude=options.exclude, filter=filters)
-        self._vet = vet
-        self._unfiltered = Reader(InputOptions(), skip=True)
+        self._check_text = check_text
+        self._unfiltered = DocumentReader(InputOptions(), skip=True)
         self.left_out: Counter[str] = Counter()
         self.unread: list[Record] = []  # each with its `file` and the `reason`
         walk = Walk()
@@ -134,12 +134,12 @@ class FolderFiles:
         document = self._read(self._unfiltered, name)  # most files are old, and the filters take far longer
         return "old_files" if document and not baseline.may_have_new_lines(document.text) else None
 
-    def _reader(self, listener: Listener | None) -> Reader:
-        return Reader(self._inputs, skip=True, listener=listener, vet=self._vet)
+    def _reader(self, listener: Listener | None) -> DocumentReader:
+        return DocumentReader(self._inputs, skip=True, listener=listener, check_text=self._check_text)
 
-    def _read(self, reader: Reader, name: str) -> Document | None:
-        piece = Piece(describe(self._path(name), "source", self._folder))
-        return next((found.document for found in reader.sifted([piece])), None)
+    def _read(self, reader: DocumentReader, name: str) -> Document | None:
+        piece = SourceRange(describe_source(self._path(name), "source", self._folder))
+        return next((found.document for found in reader.located_documents([piece])), None)
 
     def _path(self, name: str) -> str:
         return os.path.join(self._folder, name)

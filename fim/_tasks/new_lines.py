@@ -15,10 +15,10 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 from rapidfuzz.distance import Levenshtein
 
 from fim._base.errors import FimError
-from fim._base.git import Git, Tree
+from fim._base.git import Git, GitTree
 from fim._base.streams import is_lfs_pointer
 from fim._base.terminal import start_stage
-from fim._base.text import with_newlines
+from fim._base.text import lone_cr_to_lf
 from fim._readers.formats import BINARY_PROBE, MOST_BYTES, decode, is_binary
 
 _ONE_QUOTE = bytes.maketrans(b"'", b'"')
@@ -91,7 +91,7 @@ class Baseline:
         return {number for number in np.flatnonzero(nearest != hashes).tolist() if lines[number]}
 
 
-def _hashes_in(top: str, tree: Tree) -> Iterator[Hashes]:
+def _hashes_in(top: str, tree: GitTree) -> Iterator[Hashes]:
     """Yields the hashes of each file's lines. A submodule's files count, where they are at hand."""
     object_ids = dict.fromkeys(tree.files.values())
     advance = start_stage("earlier files", len(object_ids))
@@ -113,7 +113,7 @@ def _as_text(data: bytes) -> str | None:
 
 def _bare_lines(text: str) -> list[bytes]:
     """Returns the lines without whitespace, and with one kind of quote, numbered as `Lines` numbers them."""
-    data = with_newlines(text).replace("\ufeff", "").encode(errors="surrogatepass")
+    data = lone_cr_to_lf(text).replace("\ufeff", "").encode(errors="surrogatepass")
     return data.translate(_ONE_QUOTE, _SPACE).split(b"\n")
 
 

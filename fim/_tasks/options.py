@@ -7,12 +7,12 @@ from typing import Annotated
 from fim._base.options import Option, documents_options
 from fim._base.validation import check_int, check_path, check_string
 from fim._core.input_options import INPUT, PathLike, check_name_or_path
-from fim._core.spans import without
+from fim._core.spans import mix_without
 from fim._pairs.options import DEFAULT_MIX, PAIRS, MixLike, PairOptions, check_count, check_max_tokens, check_middle
 from fim._pipeline.options import Exclude, Include, filter_option
 
 # A model that says nothing would be right at every empty middle.
-_DEFAULT_MIDDLE = check_middle("--middle", without(DEFAULT_MIX, "empty"))
+_DEFAULT_MIDDLE = check_middle("--middle", mix_without(DEFAULT_MIX, "empty"))
 
 
 @documents_options

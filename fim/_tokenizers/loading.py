@@ -169,8 +169,8 @@ def _from_path(path: Path, name: str | None = None) -> Vocabulary:
         raise _unreadable(file, f"it opens {short_repr(text, 45)}")
     vocabulary = HfVocabulary(TokenizerJson(text, pad), name or str(path))
     _warn_of_other_ids(vocabulary, _model_in(file.parent))
-    if vocabulary.caution and (name or path.is_dir()):  # which of the two files is meant is not known
-        raise FimError(f"{vocabulary.caution} For a model that was tuned on the other ids, use --tokenizer {file}.")
+    if vocabulary.warning and (name or path.is_dir()):  # which of the two files is meant is not known
+        raise FimError(f"{vocabulary.warning} For a model that was tuned on the other ids, use --tokenizer {file}.")
     return vocabulary
 
 
@@ -212,7 +212,7 @@ def _warn_of_other_ids(vocabulary: HfVocabulary, model: Path | None) -> None:
     """
     difference = model and sentencepiece_model.difference_from(vocabulary.to_json(), model)
     if difference:
-        vocabulary.caution = (
+        vocabulary.warning = (
             f"Tokenizer {vocabulary.name} gives other ids than its SentencePiece model: {difference}. transformers' "
             f"conversion can do that. For the ids that the model was trained on, use --tokenizer {model} "
             "(that path as the tokenizer, in Python)."

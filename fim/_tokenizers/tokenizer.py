@@ -15,7 +15,7 @@ WARM_UP = 2**16  # characters that the reference serves before the fast engine i
 CHECK_EVERY = 2**22  # characters between two comparisons with the reference
 _CHECK_SIZE = 2**10
 
-DIFFERED = "fastokens gave other ids on a sample of the text"
+ENGINE_MISMATCH = "fastokens gave other ids on a sample of the text"
 
 _PROBES = (
     "def f(x):\n    return x  +  1234567 # it's I'LL we'Ve\n\n\n\tpass \n",
@@ -73,7 +73,7 @@ class Tokenizer:
             self._require_round_trip(text, ids)
         return ids
 
-    def vet(self, text: str) -> None:
+    def check_text(self, text: str) -> None:
         """Raises LossyText for a text that would be altered, at no cost where that cannot be."""
         is_safe = self.vocabulary.lossless or (self.vocabulary.keeps_ascii and text.isascii())
         if not is_safe:
@@ -180,7 +180,7 @@ class Engine:
         sample = text[start : start + _CHECK_SIZE]
         if self._fast is not None and not self._agrees(sample):
             self.differed = self.fast_calls > 0
-            self.refuse(DIFFERED)
+            self.refuse(ENGINE_MISMATCH)
             if self.differed:
                 warnings.warn(f"{self.refusal} Earlier ids may differ from the reference's.", stacklevel=2)
 

@@ -33,7 +33,7 @@ class Vocabulary(ABC):
     named: dict[str, int]  # special and added tokens
     appended: tuple[str, ...] = ()  # those among them that we added
     pad: str | None = None
-    caution: str | None = None  # a warning for the user who chose it
+    warning: str | None = None  # for the user who chose it
     implicit_space = False  # whether the library puts a space before a text; `encode` never does
     marks_spaces = False  # whether the library reads a literal U+2581 as a space; `encode` never does
     normal_forms: tuple[str, ...] = ()  # that the library puts a text in; `encode` never does

@@ -14,7 +14,7 @@ from fim._core.presets import SENTINELS, Preset
 from fim._packing.makers import Content
 from fim._pipeline.config import config_from_json
 from fim._pipeline.worker import Worker
-from fim._verify.round_trip import Undo, sentinels_before
+from fim._verify.round_trip import RowParser, sentinels_before
 from fim._writers.folder import Folder
 from fim._writers.records import ExampleInRun, Manifest
 from fim._writers.shards import read_shard
@@ -43,7 +43,7 @@ def _read_examples(folder: Folder, manifest: Manifest, places: list[ExampleInRun
     config = config_from_json(manifest.all_settings)
     preset = config.transform.preset
     builder = None if manifest.settings.makes_pairs else Worker(folder, config, uuid.uuid4().hex).builder()
-    undo = Undo(preset, builder)
+    parser = RowParser(preset, builder)
     for place in places:
         file = manifest.shards[place.shard].file
         rows = read_shard(config.output_format, folder.path / file, config.column)
@@ -54,15 +54,15 @@ def _read_examples(folder: Folder, manifest: Manifest, places: list[ExampleInRun
         if manifest.settings.makes_pairs:  # its place is that of the prompt
             content = f"{content}{row.kept.get('completion')}"
             place = structs.replace(place, stop=len(content))
-        parts = [{"kind": kind, "text": text} for kind, text in _labelled(undo, preset, content, place) if text]
+        parts = [{"kind": kind, "text": text} for kind, text in _labelled(parser, preset, content, place) if text]
         yield {"file": file, "row": place.row + 1, "parts": parts}
 
 
-def _labelled(undo: Undo, preset: Preset, row: Content, place: ExampleInRun) -> Iterator[tuple[str, str]]:
+def _labelled(parser: RowParser, preset: Preset, row: Content, place: ExampleInRun) -> Iterator[tuple[str, str]]:
     """Yields each part's kind and text. Only `place` tells where a middle starts that follows its prefix."""
-    before_middle = undo.parts(row[place.start : place.middle])
-    parts = [*before_middle, *undo.parts(row[place.middle : place.stop])]
-    layout = undo.layout_of(parts)
+    before_middle = parser.parts(row[place.start : place.middle])
+    parts = [*before_middle, *parser.parts(row[place.middle : place.stop])]
+    layout = parser.layout_of(parts)
     # What text is, after each number of sentinels. After any other number, it is an SPM example's prefix.
     kinds = {0: "path"}
     if layout:

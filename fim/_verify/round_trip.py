@@ -38,7 +38,7 @@ def sentinels_before(layout: Layout, piece: str) -> int:
     return len([slot for slot in layout[: layout.index(piece)] if slot in SENTINELS])
 
 
-class Undo:
+class RowParser:
     """Reads rows back into fragments: rows of token ids if there is a `builder`, and otherwise rows of text."""
 
     def __init__(self, preset: Preset, builder: ExampleBuilder | None) -> None:

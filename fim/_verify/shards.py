@@ -16,7 +16,7 @@ from fim._base.records import Record
 from fim._base.stored import type_error_in
 from fim._base.text import with_lf
 from fim._core.blocks import Block
-from fim._core.documents import Document, Group
+from fim._core.documents import Document, RepositoryDocument
 from fim._core.presets import Formatter
 from fim._core.repositories import files_from
 from fim._packing.makers import Content, OutputRow
@@ -24,12 +24,12 @@ from fim._pairs.columns import PROMPT, other_columns
 from fim._pipeline.config import PairsConfig, TransformConfig
 from fim._pipeline.worker import Worker
 from fim._tokenizers.vocabulary import Ids
-from fim._verify.round_trip import BadRow, Fragment, Matcher, Part, Undo, in_source_order
+from fim._verify.round_trip import BadRow, Fragment, Matcher, Part, RowParser, in_source_order
 from fim._writers.formats import LOSS_MASK, StoredRow
 from fim._writers.records import ShardEntry
 from fim._writers.shards import read_shard
 
-Inputs = Iterator[Document | Group] | None  # None where they are gone
+Inputs = Iterator[Document | RepositoryDocument] | None  # None where they are gone
 
 
 class Scope(NamedTuple):
@@ -53,7 +53,7 @@ class ShardCheck:
         self._scope = scope
         self._builder = worker.builder()
         self._splitter = worker.config.splitter()
-        self._undo = Undo(worker.config.transform.preset, self._builder)
+        self._parser = RowParser(worker.config.transform.preset, self._builder)
         self._can_round_trip = scope.can_round_trip
         self._examples = 0
         self._excused = 0  # rows of text that failed the round trip
@@ -127,15 +127,15 @@ class ShardCheck:
     def _id_fragments(self, contents: Iterator[Content]) -> Iterator[Fragment]:
         rows = (_without_padding(self._parts(content)) for content in contents)
         if self._config.level == "document" and self._config.context_length:  # chunked, so rows run on
-            return self._undo.fragments(itertools.chain.from_iterable(rows))
-        return itertools.chain.from_iterable(map(self._undo.fragments, rows))
+            return self._parser.fragments(itertools.chain.from_iterable(rows))
+        return itertools.chain.from_iterable(map(self._parser.fragments, rows))
 
     def _check_texts(self, texts: Iterator[Content], documents: Inputs) -> None:
         """Checks rows of text, each of which is one document."""
         for text in texts:
             own = None if documents is None else list(itertools.islice(documents, 1))
             try:
-                self._match(self._undo.fragments([*self._parts(text), "end"]), own)
+                self._match(self._parser.fragments([*self._parts(text), "end"]), own)
             except BadRow:
                 self._excused += 1
                 if self._excused > self._scope.with_token_text:
@@ -144,7 +144,7 @@ class ShardCheck:
 
     def _parts(self, content: Content) -> list[Part]:
         """Returns a row's parts. A row that is one document must open and close as one."""
-        parts = self._undo.parts(content)
+        parts = self._parser.parts(content)
         config, preset = self._config, self._config.transform.preset
         if config.context_length:
             return parts
@@ -159,10 +159,10 @@ class ShardCheck:
             raise BadRow("it does not close with the EOS token")
         return parts
 
-    def _match(self, fragments: Iterable[Fragment], documents: Iterable[Document | Group] | None) -> None:
+    def _match(self, fragments: Iterable[Fragment], documents: Iterable[Document | RepositoryDocument] | None) -> None:
         matcher = Matcher(
             self._blocks(documents or ()),
-            self._undo.is_spaced,
+            self._parser.is_spaced,
             may_carry=self._config.level == "context",
             may_repeat=self._config.overflow == "spread",
         )
@@ -173,7 +173,7 @@ class ShardCheck:
                 matcher.take(fragment)
         matcher.finish()
 
-    def _blocks(self, documents: Iterable[Document | Group]) -> Iterator[Block]:
+    def _blocks(self, documents: Iterable[Document | RepositoryDocument]) -> Iterator[Block]:
         for document in documents:
             for block in self._splitter.blocks(document):
                 yield self._builder.normalised(block) if self._builder else block

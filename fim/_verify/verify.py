@@ -29,8 +29,8 @@ from fim._pipeline.scratch import ShardTask
 from fim._pipeline.worker import EngineWatch, Worker
 from fim._readers.folders import is_pointer
 from fim._readers.formats import INPUT_FORMATS
-from fim._readers.reader import Reader
-from fim._readers.sources import Source, as_it_is_now
+from fim._readers.reader import DocumentReader
+from fim._readers.sources import Source, refresh_source
 from fim._verify.round_trip import BadRow
 from fim._verify.shards import Inputs, PairCheck, Scope, ShardCheck
 from fim._writers.card import blend_warnings
@@ -198,7 +198,7 @@ def _gone_inputs(record: RunRecord) -> list[Source]:
         if not INPUT_FORMATS[source.kind].is_file:
             continue
         try:
-            size = as_it_is_now(source).size
+            size = refresh_source(source).size
         except FimError:
             gone.append(source)
             continue
@@ -272,7 +272,7 @@ def _remedy(worker: Worker, task: ShardTask | None) -> str:
     if task and not worker.config.is_grouped:  # or it names only the staged index
         for piece in task.pieces:
             source = piece.source
-            if INPUT_FORMATS[source.kind].is_file and as_it_is_now(source) != source:
+            if INPUT_FORMATS[source.kind].is_file and refresh_source(source) != source:
                 return f"{source.path} was modified after the run, which is the likely cause."
     return _REWRITE
 
@@ -306,11 +306,11 @@ class _ListedWorker(Worker):
     def needs_dedup(self) -> bool:
         return False
 
-    def from_inputs(self, task: ShardTask, reader: Reader) -> Iterator[Document]:
+    def from_inputs(self, task: ShardTask, reader: DocumentReader) -> Iterator[Document]:
         listed = self._listed({piece.source.path for piece in task.pieces})
         for piece in task.pieces:
             earlier_lines = lines_before(piece.source.path, piece.start) if piece.source.kind == "jsonl" else 0
-            for _key, place, document in reader.sifted([piece]):
+            for _key, place, document in reader.located_documents([piece]):
                 entry = place.to_json()
                 number = entry["line"] + earlier_lines if "line" in entry else entry.get("row")
                 paths = listed.get((piece.source.path, number))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from fim._core.documents import UNKNOWN_LANGUAGE, VALIDATION, Document, Group
+from fim._core.documents import UNKNOWN_LANGUAGE, VALIDATION, Document, RepositoryDocument
 from fim._filters import FILTERS
 from fim._packing.makers import OutputRow
 from fim._packing.rows import DOCUMENT_SIZE
@@ -109,13 +109,15 @@ class CompositionCounter:
         self._repositories: Counter[str] = Counter()
         self._files: list[FileSize] = []  # a heap
 
-    def counted(self, documents: Iterable[Document | Group], stats: Counter[str]) -> Iterator[Document | Group]:
+    def counted(
+        self, documents: Iterable[Document | RepositoryDocument], stats: Counter[str]
+    ) -> Iterator[Document | RepositoryDocument]:
         """Passes documents to a row maker, and counts each once the maker has reported its size in `stats`."""
         for document in documents:
             yield document
             self._add_document(document, stats.pop(DOCUMENT_SIZE, 0))
 
-    def _add_document(self, document: Document | Group, size: int) -> None:
+    def _add_document(self, document: Document | RepositoryDocument, size: int) -> None:
         """Counts a document. A repository's size is shared among its files by their characters."""
         if isinstance(document, Document):
             self._add(FileSize(len(document.text), document.repo, document.path, size), document.label)

@@ -17,7 +17,7 @@ from infilling_eval._benchmarks.prompting import (
     CONTEXT_SOURCE,
     LEFT_TO_RIGHT,
     Budget,
-    Layout,
+    ContextLayout,
     Prompting,
     commented,
     retrieved_first,
@@ -269,7 +269,7 @@ _SET = PublishedSet(
     ),
 )
 
-CROSS_CODE_EVAL = Layout(_files_as_retrieved, retrieved_first)
+CROSS_CODE_EVAL = ContextLayout(_files_as_retrieved, retrieved_first)
 _PROTOCOL = Protocol(
     "cceval",
     _compare,
@@ -284,7 +284,7 @@ _PROTOCOL = Protocol(
     extras={"id_em": "Identifier exact match", "id_f1": "Identifier F1"},
 )
 
-AFTER_SUFFIX = Layout(_set_apart, _retrieved_last)
+AFTER_SUFFIX = ContextLayout(_set_apart, _retrieved_last)
 _QWEN_PROTOCOL = Protocol(
     "qwen-lines",
     _compare_as_qwen,

@@ -6,12 +6,7 @@ from collections import Counter
 
 from infilling_eval._benchmarks.benchmark import Family, PublishedSet
 from infilling_eval._benchmarks.languages import language_named
-from infilling_eval._benchmarks.prompting import (
-    Layout,
-    Prompting,
-    any_retrieved_first,
-    on_own_lines,
-)
+from infilling_eval._benchmarks.prompting import ContextLayout, Prompting, any_retrieved_first, on_own_lines
 from infilling_eval._benchmarks.protocols import Match, Protocol, rounded_ratio
 from infilling_eval._benchmarks.records import Entry, RecordKind, identifier, optional_text, text_field
 from infilling_eval._records import Problem
@@ -131,7 +126,7 @@ _SET = PublishedSet(
 _PROTOCOL = Protocol(
     "devbench",
     _compare,
-    Prompting(orders=("psm", "spm"), layout=Layout(on_own_lines, any_retrieved_first, leaves_files=True)),
+    Prompting(orders=("psm", "spm"), layout=ContextLayout(on_own_lines, any_retrieved_first, leaves_files=True)),
     extras={"cosine": "Cosine similarity"},
     counts_any_sample=True,
 )

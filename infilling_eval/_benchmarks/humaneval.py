@@ -59,7 +59,7 @@ def problem_with_check(record: Mapping[str, Any], place: str) -> Problem:
 
 
 @functools.cache
-def humaneval_load() -> tuple[Problem, ...]:
+def load_humaneval() -> tuple[Problem, ...]:
     return _read(humaneval_path())
 
 
@@ -145,7 +145,7 @@ def _cut_set(id_prefix: str, cut: Cutter, *, empty_passes: int, is_random: bool 
 
     @functools.cache
     def load() -> tuple[Problem, ...]:
-        return tuple(cut(humaneval_load(), id_prefix, Draws()))
+        return tuple(cut(load_humaneval(), id_prefix, Draws()))
 
     return Definition(id_prefix, load, cut, is_random=is_random, empty_passes=empty_passes)
 
@@ -158,7 +158,7 @@ FAMILY = Family(
         "random_span_light": Definition(
             "RandomSpanInfillingLight", _load_light, empty_passes=0, locate=lambda: locate(LIGHT_FILE), tasks=164
         ),
-        "humaneval": Definition("HumanEval", humaneval_load, empty_passes=0),
+        "humaneval": Definition("HumanEval", load_humaneval, empty_passes=0),
     }
 )
 # The reference harness's one-task example. Its users' scripts call it `test`.

@@ -25,7 +25,7 @@ class Pieces(NamedTuple):
     repository: dict[str, Any]  # the keywords of a preset's repository-level prompt
 
 
-class Layout(NamedTuple):
+class ContextLayout(NamedTuple):
     """Where a prompt has the text from other files.
 
     Each step takes a problem and returns the one that the model sees. A prompt that is too long is shortened between
@@ -79,7 +79,7 @@ class Prompting(NamedTuple):
     """How a protocol prompts a model. docs/generating.md gives each protocol's values, with their sources."""
 
     orders: tuple[str, ...] = ORDERS  # those that keep to the protocol
-    layout: Layout = Layout(unchanged, any_retrieved_first, leaves_files=True)
+    layout: ContextLayout = ContextLayout(unchanged, any_retrieved_first, leaves_files=True)
     max_tokens: int | None = None
     function_max_tokens: int | None = None
     budget: Budget | None = None

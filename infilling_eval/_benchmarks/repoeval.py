@@ -16,7 +16,7 @@ from infilling_eval._benchmarks.prompting import (
     CONTEXT_SOURCE,
     LEFT_TO_RIGHT,
     Budget,
-    Layout,
+    ContextLayout,
     Prompting,
     any_retrieved_first,
     commented,
@@ -213,7 +213,7 @@ _PROTOCOL = Protocol(
     _compare,
     Prompting(
         orders=(LEFT_TO_RIGHT,),
-        layout=Layout(unchanged, _fragments_first),
+        layout=ContextLayout(unchanged, _fragments_first),
         max_tokens=100,
         function_max_tokens=500,
         budget=Budget(context=2000),  # its records' prefixes are already cut

@@ -11,7 +11,7 @@ from infilling_eval._benchmarks.crosscodeeval import AFTER_SUFFIX, CROSS_CODE_EV
 from infilling_eval._benchmarks.prompting import (
     LEFT_TO_RIGHT,
     Budget,
-    Layout,
+    ContextLayout,
     Pieces,
     files_before_prefix,
     repository_of,
@@ -85,7 +85,7 @@ class Composer:
         return len(self._shortener.tokens.prompt(pieces)) + (0 if self._is_exact else _UNSEEN_TOKENS)
 
 
-def _layout_of(config: GenerationConfig) -> Layout:
+def _layout_of(config: GenerationConfig) -> ContextLayout:
     layout = PROMPTING[config.protocol].layout
     if layout is AFTER_SUFFIX and config.order == LEFT_TO_RIGHT:  # other files must not go with the suffix
         return CROSS_CODE_EVAL

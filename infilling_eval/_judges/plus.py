@@ -222,7 +222,7 @@ def _number_of(problem: Problem) -> int | None:
     the original's, as those of problem 99 do in random_span_light.
     """
     lines = set(_filled_lines(problem.test))
-    for number, original in enumerate(humaneval.humaneval_load()):
+    for number, original in enumerate(humaneval.load_humaneval()):
         if original.entry_point == problem.entry_point and lines.issuperset(_filled_lines(original.test)):
             return number
     return None

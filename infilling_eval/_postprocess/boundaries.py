@@ -40,12 +40,12 @@ _NEVER_AFTER_A_STRING = re.compile(r"""(?!(?:if|else|for|in|is|not|and|or)\b)[\w
 
 def cut_at_marker(completion: str, problem: Problem) -> str:
     """Ends a completion at its first control token, after dropping any leading ones that only open it."""
-    marker = first_marker(completion, problem)
+    marker = _first_marker(completion, problem)
     for _ in range(_MOST_OPENERS):
         if not marker or not _is_a_leading_opener(marker):
             break
         completion = completion[marker.end() :]
-        marker = first_marker(completion, problem)
+        marker = _first_marker(completion, problem)
     if not marker:
         return completion
     kept = completion[: marker.start()]
@@ -54,7 +54,7 @@ def cut_at_marker(completion: str, problem: Problem) -> str:
     return kept
 
 
-def first_marker(completion: str, problem: Problem) -> re.Match[str] | None:
+def _first_marker(completion: str, problem: Problem) -> re.Match[str] | None:
     """Returns the first control token in a completion.
 
     One within a string that the middle goes on to close is only text, and so is a name that the task uses.
@@ -90,7 +90,7 @@ def marker_pattern() -> re.Pattern[str]:
 
 
 @functools.cache
-def openers() -> frozenset[str]:
+def _openers() -> frozenset[str]:
     """The tokens that begin a text or a middle. One that also ends a text, as <|endoftext|> does, is not among them."""
     presets = fim.PRESETS.values()
     tokens = {token for preset in presets for token in (preset.bos, preset.middle) if token}
@@ -109,7 +109,7 @@ def _ends_the_middle(spelling: str, place: int, string: re.Match[str], problem: 
 
 def _is_a_leading_opener(marker: re.Match[str]) -> bool:
     before = marker.string[: marker.start()]
-    return marker[0] in openers() and (not before or (before == " " and _opens_with_a_space(marker[0])))
+    return marker[0] in _openers() and (not before or (before == " " and _opens_with_a_space(marker[0])))
 
 
 def _opens_with_a_space(spelling: str) -> bool:

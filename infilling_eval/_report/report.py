@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from fim._base.errors import FimError, short_repr
 from fim._base.files import atomic_write
 from fim._base.options import Option, check_options, takes_options
-from fim._base.overwriting import FileKind, is_page, refuse_to_replace
+from fim._base.overwriting import FileKind, is_report_page, refuse_to_replace
 from fim._base.validation import check_path
 from infilling_eval._benchmarks.registry import chosen_benchmark
 from infilling_eval._records import by_label
@@ -22,7 +22,7 @@ from infilling_eval._report.tables import LATEX_FORMAT, MARKDOWN_FORMAT, ReportF
 from infilling_eval._score.config import BenchmarkOption, ProblemsOption
 from infilling_eval._score.outputs import named_format
 
-_PAGE = ReportFormat(render, FileKind("a page of `fim-eval report`", is_page))
+_PAGE = ReportFormat(render, FileKind("a page of `fim-eval report`", is_report_page))
 # By the extension of the output's name.
 _FORMATS = {
     None: _PAGE,

@@ -12,11 +12,11 @@ from support import column, fim_cli, manifest, shared, write_lines
 from vocabularies import deepseek_style, published
 
 import fim
-from fim._core.documents import Group
+from fim._core.documents import RepositoryDocument
 from fim._packing.encoder import builder_of
 from fim._packing.makers import PackedRows
 from fim._packing.packer import Packing
-from fim._verify.round_trip import Matcher, Undo, in_source_order
+from fim._verify.round_trip import Matcher, RowParser, in_source_order
 
 BEGIN, HOLE, END = "<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"
 RULES = [
@@ -43,7 +43,7 @@ def lettered(count, fim_files):
 
 def packed(encoder, repositories, length, rule):
     stats = Counter()
-    groups = [Group(repository, {}) for repository in repositories]
+    groups = [RepositoryDocument(repository, {}) for repository in repositories]
     return list(PackedRows(builder_of(encoder), Packing(length, *rule)).rows(groups, stats)), stats
 
 
@@ -164,13 +164,13 @@ def test_packed_rows_round_trip(name, fim_files, length, rule):
     repositories = lettered(20, fim_files)
     rows, _ = packed(encoder, repositories, length, rule)
     contents = in_source_order(rows) if packing == "best-fit" else (row.content for row in rows)
-    undo = Undo(encoder.transform.preset, builder)
-    parts = [[part for part in undo.parts(content) if part != "pad"] for content in contents]
+    parser = RowParser(encoder.transform.preset, builder)
+    parts = [[part for part in parser.parts(content) if part != "pad"] for content in contents]
     if level == "document":
         parts = [list(itertools.chain.from_iterable(parts))]
     blocks = (block for repository in repositories for block in builder.blocks(repository, None))
     matcher = Matcher(blocks, False, may_carry=level == "context", may_repeat=overflow == "spread")
-    for fragment in itertools.chain.from_iterable(map(undo.fragments, parts)):
+    for fragment in itertools.chain.from_iterable(map(parser.fragments, parts)):
         matcher.take(fragment)
     matcher.finish()
 

@@ -9,7 +9,7 @@ import pytest
 from support import column, fim_cli, shard_bytes, write_lines
 
 from fim._readers.formats import INPUT_FORMATS
-from fim._readers.sources import Piece, describe
+from fim._readers.sources import SourceRange, describe_source
 
 
 def keep(out, given, *options):
@@ -131,7 +131,10 @@ def test_a_text_that_is_stored_once_is_decoded_a_few_rows_at_a_time(tmp_path, fo
         pq.write_table(table, path, store_schema=form == "declared dictionary")
     tracemalloc.start()
     try:
-        lengths = [len(record["text"]) for _, record in INPUT_FORMATS[kind].read(Piece(describe(path, kind)), ["text"])]
+        lengths = [
+            len(record["text"])
+            for _, record in INPUT_FORMATS[kind].read(SourceRange(describe_source(path, kind)), ["text"])
+        ]
         assert tracemalloc.get_traced_memory()[1] < 100 * 2**20
     finally:
         tracemalloc.stop()

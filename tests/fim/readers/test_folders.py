@@ -11,8 +11,8 @@ from support import column, fim_cli, read_lines, run
 
 from fim._core.documents import DOCUMENT_LIMIT
 from fim._core.input_options import InputOptions
-from fim._readers.reader import Reader
-from fim._readers.sources import Piece, describe
+from fim._readers.reader import DocumentReader
+from fim._readers.sources import SourceRange, describe_source
 
 A, B = '{"text": "a"}\n', '{"text": "b"}\n'
 PACKAGE = '{\n  "name": "p",\n  "dependencies": {}\n}\n'
@@ -45,8 +45,8 @@ def names(files):
 
 
 def documents_of(path):
-    reader = Reader(InputOptions(), skip=True)
-    found = reader.documents([Piece(describe(str(path), "source", str(path.parent)))])
+    reader = DocumentReader(InputOptions(), skip=True)
+    found = reader.documents([SourceRange(describe_source(str(path), "source", str(path.parent)))])
     return [document.text for document in found], reader.stats
 
 

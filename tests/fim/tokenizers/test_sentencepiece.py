@@ -144,7 +144,7 @@ def test_a_missing_byte_or_a_missing_field_is_named(code_llama, tmp_path):
     spec["model"]["vocab"]["unreachable"] = spec["model"]["vocab"].pop("<0x00>")
     (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
     with pytest.raises(fim.FimError, match="would alter"):
-        fim.Encoder(fim.Transform("codellama"), tmp_path)._builder.tokenizer.vet("a\0\0\0\0\0b")
+        fim.Encoder(fim.Transform("codellama"), tmp_path)._builder.tokenizer.check_text("a\0\0\0\0\0b")
     spec["added_tokens"].append({"id": 900, "content": "zq", "special": False})
     (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
     with pytest.raises(fim.FimError, match="not a usable tokenizer"):
