@@ -7,7 +7,6 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from infilling_eval._benchmarks.build import build
 from infilling_eval._benchmarks.registry import benchmarks, load_benchmark
 from infilling_eval._records import Problem, Report, Result, TextResult
 from infilling_eval._score.evaluate import evaluate
@@ -39,6 +38,7 @@ _LAZY = {
     "ReportPage": "infilling_eval._report.report",
     "RunFolder": "infilling_eval._run",
     "Scorer": "infilling_eval._score.scorer",
+    "build": "infilling_eval._benchmarks.build",
     "generate": "infilling_eval._generate.run",
     "loss": "infilling_eval._loss",
     "report": "infilling_eval._report.report",
@@ -46,6 +46,7 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
+    from infilling_eval._benchmarks.build import build
     from infilling_eval._generate.run import Generation, generate
     from infilling_eval._loss import Loss, loss
     from infilling_eval._report.report import ReportPage, report

@@ -20,7 +20,7 @@ NONE = "none"  # as a value of an option that adds to its default, clears that d
 
 # Headings in `--help`.
 INPUT = "Input"
-FILTERING = "Filters and the held-out split"
+FILTERING = "Filtering"
 
 
 def check_name(flag: str, value: object) -> str:

@@ -13,7 +13,7 @@ from fim._base.validation import check_int, choose
 from fim._core.spans import Mix
 from fim._pairs.middles import KINDS
 
-PAIRS = "The pairs"  # a heading in `--help`
+PAIRS = "Middles and context"  # a heading in `--help`
 DEFAULT_MIX = {"cursor": 0.35, "line": 0.2, "block": 0.15, "syntax": 0.15, "char": 0.05, "empty": 0.1}
 
 MixLike = str | Sequence[str] | Mapping[str, float]

@@ -2,18 +2,22 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TypeGuard
+from typing import Annotated, Any, TypeGuard
 
+from fim import TaskOptions
 from fim._base import humaneval
 from fim._base.errors import FimError, short_repr
 from fim._base.files import checksum
 from fim._base.jsonl import write_records
+from fim._base.options import Option, options_of, takes_options
 from fim._base.overwriting import FileKind, holds_only, refuse_to_replace
 from fim._base.records import Record
 from fim._base.validation import check_int, check_path, normalize_name
 from infilling_eval._benchmarks.benchmark import Draws, digest
+from infilling_eval._benchmarks.from_folder import build_from_folder
 from infilling_eval._benchmarks.humaneval import LIGHT_FILE
 from infilling_eval._benchmarks.problems import Source, read_problems, require_tests
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name, load_benchmark
@@ -22,54 +26,50 @@ from infilling_eval._records import Problem
 NEW_SET_PREFIX = "Custom-"  # of its task ids
 
 _SEED_LIMIT = 2**32  # NumPy's
+_TASKS = "Tasks"  # a heading in `--help`
 
 
-def build(
-    benchmark: str | None = None,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    source: Source | None = None,
-    seed: int | None = None,
-    spans_per_problem: int | None = None,
-    count: int | None = None,
-    since: str | None = None,
-    middle: str | Sequence[str] | Mapping[str, float] | None = None,
-    context: str | None = None,
-    context_tokens: int | None = None,
-    max_tokens: int | None = None,
-    max_middle_tokens: int | None = None,
-    tokenizer: str | os.PathLike[str] | None = None,
-    include: str | Sequence[str] | None = None,
-    exclude: str | Sequence[str] | None = None,
-    filter: str | Sequence[str] | None = None,
-) -> list[Problem]:
-    """A published benchmark, a new set by the same rules, or one from a folder of code. This is `fim-eval build`.
+@dataclass(frozen=True)
+class BuildConfig(TaskOptions):
+    """The options of `build`. Those that it inherits are for a folder."""
 
-    The keywords from `count` on are for a folder.
+    benchmark: Annotated[
+        str | None, Option(_TASKS, "NAME", f"One of {', '.join(BENCHMARKS)}. Leave it out for a folder.")
+    ] = None
+    output: Annotated[
+        str | os.PathLike[str] | None, Option(_TASKS, "FILE", "JSON Lines; compressed if it ends in .gz.")
+    ] = None
+    _: KW_ONLY
+    source: Annotated[
+        Source | None,
+        Option(
+            _TASKS,
+            "FOLDER|PROBLEMS",
+            "Your own code. Or, with a benchmark, problems to cut: a file, or a name such as humanevalpack_java.",
+            flags=("--from",),
+        ),
+    ] = None
+    seed: Annotated[
+        int,
+        Option(
+            _TASKS,
+            "N",
+            "Another seed gives other tasks.",
+            derived_default="0 for a folder, and the published 42 for random_span",
+        ),
+    ] = 0
+    spans_per_problem: Annotated[int | None, Option(_TASKS, "N", "For random_span. The published set has 10.")] = None
+
+
+@takes_options(BuildConfig)
+def build(**given: Any) -> list[Problem]:
+    """Write a published benchmark, a new set by the same rules, or one from a folder. This is `fim-eval build`.
+
+    `source` is the flag `--from`, and may also be an iterable of problems. The options of `fim.cut_tasks` apply to a
+    folder.
 
     >>> len(build("random_span", spans_per_problem=2))
     328
-
-    Args:
-        benchmark: The benchmark's name. Leave it out for a folder.
-        output: A file to write the tasks to, as JSON Lines; compressed if it ends in .gz.
-        source: A folder of code. Or, with `benchmark`, problems in any language to cut in place of HumanEval: a
-            path, an iterable, or a name such as humanevalpack_java. The flag is `--from`.
-        seed: For a folder, where the default is 0, and for random_span, whose published set has 42.
-        spans_per_problem: For random_span. The published set has 10.
-        count: How many tasks to cut. No file gives a second before all have given one. Default: up to 500.
-        since: A git revision. Middles then lie only in lines that were added after it.
-        middle: Any of "cursor", "line", "block", "syntax", "char" and "empty", with weights as in "line=3,cursor=1"
-            or {"line": 3, "cursor": 1}. Default: the mix of `fim pairs`, without "empty".
-        context: Which other files of the folder a task shows: "none" (the default), "imports" or "similar".
-        context_tokens: The most that those take. Default: a quarter of `max_tokens`.
-        max_tokens: The most in a task: its prefix, middle, suffix and other files. Default: 2048.
-        max_middle_tokens: The most in a middle. Default: 128, or half of `max_tokens` if that is less.
-        tokenizer: By name or path, to count those tokens exactly. Without it, they are estimated.
-        include: Read only files whose path matches one of these globs, which are as in .gitignore.
-        exclude: Leave out files whose path matches one of these.
-        filter: Any of "lockfiles", "generated", "vendored", "minified", "secrets" and "duplicates", or "none".
-            Default: "all".
 
     Returns:
         The tasks. A new set's ids start with `Custom-` and a hash of its settings. A folder's start with `own/`, and
@@ -80,37 +80,23 @@ def build(
             to cut, a folder gives no task, git cannot tell what was added, or `output` would replace an input or a
             file that is not problems.
     """
-    as_for_pairs = _given(
-        middle=middle,
-        context=context,
-        context_tokens=context_tokens,
-        max_tokens=max_tokens,
-        max_middle_tokens=max_middle_tokens,
-        tokenizer=tokenizer,
-        include=include,
-        exclude=exclude,
-        filter=filter,
-    )
-    path = None if output is None else check_path("The output", output)
+    config = BuildConfig(**given)
+    for_a_folder = {name: value for name, value in given.items() if name in options_of(TaskOptions)}
+    path = None if config.output is None else check_path("The output", config.output)
     if path is not None:
-        _check_output(path, source)
-    if benchmark is None:
-        from infilling_eval._benchmarks.from_folder import build_from_folder  # here, since it loads heavy libraries
+        _check_output(path, config.source)
+    if config.benchmark is None:
+        return build_from_folder(_checked_folder(config.source, path, config.spans_per_problem), path, for_a_folder)
 
-        folder = _checked_folder(source, path, spans_per_problem)
-        return build_from_folder(folder, path, count, since, as_for_pairs | _given(seed=seed))
-    _refuse_what_suits_a_folder(benchmark, source, _given(count=count, since=since) | as_for_pairs)
-    name = benchmark_name(benchmark)
-    draws = _checked_draws(name, seed, spans_per_problem)
-    is_published = source is None and draws == Draws()
-    tasks = load_benchmark(name) if is_published else _new_set(name, source, draws)
+    seed = for_a_folder.pop("seed", None)
+    _refuse_what_suits_a_folder(config.benchmark, config.source, for_a_folder)
+    name = benchmark_name(config.benchmark)
+    draws = _checked_draws(name, seed, config.spans_per_problem)
+    is_published = config.source is None and draws == Draws()
+    tasks = load_benchmark(name) if is_published else _new_set(name, config.source, draws)
     if path is not None:
         write_records(path, (task.to_dict() for task in tasks))
     return tasks
-
-
-def _given(**options: object) -> dict[str, object]:
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def _checked_folder(source: Source | None, output: Path | None, spans_per_problem: int | None) -> Path:

@@ -9,11 +9,8 @@ from fim import Task, TaskSet, cut_tasks
 from fim._base.errors import FimError
 from fim._base.jsonl import write_records
 from fim._base.records import Record
-from fim._base.validation import check_int, check_string
 from infilling_eval._benchmarks.benchmark import digest
 from infilling_eval._records import ContextFile, Problem
-
-_DEFAULT_COUNT = 500
 
 _ID_PREFIX = "own/"  # a bare path could start as a published benchmark's ids do
 _NOT_CODE = ("markdown", "text", "json", "yaml", "toml", "xml", "unknown")
@@ -26,14 +23,10 @@ class FolderTasks(list[Problem]):
     summary: dict[str, Any]
 
 
-def build_from_folder(
-    folder: Path, output: Path | None, count: int | None, since: str | None, options: Mapping[str, Any]
-) -> FolderTasks:
-    """Cuts tasks from a folder, and writes them to any `output`. `options` are those that `fim pairs` has too."""
-    wanted = _DEFAULT_COUNT if count is None else check_int("--count", count, 1)
-    if since is not None:
-        check_string("--since", since)
-    cutting = cut_tasks(folder, count=wanted, since=since, **options)
+def build_from_folder(folder: Path, output: Path | None, options: Mapping[str, Any]) -> FolderTasks:
+    """Cuts tasks from a folder, and writes them to any `output`. `options` are for `fim.cut_tasks`."""
+    cutting = cut_tasks(folder, **options)
+    count, since = options.get("count"), options.get("since")
     if not cutting.tasks:
         raise FimError(_why_none(folder, since, cutting))
     problems = FolderTasks(map(_problem, cutting.tasks))

@@ -6,49 +6,21 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import infilling_eval
-from fim._base.cli import Json, flag
+from fim._base.cli import Json, flag, with_flags
 from fim._base.terminal import escape_control, print_json, print_table, progress_bars, warn
 from infilling_eval._benchmarks.benchmark import digest
-from infilling_eval._benchmarks.build import NEW_SET_PREFIX
+from infilling_eval._benchmarks.build import NEW_SET_PREFIX, BuildConfig
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name
-from infilling_eval._cli.common import BENCHMARK_HELP, OUTPUT, TASKS, counted
+from infilling_eval._cli.common import OUTPUT, TASKS, counted
 from infilling_eval._records import Problem
 
-Text = str | None
-Texts = list[str] | None
-Count = int | None
-
-# The groups of flags.
-_FOLDER = "From a folder"
-_FILES = "A folder's files"
-
-_FILTERS = "lockfiles, generated, vendored, minified, secrets, duplicates, all or none. May be repeated. Default: all."
-_MIDDLES = "cursor, line, block, syntax, char or empty. May be repeated. Default: the mix of `fim pairs`, less empty."
-_SOURCE = "Your own code. Or, with --benchmark, problems to cut: a file, or a name such as humanevalpack_java."
 _MOST_SHOWN = 6  # of languages
 
+_Output = Annotated[Path, flag(OUTPUT, "FILE", "JSON Lines; compressed if it ends in .gz.", "--output", "-o")]
 
-def build(
-    output: Annotated[Path, flag(OUTPUT, "FILE", "JSON Lines; compressed if it ends in .gz.", "--output", "-o")],
-    benchmark: Annotated[Text, flag(TASKS, "NAME", BENCHMARK_HELP)] = None,
-    source: Annotated[Text, flag(TASKS, "FOLDER|PROBLEMS", _SOURCE, "--from")] = None,
-    seed: Annotated[Count, flag(TASKS, "N", "Default: 0 for a folder, and the published 42 for random_span.")] = None,
-    spans_per_problem: Annotated[Count, flag(TASKS, "N", "For random_span. The published set has 10.")] = None,
-    count: Annotated[Count, flag(_FOLDER, "N", "How many tasks, spread over the files. Default: up to 500.")] = None,
-    since: Annotated[Text, flag(_FOLDER, "REV", "Cut only from lines that were added after this commit.")] = None,
-    middle: Annotated[Texts, flag(_FOLDER, "KIND[=WEIGHT],...", _MIDDLES)] = None,
-    context: Annotated[Text, flag(_FOLDER, "none|imports|similar", "Other files to show. Default: none.")] = None,
-    context_tokens: Annotated[Count, flag(_FOLDER, "N", "For those. Default: a quarter of --max-tokens.")] = None,
-    max_tokens: Annotated[Count, flag(_FOLDER, "N", "In a whole task, with its middle. Default: 2048.")] = None,
-    max_middle_tokens: Annotated[Count, flag(_FOLDER, "N", "In a middle. Default: 128.")] = None,
-    tokenizer: Annotated[Text, flag(_FOLDER, "NAME|PATH", "Count tokens exactly. Default: an estimate.")] = None,
-    include: Annotated[
-        Texts, flag(_FILES, "GLOB", "Read only paths that match, as in .gitignore. May be repeated.")
-    ] = None,
-    exclude: Annotated[Texts, flag(_FILES, "GLOB", "Leave out paths that match. May be repeated.")] = None,
-    filter: Annotated[Texts, flag(_FILES, "NAME", _FILTERS)] = None,
-    as_json: Json = False,
-) -> None:
+
+@with_flags(BuildConfig, groups=[TASKS])
+def build(output: _Output, as_json: Json = False, **given: Any) -> None:
     """Write a published benchmark, build a new one by the same rules, or cut one from your own code.
 
     Example: fim-eval build --benchmark random_span -o tasks.jsonl --seed 7
@@ -58,29 +30,12 @@ def build(
     Example: fim-eval build --from my-repo -o tasks.jsonl --since v2.0 --context similar
     """
     with progress_bars():
-        tasks = infilling_eval.build(
-            benchmark,
-            output,
-            source=source,
-            seed=seed,
-            spans_per_problem=spans_per_problem,
-            count=count,
-            since=since,
-            middle=middle or None,
-            context=context,
-            context_tokens=context_tokens,
-            max_tokens=max_tokens,
-            max_middle_tokens=max_middle_tokens,
-            tokenizer=tokenizer,
-            include=include or None,
-            exclude=exclude or None,
-            filter=filter or None,
-        )
+        tasks = infilling_eval.build(output=output, **given)
     summary = getattr(tasks, "summary", None)  # only a folder's tasks have one
     if summary:
         _print_summary(summary, as_json)
     else:
-        _print_written(tasks, benchmark, output, as_json)
+        _print_written(tasks, given.get("benchmark"), output, as_json)
 
 
 def _print_written(tasks: list[Problem], benchmark: str | None, output: Path, as_json: bool) -> None:
