@@ -227,7 +227,7 @@ def test_a_document_that_the_tokenizer_would_alter_is_a_bad_record(tmp_path):
         ([{"text": "a", "path": "p"}], ["--keep-columns", "pth"], ["Did you mean 'path'"]),
         ([{"text": "a"}], ["--rate", "50"], ["--rate is 50", "write 0.5"]),
         ([{"text": "a"}], ["--level", "context", "--tokenizer", "bytes", "--context-length", "3"], ["length is 3"]),
-        ([{"text": "a"}], ["--level", "context", "--keep-columns", "a"], ["one row a document"]),
+        ([{"text": "a"}], ["--level", "context", "--keep-columns", "a"], ["one row per document"]),
         ([{"text": "a"}], ["--overflow", "trim"], ["--level context"]),
         ([{"text": "a"}], ["--tokenizer", "cl100k"], ["Did you mean 'cl100k_base'"]),
         ([{"text": "a"}], ["--part", "3/2"], ["I/N"]),
