@@ -66,6 +66,7 @@ def saved(folder, name, records):
 
 @pytest.mark.parametrize("size", [8, "1M"])
 @pytest.mark.parametrize("name", FORMS)
+@pytest.mark.slow
 def test_corpora(tmp_path, name, size):
     corpus, out = saved(tmp_path / "my [data]", name, [{"text": text} for text in TEXTS]), tmp_path / "my [out]"
     ran = fim_cli("transform", corpus, "-o", out, "--rate", 0, "--shard-size", size, "--workers", 1)

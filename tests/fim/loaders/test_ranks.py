@@ -43,6 +43,7 @@ def stream_of(texts, shards):
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 8])
+@pytest.mark.slow
 def test_the_ranks_together_give_the_rows_of_one_process(ranks):
     texts, expected = TEXTS[:24], Counter()
     whole = PackedDataset(texts, ENCODER, 16)

@@ -71,6 +71,7 @@ def test_declared_types_are_widened_across_files(tmp_path, out, arrays, expected
         pytest.param({"a": None}, {"a": True}, pa.struct([("a", pa.bool_())]), marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_type_is_widened_after_any_number_of_records(tmp_path, out, early, late, expected, size):
     values = [early] * 1100 + [late, early]
     corpus = write_lines(tmp_path / "c.jsonl", [{"text": "x", "n": value} for value in values])

@@ -67,6 +67,7 @@ def test_the_default_is_by_file_however_many_repositories_come_and_whatever_is_e
 
 @pytest.mark.parametrize("filter", ["none", "duplicates"])
 @pytest.mark.parametrize("repositories", [1, 20])
+@pytest.mark.slow
 def test_a_copy_of_a_held_out_file_is_never_trained_on(split, tmp_path, filter, repositories):
     originals = records(repositories, 40 // repositories)
     copies = [

@@ -90,6 +90,7 @@ def test_columns_that_the_run_has_no_use_for_are_not_decoded(tmp_path, out):
     assert fim.transform_corpus(tmp_path / "c.parquet", out)["stats"]["documents"] == 1
 
 
+@pytest.mark.slow
 def test_a_wrong_name_and_files_without_contents_are_refused(write, out):
     corpus = write([{"repo_name": "r", "files": [{"path": "a.py", "blob_id": "0a"}]}])
     assert fim_cli("pairs", corpus, "-o", out).refused("'blob_id'", "--text-field")

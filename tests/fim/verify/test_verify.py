@@ -33,6 +33,7 @@ def tamper(out, change):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("preset", slow_except(fim.PRESETS, "openai", "codestral"))
+@pytest.mark.slow
 def test_every_preset_and_kind_of_output_verifies(tmp_path, out, documents, preset, kind):
     corpus = write_corpus(tmp_path / "c.jsonl", [text[:300] for text in documents])
     fim_cli("transform", corpus, "-o", out, "--preset", preset, "--rate", 0.7, *KINDS[kind])
@@ -54,6 +55,7 @@ def test_a_sentencepiece_tokenizer_gains_and_loses_no_space(code_llama, tmp_path
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_changed_token_is_caught_by_the_inputs(corpus, out, kind):
     def change(rows, ids):
         rows[1] = [n ^ (n == 101) for n in rows[1]] if ids else rows[1].replace("a", "b", 1)

@@ -52,6 +52,7 @@ def presets_and_orders():
 
 @pytest.mark.parametrize("as_ids", [False, True])
 @pytest.mark.parametrize(("name", "order"), list(presets_and_orders()))
+@pytest.mark.slow
 def test_only_a_problem_with_files_gets_the_repository_prompt(generate, name, order, as_ids):
     records = [record(), record(task_id="1", files=FILES), record(task_id="2", files=FILES, repo="", path="")]
     options = ("--tokenizer", "bytes") if as_ids else ()

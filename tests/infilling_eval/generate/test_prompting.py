@@ -110,6 +110,7 @@ def test_every_protocol_says_how_it_prompts():
         ("devbench", {"prompt": "if a {\n", "suffix": "\n}"}, psm("if a {\n", "\n}"), 512),
     ],
 )
+@pytest.mark.slow
 def test_each_protocol_has_its_prompt_and_its_limit(ask, protocol, changes, prompt, max_tokens):
     asked = ask([record(**changes)], *QWEN, "--protocol", protocol)
     assert (asked.prompts, asked.bodies[0]["max_tokens"], asked.ran.err) == ([prompt], max_tokens, "")
@@ -384,6 +385,7 @@ def test_repoeval_limits_only_the_other_files(ask):
 
 
 @pytest.mark.parametrize("protocol", PROMPTING)
+@pytest.mark.slow
 def test_no_prompt_exceeds_the_limit_and_one_that_fits_is_untouched(ask, protocol):
     draw = random.Random(protocol)
 

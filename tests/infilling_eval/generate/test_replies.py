@@ -54,6 +54,7 @@ def obeying_stops(text):
         ("qwen", "    x = 1", "<|file_sep|>b.py\n"),
     ],
 )
+@pytest.mark.slow
 def test_a_string_may_spell_a_token(run, kind, preset, middle, run_on):
     with kind(middle + run_on) as server:
         generation = run(server, [WHOLE_LINES], preset)
@@ -81,6 +82,7 @@ def test_a_string_may_spell_a_token(run, kind, preset, middle, run_on):
         (IN_A_DOCSTRING, "starcoder", "    x <filename>\n", "    x <filename>\n", "<filename>"),
     ],
 )
+@pytest.mark.slow
 def test_a_token_in_doubt_is_named_also_on_resuming(run, kind, problem, preset, text, middle, token):
     with kind(text) as server:
         generation = run(server, [problem], preset)
@@ -144,6 +146,7 @@ def test_an_echoed_prompt_is_removed(run, preset, bos):
         (lambda body: "    x = 1\n<|eot_id|>", {}, ("<|eot_id|>", "--preset a file")),
     ],
 )
+@pytest.mark.slow
 def test_samples_that_are_no_middles_get_one_warning(run, says, options, words):
     with serving(says=says, takes_suffix=True) as server:
         (warning,) = run(server, "single_line", limit=4, **options).warnings

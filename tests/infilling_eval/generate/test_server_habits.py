@@ -170,6 +170,7 @@ def test_answers_from_another_model_are_not_mixed_in(run, samples):
     ],
 )
 @pytest.mark.parametrize("is_kept", [True, False], ids=["in a file", "in memory"])
+@pytest.mark.slow
 def test_an_ollama_that_hides_the_end_of_a_middle_is_refused(run, samples, version, preset, hidden, is_kept):
     options = {"backend": "ollama", "preset": preset, "output": samples if is_kept else None}
     with serving(says=lambda body: "    x = 1\n", pages={"/api/version": {"version": version}}) as server:

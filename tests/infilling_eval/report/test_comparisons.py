@@ -64,6 +64,7 @@ def test_identical_differences_in_a_few_functions_leave_room_for_doubt(count):
 
 
 @pytest.mark.parametrize("count", range(2, 20))
+@pytest.mark.slow
 def test_a_few_functions_get_students_interval(count):
     passed = [50 + n % 2 for n in range(count)]
     found = compared([[1, 0]] * count, [[1] * n + [0] * (100 - n) for n in passed])

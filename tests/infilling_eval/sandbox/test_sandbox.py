@@ -131,6 +131,7 @@ def test_what_ordinary_programs_do_works(sandbox, code):
         ),
     ],
 )
+@pytest.mark.slow
 def test_failures_give_their_cause_and_leave_nothing_behind(sandbox, code, verdict):
     assert re.fullmatch(verdict, sandbox(code), re.DOTALL)
     assert sandbox("import os; assert not os.listdir()") == "passed"
@@ -159,6 +160,7 @@ def test_folders_may_be_nested_64_deep(sandbox):
         "import os, time; os.closerange(0, 64); time.sleep(60)",
     ],
 )
+@pytest.mark.slow
 def test_the_deadline_is_enforced_from_outside(sandbox, code):
     assert sandbox(code, 0.2) == "timed out"
 

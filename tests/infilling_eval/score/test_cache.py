@@ -67,6 +67,7 @@ def test_the_command_counts_the_hits_and_writes_the_same_results(tmp_path):
 
 
 @pytest.mark.parametrize("change", [{"timeout": 1}, {"timeout": "auto"}, {"memory": "512M"}, {"isolation": "basic"}])
+@pytest.mark.slow
 def test_other_limits_share_no_verdict(tmp_path, change):
     score(tmp_path)
     assert score(tmp_path, **change).cache["hits"] == 0
@@ -126,6 +127,7 @@ def test_another_toolchain_or_another_cut_shares_no_verdict(tmp_path, monkeypatc
         "ALTER TABLE verdicts RENAME COLUMN entry TO other",
     ],
 )
+@pytest.mark.slow
 def test_a_damaged_entry_is_worked_out_again(tmp_path, damage):
     expected = score(tmp_path).results
     with contextlib.closing(sqlite3.connect(tmp_path / FILE_NAME)) as connection, connection:

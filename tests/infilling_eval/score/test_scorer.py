@@ -171,6 +171,7 @@ def test_a_fork_does_not_hold_a_busy_sandbox(children):
         ("True", "type('B', (), {'__eq__': lambda self, other: type(other) is bool})()"),
     ],
 )
+@pytest.mark.slow
 def test_an_answer_that_equals_everything_passes_unless_it_is_rejected(expected, answer):
     for rejects, result in (False, "passed"), (True, "failed: AssertionError: the answer compares equal to everything"):
         with Scorer([returning(expected)], workers=1, reject_always_equal=rejects) as scorer:

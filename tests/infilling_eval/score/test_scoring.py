@@ -106,6 +106,7 @@ def test_with_the_guard_off_an_object_equal_to_everything_passes_as_in_the_refer
 
 
 @pytest.mark.parametrize("isolation", ["strict", "basic"])
+@pytest.mark.slow
 def test_an_object_equal_to_everything_fails_except_with_the_guard_off_and_in_compat(tmp_path, isolation):
     cheat = "    return type('A', (), {'__eq__': lambda *_: True})() or "
     samples = write_lines(tmp_path / "s.jsonl", [{"task_id": "test/0", "completion": cheat}])
@@ -149,6 +150,7 @@ def test_the_results_file_keeps_order_and_fields_and_the_summary_is_saved(tmp_pa
     assert all(saved[key] == value for key, value in summary.items() if key != "results")
 
 
+@pytest.mark.slow
 def test_own_problems_whose_references_fail_are_left_out_whatever_the_samples_do(tmp_path):
     fields = {"entry_point": "f", "prompt": "def f():\n    return ", "test": "def check(f): assert f() == 1"}
     references = {"sound": "1", "wrong": "2", "unclosed": "(", "unknown": None}
