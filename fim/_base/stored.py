@@ -71,7 +71,7 @@ class Difference(NamedTuple):
 
 
 def describe_setting(value: Any) -> str:
-    return "unset" if value is None else short_repr(value, 200)
+    return "(not set)" if value is None else short_repr(value, 200)
 
 
 def first_difference(saved: Mapping[str, Any], now: Mapping[str, Any]) -> Difference | None:

@@ -30,7 +30,7 @@ def summary_rows(run: Summary, most: int = 3) -> Iterator[tuple[str, str]]:
     yield from _composition_rows(run, most)
     for name, found in run.searched.items():
         fields = ", ".join(f"{count:,} from {field}" for field, count in found.fields.items())
-        yield "Searched for", f"{found.texts:,} texts of {found.problems:,} problems in {name} ({fields})"
+        yield "Decontamination", f"against {found.texts:,} texts of {found.problems:,} problems in {name} ({fields})"
     yield "Dropped", dropped(run.all_stats)
     if run.lists:
         yield "Reasons", f"in {', '.join(run.lists)}"
@@ -102,8 +102,7 @@ def _composition_rows(run: Summary, most: int) -> Iterator[tuple[str, str]]:
     files = []
     for file in composition.largest_files[:most]:
         name = one_cell("/".join(filter(None, [file.repo, file.path])))
-        own_size = f" ({file.characters:,} characters)" if unit == "tokens" else ""
-        files.append(f"{_part(file.size, composition, unit)}  {name}{own_size}")
+        files.append(f"{_part(file.size, composition, unit)}  {name} (from {file.characters:,} characters)")
     yield from _titled("Largest files", files)
 
 

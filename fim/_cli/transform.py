@@ -55,14 +55,18 @@ def _run_and_print(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
     if as_json:
         print_json(summary)
     elif summary["complete"]:
-        written = f"{summary['output']} ({summary['shards']:,} shards)"
+        written = f"{summary['output']} ({_shards(summary['shards'])})"
         print_table([*summary_rows(msgspec.convert(summary, Summary)), ("Speed", _speed(summary)), ("Output", written)])
     else:
-        print(f"This part is done. {summary['units_left']} units are left to other parts.")
+        print(f"This part is done. Left to other parts: {_shards(summary['units_left'])}.")
 
 
 def _speed(summary: dict[str, Any]) -> str:
     seconds = summary["seconds"]
     if summary["resumed"]:
-        return f"{seconds:.1f} s for the {summary['units_run']} units that were left"
-    return f"{seconds:.1f} s, {summary['stats']['characters'] / seconds / 1e6:.1f} million characters per second"
+        return f"{seconds:.1f} s for the remaining {_shards(summary['units_run'])}"
+    return f"{seconds:.1f} s, {summary['stats']['characters'] / seconds:,.0f} characters per second"
+
+
+def _shards(count: int) -> str:
+    return "1 shard" if count == 1 else f"{count:,} shards"

@@ -73,13 +73,14 @@ class InputOptions:
         Option(
             FILTERING,
             "NAME|FILE",
-            "Drop documents that hold these problems. They add to humaneval, which none clears.",
+            "Drop documents that hold these problems. They add to humaneval; give none to clear that.",
             check_problem_sets,
             repeatable=True,
         ),
     ] = None
     read_as: Annotated[
-        str | None, Option(INPUT, None, "How to read a folder with both kinds of file.", choices=("data", "source"))
+        str | None,
+        Option(INPUT, None, "How to read a folder with both data files and source code.", choices=("data", "source")),
     ] = None
     dataset_config: Annotated[str | None, Option(INPUT, "NAME", "A dataset's configuration.", check_name)] = None
     split: Annotated[

@@ -182,7 +182,12 @@ class Splitter:
                 "language='python', or give records with a language or a path field."
             )
 
+    def is_chosen(self, block: Block, draws: Draws) -> bool:
+        """Returns whether to transform a block, or a fragment of it. Every level and every packing asks here."""
+        return not block.fixed and self.wants_example(draws)
+
     def wants_example(self, draws: Draws) -> bool:
+        """Returns the draw against the FIM rate alone, for ready-made token ids, which have no block."""
         return happens(draws.apply, self.transform.rate)
 
     def order(self, draws: Draws) -> str:
@@ -210,7 +215,7 @@ class Splitter:
     def split(self, block: Block) -> tuple[Split | None, str]:
         """Returns a whole block's pieces and their kind of span. The pieces are None where it stays plain."""
         draws = draw(block.seed)
-        if block.fixed or not self.wants_example(draws):
+        if not self.is_chosen(block, draws):
             return None, ""
         text = block.text
         cut, span = self.cut(block, block.pinned, len(text), draws)

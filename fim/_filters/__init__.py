@@ -33,6 +33,7 @@ FILTERS: list[type[Filter]] = [
 
 # What `--filter` takes. Duplicates are found across the whole run, so no Filter does that.
 FILTER_NAMES = (*(kind.name for kind in FILTERS if kind.name), DUPLICATES)
+SOURCE_FILTERS = (*(kind.name for kind in FILTERS if kind.is_default_for_source), DUPLICATES)
 # Records get fewer filters by default than source files, since someone has chosen them already.
 RECORD_FILTERS = tuple(kind.name for kind in FILTERS if kind.is_default_for_records)
 PATH_FILTERS = tuple(kind.name for kind in FILTERS if kind.needs_path)

@@ -24,7 +24,9 @@ class Filter:
     description: str  # what the summary calls them
     listing = FILTERED  # they are listed in the output folder's `<listing>.jsonl`
     needs_path = False  # whether it can drop nothing that has no path
-    is_default_for_records = False  # in `fim transform`. Source files get every named filter.
+    # A run's identity holds its filters, so making one a default needs a migration for unfinished runs.
+    is_default_for_source = False  # for source files, and in `fim pairs` for any input
+    is_default_for_records = False  # in `fim transform`
 
     def __init__(self, options: InputOptions) -> None:
         self.options = options

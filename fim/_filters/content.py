@@ -72,6 +72,7 @@ class GeneratedFilter(Filter):
     """Drops the files that a program wrote, by their name or by their opening comment."""
 
     name = "generated"
+    is_default_for_source = True
     statistic = "generated_files"
     description = "generated files"
 
@@ -150,6 +151,7 @@ class MinifiedFilter(Filter):
     """Drops code and data whose layout was squeezed out, by their name or by their long lines."""
 
     name = "minified"
+    is_default_for_source = True
     statistic = "minified_files"
     description = "minified files"
 
@@ -200,6 +202,7 @@ class NotebookFilter(Filter):
     """Drops notebooks. It checks the text too, as some datasets keep the name for a script made of one."""
 
     name = "notebooks"
+    is_default_for_source = True
     statistic = "notebook_files"
     description = "notebooks"
     is_default_for_records = True
@@ -224,6 +227,7 @@ class SentinelFilter(Filter):
     """Drops FIM examples, and documents with a special token's text where the output is text."""
 
     name = SENTINELS
+    is_default_for_source = True
     statistic = "sentinel_documents"
     description = "documents with a model's special tokens"
     is_default_for_records = True

@@ -66,6 +66,7 @@ class HiddenFilter(Filter):
     """Drops records whose path is hidden. A source tree's hidden paths are never read in the first place."""
 
     name = "hidden"
+    is_default_for_source = True
     statistic = "hidden"
     description = "hidden paths"
     is_default_for_records = True
@@ -123,6 +124,7 @@ class LockfileFilter(Filter):
     """Drops the files in which package managers pin versions."""
 
     name = "lockfiles"
+    is_default_for_source = True
     statistic = "lock_files"
     description = "lock files"
     is_default_for_records = True
@@ -225,6 +227,7 @@ class VendoredFilter(Filter):
     """Drops other people's code that was copied or installed into a repository."""
 
     name = "vendored"
+    is_default_for_source = True
     statistic = "vendored_files"
     description = "vendored files"
     is_default_for_records = True

@@ -88,6 +88,7 @@ class _SecretRule:
 
 class SecretFilter(Filter):
     name = "secrets"
+    is_default_for_source = True
     statistic = "secret_files"
     description = "files with secrets"
     is_default_for_records = True

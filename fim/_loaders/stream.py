@@ -40,8 +40,8 @@ class Packer:
         encoder: The transform and the tokenizer.
         length: Token ids per row.
         level: "context" packs first, and transforms within each row. "document" transforms first.
-        overflow: At context level, for text that runs past the sequence boundary. "spread" makes examples of drawn
-            lengths, and "carry" one example; both move the rest to the next row. "trim", the paper's rule, drops it.
+        overflow: At context level, for text that runs past the sequence boundary. "spread" makes examples of random
+            lengths, and "carry" one example; both move the rest to the next row. "trim" drops it, as in Bavarian et al.
             Without one it is "spread", or the rule of a loaded state.
         packing: "stream" joins documents in their order. "best-fit" splits no document that fits a row.
         key: Another key, such as the epoch, gives other cuts.

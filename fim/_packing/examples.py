@@ -213,7 +213,7 @@ class ExampleBuilder:
     def encode_block(self, block: Block) -> EncodedText:
         """Encodes a whole block, transformed if it is chosen, as document level does."""
         draws = draw(block.seed)
-        if block.fixed or not self.splitter.wants_example(draws):
+        if not self.splitter.is_chosen(block, draws):
             return EncodedText(self.plain(block))
         source = self.tokenized(block) if self.splitter.needs_tokens else None
         return self.encode_range(block, source, 0, len(block.text), draws, self.lead("bos" in block.opens))

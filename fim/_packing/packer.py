@@ -171,7 +171,7 @@ class StreamPacker:
             return self._place_unchanged(source.ids, row, room)
         offset = source.offsets[position]
         draws = draw(block.seed, offset)
-        is_chosen = builder.splitter.wants_example(draws)
+        is_chosen = builder.splitter.is_chosen(block, draws)
         splits_path = self._is_spread and block.has_path and 0 < offset < block.pinned
         if source.splits_character(position) or splits_path:
             if is_chosen:  # the next fragment that can be transformed takes its place, so CJK text keeps the rate
@@ -233,7 +233,7 @@ class StreamPacker:
         if not block.fixed and start < source.last and not _is_only_context(source, start, stop):
             self._stats["fragments"] += 1
         has_code = char_stop > block.code_start(char_start)
-        if block.fixed or not has_code or not builder.splitter.wants_example(draws):
+        if not has_code or not builder.splitter.is_chosen(block, draws):
             return self._place_unchanged(source.ids, row, room)
 
         example = builder.encode_range(block, source, char_start, char_stop, draws, self._lead(source, row))

@@ -30,7 +30,7 @@ from fim._core.input_options import (
 from fim._core.presets import Formatter, preset_from
 from fim._core.repositories import FILE_ORDERS, FIM_FILES
 from fim._core.transform import PresetLike, Splitter, Transform, transform_identity
-from fim._filters import FILTER_NAMES, RECORD_FILTERS
+from fim._filters import RECORD_FILTERS, SOURCE_FILTERS
 from fim._packing.examples import ExampleBuilder
 from fim._packing.makers import PackedRows, RowMaker, TextRows, TokenIdRows
 from fim._packing.packer import DEFAULT_OVERFLOW, LEVELS, OVERFLOWS, PACKINGS, Packing, overflow_at
@@ -102,9 +102,17 @@ class RunConfig(InputOptions, ABC):
         ),
     ] = None
     spm_rate: Annotated[
-        float | None, Option(TRANSFORM, "P", "The share in SPM order. Default: the preset's.", check_probability)
+        float | None,
+        Option(
+            TRANSFORM,
+            "P",
+            "The share of examples in SPM order (suffix first). Default: the preset's.",
+            check_probability,
+        ),
     ] = None
-    seed: Annotated[int, Option(TRANSFORM, "N", "Another seed gives other cuts, and the same split.", check_int)] = 0
+    seed: Annotated[
+        int, Option(TRANSFORM, "N", "The seed for the spans. It does not change the held-out split.", check_int)
+    ] = 0
     language: Annotated[
         str | None, Option(TRANSFORM, "NAME", "For syntax spans, where a document does not tell its own.", check_name)
     ] = None
@@ -131,7 +139,7 @@ class RunConfig(InputOptions, ABC):
     ] = None
     part: Annotated[
         str,
-        Option(RUNNING, "I/N", "Run one of N shares of the work, from 0 or from 1.", check_part, affects_output=False),
+        Option(RUNNING, "I/N", "Run part I of N. I may count from 0 or from 1.", check_part, affects_output=False),
     ] = "0/1"
     scheduler: Annotated[
         str | None, Option(RUNNING, "ADDRESS", "Run on this Dask cluster.", check_address, affects_output=False)
@@ -260,12 +268,14 @@ class TransformConfig(RunConfig):
         Option(
             TRANSFORM,
             None,
-            "Transform before packing, or after.",
+            "document applies FIM before packing, and context after it.",
             choices=LEVELS,
             derived_default="context with --context-length or --to megatron, and otherwise document",
         ),
     ] = "document"
-    rate: Annotated[float, Option(TRANSFORM, "P", "The share to transform, from 0 to 1.", check_probability)] = 0.5
+    rate: Annotated[
+        float, Option(TRANSFORM, "P", "The FIM rate: the probability of applying FIM.", check_probability)
+    ] = 0.5
     span: Annotated[
         str | Mapping[str, float],
         Option(TRANSFORM, "KIND", "Where cuts fall: char, line, token, syntax, or a mix such as line=0.7,char=0.3."),
@@ -284,8 +294,8 @@ class TransformConfig(RunConfig):
         Option(
             TOKENS,
             None,
-            "For text that runs past the sequence boundary: spread makes examples of drawn lengths, and carry one "
-            "example; neither loses anything. trim is the paper's rule.",
+            "For text that runs past the sequence boundary: spread makes examples of random lengths, and carry one "
+            "example; neither loses anything. trim truncates, as in Bavarian et al.",
             choices=OVERFLOWS,
         ),
     ] = DEFAULT_OVERFLOW
@@ -301,9 +311,7 @@ class TransformConfig(RunConfig):
     keep_columns: Annotated[
         Sequence[str], Option(OUTPUT, "A,B", "Input fields to copy to the output.", check_names, repeatable=True)
     ] = ()
-    filter: Annotated[
-        Sequence[str], filter_option("all for source files; for records, all but generated, minified and duplicates")
-    ] = ()
+    filter: Annotated[Sequence[str], filter_option(SOURCE_FILTERS, RECORD_FILTERS)] = ()
     repo_field: Annotated[
         str | None, Option(REPOSITORIES, "NAME", "Group files by this field. For source trees, give repo.", check_name)
     ] = None
@@ -360,7 +368,7 @@ class TransformConfig(RunConfig):
 @dataclass(frozen=True, kw_only=True)
 class PairsConfig(RunConfig, PairOptions):
     command = "pairs"
-    default_filters = FILTER_NAMES
+    default_filters = SOURCE_FILTERS
     always_stored = (*_VERSION_1, "middle", "max_tokens", "max_middle_tokens")
 
     to: Annotated[str, Option(OUTPUT, None, "The shards' format.", choices=("parquet", "jsonl"))] = "parquet"
@@ -370,7 +378,7 @@ class PairsConfig(RunConfig, PairOptions):
             INPUT, "NAME", "The repository's field. Default: repo or repo_name, or a source tree's name.", check_name
         ),
     ] = None
-    filter: Annotated[Sequence[str], filter_option("all")] = ()
+    filter: Annotated[Sequence[str], filter_option(SOURCE_FILTERS)] = ()
     holdout: Annotated[float, Option(FILTERING, "SHARE", "The share for the validation split.", check_holdout)] = 0.05
 
     def completed(self, given: Collection[str]) -> Self:

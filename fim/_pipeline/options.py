@@ -25,10 +25,18 @@ Exclude = Annotated[
 ]
 
 
-def filter_option(default: str) -> Option:
+def filter_option(default: Sequence[str], for_records: Sequence[str] = ()) -> Option:
     """Returns the declaration of `--filter`, for a command with this default."""
-    description = f"Any of {', '.join(FILTER_NAMES)}, or all. They add to the default, which none clears."
-    return Option(FILTERING, "NAME", description, check_filters, derived_default=default, repeatable=True)
+    description = f"Any of {', '.join(FILTER_NAMES)}, or all. They add to the defaults; give none to clear those."
+    in_words = _all_but(default)
+    if for_records:
+        in_words += f" for source files; for records, {_all_but(for_records)}"
+    return Option(FILTERING, "NAME", description, check_filters, derived_default=in_words, repeatable=True)
+
+
+def _all_but(filters: Sequence[str]) -> str:
+    others = [name for name in FILTER_NAMES if name not in filters]
+    return f"all but {', '.join(others)}" if others else "all"
 
 
 def added_to(default: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:

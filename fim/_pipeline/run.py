@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from fim._base.errors import FimError
 from fim._base.parallel import Runner, worker_count
 from fim._base.streams import is_url
-from fim._filters import FILTER_NAMES, filters_for
+from fim._filters import SOURCE_FILTERS, filters_for
 from fim._filters.base import Filter
 from fim._packing.examples import ExampleBuilder
 from fim._pairs.columns import UNUSED
@@ -134,7 +134,7 @@ def _prepare(config: RunConfig, named_filters: Sequence[str]) -> _RunState:
     sources = finder.find(config.input_names)
     refuse_own_output(sources)
     if any(source.kind == "source" for source in sources):
-        config = replace(config, filter=filters_with(FILTER_NAMES, named_filters))
+        config = replace(config, filter=filters_with(SOURCE_FILTERS, named_filters))
     outline = outline_of(config, config.output_format, has_pairs=config.command == "pairs")
     folder.refuse_foreign_files(outline)
     builder = _load_builder(config)

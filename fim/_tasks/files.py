@@ -18,7 +18,7 @@ from fim._core.draws import fingerprint
 from fim._core.families import PRESETS
 from fim._core.input_options import DUPLICATES, InputOptions
 from fim._core.presets import Formatter
-from fim._filters import FILTER_NAMES
+from fim._filters import SOURCE_FILTERS
 from fim._pairs.lines import Lines
 from fim._pipeline.options import filters_with
 from fim._readers.reader import SKIPPED, DocumentReader, Listener
@@ -76,7 +76,7 @@ class FolderFiles:
     def __init__(self, folder: str, options: TaskOptions, check_text: Callable[[str], None] | None) -> None:
         self._folder = folder
         self._seed = options.seed
-        filters = filters_with(FILTER_NAMES, options.filter)
+        filters = filters_with(SOURCE_FILTERS, options.filter)
         self._inputs = _TaskInputs(include=options.include, exclude=options.exclude, filter=filters)
         self._check_text = check_text
         self._unfiltered = DocumentReader(InputOptions(), skip=True)

@@ -8,6 +8,7 @@ from fim._base.options import Option, documents_options
 from fim._base.validation import check_int, check_path, check_string
 from fim._core.input_options import INPUT, PathLike, check_name_or_path
 from fim._core.spans import mix_without
+from fim._filters import SOURCE_FILTERS
 from fim._pairs.options import DEFAULT_MIX, PAIRS, MixLike, PairOptions, check_count, check_max_tokens, check_middle
 from fim._pipeline.options import Exclude, Include, filter_option
 
@@ -48,7 +49,7 @@ class TaskOptions(PairOptions):
     ] = None
     include: Include = ()
     exclude: Exclude = ()
-    filter: Annotated[Sequence[str], filter_option("all")] = ()
+    filter: Annotated[Sequence[str], filter_option(SOURCE_FILTERS)] = ()
     per_file: None = field(default=None, init=False)  # `count` is spread over the files instead
 
 

@@ -26,7 +26,7 @@ LANGUAGES: dict[str, Language] = {
     "go": GO,
     "java": JAVA,
     "javascript": JAVASCRIPT,
-    "python": PYTHON,
+    "python": PYTHON,  # for tests by standard input; HumanEval's go to `python_check`
     "rust": RUST,
 }
 

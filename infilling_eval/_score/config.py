@@ -6,10 +6,10 @@ import numbers
 import os
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from fim._base.errors import FimError, short_repr
-from fim._base.options import Option
+from fim._base.options import Option, options_of
 from fim._base.parallel import worker_count
 from fim._base.validation import check_bool, check_int, check_line, check_path, check_size, choose
 from infilling_eval._benchmarks.catalog import PROTOCOLS, protocol_named
@@ -25,13 +25,18 @@ DEFAULT_MEMORY = "1GiB"
 NO_STEPS = "none"
 
 _LARGEST_MEMORY = 2**62  # a resource limit must fit in a signed 64-bit number
+# The options that a summary has in a form of their own, or never has. This list never grows.
+_FIRST_OPTIONS = (
+    *("postprocess", "tests", "reject_always_equal", "workers", "timeout", "memory", "isolation", "k", "protocol"),
+    *("cache", "scheduler", "partial", "samples", "benchmark", "problems", "output", "keep_results"),
+)
 
 BenchmarkOption = Annotated[
     Source | None,
     Option(
         "Tasks",
         "NAME",
-        "Such as single_line; `fim-eval benchmarks` lists them. In Python, also problems or their file.",
+        "Such as single_line; `fim-eval benchmarks` lists them.",
         flags=("--benchmark", "--benchmark-name"),
     ),
 ]
@@ -79,7 +84,10 @@ def _check_ks(flag: str, k: int | Iterable[int] | str) -> tuple[int, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeOptions:
-    """How a completion becomes a verdict. One that can change a verdict also belongs in the journal's `Conditions`."""
+    """How a completion becomes a verdict, in `evaluate`, `run` and `Scorer` alike.
+
+    A new option goes into the summary's settings and the key of stored verdicts, unless it has `affects_output=False`.
+    """
 
     # The stand-in for OpenAI's harness adds no imports, and keeps a task whose reference fails.
     is_reference_harness: ClassVar[bool] = False
@@ -90,7 +98,7 @@ class JudgeOptions:
             "Scoring",
             "NAME",
             f"Steps that fix each completion, in order: {', '.join(STEPS)}. By default, samples from a chat model or "
-            "a left-to-right prompt get their own, and none turns those off.",
+            "a left-to-right prompt get default steps; give none to turn those off.",
             _check_steps,
             repeatable=True,
         ),
@@ -155,6 +163,15 @@ class JudgeOptions:
     @property
     def rules(self) -> Rules:
         return Rules(self.reject_always_equal, usual_imports=not self.is_reference_harness)
+
+    def added_settings(self) -> dict[str, Any]:
+        """Returns the later options that affect the output and are not at their defaults."""
+        config: type = type(self)
+        return {
+            name: getattr(self, name)
+            for name, field in options_of(config).items()
+            if name not in _FIRST_OPTIONS and field.option.affects_output and getattr(self, name) != field.default
+        }
 
     def judge_config(self, suite: Suite | None) -> JudgeConfig:
         return JudgeConfig(self.isolation, self.memory_limit, self.time_limit, self.worker_count, self.rules, suite)

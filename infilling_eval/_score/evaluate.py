@@ -43,6 +43,8 @@ _SCORE_FIELDS = ("scored_completion", "passed", "result", "cause")  # of a row t
 def evaluate(**given: Any) -> Report:
     """Score samples by their tasks' tests, or without tests by their text. This is `fim-eval score`.
 
+    `benchmark` may also be problems, or their file.
+
     >>> evaluate([{"task_id": "test/0", "completion": "    return "}])["pass@1"]
     1.0
 
@@ -272,6 +274,7 @@ def _report(
             "problems": benchmark.file,
             "postprocess": list(results.steps),
             **(runner.settings() if runner else {}),
+            **config.added_settings(),
             "fim_version": fim.__version__,
         },
         python=runner.executor.python if runner else platform.python_version(),

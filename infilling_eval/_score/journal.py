@@ -27,6 +27,7 @@ class Conditions:
     fim_version: str
     reject_always_equal: bool
     tests: str  # "base", or what identifies the added tests and their rules
+    added_settings: dict[str, Any]
 
 
 class Journal:

@@ -31,7 +31,7 @@ QUIET = "quiet"
 LABELS = {
     FIRST_LINE_MATCH: "First line match",
     CORRECT_PREFIX: "Correct prefix",
-    RUNS_ON: "Runs on",
+    RUNS_ON: "Runs past the end",
     QUIET: "Quiet on empty middles",
 }
 _MEANINGS = {

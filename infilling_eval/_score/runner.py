@@ -145,6 +145,7 @@ class Runner:
             fim_version=fim.__version__,
             reject_always_equal=self._config.reject_always_equal,
             tests=self._suite.identity() if self._suite else "base",
+            added_settings=self._config.added_settings(),
         )
 
 

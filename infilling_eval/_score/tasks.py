@@ -90,7 +90,7 @@ def _explain_unknown_task(task_id: str, benchmark: Benchmark) -> str:
     if other and other != benchmark.name:
         if all(name.startswith("humanevalpack_") for name in (other, benchmark.name)):
             return f"{fault} For samples in several languages, use --benchmark humanevalpack."
-        return f"{fault} It is an id of {other}: use --benchmark {other}, with one benchmark a file."
+        return f"{fault} It is an id of {other}: use --benchmark {other}, with one benchmark per file."
     if explanation := explain_id(task_id):
         return f"{fault} {explanation} Otherwise correct the id, or give its set with --problems."
     return f"{fault}{suggestion(task_id[:200], benchmark.problems)} Correct the id, or give its set with --problems."

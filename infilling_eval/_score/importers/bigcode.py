@@ -140,7 +140,7 @@ class BigcodeGenerations(Importer):
             if first != number:
                 raise FimError(
                     f"{self.name}: rows {first + 1} and {number + 1} both hold the prompt of {problem.task_id!r}, and "
-                    f"{_BIGCODE} writes one row a task. Remove a copy, or join two runs' samples in one row."
+                    f"{_BIGCODE} writes one row per task. Remove a copy, or join two runs' samples in one row."
                 )
 
     def _describe_count(self) -> str:

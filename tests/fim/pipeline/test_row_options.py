@@ -122,7 +122,7 @@ def test_what_cannot_go_together_is_refused(long_files, out, flags, words):
 
 def test_a_refusal_to_resume_names_the_setting_that_was_changed(long_files, out):
     fim.transform_corpus(long_files, out, **ROWS)
-    with pytest.raises(fim.FimError, match="--packing unset, and this one has 'best-fit'"):
+    with pytest.raises(fim.FimError, match=r"--packing \(not set\), and this one has 'best-fit'"):
         fim.transform_corpus(long_files, out, packing="best-fit", **ROWS)
 
 

@@ -17,7 +17,7 @@ SHOUT = """
 from dataclasses import replace
 
 from infilling_eval._benchmarks.benchmark import Family, PublishedSet
-from infilling_eval._benchmarks.prompting import Layout, Prompting, unchanged
+from infilling_eval._benchmarks.prompting import ContextLayout, Prompting, unchanged
 from infilling_eval._benchmarks.protocols import Match, Protocol, indel_ratio
 from infilling_eval._benchmarks.records import RecordKind, text_field
 from infilling_eval._records import Problem
@@ -48,7 +48,7 @@ _SET = PublishedSet(
     files=("shout.jsonl",),
     counts={"python": 2},
 )
-_PROMPTING = Prompting(layout=Layout(unchanged, _with_heading), max_tokens=7)
+_PROMPTING = Prompting(layout=ContextLayout(unchanged, _with_heading), max_tokens=7)
 _PROTOCOL = Protocol("shout", _compare, _PROMPTING, extras={"loud": "Loudness"})
 
 FAMILY = Family(published=[_SET], record_kinds=[_KIND], protocols=[_PROTOCOL])

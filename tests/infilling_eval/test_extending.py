@@ -3,12 +3,13 @@
 import dataclasses
 import json
 import sys
+from typing import Annotated
 
 import pytest
 from support import eval_cli, run, write_lines
 
 import fim
-from fim._base.options import options_of
+from fim._base.options import Option, options_of
 from infilling_eval import Problem, evaluate, generate, report
 from infilling_eval._benchmarks.benchmark import Definition
 from infilling_eval._benchmarks.registry import BENCHMARKS
@@ -16,6 +17,8 @@ from infilling_eval._generate.backends import BACKENDS
 from infilling_eval._generate.backends.base import Backend
 from infilling_eval._generate.config import GenerationConfig, GenerationOptions
 from infilling_eval._generate.stopping import Reply
+from infilling_eval._score.config import ScoringConfig
+from infilling_eval._score.evaluate import score
 from infilling_eval._score.outputs import Destination
 
 RIGHT = {"task_id": "test/0", "completion": "    return "}
@@ -135,3 +138,17 @@ def test_the_package_runs_as_a_module_and_scoring_loads_no_heavy_library(tmp_pat
     assert ran.json["pass@1"] == 1
     loaded = {line.split()[-1] for line in ran.err.splitlines()}
     assert not loaded & {"numpy", "httpx", "filelock", "tokenizers", "torch"}
+
+
+def test_a_new_option_of_scoring_is_in_the_summary_and_misses_the_cache(tmp_path):
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class WithColour(ScoringConfig):
+        colour: Annotated[str, Option("Scoring", "NAME", "Its colour.")] = "none"
+
+    plain, again, red = (
+        score([RIGHT], None, WithColour(colour=colour, cache=tmp_path), None, None)
+        for colour in ("none", "none", "red")
+    )
+    assert "colour" not in plain.settings
+    assert red.settings["colour"] == "red"
+    assert [again.cache["hits"], red.cache["hits"]] == [1, 0]

@@ -109,12 +109,13 @@ def test_each_kind_of_part_is_one_definition_and_one_line_in_a_table(copy, tmp_p
         "fim/_filters/__init__.py",
         """
         class Second(Filter):
-            listing, statistic, description = "seconds", "second_files", "second files"
+            name, statistic, description = "second", "second_files", "second files"
 
-            def objection(self, document):
-                return {"path": document.path} if document.path == "2.py" else None
+            def reason_by_path(self, path):
+                return "it is the second" if path == "2.py" else None
 
         FILTERS.append(Second)
+        FILTER_NAMES += ("second",)
         """,
     )
     copy.append(
@@ -142,9 +143,10 @@ def test_each_kind_of_part_is_one_definition_and_one_line_in_a_table(copy, tmp_p
 
     corpus, out = tmp_path / "corpus.lines", tmp_path / "out"
     corpus.write_text("abc\ndropped\n")
-    flags = "--span first --to hex --rate 1 --preset starcoder2".split()
+    flags = "--span first --to hex --rate 1 --preset starcoder2 --filter second".split()
     ran = copy.fim("transform", corpus, "-o", out, *flags)
     assert "1 second files" in ran.out
     assert bytes.fromhex((out / "data/part-00000.hex").read_text()) == b"<fim_prefix><fim_suffix>bc\n<fim_middle>a"
-    assert read_lines(out / "seconds.jsonl") == [{"file": str(corpus), "row": 2, "path": "2.py"}]
+    entry = {"file": str(corpus), "row": 2, "path": "2.py", "filter": "second", "reason": "it is the second"}
+    assert read_lines(out / "filtered.jsonl") == [entry]
     assert copy.fim("verify", out, "--json").json["inputs_compared"]
