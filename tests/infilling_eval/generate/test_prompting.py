@@ -201,8 +201,12 @@ def test_the_new_settings_are_stored_only_when_used_and_must_then_match(ask, tmp
     stored = json.loads((tmp_path / "samples.settings.json").read_text())
     assert not stored.keys() & {"protocol", "max_prompt_tokens", "function_max_tokens"}
     assert ask([record()], *QWEN, "--protocol", "plain", "--max-tokens", 512, again=True).prompts == []
-    assert ask([record()], *QWEN, "--protocol", "santacoder", again=True).ran.refused("protocol unset", "santacoder")
-    assert ask([record()], *QWEN, "--max-prompt-tokens", 99, again=True).ran.refused("max-prompt-tokens unset", "99")
+    assert ask([record()], *QWEN, "--protocol", "santacoder", again=True).ran.refused(
+        "protocol (not set)", "santacoder"
+    )
+    assert ask([record()], *QWEN, "--max-prompt-tokens", 99, again=True).ran.refused(
+        "max-prompt-tokens (not set)", "99"
+    )
     ask([record(protocol="cceval")])
     assert ask([record(protocol="cceval")], again=True).prompts == []
 
