@@ -95,14 +95,14 @@ def settle_command(
     `attempt` runs the command once. It takes a signal to trap, or 0: a process that sends that signal ends by SIGSYS
     instead, which tells a command's own signal from an outside one.
     """
-    before = scratch.listing(config.scratch) or {}
+    before = scratch.listing(config.scratch, command.entries) or {}
     previous = None
     trap = 0
     for _ in range(_MOST_ATTEMPTS):
         finished, was_suspended = attempt(trap)
-        after = scratch.listing(config.scratch)
+        after = scratch.listing(config.scratch, command.entries)
         if after is None:  # however quickly it ended, the same program gets the same verdict
-            return finished._replace(outcome=OVER_LIMIT, status=0, detail=scratch.COMMAND_TOO_FULL)
+            return finished._replace(outcome=OVER_LIMIT, status=0, detail=scratch.command_too_full(command.entries))
         if trap and finished.status == -_signal.SIGSYS:
             # The command sent the signal itself.
             return finished._replace(status=-trap) if trap != _signal.SIGSTOP else Finished(TIMEOUT)

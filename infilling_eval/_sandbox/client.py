@@ -218,9 +218,9 @@ class CommandSandbox(_Client):
         self._service_numbers = itertools.count()
         self._send(tuple(Config(isolation, landlock, paths, self._home, self.folder, memory=0, package_paths=[])))
 
-    def begin(self, files: Mapping[str, bytes]) -> None:
-        """Leaves only these files in the folder. A name may have folders in it."""
-        self._request(BEGIN, dict(files))
+    def begin(self, files: Mapping[str, bytes], modified: int | None = None) -> None:
+        """Leaves only these files in the folder, with `modified` as their time. A name may have folders in it."""
+        self._request(BEGIN, dict(files), modified)
 
     def run(self, command: Command) -> Finished:
         """Runs a command and ends all its processes. An ending with an outside cause raises SandboxError."""

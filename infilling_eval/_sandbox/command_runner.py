@@ -67,8 +67,8 @@ class CommandRunner:
         self._services: dict[int, _Process] = {}
         self.details = self._launcher.details
 
-    def begin(self, files: dict[str, bytes]) -> tuple[()]:
-        scratch.fill(self._config.scratch, files)
+    def begin(self, files: dict[str, bytes], modified: int | None) -> tuple[()]:
+        scratch.fill(self._config.scratch, files, modified)
         return ()
 
     def run(self, fields: tuple[Any, ...]) -> Finished:
@@ -168,7 +168,6 @@ class _Launcher:
             _die_with(lifeline)
         for number, handle in enumerate(streams):
             os.dup2(handle, number)
-        os.chdir(self.config.scratch)
         if install_trap:
             install_trap()
         limits = dict(_LIMITS)
@@ -180,6 +179,7 @@ class _Launcher:
             resource.setrlimit(kind, (value, value))
         if self._confinement:
             self._confinement.enter(may_fork=command.processes > 1)
+        os.chdir(command.folder or self.config.scratch)
         environment = {"HOME": self.config.scratch, "TMPDIR": self.config.scratch, **command.environment}
         os.execve(command.arguments[0], list(command.arguments), environment)
 

@@ -8,6 +8,7 @@ from types import CodeType
 from typing import IO, Any, NamedTuple, Protocol
 
 from .program import READY
+from .scratch import ENTRY_LIMIT
 
 REPORT_LIMIT = 2**16
 TOKEN_BYTES = 16
@@ -93,6 +94,8 @@ class Command(NamedTuple):
     environment: Mapping[str, str] = {}  # besides HOME and TMPDIR, which name the scratch folder
     stdin: bytes = b""
     processes: int = 1  # at once; with 1 it can start none
+    entries: int = ENTRY_LIMIT  # files and folders, in the scratch folder
+    folder: str = ""  # where it starts, if not in the scratch folder itself
 
 
 class Finished(NamedTuple):

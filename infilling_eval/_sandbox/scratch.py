@@ -28,9 +28,8 @@ DETACH = 2  # umount2's flag
 # Strict isolation replaces `os.chmod`, for the programs that it forks.
 real_chmod = os.chmod
 
-_AND_ENTRIES = f"or {ENTRY_LIMIT} files in its folder, or of {_DEPTH_LIMIT} levels of subfolders"
-TOO_FULL = f"the program passed the limit of {DISK_LIMIT >> 20} MiB {_AND_ENTRIES}"
-COMMAND_TOO_FULL = f"the program passed the limit of {_COMMAND_DISK_LIMIT >> 20} MiB {_AND_ENTRIES}"
+_OR_DEPTH = f"or of {_DEPTH_LIMIT} levels of subfolders"
+TOO_FULL = f"the program passed the limit of {DISK_LIMIT >> 20} MiB or {ENTRY_LIMIT} files in its folder, {_OR_DEPTH}"
 
 
 class _Entry(NamedTuple):
@@ -69,8 +68,14 @@ def remove_home(home: str) -> None:
             os.rmdir(folder)
 
 
-def fill(folder: str, files: Mapping[str, bytes]) -> None:
-    """Leaves only these files in a folder.
+def command_too_full(entries: int) -> str:
+    return (
+        f"the program passed the limit of {_COMMAND_DISK_LIMIT >> 20} MiB or {entries} files in its folder, {_OR_DEPTH}"
+    )
+
+
+def fill(folder: str, files: Mapping[str, bytes], modified: int | None = None) -> None:
+    """Leaves only these files in a folder, with `modified` as their time if it is given.
 
     The folder itself is kept where it can be, since the confinement and any service hold on to it.
     """
@@ -86,6 +91,8 @@ def fill(folder: str, files: Mapping[str, bytes]) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "xb") as file:
             file.write(data)
+        if modified is not None:
+            os.utime(path, (modified, modified))
 
 
 def make_executable(path: str, folder: str) -> None:
@@ -102,12 +109,12 @@ def is_empty(folder: str) -> bool:
 
 
 def is_too_full(scratch: str) -> bool:
-    return _measure(scratch, DISK_LIMIT) is None
+    return _measure(scratch, DISK_LIMIT, ENTRY_LIMIT) is None
 
 
-def listing(folder: str) -> _Listing | None:
+def listing(folder: str, entry_limit: int) -> _Listing | None:
     """Returns what a command's folder holds. None if it is over its limits, or too closed to measure."""
-    statuses = _measure(folder, _COMMAND_DISK_LIMIT)
+    statuses = _measure(folder, _COMMAND_DISK_LIMIT, entry_limit)
     if statuses is None:
         return None
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # under basic isolation, a command can remove it
@@ -167,7 +174,7 @@ def remove_new(before: _Listing, after: _Listing) -> None:
                 os.unlink(path)
 
 
-def _measure(folder: str, disk_limit: int) -> dict[str, os.stat_result] | None:
+def _measure(folder: str, disk_limit: int, entry_limit: int) -> dict[str, os.stat_result] | None:
     """Returns the status of everything in a folder, by path. None if it is over a limit, or too closed to measure.
 
     The program runs on meanwhile, and all that it adds has to be removed, so this stops at the first sign.
@@ -181,9 +188,9 @@ def _measure(folder: str, disk_limit: int) -> dict[str, os.stat_result] | None:
             raise _OverLimit
         with contextlib.suppress(*_GONE), _opened(path, parent) as handle:
             with os.scandir(path if handle is None else handle) as found:
-                entries = list(itertools.islice(found, ENTRY_LIMIT + 1))  # it may grow as fast as it is read
+                entries = list(itertools.islice(found, entry_limit + 1))  # it may grow as fast as it is read
             entry_count += len(entries)
-            if entry_count > ENTRY_LIMIT:
+            if entry_count > entry_limit:
                 raise _OverLimit
             for entry in entries:
                 entry_path = os.path.join(path, entry.name)

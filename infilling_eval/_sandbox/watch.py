@@ -138,6 +138,7 @@ class CommandWatch(_Watch):
         self._group = group
         self._command = command
         self._proc = proc
+        self._polls = 0
         self._is_alone = config.isolation != "basic" and command.processes == 1  # it cannot have started a process
         self._has_proc = os.path.exists(f"{proc}/{group}/stat")
         super().__init__(config)
@@ -158,9 +159,16 @@ class CommandWatch(_Watch):
             return Finished(OVER_LIMIT, detail=f"the program passed the limit of {self._command.processes} processes")
         if usage.threads > _THREAD_LIMIT:
             return Finished(OVER_LIMIT, detail=_TOO_MANY_THREADS)
-        if scratch.listing(self._config.scratch) is None:
-            return Finished(OVER_LIMIT, detail=scratch.COMMAND_TOO_FULL)
+        if self._is_folder_too_full():
+            return Finished(OVER_LIMIT, detail=scratch.command_too_full(self._command.entries))
         return Finished(TIMEOUT) if self.charged >= self._command.seconds else None
+
+    def _is_folder_too_full(self) -> bool:
+        """Measures the folder. One that may hold more files takes longer, so it is measured less often."""
+        self._polls += 1
+        if self._polls % max(self._command.entries // scratch.ENTRY_LIMIT, 1):
+            return False
+        return scratch.listing(self._config.scratch, self._command.entries) is None
 
     def _read(self, elapsed: float) -> _Usage:
         if not self._has_proc:
