@@ -49,6 +49,7 @@ class Task(NamedTuple):
         language: The file's language, or "unknown".
         kind: The kind of middle.
         cut_from: Its file's content hash, by which `decontaminate` knows that file.
+        start: Where the middle starts in its file, in characters, with LF line ends.
     """
 
     name: str
@@ -61,6 +62,7 @@ class Task(NamedTuple):
     language: str
     kind: str
     cut_from: str
+    start: int
 
 
 class TaskSet(NamedTuple):
@@ -140,7 +142,7 @@ def cut_tasks(**given: Any) -> TaskSet:
 class _FileMiddles:
     """A file's middles, which depend on it alone and are drawn as they are wanted. No two start in one line."""
 
-    def __init__(self, file: Candidate, options: TaskOptions, measure: Measure) -> None:
+    def __init__(self, file: Candidate, options: TaskConfig, measure: Measure) -> None:
         self.file = file
         self.lines = Lines(file.document.text, file.document.language, measure, options.max_tokens)
         self.drawn: list[_Middle] = []
@@ -150,6 +152,8 @@ class _FileMiddles:
         starts = set(self.lines.worthwhile)
         if is_licence_file(file.document.path, file.document.label):
             starts.clear()
+        if options.lines is not None:
+            starts &= {number - 1 for number in options.lines.get(file.document.path, ())}
         if file.new_lines:
             self.lines.keep_middles_within(file.new_lines.unseen | file.new_lines.joining)
             starts &= file.new_lines.unseen
@@ -230,7 +234,7 @@ def _tokenizer(name: str) -> Tokenizer:
 
 
 def _with_a_middle(
-    files: FolderFiles, baseline: Baseline | None, options: TaskOptions, measure: Measure
+    files: FolderFiles, baseline: Baseline | None, options: TaskConfig, measure: Measure
 ) -> Iterator[_FileMiddles]:
     for candidate in files.candidates(baseline):
         middles = _FileMiddles(candidate, options, measure)
@@ -268,6 +272,7 @@ def _in_turns(
                 language=document.label or UNKNOWN_LANGUAGE,
                 kind=middle.kind,
                 cut_from=cut_from,
+                start=start,
             )
             by_turn[turn].append(task)
             advance()

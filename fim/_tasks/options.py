@@ -1,7 +1,7 @@
 """The options of `fim.cut_tasks`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated
 
 from fim._base.options import Option, documents_options
@@ -56,3 +56,8 @@ class TaskOptions(PairOptions):
 @dataclass(frozen=True)
 class TaskConfig(TaskOptions):
     folder: Annotated[PathLike, Option(INPUT, "DIR", "A folder of code.", check_path)]
+    _: KW_ONLY
+    lines: Annotated[
+        Mapping[str, Collection[int]] | None,
+        Option(PAIRS, None, "Start middles only in these lines, which are numbered from 1 and given by path."),
+    ] = None
