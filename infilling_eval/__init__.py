@@ -38,7 +38,7 @@ _LAZY = {
     "ReportPage": "infilling_eval._report.report",
     "RunFolder": "infilling_eval._run",
     "Scorer": "infilling_eval._score.scorer",
-    "build": "infilling_eval._benchmarks.build",
+    "build": "infilling_eval._build.build",
     "generate": "infilling_eval._generate.run",
     "loss": "infilling_eval._loss",
     "report": "infilling_eval._report.report",
@@ -46,7 +46,7 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
-    from infilling_eval._benchmarks.build import build
+    from infilling_eval._build.build import build
     from infilling_eval._generate.run import Generation, generate
     from infilling_eval._loss import Loss, loss
     from infilling_eval._report.report import ReportPage, report

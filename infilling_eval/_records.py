@@ -13,7 +13,10 @@ SUMMARY_FORMAT = StoredFormat()
 T = TypeVar("T")
 Cluster = tuple[str, str]
 
-STDIO = "stdio"  # a `test_kind`
+# The values of `test_kind`.
+STDIO = "stdio"
+PYTEST = "pytest"
+
 HOLE = "{{completion}}"  # in a `frame`
 
 _TEST_FIELDS = ("entry_point", "test")
@@ -50,6 +53,7 @@ class Problem:
         retrieved: Code from other files, as one text that its benchmark has laid out for the prompt.
         protocol: Its benchmark's way of prompting and of comparing text; empty for `plain`.
         test_kind: "stdio" if `test` is a JSON list of tests, each with an `input` and its accepted `output`s.
+            "pytest" if it names tests of a repository, as `build` writes it for `test_command`.
         frame: The code to run, with `{{completion}}` for the middle, where that is not the prompt and the suffix.
     """
 
@@ -85,7 +89,7 @@ class Problem:
             The prompt, the completion, the suffix and any tests that are code. In Python, a call to `check` follows.
         """
         code = code_of(self, completion)
-        if self.test_kind == STDIO:
+        if self.test_kind:
             return code
         if self.language == "python":
             return f"{code}\n{self.test}\ncheck({self.entry_point})"
@@ -109,6 +113,50 @@ class Case(NamedTuple):
     outputs: list[str]  # any of them is right
 
 
+class Suite(NamedTuple):
+    """A repository's tests, as they were when tasks were built. A test's number is its place among the sorted ids."""
+
+    folder: str
+    command: tuple[str, ...]
+    tree: str  # a hash of the files
+    collected: str  # a hash of the tests' ids
+    tests: str  # the numbers of those that pass, as in "0-7,9"
+
+
+class OwnTests(NamedTuple):
+    """The `test` of a task that its repository's own tests check."""
+
+    suite: Suite
+    start: int  # of the middle in its file, in characters
+    tests: str  # the numbers of those that enter its function
+
+    def to_text(self) -> str:
+        return json.dumps({"suite": self.suite._asdict(), "start": self.start, "tests": self.tests})
+
+
+def own_tests_of(problem: Problem) -> OwnTests:
+    fields = json.loads(problem.test)
+    suite = Suite(**fields["suite"])
+    return OwnTests(suite._replace(command=tuple(suite.command)), fields["start"], fields["tests"])
+
+
+def as_ranges(numbers: Iterable[int]) -> str:
+    """Returns numbers in the form "0-7,9"."""
+    ranges: list[list[int]] = []
+    for number in sorted(numbers):
+        if ranges and ranges[-1][-1] == number - 1:
+            ranges[-1][1:] = [number]
+        else:
+            ranges.append([number])
+    return ",".join("-".join(map(str, ends)) for ends in ranges)
+
+
+def numbers_in(ranges: str) -> Iterator[int]:
+    for part in ranges.split(","):
+        first, _dash, last = part.partition("-")
+        yield from range(int(first), int(last or first) + 1)
+
+
 def code_of(problem: Problem, completion: str) -> str:
     """Returns the problem's code with the completion in it, without the tests."""
     if problem.frame:
@@ -123,6 +171,11 @@ def cases_of(problem: Problem) -> list[Case]:
 def calls_check(problem: Problem) -> bool:
     """Whether a problem with tests has them as HumanEval does."""
     return problem.language == "python" and not problem.test_kind
+
+
+def has_its_own_program(problem: Problem) -> bool:
+    """Whether a problem is a whole program with tests, and not a window on a repository's file."""
+    return bool(problem.test) and problem.test_kind != PYTEST
 
 
 def cluster_of(problem: Problem) -> Cluster:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from infilling_eval._benchmarks.languages import has_c_comments, our_name
-from infilling_eval._records import Problem
+from infilling_eval._records import Problem, has_its_own_program
 
 _PYTHON = re.compile(
     r"""
@@ -37,7 +37,7 @@ def is_python(problem: Problem) -> bool:
 def code_before(problem: Problem) -> str:
     """Returns the prefix, with the opening quotes put back if it was trimmed to start within a docstring."""
     quotes = _LONG_QUOTES.search(problem.prompt)
-    if problem.test or not is_python(problem) or quotes is None:
+    if has_its_own_program(problem) or not is_python(problem) or quotes is None:
         return problem.prompt
     last_line = problem.prompt[: quotes.start()].rstrip().rpartition("\n")[2]
     ends_line = problem.prompt.startswith(("\n", "\r", ")"), quotes.end())

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import infilling_eval
-from fim._base.cli import Json, flag, with_flags
-from fim._base.terminal import escape_control, print_json, print_table, progress_bars, warn
+from fim._base.cli import Json, flag, resumable, with_flags
+from fim._base.terminal import escape_control, one_cell, print_json, print_table, progress_bars, warn
 from infilling_eval._benchmarks.benchmark import digest
-from infilling_eval._benchmarks.build import NEW_SET_PREFIX, BuildConfig
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name
+from infilling_eval._build.build import NEW_SET_PREFIX, BuildConfig
 from infilling_eval._cli.common import OUTPUT, TASKS, counted
 from infilling_eval._records import Problem
 
@@ -28,8 +28,10 @@ def build(output: _Output, as_json: Json = False, **given: Any) -> None:
     Example: fim-eval build --benchmark single_line --from humanevalpack_java -o java.jsonl
 
     Example: fim-eval build --from my-repo -o tasks.jsonl --since v2.0 --context similar
+
+    Example: fim-eval build --from my-repo -o tasks.jsonl --test-command "pytest -q"
     """
-    with progress_bars():
+    with resumable(), progress_bars():
         tasks = infilling_eval.build(output=output, **given)
     summary = getattr(tasks, "summary", None)  # only a folder's tasks have one
     if summary:
@@ -70,6 +72,8 @@ def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
 
 def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     tasks = summary["tasks"]
+    if "tests" in summary:
+        yield from _funnel_rows(summary["tests"])
     yield "Tasks", f"{tasks:,}, from {summary['files']:,} of {summary['folder_files']:,} files"
     if summary["since"]:
         yield "Since", f"{summary['since'][:12]}; every middle lies in lines that were added after it"
@@ -84,6 +88,15 @@ def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         left_out += f"; the count was reached after {summary['files_looked_at']:,} files"
     yield "Left out", left_out
     yield "Output", summary["output"]
+
+
+def _funnel_rows(funnel: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    left_out = f"{len(funnel['failing']):,} fail and {len(funnel['flaky']):,} are flaky"
+    yield "Command", one_cell(shlex.join(funnel["command"]))
+    yield "Tests", f"{funnel['passing']:,} of {funnel['collected']:,} pass in every run; {left_out}"
+    yield "Covered", f"{counted(funnel['covered_lines'], 'line')} in functions"
+    yield "Tried", counted(funnel["tried"], "middle")
+    yield "Dropped", ", ".join(f"{count:,} {reason}" for reason, count in funnel["dropped"].items()) or "none"
 
 
 def _shares(counts: dict[str, int], total: int) -> str:

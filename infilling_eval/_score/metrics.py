@@ -14,7 +14,7 @@ from infilling_eval._benchmarks.humanevalpack import function_number
 from infilling_eval._benchmarks.protocols import EXACT_MATCH, PLAIN, Protocol
 from infilling_eval._judges.verdict import PASSED
 from infilling_eval._postprocess import apply
-from infilling_eval._records import Problem, by_label, cluster_of
+from infilling_eval._records import Problem, by_label, cluster_of, has_its_own_program
 
 Z = 1.959963984540054  # 95%
 
@@ -245,7 +245,7 @@ def score_interval(values: Values, clusters: Sequence[Hashable]) -> Interval | N
 
 
 def clusters_of(problems: Collection[Problem]) -> Clusters:
-    if all(problem.test for problem in problems):
+    if all(has_its_own_program(problem) for problem in problems):
         return Clusters("function", {problem.task_id: _function_of(problem) for problem in problems})
     repositories = {problem.repo for problem in problems}
     if len(repositories) >= FEWEST_CLUSTERS and "" not in repositories:

@@ -16,7 +16,7 @@ from support import ROOT, STDLIB, eval_cli, fim_cli, read_lines, rows_of, write_
 
 import fim
 from infilling_eval import Problem, build, evaluate
-from infilling_eval._benchmarks.from_folder import is_in_prompt
+from infilling_eval._build.from_folder import is_in_prompt
 
 ALL = 10**6  # a count that takes every line
 LICENCE = "# Copyright 2020 The Shop Authors. All rights reserved.\n# Licensed under the Apache License, Version 2.0, and with no warranty of any kind at all.\n"

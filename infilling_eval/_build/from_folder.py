@@ -1,5 +1,6 @@
 """Cutting a benchmark from the user's own code. docs/benchmarks.md gives the rules."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -10,7 +11,9 @@ from fim._base.errors import FimError
 from fim._base.jsonl import write_records
 from fim._base.records import Record
 from infilling_eval._benchmarks.benchmark import digest
-from infilling_eval._records import ContextFile, Problem
+from infilling_eval._build.tested import cut_tested_tasks
+from infilling_eval._judges.judge import JudgeConfig
+from infilling_eval._records import PYTEST, ContextFile, Problem
 
 _ID_PREFIX = "own/"  # a bare path could start as a published benchmark's ids do
 _NOT_CODE = ("markdown", "text", "json", "yaml", "toml", "xml", "unknown")
@@ -23,16 +26,25 @@ class FolderTasks(list[Problem]):
     summary: dict[str, Any]
 
 
-def build_from_folder(folder: Path, output: Path | None, options: Mapping[str, Any]) -> FolderTasks:
+def build_from_folder(
+    folder: Path, output: Path | None, options: Mapping[str, Any], test_command: str | None, judge_config: JudgeConfig
+) -> FolderTasks:
     """Cuts tasks from a folder, and writes them to any `output`. `options` are for `fim.cut_tasks`."""
-    cutting = cut_tasks(folder, **options)
+    tested = None
+    if test_command is not None:
+        tested = cut_tested_tasks(folder, output, test_command, options, judge_config)
+    cutting = tested.cutting if tested else cut_tasks(folder, **options)
     count, since = options.get("count"), options.get("since")
     if not cutting.tasks:
         raise FimError(_why_none(folder, since, cutting))
     problems = FolderTasks(map(_problem, cutting.tasks))
+    if tested:
+        for index, test in enumerate(tested.tests):
+            problems[index] = dataclasses.replace(problems[index], test=test, test_kind=PYTEST)
     warnings = [*cutting.warnings, *_about_prose(problems, options)]
     if count is not None and len(problems) < count:
-        warnings.append(_why_fewer(count, since, cutting))
+        by_tests = f"--count is {count:,}, but the tests check only {len(problems):,} middle(s). Lower --count."
+        warnings.append(by_tests if tested else _why_fewer(count, since, cutting))
     problems.summary = {
         "output": None if output is None else str(output),
         "tasks": len(problems),
@@ -50,6 +62,8 @@ def build_from_folder(folder: Path, output: Path | None, options: Mapping[str, A
         "left_out_in_words": cutting.left_out_in_words,
         "warnings": warnings,
     }
+    if tested:
+        problems.summary["tests"] = tested.funnel
     if output is not None:
         write_records(output, map(_record, problems, cutting.tasks))
     return problems

@@ -12,21 +12,25 @@ from fim._base import humaneval
 from fim._base.errors import FimError, short_repr
 from fim._base.files import checksum
 from fim._base.jsonl import write_records
-from fim._base.options import Option, options_of, takes_options
+from fim._base.options import Option, check_options, options_of, takes_options
 from fim._base.overwriting import FileKind, holds_only, refuse_to_replace
 from fim._base.records import Record
-from fim._base.validation import check_int, check_path, normalize_name
+from fim._base.validation import check_int, check_path, check_string, normalize_name
 from infilling_eval._benchmarks.benchmark import Draws, digest
-from infilling_eval._benchmarks.from_folder import build_from_folder
+from infilling_eval._build.from_folder import build_from_folder
 from infilling_eval._benchmarks.humaneval import LIGHT_FILE
 from infilling_eval._benchmarks.problems import Source, read_problems, require_tests
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name, load_benchmark
 from infilling_eval._records import Problem
+from infilling_eval._sandbox.client import ISOLATIONS
+from infilling_eval._score.config import DEFAULT_MEMORY, JudgeOptions
 
 NEW_SET_PREFIX = "Custom-"  # of its task ids
 
 _SEED_LIMIT = 2**32  # NumPy's
-_TASKS = "Tasks"  # a heading in `--help`
+# Headings in `--help`.
+_TASKS = "Tasks"
+_TESTS = "A folder's own tests"
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,17 @@ class BuildConfig(TaskOptions):
         ),
     ] = 0
     spans_per_problem: Annotated[int | None, Option(_TASKS, "N", "For random_span. The published set has 10.")] = None
+    test_command: Annotated[
+        str | None,
+        Option(
+            _TESTS,
+            "COMMAND",
+            "A pytest command to run in the folder. Only the tasks that it checks are kept, and they are scored by it.",
+        ),
+    ] = None
+    workers: Annotated[int | None, Option(_TESTS, "N", "Test runs at once. Default: one per core.")] = None
+    memory: Annotated[int | str, Option(_TESTS, "SIZE", "The memory limit per test run.")] = DEFAULT_MEMORY
+    isolation: Annotated[str, Option(_TESTS, None, "The sandbox.", choices=ISOLATIONS)] = "strict"
 
 
 @takes_options(BuildConfig)
@@ -85,8 +100,18 @@ def build(**given: Any) -> list[Problem]:
     path = None if config.output is None else check_path("The output", config.output)
     if path is not None:
         _check_output(path, config.source)
+    for_running = check_options(JudgeOptions, given)
+    if for_running and config.test_command is None:
+        raise FimError(f"--{next(iter(for_running))} applies to running tests. Add --test-command, or leave it out.")
+    if config.test_command is not None:
+        check_string("--test-command", config.test_command)
+        check_options(TaskOptions, for_a_folder)  # before the tests take their time
     if config.benchmark is None:
-        return build_from_folder(_checked_folder(config.source, path, config.spans_per_problem), path, for_a_folder)
+        folder = _checked_folder(config.source, path, config.spans_per_problem)
+        judge_config = JudgeOptions(**for_running).judge_config(None)
+        return build_from_folder(folder, path, for_a_folder, config.test_command, judge_config)
+    if config.test_command is not None:
+        for_a_folder["test_command"] = config.test_command
 
     seed = for_a_folder.pop("seed", None)
     _refuse_what_suits_a_folder(config.benchmark, config.source, for_a_folder)

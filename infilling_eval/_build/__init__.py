@@ -1,0 +1,1 @@
+"""`fim-eval build`: writing a benchmark, or cutting a new one."""
