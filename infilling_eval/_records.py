@@ -113,7 +113,7 @@ class Case(NamedTuple):
     outputs: list[str]  # any of them is right
 
 
-class Suite(NamedTuple):
+class PytestSuite(NamedTuple):
     """A repository's tests, as they were when tasks were built. A test's number is its place among the sorted ids."""
 
     folder: str
@@ -126,7 +126,7 @@ class Suite(NamedTuple):
 class OwnTests(NamedTuple):
     """The `test` of a task that its repository's own tests check."""
 
-    suite: Suite
+    suite: PytestSuite
     start: int  # of the middle in its file, in characters
     tests: str  # the numbers of those that enter its function
 
@@ -136,7 +136,7 @@ class OwnTests(NamedTuple):
 
 def own_tests_of(problem: Problem) -> OwnTests:
     fields = json.loads(problem.test)
-    suite = Suite(**fields["suite"])
+    suite = PytestSuite(**fields["suite"])
     return OwnTests(suite._replace(command=tuple(suite.command)), fields["start"], fields["tests"])
 
 

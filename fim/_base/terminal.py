@@ -37,6 +37,10 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         print("  ".join(padded).rstrip())
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def escape_control(text: str) -> str:
     """Returns the text with an escape for every character that a terminal would act on."""
     return _UNSAFE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)

@@ -8,7 +8,7 @@ import typer
 
 import fim
 from fim._base.cli import Json, resumable, with_flags
-from fim._base.terminal import print_json, print_table, progress_bars, warn
+from fim._base.terminal import counted, print_json, print_table, progress_bars, warn
 from fim._cli.summary import summary_rows
 from fim._pairs.options import PAIRS
 from fim._pipeline.config import OUTPUT, TOKENS, TRANSFORM, PairsConfig, TransformConfig
@@ -55,18 +55,14 @@ def _run_and_print(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
     if as_json:
         print_json(summary)
     elif summary["complete"]:
-        written = f"{summary['output']} ({_shards(summary['shards'])})"
+        written = f"{summary['output']} ({counted(summary['shards'], 'shard')})"
         print_table([*summary_rows(msgspec.convert(summary, Summary)), ("Speed", _speed(summary)), ("Output", written)])
     else:
-        print(f"This part is done. Left to other parts: {_shards(summary['units_left'])}.")
+        print(f"This part is done. Left to other parts: {counted(summary['units_left'], 'shard')}.")
 
 
 def _speed(summary: dict[str, Any]) -> str:
     seconds = summary["seconds"]
     if summary["resumed"]:
-        return f"{seconds:.1f} s for the remaining {_shards(summary['units_run'])}"
+        return f"{seconds:.1f} s for the remaining {counted(summary['units_run'], 'shard')}"
     return f"{seconds:.1f} s, {summary['stats']['characters'] / seconds:,.0f} characters per second"
-
-
-def _shards(count: int) -> str:
-    return "1 shard" if count == 1 else f"{count:,} shards"

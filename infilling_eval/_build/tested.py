@@ -23,9 +23,9 @@ from infilling_eval._judges.own_tests import (
     functions_in,
     source_of,
 )
-from infilling_eval._judges.pytest_runner import SANDBOX_NOTE, SHARED, PytestRunner, Report
+from infilling_eval._judges.pytest_runner import SANDBOX_NOTE, SHARED, PytestRunner, PytestReport
 from infilling_eval._judges.repository import pytest_command, tree_hash
-from infilling_eval._records import PYTEST, OwnTests, Problem, Suite, as_ranges, own_tests_of
+from infilling_eval._records import PYTEST, OwnTests, Problem, PytestSuite, as_ranges, own_tests_of
 from infilling_eval._score.journal import Conditions, Journal
 
 _KEPT = "kept"
@@ -121,7 +121,7 @@ class _Checker:
         self._numbers = {test: number for number, test in enumerate(sorted(first.collected))}
         self._reliable = self._passing_by_themselves(first.passed.keys() & self._traced.passed.keys())
         self._judge = SuiteJudge(runner, first)
-        self._suite = Suite(
+        self._suite = PytestSuite(
             folder=runner.folder,
             command=tuple(runner.command),
             tree=tree_hash(runner.files),
@@ -211,7 +211,7 @@ class _Checker:
             self._journal.add(key, self._judge.run(problem, completion, worker))
         return self._journal.verdicts[key].passed
 
-    def _lines_in_functions(self, report: Report) -> Iterator[tuple[str, set[int]]]:
+    def _lines_in_functions(self, report: PytestReport) -> Iterator[tuple[str, set[int]]]:
         """Yields each file other than the tests' own, with the lines of its functions that a reliable test ran."""
         reliable = {number for number, test in enumerate(report.collected) if test in self._reliable}
         for path, lines in report.lines.items():

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import infilling_eval
 from fim._base.cli import Json, flag, resumable, with_flags
-from fim._base.terminal import escape_control, one_cell, print_json, print_table, progress_bars, warn
+from fim._base.terminal import counted, escape_control, one_cell, print_json, print_table, progress_bars, warn
 from infilling_eval._benchmarks.benchmark import digest
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name
 from infilling_eval._build.build import NEW_SET_PREFIX, BuildConfig
-from infilling_eval._cli.common import OUTPUT, TASKS, counted
+from infilling_eval._cli.common import OUTPUT, TASKS
 from infilling_eval._records import Problem
 
 _MOST_SHOWN = 6  # of languages

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from fim._base.cli import flag
+from fim._base.terminal import counted
 from infilling_eval._benchmarks.registry import BENCHMARKS, benchmark_name
 
 TASKS = "Tasks"
@@ -26,10 +27,6 @@ def describe_interval(bounds: tuple[float, float] | None, style: str = ".2%", un
         return f"no interval from one {unit}"
     low, high = bounds
     return f"95% interval {low:{style}} to {high:{style}}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def coverage(tasks: int, benchmark_tasks: int, partial: bool) -> str:

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import infilling_eval
 from fim._base.cli import Json, resumable, with_flags
 from fim._base.options import Option
-from fim._base.terminal import escape_control, print_json, progress_bars, warn
+from fim._base.terminal import counted, escape_control, print_json, progress_bars, warn
 from infilling_eval._benchmarks.registry import benchmark_of
-from infilling_eval._cli.common import counted, name_only
+from infilling_eval._cli.common import name_only
 from infilling_eval._generate.config import GenerateArguments
 from infilling_eval._generate.diagnostics import SettingsWarning
 from infilling_eval._generate.run import Generation

@@ -5,8 +5,8 @@ from typing import Any
 
 import infilling_eval
 from fim._base.cli import Json, with_flags
-from fim._base.terminal import print_json, print_table, progress_bars, warn
-from infilling_eval._cli.common import counted, coverage, describe_interval, name_only
+from fim._base.terminal import counted, print_json, print_table, progress_bars, warn
+from infilling_eval._cli.common import coverage, describe_interval, name_only
 from infilling_eval._cli.generate import settings_warnings_once
 from infilling_eval._loss import Loss, LossArguments
 

@@ -7,8 +7,8 @@ import typer
 
 import infilling_eval
 from fim._base.cli import Json, with_flags
-from fim._base.terminal import escape_control, one_cell, print_json, print_table, warn
-from infilling_eval._cli.common import counted, describe_interval, name_only
+from fim._base.terminal import counted, escape_control, one_cell, print_json, print_table, warn
+from infilling_eval._cli.common import describe_interval, name_only
 from infilling_eval._report.comparison import Change, Comparison
 from infilling_eval._report.ranking import Ranking, entry_of, heading_of, marked_score
 from infilling_eval._report.report import ReportConfig

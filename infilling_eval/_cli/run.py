@@ -4,8 +4,7 @@ from typing import Any
 
 import infilling_eval
 from fim._base.cli import Json, resumable, with_flags
-from fim._base.terminal import escape_control, print_json, progress_bars, warn
-from infilling_eval._cli.common import counted
+from fim._base.terminal import counted, escape_control, print_json, progress_bars, warn
 from infilling_eval._cli.generate import settings_warnings_once, unescaped
 from infilling_eval._cli.score import print_scores
 from infilling_eval._run import RESULTS, RunArguments

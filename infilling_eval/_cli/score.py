@@ -9,10 +9,10 @@ import typer
 import infilling_eval
 from fim._base.cli import Json, Version, resumable, with_flags
 from fim._base.errors import FimError
-from fim._base.terminal import print_json, print_table, progress_bars, warn
+from fim._base.terminal import counted, print_json, print_table, progress_bars, warn
 from infilling_eval._benchmarks.catalog import PROTOCOLS
 from infilling_eval._benchmarks.protocols import EXACT_MATCH
-from infilling_eval._cli.common import counted, coverage, describe_interval, name_only
+from infilling_eval._cli.common import coverage, describe_interval, name_only
 from infilling_eval._records import Report, by_label
 from infilling_eval._score.config import EvaluateConfig
 from infilling_eval._score.metrics import LABELS

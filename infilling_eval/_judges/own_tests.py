@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from fim._base.errors import FimError
 from infilling_eval._judges.judge import Job, JudgeConfig, JudgeKind, LeftOut
-from infilling_eval._judges.pytest_runner import SANDBOX_NOTE, PytestRunner, Report, Session
+from infilling_eval._judges.pytest_runner import SANDBOX_NOTE, PytestReport, PytestRunner, Session
 from infilling_eval._judges.python import Rules
 from infilling_eval._judges.repository import tree_hash
 from infilling_eval._judges.verdict import (
@@ -35,7 +35,7 @@ from infilling_eval._judges.verdict import (
     Verdict,
     early_end,
 )
-from infilling_eval._records import Problem, Suite, numbers_in, own_tests_of
+from infilling_eval._records import Problem, PytestSuite, numbers_in, own_tests_of
 from infilling_eval._sandbox.protocol import OVER_LIMIT, TIMEOUT
 
 _BUILD_AGAIN = "or run `fim-eval build` again and generate new samples."
@@ -79,14 +79,14 @@ def source_of(content: bytes) -> str:
     return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 
-def collected_hash(report: Report) -> str:
+def collected_hash(report: PytestReport) -> str:
     return hashlib.sha256(ascii(sorted(report.collected)).encode()).hexdigest()[:16]
 
 
 class SuiteJudge:
     """Judges samples by one suite. `baseline` is a run of it on the unchanged files."""
 
-    def __init__(self, runner: PytestRunner, baseline: Report) -> None:
+    def __init__(self, runner: PytestRunner, baseline: PytestReport) -> None:
         self._runner = runner
         self._baseline = baseline
         self._tests = sorted(baseline.collected)  # sorted, since a plugin may shuffle them
@@ -127,7 +127,7 @@ class OwnTestsJudge:
     def __init__(self, problems: Sequence[Problem], config: JudgeConfig, stack: contextlib.ExitStack) -> None:
         self.details: dict[str, Any] = {}
         self.versions: dict[str, str] = {}
-        self._judges: dict[Suite, SuiteJudge] = {}
+        self._judges: dict[PytestSuite, SuiteJudge] = {}
         by_suite = defaultdict(list)
         for problem in problems:
             by_suite[own_tests_of(problem).suite].append(problem)
@@ -191,14 +191,14 @@ def _verdict(session: Session, tests: Sequence[str]) -> Verdict:
     return Verdict(PASSED)
 
 
-def _check_presence(suite: Suite) -> None:
+def _check_presence(suite: PytestSuite) -> None:
     if not os.path.isdir(suite.folder):
         raise FimError(f"The tasks' repository, {suite.folder}, is not there. Put it back, {_BUILD_AGAIN}")
     if not os.path.isfile(suite.command[0]):
         raise FimError(f"The tasks' test program, {suite.command[0]}, is not there. Install it again, {_BUILD_AGAIN}")
 
 
-def _check_tree(suite: Suite, files: dict[str, bytes], problems: Sequence[Problem]) -> None:
+def _check_tree(suite: PytestSuite, files: dict[str, bytes], problems: Sequence[Problem]) -> None:
     if tree_hash(files) != suite.tree:
         newest = max(files, key=lambda name: os.path.getmtime(os.path.join(suite.folder, name)), default="gone")
         raise FimError(
@@ -217,7 +217,7 @@ def _check_tree(suite: Suite, files: dict[str, bytes], problems: Sequence[Proble
             raise FimError(f"Task {problem.task_id!r} names tests that its suite lacks. Restore the problems file.")
 
 
-def _check_baseline(suite: Suite, baseline: Report) -> None:
+def _check_baseline(suite: PytestSuite, baseline: PytestReport) -> None:
     tests = sorted(baseline.collected)
     if collected_hash(baseline) != suite.collected or max(numbers_in(suite.tests)) >= len(tests):
         cause = next((f" ({name}: {message})" for name, message in baseline.failures.items() if name not in tests), "")

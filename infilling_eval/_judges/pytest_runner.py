@@ -17,7 +17,7 @@ from infilling_eval._judges.verdict import does_not_work, no_score
 from infilling_eval._sandbox.client import CommandSandbox, SandboxError
 from infilling_eval._sandbox.protocol import EXITED, Command, Finished
 
-SHARED = -1  # in `Report.lines`, in place of a test's number: at import, or in a fixture that tests share
+SHARED = -1  # in `PytestReport.lines`, in place of a test's number: at import, or in a fixture that tests share
 SANDBOX_NOTE = (
     "Tests run in a sandbox, with no network, no services and none of your environment variables, "
     "and cannot make links or change file modes. "
@@ -34,7 +34,7 @@ _COPY_TIME = 10**9  # of every file in a copy, so that bytecode stays valid
 _OUTPUT_SHOWN = 600  # characters
 
 
-class Report(msgspec.Struct):
+class PytestReport(msgspec.Struct):
     """What the plugin writes at the end of a session."""
 
     collected: list[str]  # the tests' ids; a test's number is its place here
@@ -49,7 +49,7 @@ class Report(msgspec.Struct):
 
 class Session(NamedTuple):
     finished: Finished
-    report: Report | None  # None if pytest did not reach its end
+    report: PytestReport | None  # None if pytest did not reach its end
 
 
 class _WarmUp(NamedTuple):
@@ -78,7 +78,7 @@ class PytestRunner:
         except SandboxError as error:
             raise does_not_work(self._config.isolation, error) from None
 
-    def run_suite(self, tests: Sequence[str] | None = None, *, traces: bool = False) -> Report:
+    def run_suite(self, tests: Sequence[str] | None = None, *, traces: bool = False) -> PytestReport:
         """Runs these tests, or all, on the unchanged files. With `traces`, the report has the lines that each ran."""
         advance = start_stage(one_cell(shlex.join(self.command)), 1)
         finished, report = self._run(0, {}, _SUITE_SECONDS, tests=tests, traces=traces)
@@ -174,10 +174,10 @@ class PytestRunner:
         )
 
 
-def _read_report(scratch: str) -> Report | None:
+def _read_report(scratch: str) -> PytestReport | None:
     path = Path(scratch, "plugin", "report.json")
     try:
         text = path.read_text().replace(scratch, "~")  # the folder's name differs from run to run
-        return msgspec.convert(json.loads(text), Report, str_keys=True)
+        return msgspec.convert(json.loads(text), PytestReport, str_keys=True)
     except (OSError, ValueError, RecursionError, msgspec.ValidationError):
         return None
