@@ -4,7 +4,9 @@ import dataclasses
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+import msgspec
 
 from fim._base.stored import StoredFormat
 
@@ -12,10 +14,12 @@ SUMMARY_FORMAT = StoredFormat()
 
 T = TypeVar("T")
 Cluster = tuple[str, str]
+Ranges = Annotated[str, msgspec.Meta(pattern=r"\A\d{1,6}(-\d{1,6})?(,\d{1,6}(-\d{1,6})?)*\Z")]  # as in "0-7,9"
+_Position = Annotated[int, msgspec.Meta(ge=0, le=2**32)]
 
 # The values of `test_kind`.
 STDIO = "stdio"
-PYTEST = "pytest"
+REPOSITORY = "repository"
 
 HOLE = "{{completion}}"  # in a `frame`
 
@@ -53,7 +57,7 @@ class Problem:
         retrieved: Code from other files, as one text that its benchmark has laid out for the prompt.
         protocol: Its benchmark's way of prompting and of comparing text; empty for `plain`.
         test_kind: "stdio" if `test` is a JSON list of tests, each with an `input` and its accepted `output`s.
-            "pytest" if it names tests of a repository, as `build` writes it for `test_command`.
+            "repository" if it names tests of a repository, as `build` writes it for `test_command`.
         frame: The code to run, with `{{completion}}` for the middle, where that is not the prompt and the suffix.
     """
 
@@ -113,31 +117,31 @@ class Case(NamedTuple):
     outputs: list[str]  # any of them is right
 
 
-class PytestSuite(NamedTuple):
-    """A repository's tests, as they were when tasks were built. A test's number is its place among the sorted ids."""
+class SuiteRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A repository's tests, as they were when tasks were built. A test's number is its place among the sorted names."""
 
     folder: str
-    command: tuple[str, ...]
+    command: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     tree: str  # a hash of the files
-    collected: str  # a hash of the tests' ids
-    tests: str  # the numbers of those that pass, as in "0-7,9"
+    names: str  # a hash of the numbered tests' names
+    tests: Ranges  # those that pass
+    left_out: tuple[str, ...] = ()  # the failing and flaky tests of a command that runs whole, which have no numbers
 
 
-class OwnTests(NamedTuple):
+class OwnTests(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The `test` of a task that its repository's own tests check."""
 
-    suite: PytestSuite
-    start: int  # of the middle in its file, in characters
-    tests: str  # the numbers of those that enter its function
+    suite: SuiteRecord
+    start: _Position  # of the middle in its file, in characters
+    line: _Position  # in which it starts, numbered from 1
+    tests: Ranges  # those that check it
 
     def to_text(self) -> str:
-        return json.dumps({"suite": self.suite._asdict(), "start": self.start, "tests": self.tests})
+        return json.dumps(msgspec.to_builtins(self))
 
 
 def own_tests_of(problem: Problem) -> OwnTests:
-    fields = json.loads(problem.test)
-    suite = PytestSuite(**fields["suite"])
-    return OwnTests(suite._replace(command=tuple(suite.command)), fields["start"], fields["tests"])
+    return msgspec.convert(json.loads(problem.test), OwnTests)
 
 
 def as_ranges(numbers: Iterable[int]) -> str:
@@ -175,7 +179,7 @@ def calls_check(problem: Problem) -> bool:
 
 def has_its_own_program(problem: Problem) -> bool:
     """Whether a problem is a whole program with tests, and not a window on a repository's file."""
-    return bool(problem.test) and problem.test_kind != PYTEST
+    return bool(problem.test) and problem.test_kind != REPOSITORY
 
 
 def cluster_of(problem: Problem) -> Cluster:
@@ -249,6 +253,7 @@ class Report(Mapping[str, Any]):
         editor_figures: `first_line_match`, `correct_prefix` and `runs_on`, and `quiet` if some middles are empty.
             They need reference solutions.
         editor_intervals: Their 95% intervals.
+        passing: By a repository's own tests, how many samples pass as an `exact_match`, and how many `otherwise`.
     """
 
     benchmark: str
@@ -275,6 +280,7 @@ class Report(Mapping[str, Any]):
     cache: dict[str, int] | None = None
     editor_figures: dict[str, float] | None = None
     editor_intervals: dict[str, tuple[float, float] | None] | None = None
+    passing: dict[str, int] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The summary that `--json` prints and that is saved beside the results."""

@@ -29,11 +29,12 @@ EDITS = [
     (r"\b[a-z_]\w{2,}\b(?![.(=])", "None"),
     (r"\b(if|return|and|or) ", r"\1 not "),
     (r"\b\d\b", "7"),
+    (r" (==|<|>) ", " != "),
 ]
 
 
 def variants(tasks: list[dict[str, Any]], count: int) -> list[tuple[dict[str, Any], str]]:
-    """Returns distinct edits that compile and are not the reference, so that each has to run."""
+    """Returns distinct edits that are not the reference and, in Python, compile, so that each has to run."""
     draws = random.Random(0)
     found: dict[tuple[str, str], dict[str, Any]] = {}
     while len(found) < count:
@@ -46,7 +47,8 @@ def variants(tasks: list[dict[str, Any]], count: int) -> list[tuple[dict[str, An
         match = draws.choice(matches)
         completion = middle[: match.start()] + match.expand(replacement) + middle[match.end() :]
         try:
-            compile(file_with(task, completion), task["path"], "exec")
+            if task["language"] == "python":
+                compile(file_with(task, completion), task["path"], "exec")
         except SyntaxError:
             continue
         if completion != middle:
@@ -64,13 +66,13 @@ def passes_the_slow_way(task: dict[str, Any], completion: str) -> bool:
     suite = json.loads(task["test"])["suite"]
     with tempfile.TemporaryDirectory() as temporary:
         copy = Path(temporary, "repo")
-        shutil.copytree(suite["folder"], copy, ignore=shutil.ignore_patterns(".git", ".venv"))
+        shutil.copytree(suite["folder"], copy, ignore=shutil.ignore_patterns(".git", ".venv"), symlinks=True)
         (copy / task["path"]).write_text(file_with(task, completion))
         environment = os.environ | {"PYTHONPATH": f"{copy / 'src'}:{copy}"}
-        command = [*suite["command"], f"--basetemp={temporary}/tmp", "--tb=line"]
+        environment["PYTEST_ADDOPTS"] = f"--basetemp={temporary}/tmp --tb=line"
         try:
             done = subprocess.run(
-                command,
+                suite["command"],
                 cwd=copy,
                 env=environment,
                 stdin=subprocess.DEVNULL,

@@ -12,7 +12,7 @@ Step = Callable[[], None]  # called once for each finished item
 _Display = Callable[[str, int], Step]  # called with a stage's name and its number of items
 
 _display: contextvars.ContextVar[_Display | None] = contextvars.ContextVar("display", default=None)
-
+_is_a_command = contextvars.ContextVar("is_a_command", default=False)
 
 # Control codes, and the marks that reorder text, apart from tab and newline.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -20,6 +20,12 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud8
 
 def warn(text: str) -> None:
     print(f"Warning: {escape_control(text)}", file=sys.stderr)
+
+
+def announce(text: str) -> None:
+    """Tells a command's user what is about to happen. A call from Python prints nothing."""
+    if _is_a_command.get():
+        print(escape_control(text), file=sys.stderr)
 
 
 def print_json(value: object) -> None:
@@ -64,7 +70,17 @@ def start_stage(name: str, total: int) -> Step:
 
 @contextlib.contextmanager
 def progress_bars() -> Iterator[None]:
-    """Shows a bar for each stage of the work within, if standard error is a terminal."""
+    """Shows what the work within announces, and a bar for each of its stages if standard error is a terminal."""
+    token = _is_a_command.set(True)
+    try:
+        with _bars():
+            yield
+    finally:
+        _is_a_command.reset(token)
+
+
+@contextlib.contextmanager
+def _bars() -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return

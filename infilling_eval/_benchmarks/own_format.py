@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
@@ -21,24 +21,9 @@ from infilling_eval._benchmarks.records import (
     text_field,
     wrong_type,
 )
-from infilling_eval._records import PYTEST, STDIO, ContextFile, Problem
+from infilling_eval._records import REPOSITORY, STDIO, ContextFile, Problem, own_tests_of
 
 _DEFINES_CHECK = re.compile(r"^(?:[ \t]*def\s+check\b|check\s*=\s*lambda\b|from \S+ import .*\bcheck\b)", re.MULTILINE)
-_Ranges = Annotated[str, msgspec.Meta(pattern=r"\A\d{1,6}(-\d{1,6})?(,\d{1,6}(-\d{1,6})?)*\Z")]
-
-
-class _StoredSuite(msgspec.Struct, forbid_unknown_fields=True):
-    folder: str
-    command: Annotated[list[str], msgspec.Meta(min_length=1)]
-    tree: str
-    collected: str
-    tests: _Ranges
-
-
-class _StoredOwnTests(msgspec.Struct, forbid_unknown_fields=True):
-    suite: _StoredSuite
-    start: Annotated[int, msgspec.Meta(ge=0, le=2**32)]
-    tests: _Ranges
 
 
 def own_problem(record: Mapping[str, Any], place: str) -> Problem:
@@ -69,7 +54,7 @@ def _is_tested_by_check(record: Mapping[str, Any]) -> bool:
     test, language = record.get("test"), record.get("language")
     if isinstance(test, str) and _DEFINES_CHECK.search(test):
         return True
-    if record.get("test_kind") in (STDIO, PYTEST):
+    if record.get("test_kind") in (STDIO, REPOSITORY):
         return False
     name = our_name(language) if isinstance(language, str) else None
     if name not in (None, "python"):
@@ -79,12 +64,10 @@ def _is_tested_by_check(record: Mapping[str, Any]) -> bool:
 
 
 def _problem_with_other_tests(record: Mapping[str, Any], place: str) -> Problem:
-    language = language_named(optional_text(record, "language", place) or Problem.language, place)
     test_kind = optional_text(record, "test_kind", place) or ""
-    if test_kind == PYTEST:
-        return dataclasses.replace(
-            _problem_without_tests(record, place), test=_own_tests(record, place), test_kind=PYTEST
-        )
+    if test_kind == REPOSITORY:
+        return _problem_with_own_tests(record, place)
+    language = language_named(optional_text(record, "language", place) or Problem.language, place)
     if test_kind not in ("", STDIO):
         raise wrong_type("test_kind", test_kind, place, f'"{STDIO}", or leave it out for tests that are code')
     test = stdio_test(record, "test", place) if test_kind else filled_text(record, "test", place)
@@ -100,13 +83,14 @@ def _problem_with_other_tests(record: Mapping[str, Any], place: str) -> Problem:
     )
 
 
-def _own_tests(record: Mapping[str, Any], place: str) -> str:
+def _problem_with_own_tests(record: Mapping[str, Any], place: str) -> Problem:
     test = filled_text(record, "test", place)
+    problem = dataclasses.replace(_problem_without_tests(record, place), test=test, test_kind=REPOSITORY)
     try:
-        msgspec.json.decode(test, type=_StoredOwnTests)
-    except (msgspec.MsgspecError, UnicodeError) as error:
+        own_tests_of(problem)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise FimError(f"{place}: 'test' is not as `fim-eval build` wrote it ({error}). Restore the file.") from None
-    return test
+    return problem
 
 
 def _problem_without_tests(record: Mapping[str, Any], place: str) -> Problem:

@@ -68,7 +68,7 @@ class BuildConfig(TaskOptions):
         Option(
             _TESTS,
             "COMMAND",
-            "A pytest command to run in the folder. Only the tasks that it checks are kept, and they are scored by it.",
+            "Runs the folder's tests. Only the tasks that they check are kept, and they are scored by them.",
         ),
     ] = None
     workers: Annotated[int | None, Option(_TESTS, "N", "Test runs at once. Default: one per core.")] = None

@@ -13,7 +13,7 @@ from fim._base.records import Record
 from infilling_eval._benchmarks.benchmark import digest
 from infilling_eval._build.tested import cut_tested_tasks
 from infilling_eval._judges.judge import JudgeConfig
-from infilling_eval._records import PYTEST, ContextFile, Problem
+from infilling_eval._records import REPOSITORY, ContextFile, Problem
 
 _ID_PREFIX = "own/"  # a bare path could start as a published benchmark's ids do
 _NOT_CODE = ("markdown", "text", "json", "yaml", "toml", "xml", "unknown")
@@ -40,7 +40,7 @@ def build_from_folder(
     problems = FolderTasks(map(_problem, cutting.tasks))
     if tested:
         for index, test in enumerate(tested.tests):
-            problems[index] = dataclasses.replace(problems[index], test=test, test_kind=PYTEST)
+            problems[index] = dataclasses.replace(problems[index], test=test, test_kind=REPOSITORY)
     warnings = [*cutting.warnings, *_about_prose(problems, options)]
     if count is not None and len(problems) < count:
         by_tests = f"--count is {count:,}, but the tests check only {len(problems):,} middle(s). Lower --count."

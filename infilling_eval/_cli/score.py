@@ -96,6 +96,9 @@ def _score_rows(report: Report) -> Iterator[tuple[str, str]]:
         yield "Left out", f"{counted(len(task_ids), 'task')}, since {reason}: {', '.join(task_ids[:_IDS_SHOWN])}{more}"
     for k, value in report.pass_at_k.items():
         yield f"pass@{k}", f"{value:.2%} ({describe_interval(report.intervals[k])})"
+    if report.passing:
+        passing = sum(report.passing.values())
+        yield "Passing", f"{counted(passing, 'sample')}, of which {report.passing['otherwise']:,} with no exact match"
     if report.exact_match is not None:
         yield from _text_rows(report)
 

@@ -15,11 +15,11 @@ from infilling_eval._judges.go import GO
 from infilling_eval._judges.java import JAVA
 from infilling_eval._judges.javascript import JAVASCRIPT
 from infilling_eval._judges.judge import Judge, JudgeConfig, JudgeKind, LeftOut
-from infilling_eval._judges.own_tests import OWN_TESTS
+from infilling_eval._judges.own_tests.judge import OWN_TESTS
 from infilling_eval._judges.python_stdio import PYTHON
 from infilling_eval._judges.rust import RUST
 from infilling_eval._judges.toolchain import Language
-from infilling_eval._records import PYTEST, STDIO, Problem, calls_check
+from infilling_eval._records import REPOSITORY, STDIO, Problem, calls_check
 
 LANGUAGES: dict[str, Language] = {
     "cpp": CPP,
@@ -51,7 +51,7 @@ JUDGES: dict[str, JudgeKind] = {
     "check": python_check.CHECK,
     "code": _BY_TOOLCHAIN,
     STDIO: _BY_TOOLCHAIN,
-    PYTEST: OWN_TESTS,
+    REPOSITORY: OWN_TESTS,
 }
 
 

@@ -175,7 +175,7 @@ class ToolchainJudge:
         return Verdict(PASSED)
 
     def _failure(self, finished: Finished) -> Verdict:
-        return _broken_limit(finished) or self._toolchain.failure(finished) or early_end(finished.status)
+        return broken_limit(finished) or self._toolchain.failure(finished) or early_end(finished.status)
 
 
 def start(
@@ -231,7 +231,7 @@ def compile_error(message: str) -> Verdict:
     return Verdict(COMPILE_ERROR, f"{COMPILE_ERROR}: {message.strip()[:LONGEST_DETAIL]}")
 
 
-def _broken_limit(finished: Finished) -> Verdict | None:
+def broken_limit(finished: Finished) -> Verdict | None:
     if finished.outcome == EXITED:
         return None
     return Verdict(TIMED_OUT) if finished.outcome == TIMEOUT else Verdict(OVER_A_LIMIT, finished.detail)

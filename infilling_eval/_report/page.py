@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.protocols import Protocol
 from infilling_eval._benchmarks.registry import BENCHMARKS
-from infilling_eval._records import HOLE, Problem, by_label
+from infilling_eval._records import HOLE, REPOSITORY, Problem, by_label, own_tests_of
 from infilling_eval._report.comparison import compare, comparison_warnings, generation_note
 from infilling_eval._report.ranking import Ranking
 from infilling_eval._report.runs import Run, Variant, baseline_of, by_benchmark
@@ -180,9 +180,15 @@ def _task(problem: Problem, runs: list[Run], strings: _Strings, variant_cap: int
         "language": strings.index(problem.language or "unknown"),
         "parts": [strings.index(part) for part in parts],
         **({"framed": True} if is_framed else {}),
+        **({"firstLine": _first_line(problem)} if problem.test_kind == REPOSITORY else {}),
         "reference": None if reference is None else strings.index(reference),
         "runs": [_outcome(run, problem, strings, variant_cap) for run in runs],
     }
+
+
+def _first_line(problem: Problem) -> int:
+    """Returns the number of the prompt's first line in its file, whose lines a repository's tests name."""
+    return own_tests_of(problem).line - problem.prompt.count("\n")
 
 
 def _outcome(run: Run, problem: Problem, strings: _Strings, variant_cap: int) -> dict[str, Any] | None:

@@ -95,14 +95,15 @@ def settle_command(
     `attempt` runs the command once. It takes a signal to trap, or 0: a process that sends that signal ends by SIGSYS
     instead, which tells a command's own signal from an outside one.
     """
-    before = scratch.listing(config.scratch, command.entries) or {}
+    before = scratch.listing(config.scratch, command.disk, command.entries) or {}
     previous = None
     trap = 0
     for _ in range(_MOST_ATTEMPTS):
         finished, was_suspended = attempt(trap)
-        after = scratch.listing(config.scratch, command.entries)
+        after = scratch.listing(config.scratch, command.disk, command.entries)
         if after is None:  # however quickly it ended, the same program gets the same verdict
-            return finished._replace(outcome=OVER_LIMIT, status=0, detail=scratch.command_too_full(command.entries))
+            detail = scratch.command_too_full(command.disk, command.entries)
+            return finished._replace(outcome=OVER_LIMIT, status=0, detail=detail)
         if trap and finished.status == -_signal.SIGSYS:
             # The command sent the signal itself.
             return finished._replace(status=-trap) if trap != _signal.SIGSTOP else Finished(TIMEOUT)
@@ -144,7 +145,7 @@ def _clean_up_after(attempt: Attempt, folder: str) -> tuple[Ending, bool]:
     ending = attempt.ending
     wrote = program.WRITES in attempt.notes
     if os.path.islink(folder):  # under basic isolation, a program can replace its folder
-        scratch.fill(folder, {})
+        scratch.fill(folder, scratch.Contents({}))
     if wrote:
         scratch.reopen(folder)
     if not scratch.is_empty(folder):

@@ -10,13 +10,14 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
 from .protocol import (
     ASK,
     BEGIN,
+    KEEP,
     NO_ROOM,
     RUN,
     Command,
@@ -29,7 +30,7 @@ from .protocol import (
     say_goodbye,
     send,
 )
-from .scratch import FULL_DISK, remove_home, scratch_of
+from .scratch import FULL_DISK, Contents, remove_home, scratch_of
 
 ISOLATIONS = ("strict", "gvisor", "basic")
 
@@ -83,9 +84,7 @@ class _Client:
         if isolation == "gvisor":
             runsc = _find_runsc()
             self._gvisor_details["runsc"] = _version_of(runsc)
-            cores = sorted(os.sched_getaffinity(0))
-            if one_core:
-                cores = [cores[next(_next_core) % len(cores)]]
+            cores = [_take_a_core()] if one_core else sorted(os.sched_getaffinity(0))
             arguments = [runsc, command, [*_interpreter_paths(), *readable], cores]
             command = [*python_command("gvisor"), json.dumps(arguments)]
         try:
@@ -207,20 +206,35 @@ class CommandSandbox(_Client):
     """Runs commands, one at a time. `landlock` caps the version used, as on an older kernel.
 
     Commands see `readable`, read-only and at the same paths, the system's libraries, and `folder`. The server checks
-    that the confinement holds before it gives its `details`.
+    that the confinement holds before it gives its `details`. With `one_core`, commands see a machine with one core.
     """
 
-    def __init__(self, isolation: str, readable: Sequence[str], landlock: int | None = None) -> None:
+    def __init__(
+        self, isolation: str, readable: Sequence[str], landlock: int | None = None, *, one_core: bool = False
+    ) -> None:
         if isolation == "basic" and not hasattr(os, "fork"):
             raise SandboxError(f"toolchains need Linux or macOS, and this is {sys.platform}")
         paths = list(map(str, readable))
-        super().__init__("serve_commands", isolation, paths, {})
+        super().__init__("serve_commands", isolation, paths, {}, one_core=one_core)
+        if one_core and isolation != "gvisor" and sys.platform == "linux":
+            os.sched_setaffinity(self._process.pid, [_take_a_core()])
         self._service_numbers = itertools.count()
         self._send(tuple(Config(isolation, landlock, paths, self._home, self.folder, memory=0, package_paths=[])))
 
-    def begin(self, files: Mapping[str, bytes], modified: int | None = None) -> None:
-        """Leaves only these files in the folder, with `modified` as their time. A name may have folders in it."""
-        self._request(BEGIN, dict(files), modified)
+    def begin(
+        self,
+        files: Mapping[str, bytes],
+        *,
+        executables: Collection[str] = (),
+        links: Mapping[str, str] = {},
+        modified: int | None = None,
+    ) -> None:
+        """Leaves in the folder only what is given, as `Contents` has it, and a copy of what was kept."""
+        self._request(BEGIN, tuple(Contents(dict(files), set(executables), dict(links), modified)))
+
+    def keep(self, name: str) -> None:
+        """Takes a subfolder out of the commands' reach. Each later `begin` gives them a new copy of it."""
+        self._request(KEEP, name)
 
     def run(self, command: Command) -> Finished:
         """Runs a command and ends all its processes. An ending with an outside cause raises SandboxError."""
@@ -236,6 +250,11 @@ def package_paths() -> list[str]:
     if site.ENABLE_USER_SITE:
         paths.append(site.getusersitepackages())
     return paths
+
+
+def _take_a_core() -> int:
+    cores = sorted(os.sched_getaffinity(0))
+    return cores[next(_next_core) % len(cores)]
 
 
 def _plain(command: Command) -> tuple[Any, ...]:

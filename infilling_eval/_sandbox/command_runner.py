@@ -8,6 +8,7 @@ import fcntl
 import os
 import resource
 import select
+import shutil
 import signal
 import socket
 import sys
@@ -65,10 +66,19 @@ class CommandRunner:
         self._requests = requests
         self._launcher = _Launcher(config)
         self._services: dict[int, _Process] = {}
+        self._kept = os.path.join(config.home, "kept")  # out of the commands' sight
         self.details = self._launcher.details
 
-    def begin(self, files: dict[str, bytes], modified: int | None) -> tuple[()]:
-        scratch.fill(self._config.scratch, files, modified)
+    def begin(self, fields: tuple[Any, ...]) -> tuple[()]:
+        scratch.fill(self._config.scratch, scratch.Contents(*fields))
+        if os.path.isdir(self._kept):
+            shutil.copytree(self._kept, self._config.scratch, symlinks=True, dirs_exist_ok=True)
+        return ()
+
+    def keep(self, name: str) -> tuple[()]:
+        os.makedirs(self._kept, scratch.MODE, exist_ok=True)
+        if os.path.isdir(os.path.join(self._config.scratch, name)):
+            os.rename(os.path.join(self._config.scratch, name), os.path.join(self._kept, name))
         return ()
 
     def run(self, fields: tuple[Any, ...]) -> Finished:

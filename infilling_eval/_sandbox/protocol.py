@@ -8,7 +8,7 @@ from types import CodeType
 from typing import IO, Any, NamedTuple, Protocol
 
 from .program import READY
-from .scratch import ENTRY_LIMIT
+from .scratch import COMMAND_DISK_LIMIT, ENTRY_LIMIT
 
 REPORT_LIMIT = 2**16
 TOKEN_BYTES = 16
@@ -31,6 +31,7 @@ EXITED = "exited"  # by itself, or by a crash
 
 # What a `CommandSandbox` can ask of its server.
 BEGIN = "begin"
+KEEP = "keep"
 RUN = "run"
 ASK = "ask"
 
@@ -95,6 +96,7 @@ class Command(NamedTuple):
     stdin: bytes = b""
     processes: int = 1  # at once; with 1 it can start none
     entries: int = ENTRY_LIMIT  # files and folders, in the scratch folder
+    disk: int = COMMAND_DISK_LIMIT  # bytes, in the scratch folder
     folder: str = ""  # where it starts, if not in the scratch folder itself
 
 

@@ -9,11 +9,11 @@ import itertools
 import os
 import stat
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 DISK_LIMIT = 64 * 2**20
-_COMMAND_DISK_LIMIT = 256 * 2**20
+COMMAND_DISK_LIMIT = 256 * 2**20
 ENTRY_LIMIT = 1000
 # In gVisor, a program adds thousands of levels while a chain of ENTRY_LIMIT folders is measured, and each level holds
 # one of the host's open files.
@@ -35,6 +35,15 @@ TOO_FULL = f"the program passed the limit of {DISK_LIMIT >> 20} MiB or {ENTRY_LI
 class _Entry(NamedTuple):
     size: int
     changed: int  # nanoseconds
+
+
+class Contents(NamedTuple):
+    """What a command's folder starts with, by path from that folder."""
+
+    files: Mapping[str, bytes]
+    executables: Collection[str] = ()  # those of the files that may be run
+    links: Mapping[str, str] = {}  # the target of each
+    modified: int | None = None  # the files' time, if it is not now
 
 
 _Listing = dict[str, _Entry]  # by path, and with the folder itself
@@ -68,14 +77,12 @@ def remove_home(home: str) -> None:
             os.rmdir(folder)
 
 
-def command_too_full(entries: int) -> str:
-    return (
-        f"the program passed the limit of {_COMMAND_DISK_LIMIT >> 20} MiB or {entries} files in its folder, {_OR_DEPTH}"
-    )
+def command_too_full(disk: int, entries: int) -> str:
+    return f"the program passed the limit of {disk >> 20} MiB or {entries} files in its folder, {_OR_DEPTH}"
 
 
-def fill(folder: str, files: Mapping[str, bytes], modified: int | None = None) -> None:
-    """Leaves only these files in a folder, with `modified` as their time if it is given.
+def fill(folder: str, contents: Contents) -> None:
+    """Leaves only these contents in a folder.
 
     The folder itself is kept where it can be, since the confinement and any service hold on to it.
     """
@@ -84,15 +91,16 @@ def fill(folder: str, files: Mapping[str, bytes], modified: int | None = None) -
     os.makedirs(folder, exist_ok=True)
     reopen(folder)
     empty(folder)
-    for name, data in files.items():
-        path = os.path.normpath(os.path.join(folder, name))
-        if not path.startswith(folder + os.sep):
-            raise OSError(f"the file {name!r} would be outside the scratch folder")
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+    for name, data in contents.files.items():
+        path = _new_path(folder, name)
         with open(path, "xb") as file:
             file.write(data)
-        if modified is not None:
-            os.utime(path, (modified, modified))
+        if name in contents.executables:
+            real_chmod(path, MODE)
+        if contents.modified is not None:
+            os.utime(path, (contents.modified, contents.modified))
+    for name, target in contents.links.items():
+        os.symlink(target, _new_path(folder, name))
 
 
 def make_executable(path: str, folder: str) -> None:
@@ -112,9 +120,9 @@ def is_too_full(scratch: str) -> bool:
     return _measure(scratch, DISK_LIMIT, ENTRY_LIMIT) is None
 
 
-def listing(folder: str, entry_limit: int) -> _Listing | None:
+def listing(folder: str, disk_limit: int, entry_limit: int) -> _Listing | None:
     """Returns what a command's folder holds. None if it is over its limits, or too closed to measure."""
-    statuses = _measure(folder, _COMMAND_DISK_LIMIT, entry_limit)
+    statuses = _measure(folder, disk_limit, entry_limit)
     if statuses is None:
         return None
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # under basic isolation, a command can remove it
@@ -172,6 +180,15 @@ def remove_new(before: _Listing, after: _Listing) -> None:
                 os.rmdir(path)
             else:
                 os.unlink(path)
+
+
+def _new_path(folder: str, name: str) -> str:
+    """Returns the path of a new entry of the folder, and makes its parents."""
+    path = os.path.normpath(os.path.join(folder, name))
+    if not path.startswith(folder + os.sep):
+        raise OSError(f"the file {name!r} would be outside the scratch folder")
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    return path
 
 
 def _measure(folder: str, disk_limit: int, entry_limit: int) -> dict[str, os.stat_result] | None:

@@ -51,7 +51,7 @@ _COMMAND_NUMBERS = {
         getpriority=140 sched_getparam=143 sched_getscheduler=145 sched_get_priority_max=146
         sched_get_priority_min=147 getsockopt=55 getpeername=52 shutdown=48
         fork=57 vfork=58 prctl=157 tkill=200 chmod=90 fchmod=91 fchmodat=268 fallocate=285 copy_file_range=326
-        memfd_create=319 pidfd_open=434 io_uring_setup=425 sched_setscheduler=144
+        memfd_create=319 pidfd_open=434 io_uring_setup=425 sched_setscheduler=144 setresuid=117 setresgid=119
     """,
     "aarch64": """
         execve=221 wait4=260 waitid=95 set_tid_address=96 mincore=232 membarrier=283 fadvise64=223 preadv=69
@@ -60,7 +60,7 @@ _COMMAND_NUMBERS = {
         getgroups=158 getresuid=148 getresgid=150 getpriority=141 sched_getparam=121 sched_getscheduler=120
         sched_get_priority_max=125 sched_get_priority_min=126 getsockopt=209 getpeername=205 shutdown=210
         prctl=167 tkill=130 fchmod=52 fchmodat=53 fallocate=47 copy_file_range=285 memfd_create=279 pidfd_open=434
-        io_uring_setup=425 sched_setscheduler=119
+        io_uring_setup=425 sched_setscheduler=119 setresuid=147 setresgid=149
     """,
 }
 
@@ -196,6 +196,9 @@ def _command_guards(may_fork: bool) -> dict[str, list[_Step]]:
         "fchmod": ignored,
         "fchmodat": ignored,
         "sched_setscheduler": ignored,  # Mono would print a warning among a program's output
+        # make has each child set its ids to what they are.
+        "setresuid": ignored,
+        "setresgid": ignored,
         "fallocate": [fail_with(errno.EOPNOTSUPP)],  # it can take space that no file's size shows
         "copy_file_range": absent,
         "memfd_create": absent,

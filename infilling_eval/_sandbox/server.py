@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from . import scratch
 from .attempts import settle_program
-from .protocol import ASK, BEGIN, RUN, Config, Hangup, Isolation, receive, send
+from .protocol import ASK, BEGIN, KEEP, RUN, Config, Hangup, Isolation, receive, send
 
 
 def serve_programs() -> None:
@@ -29,7 +29,12 @@ def serve_commands() -> None:
 
     with _connection() as (config, requests, replies):
         runner = CommandRunner(config, requests.fileno())
-        verbs: dict[str, Callable[..., tuple[Any, ...]]] = {BEGIN: runner.begin, RUN: runner.run, ASK: runner.ask}
+        verbs: dict[str, Callable[..., tuple[Any, ...]]] = {
+            BEGIN: runner.begin,
+            KEEP: runner.keep,
+            RUN: runner.run,
+            ASK: runner.ask,
+        }
         try:
             send(replies, runner.details)
             while True:

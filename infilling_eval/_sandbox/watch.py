@@ -160,7 +160,7 @@ class CommandWatch(_Watch):
         if usage.threads > _THREAD_LIMIT:
             return Finished(OVER_LIMIT, detail=_TOO_MANY_THREADS)
         if self._is_folder_too_full():
-            return Finished(OVER_LIMIT, detail=scratch.command_too_full(self._command.entries))
+            return Finished(OVER_LIMIT, detail=scratch.command_too_full(self._command.disk, self._command.entries))
         return Finished(TIMEOUT) if self.charged >= self._command.seconds else None
 
     def _is_folder_too_full(self) -> bool:
@@ -168,7 +168,7 @@ class CommandWatch(_Watch):
         self._polls += 1
         if self._polls % max(self._command.entries // scratch.ENTRY_LIMIT, 1):
             return False
-        return scratch.listing(self._config.scratch, self._command.entries) is None
+        return scratch.listing(self._config.scratch, self._command.disk, self._command.entries) is None
 
     def _read(self, elapsed: float) -> _Usage:
         if not self._has_proc:

@@ -23,7 +23,7 @@ from infilling_eval._judges.judge import Job
 from infilling_eval._judges.plus import Suite
 from infilling_eval._judges.verdict import Verdict
 from infilling_eval._postprocess import DEFAULT_STEPS, STEPS_THAT_COPY_FROM_THE_REFERENCE, apply
-from infilling_eval._records import Problem, Report, Result, TextResult
+from infilling_eval._records import REPOSITORY, Problem, Report, Result, TextResult
 from infilling_eval._score.config import DEFAULT_KS, EvaluateConfig, ScoringConfig
 from infilling_eval._score.diagnostics import Diagnostics
 from infilling_eval._score.executor import Executor
@@ -258,6 +258,7 @@ def _report(
     ks = config.ks if runner else ()
     scores = tally.scores(ks)
     for_editors = tally.editor_scores()
+    has_own_tests = any(problem.test_kind == REPOSITORY for problem in benchmark.problems.values())
     return Report(
         benchmark=benchmark.name,
         benchmark_sha256=benchmark.sha256(),
@@ -295,6 +296,7 @@ def _report(
         cache=runner.cache_use if runner else None,
         editor_figures={name: estimate.value for name, estimate in for_editors.items()},
         editor_intervals={name: estimate.interval for name, estimate in for_editors.items()},
+        passing=tally.passing if has_own_tests else None,
     )
 
 

@@ -31,9 +31,12 @@ class Conditions:
 
 
 class Journal:
-    """Verdicts by key, in a file beside `results` that is removed on success. Without `results`, in memory alone."""
+    """Verdicts by key, in a file beside `results` that is removed on success. Without `results`, in memory alone.
 
-    def __init__(self, results: Path | None, conditions: Conditions) -> None:
+    The repr of `conditions` has all besides a program that could change its verdict.
+    """
+
+    def __init__(self, results: Path | None, conditions: object) -> None:
         self.verdicts: dict[bytes, Verdict] = {}
         self._distinct: dict[Verdict, Verdict] = {}  # many programs share a verdict, which is held once
         self._conditions_hash = hashlib.sha256(repr(conditions).encode())

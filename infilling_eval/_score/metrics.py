@@ -99,13 +99,16 @@ class Tally:
         self._problems = problems
         self._by_task: dict[str, _TaskTotals] = defaultdict(_TaskTotals)
         self._failures: Counter[str] = Counter()  # by cause
+        self.passing = {EXACT_MATCH: 0, "otherwise": 0}  # samples
 
     def add_verdict(self, problem: Problem, completion: str, cause: str) -> None:
         """Counts a sample that ran."""
         has_reference = problem.canonical_solution is not None
-        self.add_figures(problem, self.protocol.compare(completion, problem).figures() if has_reference else {})
+        figures = self.protocol.compare(completion, problem).figures() if has_reference else {}
+        self.add_figures(problem, figures)
         if cause == PASSED:
             self._by_task[problem.task_id].passed += 1
+            self.passing[EXACT_MATCH if figures.get(EXACT_MATCH) else "otherwise"] += 1
         else:
             self._failures[cause] += 1
 

@@ -41,10 +41,10 @@ function highlighted(text, isScored) {
 }
 
 // The pieces go between the parts. A number is drawn by the style sheet, so that it is not copied with its line.
-function numberedProgram(parts, pieces) {
+function numberedProgram(parts, pieces, firstLine = 1) {
   const program = element("pre", { className: "program", tabIndex: 0, role: "group", ariaLabel: "Program" });
   let line = null;
-  let lineNumber = 1;
+  let lineNumber = firstLine;
 
   function openLine() {
     if (line === null) {
@@ -98,7 +98,8 @@ function partsByText(task, outcome, variant, run) {
 function partsByTests(task, { completion, raw }, run) {
   const isAsWritten = !task.framed && raw === completion;
   const title = isAsWritten ? PROGRAM_TITLE : "The code that ran, with the completion highlighted";
-  const program = numberedProgram(task.parts.map((index) => strings[index]), [{ text: completion, isScored: true }]);
+  const parts = task.parts.map((index) => strings[index]);
+  const program = numberedProgram(parts, [{ text: completion, isScored: true }], task.firstLine);
   const rest = [];
   if (task.reference !== null) {
     const reference = strings[task.reference];

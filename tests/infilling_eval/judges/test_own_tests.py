@@ -12,7 +12,7 @@ from support import eval_cli, read_lines, run, write_lines
 
 import fim
 from infilling_eval import Scorer, build, evaluate, generate
-from infilling_eval._judges.own_tests import SuiteJudge
+from infilling_eval._judges.own_tests.pytest_suite import PytestSuite
 
 pytestmark = pytest.mark.slow
 
@@ -103,6 +103,7 @@ def built(project):
     output = project.parent / "tasks.jsonl"
     ran = eval_cli("build", "--from", project, "--test-command", COMMAND, "--middle", "line", "-o", output, "--json")
     assert own_files(project) == before
+    assert ran.err.startswith(f"Running `{project}/{COMMAND}` in the sandbox")
     return output, ran.json
 
 
@@ -122,7 +123,7 @@ def test_only_middles_that_the_tests_check_are_kept(built):
     # In `double`'s first line, the wrong middle has `- 0` and passes. `log` runs, but no test looks at what it does.
     assert sorted(task["canonical_solution"].strip() for task in read_lines(output)) == [ADULT.strip(), "return result"]
     funnel = summary["tests"]
-    assert (funnel["collected"], funnel["passing"], funnel["covered_lines"]) == (6, 5, 5)
+    assert (funnel["found"], funnel["passing"], funnel["lines"]) == (6, 5, 5)
     assert funnel["dropped"] == {"where a wrong middle passes": 3}
     assert list(funnel["failing"]) == ["tests/test_shop.py::test_service"]
     assert any("test_service" in warning and "no network" in warning for warning in summary["warnings"])
@@ -151,11 +152,13 @@ def test_verdicts_have_their_causes_and_no_sample_leaves_a_trace(project, built,
     assert {code: row["cause"] for code, row in zip(cases, read_lines(output), strict=True)} == cases
     assert report.results[1].result == "failed: assert False is True (tests/test_shop.py::test_adult)"
     assert (report.exact_match, report.clustered_by) == (0, "file")
+    assert report.passing == {"exact_match": 0, "otherwise": 4}
     assert own_files(project) == before
 
     page = project.parent / "report.html"
     assert eval_cli("report", output, "-o", page).code == 0
     assert "tests/test_shop.py::test_adult" in page.read_text()
+    assert '"firstLine":1' in page.read_text()
 
 
 def test_the_copy_answers_even_where_the_original_can_be_read(built, adult):
@@ -194,7 +197,7 @@ def test_a_changed_tree_or_a_broken_environment_is_no_verdict(project, built, ad
     ("change", "words"),
     [
         ({"folder": "/no/such/folder"}, "is not there"),
-        ({"tests": "0-99"}, "collects other tests"),
+        ({"tests": "0-99"}, "finds other tests"),
         ({"command": []}, "line 1: 'test' is not as"),
     ],
 )
@@ -216,7 +219,8 @@ def test_a_smaller_count_with_one_worker_gives_the_first_task(project, built):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--test-command", "make test"], "only pytest can be run"),
+        (["--test-command", "pytest && echo done"], "needs a shell"),
+        (["--test-command", "true"], "does not print which tests passed"),
         (["--test-command", "nowhere/pytest"], "is not found"),
         (["--test-command", f"{COMMAND} -k no_such_test"], "6 deselected"),
         (["--workers", "2"], "Add --test-command"),
@@ -228,16 +232,16 @@ def test_refusals(project, tmp_path, flags, words):
 
 
 def test_an_interrupted_build_resumes(project, built, tmp_path, monkeypatch):
-    real_run = SuiteJudge.run
+    real_run = PytestSuite.verdict
     runs = []
 
-    def interrupted_once(judge, problem, completion, worker):
-        runs.append((problem.task_id, completion))
+    def interrupted_once(suite, own, path, middle, completion, worker):
+        runs.append((own.start, completion))
         if len(runs) == 4:
             raise KeyboardInterrupt
-        return real_run(judge, problem, completion, worker)
+        return real_run(suite, own, path, middle, completion, worker)
 
-    monkeypatch.setattr(SuiteJudge, "run", interrupted_once)
+    monkeypatch.setattr(PytestSuite, "verdict", interrupted_once)
     options = {"output": tmp_path / "tasks.jsonl", "source": project, "test_command": COMMAND, "middle": "line"}
     with pytest.raises(KeyboardInterrupt):
         build(**options, workers=1)
