@@ -125,7 +125,9 @@ class SuiteRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tree: str  # a hash of the files
     names: str  # a hash of the numbered tests' names
     tests: Ranges  # those that pass
-    left_out: tuple[str, ...] = ()  # the failing and flaky tests of a command that runs whole, which have no numbers
+    # For a command that runs whole.
+    left_out: tuple[str, ...] = ()  # its failing and flaky tests, which have no numbers
+    succeeds: bool = True  # whether its exit status was always 0
 
 
 class OwnTests(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

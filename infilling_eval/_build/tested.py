@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 import fim
 from fim import Task, TaskSet, cut_tasks
 from fim._base.errors import FimError
@@ -26,6 +28,13 @@ _KEPT = "kept"
 _CANDIDATES_PER_TASK = 2  # at first; more are cut if too few of them are kept
 _MOST_WRONG_MIDDLES = 3  # that are tried for one that compiles
 _MOST_NAMED = 3  # of the tests that are left out, in a warning
+# Node's runner and CTest may count a whole program as one test, which passes if it ends with status 0.
+_EARLY_EXITS = {
+    "javascript": "process.exit(0);",
+    "typescript": "(globalThis as any).process.exit(0);",
+    "c": "__builtin_exit(0);",
+    "cpp": "__builtin_exit(0);",
+}
 
 
 class TestedTasks(NamedTuple):
@@ -112,17 +121,27 @@ class _Checker:
             return task.name, "where a wrong middle passes"
         if self._verdict(task, "", worker).passed:
             return task.name, "where an empty middle passes"
+        if task.language in _EARLY_EXITS and self._verdict_of_an_early_exit(task, source, worker).passed:
+            return task.name, "where an early exit passes"
         if not self._verdict(task, task.middle, worker).passed:
             return task.name, "where the reference fails"
         return task.name, _KEPT
 
     def _verdict(self, task: Task, completion: str, worker: int) -> Verdict:
-        own = self.tests[task.name]
+        return self._run(self.tests[task.name], task.path, task.middle, completion, worker)
+
+    def _verdict_of_an_early_exit(self, task: Task, source: str, worker: int) -> Verdict:
+        opening_newlines = len(task.middle) - len(task.middle.lstrip("\n"))
+        line_start = source.rfind("\n", 0, task.start + opening_newlines) + 1
+        own = msgspec.structs.replace(self.tests[task.name], start=line_start)
+        return self._run(own, task.path, "", _EARLY_EXITS[task.language], worker)
+
+    def _run(self, own: OwnTests, path: str, middle: str, completion: str, worker: int) -> Verdict:
         # With the reference the files are unchanged, so only the tests tell runs apart.
-        change = None if completion == task.middle else (task.name, completion)
+        change = None if completion == middle else (path, own.start, middle, completion)
         key = self._journal.key(repr((own.suite, own.tests, change)))
         if key not in self._journal.verdicts:
-            self._journal.add(key, self._suite.verdict(own, task.path, task.middle, completion, worker))
+            self._journal.add(key, self._suite.verdict(own, path, middle, completion, worker))
         return self._journal.verdicts[key]
 
 

@@ -93,7 +93,10 @@ def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def _funnel_rows(funnel: dict[str, Any]) -> Iterator[tuple[str, str]]:
     left_out = f"{len(funnel['failing']):,} fail and {len(funnel['flaky']):,} are flaky"
     yield "Command", one_cell(shlex.join(funnel["command"]))
-    yield "Tests", f"{funnel['passing']:,} of {funnel['found']:,} pass in every run; {left_out}"
+    if funnel["found"]:
+        yield "Tests", f"{funnel['passing']:,} of {funnel['found']:,} pass in every run; {left_out}"
+    else:
+        yield "Tests", "all pass; the output names none, so a sample must give the same counts"
     yield "Lines", f"{funnel['lines']:,} {funnel['lines_in_words']}"
     yield "Tried", counted(funnel["tried"], "middle")
     yield "Dropped", ", ".join(f"{count:,} {reason}" for reason, count in funnel["dropped"].items()) or "none"

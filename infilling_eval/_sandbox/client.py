@@ -227,10 +227,10 @@ class CommandSandbox(_Client):
         *,
         executables: Collection[str] = (),
         links: Mapping[str, str] = {},
-        modified: int | None = None,
+        modified: Mapping[str, int] = {},
     ) -> None:
         """Leaves in the folder only what is given, as `Contents` has it, and a copy of what was kept."""
-        self._request(BEGIN, tuple(Contents(dict(files), set(executables), dict(links), modified)))
+        self._request(BEGIN, tuple(Contents(dict(files), set(executables), dict(links), dict(modified))))
 
     def keep(self, name: str) -> None:
         """Takes a subfolder out of the commands' reach. Each later `begin` gives them a new copy of it."""

@@ -69,13 +69,16 @@ class Confinement:
         machine = os.uname().machine
         if not seccomp.is_supported():
             raise OSError(f"the system call filter is for 64-bit x86 and Arm, and this is {machine}")
-        if for_commands:
-            readable = [*SYSTEM_PATHS, *_RUNTIME_PATHS, *config.readable]
-            codes = {may_fork: seccomp.command_filter(machine, may_fork=may_fork) for may_fork in (False, True)}
-        else:
-            readable = [*SYSTEM_PATHS, *sys.path, *config.readable]
-            codes = {False: seccomp.program_filter(machine)}
+        readable = [*SYSTEM_PATHS, *(_RUNTIME_PATHS if for_commands else sys.path), *config.readable]
         self._view = _prepare_view(config, readable, for_commands)
+        if for_commands:
+            confines_signals = self._view.details.get("landlock", 0) >= 6
+            codes = {
+                False: seccomp.command_filter(machine, may_fork=False),
+                True: seccomp.command_filter(machine, may_fork=True, may_signal=confines_signals),
+            }
+        else:
+            codes = {False: seccomp.program_filter(machine)}
         # After the view, since a filter records the server's process id.
         self._filters = {may_fork: Filter(code) for may_fork, code in codes.items()}
         self.details = self._view.details

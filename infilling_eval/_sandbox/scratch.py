@@ -43,7 +43,7 @@ class Contents(NamedTuple):
     files: Mapping[str, bytes]
     executables: Collection[str] = ()  # those of the files that may be run
     links: Mapping[str, str] = {}  # the target of each
-    modified: int | None = None  # the files' time, if it is not now
+    modified: Mapping[str, int] = {}  # the time of each file that is not new
 
 
 _Listing = dict[str, _Entry]  # by path, and with the folder itself
@@ -97,8 +97,8 @@ def fill(folder: str, contents: Contents) -> None:
             file.write(data)
         if name in contents.executables:
             real_chmod(path, MODE)
-        if contents.modified is not None:
-            os.utime(path, (contents.modified, contents.modified))
+        if name in contents.modified:
+            os.utime(path, (contents.modified[name], contents.modified[name]))
     for name, target in contents.links.items():
         os.symlink(target, _new_path(folder, name))
 

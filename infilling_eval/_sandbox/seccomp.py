@@ -49,7 +49,7 @@ _COMMAND_NUMBERS = {
         epoll_create=213 epoll_pwait2=441 rt_sigpending=127 rt_sigtimedwait=128 rt_sigsuspend=130
         getpgrp=111 getgroups=115 getresuid=118 getresgid=120
         getpriority=140 sched_getparam=143 sched_getscheduler=145 sched_get_priority_max=146
-        sched_get_priority_min=147 getsockopt=55 getpeername=52 shutdown=48
+        sched_get_priority_min=147 sendmsg=46 recvmsg=47 getsockopt=55 getpeername=52 shutdown=48
         fork=57 vfork=58 prctl=157 tkill=200 chmod=90 fchmod=91 fchmodat=268 fallocate=285 copy_file_range=326
         memfd_create=319 pidfd_open=434 io_uring_setup=425 sched_setscheduler=144 setresuid=117 setresgid=119
     """,
@@ -60,7 +60,7 @@ _COMMAND_NUMBERS = {
         getgroups=158 getresuid=148 getresgid=150 getpriority=141 sched_getparam=121 sched_getscheduler=120
         sched_get_priority_max=125 sched_get_priority_min=126 getsockopt=209 getpeername=205 shutdown=210
         prctl=167 tkill=130 fchmod=52 fchmodat=53 fallocate=47 copy_file_range=285 memfd_create=279 pidfd_open=434
-        io_uring_setup=425 sched_setscheduler=119 setresuid=147 setresgid=149
+        io_uring_setup=425 sched_setscheduler=119 setresuid=147 setresgid=149 sendmsg=211 recvmsg=212
     """,
 }
 
@@ -135,9 +135,15 @@ def program_filter(machine: str) -> bytes:
     return _allow_only(machine, program_numbers(machine), _program_guards())
 
 
-def command_filter(machine: str, *, may_fork: bool) -> bytes:
-    """Returns the filter for a command. `setsid` and `setpgid` are not listed, so no process leaves its group."""
-    return _allow_only(machine, command_numbers(machine), _command_guards(may_fork))
+def command_filter(machine: str, *, may_fork: bool, may_signal: bool = False) -> bytes:
+    """Returns the filter for a command. `setsid` and `setpgid` are not listed, so no process leaves its group.
+
+    `may_signal` allows any signal, for where something else keeps them within the command.
+    """
+    guards = _command_guards(may_fork)
+    if may_signal:
+        guards |= {name: [ALLOW] for name in _SIGNAL_ARGUMENT}
+    return _allow_only(machine, command_numbers(machine), guards)
 
 
 def trap_filter(machine: str, signal: int) -> bytes:

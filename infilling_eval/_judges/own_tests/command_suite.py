@@ -11,6 +11,7 @@ from infilling_eval._judges.own_tests.environment import COPY
 from infilling_eval._judges.own_tests.output import Output
 from infilling_eval._judges.own_tests.repository import CODE, Repository
 from infilling_eval._judges.own_tests.suite import (
+    SANDBOX_NOTE,
     SLOWDOWN,
     SUITE_SECONDS,
     Survey,
@@ -26,6 +27,7 @@ from infilling_eval._records import OwnTests, SuiteRecord, as_ranges
 from infilling_eval._sandbox.protocol import EXITED, Finished
 
 _FURTHER_RUNS = 2  # of a survey, to find flaky tests
+_MOST_BY_CHANCE = 3  # tests that fail in one run, for which a sample gets a second
 
 _NOT_UNDER_TEST = re.compile(
     r"(^|/)(tests?|__tests__|spec|testdata|examples?|bench|benches|benchmarks?|docs?|scripts|vendor|node_modules)/"
@@ -49,19 +51,25 @@ class CommandSuite:
         advance()
         self._baseline = self._run_unchanged(0)
         advance()
-        self._reliable: set[str] = set()  # the tests that a sample must pass
+        self._reliable: set[str] = set()  # the tests and counts that a sample's output must show
 
     def survey(self) -> Survey:
         repository = self._repository
         runs = [self._cold, self._baseline, *(self._run_unchanged(0) for _ in range(_FURTHER_RUNS))]
-        passed = [self._passed_in(run) for run in runs]
-        flaky = set.union(*passed) - set.intersection(*passed)
-        failing = {test for run in runs for test in run.output.failed} - flaky
-        self._reliable = set.intersection(*passed) - failing  # two tests may share a name
-        if not self._reliable:
-            raise no_test_passes(repository, self._baseline.finished)
-        if not failing and not flaky and not all(run.finished.succeeded for run in runs):
-            failing = {"the command's exit status"}
+        succeeds = all(run.finished.succeeded for run in runs)
+        names = [run.output.passed for run in runs]
+        flaky = set.union(*names) - set.intersection(*names)
+        failing = set() if succeeds else {test for run in runs for test in run.output.failed} - flaky
+        passed = [_passed_in(run, succeeds) for run in runs]
+        left_out = failing | (set.union(*passed) - set.intersection(*passed))
+        self._reliable = set.intersection(*passed) - left_out  # a test that passes may share a failing one's name
+        if not self._reliable or not (succeeds or failing or flaky):
+            raise FimError(
+                f"`{shlex.join(repository.command)}` fails on the unchanged files, and does not name the tests that "
+                f"pass and those that fail. Give it its verbose flag, or leave out what fails. {SANDBOX_NOTE} Its last "
+                f"output was:\n{last_output(self._baseline.finished)}"
+            )
+        passing = len(self._reliable & self._baseline.output.passed)
         reason = self._baseline.output.reason()
         return Survey(
             record=SuiteRecord(
@@ -70,10 +78,11 @@ class CommandSuite:
                 tree=repository.tree_hash(),
                 names=names_hash(self._reliable),
                 tests=as_ranges(range(len(self._reliable))),
-                left_out=tuple(sorted(failing | flaky)),
+                left_out=tuple(sorted(left_out)),
+                succeeds=succeeds,
             ),
-            found=len(self._reliable) + len(flaky) + len(failing),
-            passing=len(self._reliable),
+            found=passing + len(flaky) + len(failing),
+            passing=passing,
             failing={test: reason if len(failing) == 1 else "" for test in sorted(failing)},
             flaky=sorted(flaky),
             lines=dict(self._lines_of_code()),
@@ -87,13 +96,13 @@ class CommandSuite:
 
     def check(self, record: SuiteRecord) -> dict[str, str]:
         runs = [self._cold, self._baseline]
-        passed = [self._passed_in(run) for run in runs]
+        passed = [_passed_in(run, record.succeeds) for run in runs]
         self._reliable = set.intersection(*passed) - set(record.left_out)
         for run in runs:
             broken = [test for test in run.output.failed if test not in record.left_out]
-            if broken:
+            if broken and not run.finished.succeeded:
                 raise broken_tests(dict.fromkeys(broken, run.output.reason() or "it failed"))
-            if not run.finished.succeeded and not record.left_out:
+            if not run.finished.succeeded and record.succeeds:
                 raise other_tests(record, f", or fails after them ({last_output(run.finished)})")
         if names_hash(self._reliable) != record.names:
             raise other_tests(record, "")
@@ -106,27 +115,31 @@ class CommandSuite:
         text = original[: own.start] + completion + original[own.start + len(middle) :]
         # A sample may have to build again all that the first run built.
         limit = self._repository.timeout + self._cold.finished.seconds + SLOWDOWN * self._baseline.finished.seconds
-        run = self._run(worker, {f"{COPY}/{path}": text.encode(errors="surrogatepass")}, limit)
-        return broken_limit(run.finished) or self._verdict(run, own.suite.left_out)
+        changes = {f"{COPY}/{path}": text.encode(errors="surrogatepass")}
+        run = self._run(worker, changes, limit)
+        verdict = self._verdict(run, own.suite)
+        # Every test runs, so a flaky one that the survey missed would fail right samples that it never reaches.
+        if verdict.cause == WRONG_ANSWER and len(set(run.output.failed) - set(own.suite.left_out)) <= _MOST_BY_CHANCE:
+            return self._verdict(self._run(worker, changes, limit), own.suite)
+        return verdict
 
-    def _verdict(self, run: _Run, left_out: tuple[str, ...]) -> Verdict:
-        missing = sorted(self._reliable - self._passed_in(run))
-        if not missing and (run.finished.succeeded or left_out):  # a test that is left out may decide the status
+    def _verdict(self, run: _Run, record: SuiteRecord) -> Verdict:
+        if over := broken_limit(run.finished):
+            return over
+        missing = sorted(self._reliable - _passed_in(run, record.succeeds))
+        if not missing and (run.finished.succeeded or not record.succeeds):
             return Verdict(PASSED)
         usual = self._baseline.output
         if message := run.output.compile_error(usual):
             return compile_error(message)
         reason = run.output.reason(usual)
         for test in run.output.failed:
-            if test not in left_out:
+            if test not in record.left_out and test not in usual.failed:
                 return Verdict(WRONG_ANSWER, f"{WRONG_ANSWER}: {reason or 'a test failed'} ({test})")
         if not run.finished.succeeded and not usual.passed:  # the output names no tests
             return Verdict(WRONG_ANSWER, f"{WRONG_ANSWER}: {reason or 'a test failed'}")
         lacking = f", and did not report `{missing[0]}` as passed" if missing else ""
         return Verdict(EXIT_OR_CRASH, f"the command ended with status {run.finished.status}{lacking}. {reason}".strip())
-
-    def _passed_in(self, run: _Run) -> set[str]:
-        return run.output.passed if self._cold.output.passed else run.output.counts
 
     def _lines_of_code(self) -> Iterator[tuple[str, set[int]]]:
         for path in self._repository.files:
@@ -158,3 +171,8 @@ class CommandSuite:
         finished = self._repository.run(worker, seconds, changes)
         text = (finished.stdout + b"\n" + finished.stderr).decode(errors="replace")
         return _Run(finished, Output(text.replace(self._repository.scratch(worker), "~")))
+
+
+def _passed_in(run: _Run, succeeds: bool) -> set[str]:
+    """Returns the signs that tests passed. Counts are none where some tests fail, since others may take their place."""
+    return run.output.passed | run.output.counts if succeeds else run.output.passed

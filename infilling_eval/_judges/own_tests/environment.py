@@ -15,9 +15,13 @@ from typing import NamedTuple
 # In the scratch folder.
 COPY = "repo"
 CACHE = "cache"
+_ASSETS = Path(__file__).parents[1] / "assets"
+HELPERS = {"bin/ld": (_ASSETS / "ld.sh").read_bytes(), "preload.cjs": (_ASSETS / "node_preload.cjs").read_bytes()}
 
 _SYSTEM_PROGRAMS = ("/usr/local/bin", "/usr/bin", "/bin")
-_SYSTEM_DATA = ("/usr/include", "/usr/local/include", "/usr/libexec", "/usr/share", "/etc/ssl/openssl.cnf")
+_SYSTEM_DATA = ("/usr/include", "/usr/local/include", "/usr/libexec", "/usr/share")
+_SYSTEM_SETTINGS = ("/etc/ssl/openssl.cnf", "/etc/hosts", "/etc/nsswitch.conf")  # Vite looks up localhost
+_VERSION_MANAGERS = ("pyenv", "asdf", "mise", "nodenv", "rbenv")
 _PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
 _PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt")
 _VARIABLES = {"LANG": "C.UTF-8", "NO_COLOR": "1", "PYTHONHASHSEED": "0"}
@@ -44,7 +48,7 @@ class Environment:
         readable = [
             *(prefix / name for prefix in self._prefixes for name in _PARTS_OF_A_PREFIX),
             *(path for each in self._toolchains for path in (each.program, each.program.resolve(), *each.readable)),
-            *map(Path, (*_SYSTEM_PROGRAMS, *_SYSTEM_DATA)),
+            *map(Path, (*_SYSTEM_PROGRAMS, *_SYSTEM_DATA, *_SYSTEM_SETTINGS)),
         ]
         self.readable = list(dict.fromkeys(str(path) for path in readable if path.exists()))
 
@@ -52,6 +56,7 @@ class Environment:
         programs = [os.path.join(scratch, "bin"), *(str(each.program.parent) for each in self._toolchains)]
         variables = _VARIABLES | {
             "PATH": os.pathsep.join([*programs, *_SYSTEM_PROGRAMS]),
+            "NODE_OPTIONS": f'--require "{scratch}/preload.cjs"',
             "PYTHONPATH": os.pathsep.join(self.import_path(scratch)),
         }
         for toolchain in self._toolchains:
@@ -97,10 +102,17 @@ class Environment:
         return list(dict.fromkeys([*editable, *(["src"] if is_src_layout else []), "."]))
 
 
-def search_path(folder: str) -> str:
-    """Returns the user's PATH, after the Go and Rust that it would choose in the folder."""
-    chosen = [toolchain.program.parent for toolchain in (_go(Path(folder)), _rust(Path(folder))) if toolchain]
-    return os.pathsep.join([*map(str, chosen), os.environ.get("PATH", "")])
+def find_program(folder: Path, name: str) -> str | None:
+    """Returns the program that a name runs in the folder, and not the shim by which a version manager chooses it."""
+    find_toolchain = {"go": _go, "cargo": _rust}.get(name)
+    if find_toolchain and (toolchain := find_toolchain(folder)):
+        return str(toolchain.program)
+    program = shutil.which(name)
+    if program and Path(program).parent.name == "shims":
+        for manager in _VERSION_MANAGERS:
+            if Path(program).parents[1].name.removeprefix(".") == manager:
+                return next(iter(_ask(folder, manager, "which", name)), program)
+    return program
 
 
 def is_python_environment(folder: Path) -> bool:
@@ -133,7 +145,7 @@ def _python(folder: Path) -> _Toolchain | None:
     """Returns the environment at the top of the repository, or else the active one."""
     for environment in filter(is_python_environment, sorted(folder.iterdir())):
         return _Toolchain(environment / "bin/python", links={f"{COPY}/{environment.name}": environment})
-    python = shutil.which("python3")
+    python = find_program(folder, "python3")
     return _Toolchain(Path(python)) if python else None
 
 
@@ -161,14 +173,14 @@ def _rust(folder: Path) -> _Toolchain | None:
         "CARGO_NET_OFFLINE": "true",
         "CARGO_INCREMENTAL": "0",
         "CARGO_PROFILE_DEV_DEBUG": "false",
-        "CARGO_BUILD_JOBS": "4",  # a rustc that gets no spare job ends by waiting a second for a denied signal
+        "CARGO_BUILD_JOBS": "4",  # where signals are denied, a rustc that gets no spare job waits a second
     }
     return _Toolchain(Path(cargo), list(crates.values()), variables, {"CARGO_TARGET_DIR": f"{CACHE}/cargo"}, crates)
 
 
 def _node(folder: Path, files: Collection[str]) -> _Toolchain | None:
     """Returns Node, with a link to each installed package, so that a workspace's own can lead to the copy."""
-    node = shutil.which("node")
+    node = find_program(folder, "node")
     if not node:
         return None
     manifests = [folder / path for path in files if os.path.basename(path) == "package.json"]

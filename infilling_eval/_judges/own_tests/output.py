@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from infilling_eval._judges.toolchain import LONGEST_DETAIL
@@ -30,7 +30,7 @@ _FORMATS = {
 }
 _PASSED = [re.compile(each.passed) for each in _FORMATS.values()]
 _FAILED = [re.compile(each.failed) for each in _FORMATS.values()]
-# Where no line names a test, each such count stands for one.
+# A summary of the tests that passed.
 _COUNT = re.compile(
     r"\b[1-9]\d* (?:tests? )?(?:passed|passing)\b|\bpass(?:ed)?:? +[1-9]\d*|\bRan [1-9]\d* tests?|^OK\b.*"
     r"|\bTests run: [1-9][\d\w:, ]*?Skipped: \d+|\b[1-9]\d* examples?, .*",
@@ -47,6 +47,10 @@ _COMPILE_ERROR = re.compile(
     r"|\S+:\d+(?::\d+)?: (?:fatal )?error: .+|(?:# |E +)?(?:Syntax|Indentation)Error: .+"
 )
 _REASON = re.compile(r"\S+_test\.go:\d+: .+|panic: .+|.*panicked at .+|error: .+|(?:# |E +)?\w*(?:Error|Exception)\b.*")
+_BEGUN = re.compile(
+    r"(?!(?:not )?ok \d|[#✓✔]|---).+? \.\.\.(?= |$)"
+)  # unittest's and Cargo's line, before the test has run
+_ENDED = re.compile(r"(?:ok|FAIL|FAILED|ERROR|\b(?:skipped|ignored)\b.*|expected failure)$")
 _CONTINUES = (":", "|-")  # a reason that ends so goes on in the next line
 
 
@@ -55,8 +59,9 @@ class Output:
 
     def __init__(self, text: str) -> None:
         self.lines = [line[:_LONGEST_LINE].strip() for line in _COLOUR.sub("", text).split("\n")]
-        self.passed = set(_numbered(filter(None, (_name_in(line, _PASSED) for line in self.lines))))
-        self.failed = list(dict.fromkeys(filter(None, (_name_in(line, _FAILED) for line in self.lines))))
+        reports = list(_rejoined(self.lines))
+        self.passed = set(_numbered(filter(None, (_name_in(line, _PASSED) for line in reports))))
+        self.failed = list(dict.fromkeys(filter(None, (_name_in(line, _FAILED) for line in reports))))
         self.counts = set(_numbered(count for line in self.lines for count in _COUNT.findall(line)))
 
     def compile_error(self, usual: "Output") -> str | None:
@@ -75,6 +80,20 @@ class Output:
     def _new_lines(self, usual: "Output | None") -> list[tuple[int, str]]:
         known = set(usual.lines) if usual else set()
         return [(number, line) for number, line in enumerate(self.lines) if line not in known]
+
+
+def _rejoined(lines: Iterable[str]) -> Iterator[str]:
+    """Yields the lines, with a test's name put before its result where the test's own output has parted them."""
+    name = None
+    for line in lines:
+        if begun := _BEGUN.match(line):
+            name = begun[0]
+        ended = _ENDED.search(line) if name else None
+        if ended and (begun or ended.start() == 0 or ended[0] == "ok"):
+            yield f"{name} {ended[0]}"
+            name = None
+        else:
+            yield line
 
 
 def _name_in(line: str, patterns: list[re.Pattern[str]]) -> str | None:

@@ -49,7 +49,6 @@ from infilling_eval._sandbox.protocol import EXITED, Finished
 _PLUGIN = Path(__file__).parents[1].joinpath("assets", "pytest_plugin.py").read_bytes()
 _SHARED = -1  # in `_Report.lines`, in place of a test's number: at import, or in a fixture that tests share
 _SECONDS_PER_TEST = 0.001  # pytest's own
-_COPY_TIME = 10**9  # of every file in a copy, so that bytecode stays valid
 _TEST_FOLDERS = {"test", "tests"}
 _CAUSES = {
     WRONG_ANSWER: re.compile(r"(assert|AssertionError|Failed)\b"),
@@ -221,10 +220,7 @@ class PytestSuite:
         if worker not in self._warm_ups:
             self._warm_ups[worker] = self._warm_up(worker)
         bytecode, start_seconds = self._warm_ups[worker]
-        file = Path(COPY, path)
-        own_bytecode = f"{file.parent}/__pycache__/{file.stem}."
-        changes = {name: code for name, code in bytecode.items() if not name.startswith(own_bytecode)}
-        changes[str(file)] = text.encode(errors="surrogatepass")
+        changes = bytecode | {f"{COPY}/{path}": text.encode(errors="surrogatepass")}
         usual = start_seconds + sum(self._baseline.passed[test] + _SECONDS_PER_TEST for test in tests)
         files = self._baseline.files
         unwanted_files = set(files.values()) - {files[test] for test in tests} - {""}
@@ -259,7 +255,7 @@ class PytestSuite:
         scratch = self._repository.scratch(worker)
         import_path = [*self._repository.environment.import_path(scratch), os.path.join(scratch, "plugin")]
         variables = {"PYTHONPATH": os.pathsep.join(import_path), "PYTEST_PLUGINS": "fim_eval_plugin"}
-        finished = self._repository.run(worker, seconds, files, variables, _COPY_TIME)
+        finished = self._repository.run(worker, seconds, files, variables)
         return _Session(finished, _read_report(scratch) if finished.outcome == EXITED else None)
 
 

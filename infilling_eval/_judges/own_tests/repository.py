@@ -15,7 +15,14 @@ from fim._base.git import git_entries, run_git
 from fim._base.overwriting import is_eval_file
 from fim._base.terminal import announce, one_cell
 from infilling_eval._judges.judge import DEFAULT_TIMEOUT, JudgeConfig
-from infilling_eval._judges.own_tests.environment import CACHE, COPY, Environment, is_python_environment, search_path
+from infilling_eval._judges.own_tests.environment import (
+    CACHE,
+    COPY,
+    HELPERS,
+    Environment,
+    find_program,
+    is_python_environment,
+)
 from infilling_eval._judges.verdict import does_not_work, no_score
 from infilling_eval._sandbox.client import CommandSandbox, SandboxError
 from infilling_eval._sandbox.protocol import Command, Finished
@@ -34,8 +41,8 @@ _ASSIGNMENT = re.compile(r"\w+=")
 
 _PROCESSES = 64
 _ENTRIES = 40_000  # for the copy, what is built from it, and the tests' temporary files
+_COPY_TIME = 10**9  # of the unchanged files, so that only what depends on a changed one is built again
 _DISK = 4 * 2**30
-_LINKER = Path(__file__).parents[1].joinpath("assets", "ld.sh").read_bytes()
 
 
 class Repository:
@@ -83,13 +90,12 @@ class Repository:
         seconds: float,
         files: Mapping[str, bytes],
         variables: Mapping[str, str] = {},
-        modified: int | None = None,
     ) -> Finished:
         """Runs the command on a new copy. `files` are added or replaced, by their paths from the scratch folder."""
         scratch = self.scratch(worker)
         sandbox = self._sandboxes[worker]
         copy = os.path.join(scratch, COPY)
-        contents = {f"{COPY}/{name}": content for name, content in self.files.items()} | {"bin/ld": _LINKER, **files}
+        unchanged = {f"{COPY}/{name}": content for name, content in self.files.items()}
         command = Command(
             arguments=[os.path.join(copy, self.command[0]), *self.command[1:]],
             seconds=seconds,
@@ -101,8 +107,12 @@ class Repository:
             folder=copy,
         )
         with _no_verdict_from_a_broken_sandbox():
-            executables = [*self._executables, "bin/ld"]
-            sandbox.begin(contents, executables=executables, links=self.environment.links(scratch), modified=modified)
+            sandbox.begin(
+                unchanged | HELPERS | dict(files),
+                executables=[*self._executables, *HELPERS],
+                links=self.environment.links(scratch),
+                modified=dict.fromkeys(unchanged.keys() - files.keys(), _COPY_TIME),
+            )
             return sandbox.run(command)
 
     def keep_cache(self, worker: int) -> None:
@@ -145,14 +155,19 @@ def command_words(command: str, folder: str) -> list[str]:
             "a script."
         )
     name = os.path.join(folder, words[0]) if os.sep in words[0] else words[0]
-    program = shutil.which(name, path=search_path(folder))
+    program = find_program(Path(folder), name)
     if program is None:
         raise FimError(
             f"--test-command names {words[0]}, which is not found or may not be run. Activate its environment, or give "
             "its path."
         )
     program = os.path.abspath(program)
-    if os.path.relpath(program, folder) in _file_names(folder):  # it has to run from the copy
+    copied = _file_names(folder)
+    not_copied = set(_visible_files(folder)) - copied
+    for word in words:
+        if os.path.relpath(os.path.join(folder, word), folder) in not_copied:
+            raise FimError(f"--test-command names {word}, which git does not track, so no copy has it. `git add` it.")
+    if os.path.relpath(program, folder) in copied:  # it has to run from the copy
         program = os.path.join(os.curdir, os.path.relpath(program, folder))
     return [program, *words[1:]]
 

@@ -14,7 +14,7 @@ from infilling_eval._sandbox.protocol import EXITED, Finished
 SANDBOX_NOTE = (
     "Tests run in a sandbox, with no network, no services and none of your environment variables, "
     "and cannot make links or change file modes. "
-    "They see only the repository's code, its tracked files, and the toolchain with its packages."
+    "They see only the toolchain with its packages, and the repository's code and tracked files: `git add` any other."
 )
 BUILD_AGAIN = "or run `fim-eval build` again and generate new samples."
 
@@ -28,7 +28,7 @@ class Survey(NamedTuple):
     """What several runs on the unchanged files show."""
 
     record: SuiteRecord
-    found: int  # tests
+    found: int  # tests that have names
     passing: int  # in every run
     failing: dict[str, str]  # the message of each test
     flaky: list[str]
@@ -82,5 +82,6 @@ def broken_tests(failures: dict[str, str]) -> FimError:
     test, message = next(iter(failures.items()))
     return FimError(
         f"{len(failures):,} test(s) that passed when the tasks were built do not pass on the unchanged files, so "
-        f"nothing was scored. The first is {test}: {message}. {SANDBOX_NOTE} Restore the environment, {BUILD_AGAIN}"
+        f"nothing was scored. The first is {test}: {message}. {SANDBOX_NOTE} If that test is flaky, "
+        f"run this again. Otherwise restore the environment, {BUILD_AGAIN}"
     )

@@ -169,6 +169,42 @@ def test_a_changed_package_is_an_error_and_no_verdict(tmp_path):
         evaluate([{"task_id": task.task_id, "completion": ""}], problems=[task])
 
 
+ADD = "exports.add = (a, b) => {\n  return a + b;\n};\n"
+CHECK = 'require("node:assert").equal(require("../add.js").add(1, 2), 3);\n'
+
+
+@pytest.mark.slow
+def test_lines_that_only_look_like_results_hide_no_failure(tmp_path):
+    script = f'console.log("✓ built\\n1) first step");\n{CHECK}console.log("1 passed");\n'
+    write_tree(tmp_path, {"add.js": ADD, "test/add.js": script})
+    (task,) = build(source=tmp_path, test_command="node test/add.js", middle="line")
+    codes = ["process.exit(0)", "process.exitCode = 1; return 3", "return b + a"]
+    samples = [{"task_id": task.task_id, "completion": code + "\n"} for code in codes]
+    assert [result.passed for result in evaluate(samples, problems=[task]).results] == [False, False, True]
+
+
+@pytest.mark.slow
+def test_a_script_that_counts_as_one_test_checks_nothing(tmp_path):
+    write_tree(tmp_path, {"add.js": ADD, "test/add.js": CHECK})
+    with pytest.raises(fim.FimError, match="1 where an early exit passes"):
+        build(source=tmp_path, test_command="node --test test/", middle="line")
+
+
+@pytest.mark.slow
+def test_old_build_products_do_not_answer_for_a_sample(tmp_path):
+    files = PROJECTS["make"][1] | {"Makefile": "check: rules.o\n\tcc rules.o tests/main.c -o main && ./main\n"}
+    write_tree(tmp_path, files)
+    assert run("make", "-C", tmp_path).code == 0
+    assert len(build(source=tmp_path, test_command="make", middle="line")) == 1
+
+
+def test_an_untracked_script_is_refused(tmp_path):
+    make_project(tmp_path, "node")
+    (tmp_path / "run.sh").write_text("node --test\n")
+    with pytest.raises(fim.FimError, match="run.sh, which git does not track"):
+        build(source=tmp_path, test_command="sh run.sh")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("isolation", ["basic", "gvisor"])
 def test_a_workspace_answers_from_the_copy_under_any_isolation(tmp_path, isolation):
@@ -186,6 +222,7 @@ def test_a_workspace_answers_from_the_copy_under_any_isolation(tmp_path, isolati
         ("ok 1 - a\n    ok 2 - a\nok 3 - b # SKIP\nnot ok 4 - c\nnot ok 5 - d # TODO", {"a", "a #2"}, ["c"]),
         ("--- PASS: TestA (0.01s)\n    --- FAIL: TestB/x (0.00s)\n--- SKIP: TestC (0.00s)", {"TestA"}, ["TestB/x"]),
         ("test src/a.rs - f (line 9) ... ok\ntest g ... ignored\ntest h ... FAILED", {"src/a.rs - f"}, ["h"]),
+        ("test_a (t.T) ... a warning\nmore\nok\ntest_b (t.T) ... x\nFAIL", {"test_a (t.T)"}, ["test_b (t.T)"]),
         ("  \x1b[32m✔\x1b[0m a (1.5ms)\n  ✓ b (12 ms)\n  ✖ c (2ms)\n✖ failing tests:", {"a", "b"}, ["c"]),
     ],
 )
