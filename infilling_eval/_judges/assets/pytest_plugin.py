@@ -1,11 +1,13 @@
 """A pytest plugin that runs the tests it is asked to, and reports how each ended and which lines it ran.
 
 It runs in the sandbox, under the user's own Python and pytest. So it imports nothing of ours, and keeps to old syntax.
+PYTEST_DONT_REWRITE: it has no assertion, and would be rewritten for each sample.
 """
 
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
 import json
 import os
@@ -69,6 +71,7 @@ def _start_tracing() -> None:
 
 
 _start_tracing()
+gc.disable()  # until the tests start: nearly all that is made before then is kept
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -126,6 +129,11 @@ def pytest_collection_modifyitems(items: list[Any]) -> None:
             _test_modules.add(_files[_id_of(item)])
 
 
+def pytest_collection_finish() -> None:
+    gc.freeze()
+    gc.enable()
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: Any) -> Iterator[None]:
     _running.append(_numbers[_id_of(item)])
@@ -164,6 +172,8 @@ def pytest_sessionfinish() -> None:
     }
     with open(os.path.join(_FOLDER, "report.json"), "w") as file:
         json.dump(report, file)
+    if _request["stops_at_failure"]:  # a sample's verdict is known, and its copy is thrown away
+        os._exit(0)
 
 
 def _is_unwanted(path: str) -> bool:
