@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
 from typing import IO, NamedTuple
 
 from fim._base.errors import FimError, short_repr
@@ -17,6 +18,7 @@ _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 
 
 _OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _BLOCK = 2**20
 
 
@@ -25,6 +27,13 @@ class GitTree(NamedTuple):
 
     files: dict[str, str]
     submodules: dict[str, str]
+
+
+class GitBlob(NamedTuple):
+    path: str
+    object_id: str
+    size: int
+    is_link: bool
 
 
 def run_git(folder: str, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
@@ -41,19 +50,20 @@ def git_reason(errors: bytes) -> str:
 
 
 class Git:
-    """The history of the repository around a folder, as `fim-eval build --since` needs it."""
+    """The history of the repository around a folder. `flag` is the option that needs it, for messages."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, flag: str = "--since") -> None:
         if not shutil.which("git"):
-            raise FimError("--since needs the git command, which is not on PATH. Install git, or leave out --since.")
+            raise FimError(f"{flag} needs the git command, which is not on PATH. Install git, or leave out {flag}.")
+        self._flag = flag
         self.folder = folder
 
     def top(self) -> str:
         done = run_git(self.folder, "rev-parse", "--show-toplevel")
         if done.returncode:
             raise FimError(
-                f"--since needs a git repository, and git finds none at {self.folder} ({git_reason(done.stderr)}). "
-                "Give a folder of a clone, or leave out --since."
+                f"{self._flag} needs a git repository, and git finds none at {self.folder} "
+                f"({git_reason(done.stderr)}). Give a folder of a clone, or leave out {self._flag}."
             )
         return os.fsdecode(done.stdout).removesuffix("\n")
 
@@ -69,8 +79,8 @@ class Git:
         return found and self._object(found + "^{commit}")  # in two steps, as `:/words` takes no suffix
 
     def ancestor(self, revision: str) -> str:
-        """Returns the commit that a revision names. Raises FimError unless HEAD descends from it."""
-        commit = self.commit(revision)
+        """Returns the commit that a revision or a date names. Raises FimError unless HEAD descends from it."""
+        commit = self.commit(revision) or self._last_before(revision)
         if commit and run_git(self.folder, "merge-base", "--is-ancestor", commit, "HEAD").returncode == 0:
             return commit
         if commit:
@@ -78,10 +88,10 @@ class Git:
             remedy = "Give an ancestor, such as the one that `git merge-base REV HEAD` prints."
         else:
             problem = f"names no commit in {self.folder}"
-            remedy = "Give a commit, a tag or a branch. For a date, `git rev-list -1 --before=DATE HEAD` prints one."
+            remedy = "Give a commit, a tag, a branch, or a date after the first commit, as in 2025-06-30."
         if self._output("rev-parse", "--is-shallow-repository").strip() == b"true":
             remedy = f"This clone is shallow, and `git fetch --unshallow` gets the rest of its history. {remedy}"
-        raise FimError(f"--since {short_repr(revision)} {problem}. {remedy}")
+        raise FimError(f"{self._flag} {short_repr(revision)} {problem}. {remedy}")
 
     def tree(self, commit: str) -> GitTree:
         tree = GitTree({}, {})
@@ -90,6 +100,14 @@ class Git:
             _mode, kind, object_id = about.split()
             (tree.files if kind == "blob" else tree.submodules)[path] = object_id
         return tree
+
+    def blobs(self, commit: str) -> Iterator[GitBlob]:
+        """Yields the commit's files within the folder, by path from it."""
+        for entry in git_entries(self._output("ls-tree", "-r", "-z", "--long", commit)):
+            about, _, path = entry.partition("\t")
+            mode, kind, object_id, size = about.split()
+            if kind == "blob":
+                yield GitBlob(path, object_id, int(size) if size.isdigit() else 0, is_link=mode == "120000")
 
     def own_files(self) -> set[str]:
         """Returns the files that are tracked or not ignored, by path from the folder, less those of inner clones."""
@@ -121,6 +139,17 @@ class Git:
                         )
                     yield data
 
+    def _last_before(self, date: str) -> str | None:
+        """Returns the commit that HEAD's branch was at then. A date means its start, and a time without a zone UTC."""
+        if not _DATE.match(date):
+            return None
+        try:
+            moment = datetime.fromisoformat(date)
+        except ValueError:
+            return None
+        seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+        return self._output("rev-list", "-1", "--first-parent", f"--min-age={seconds}", "HEAD").decode().strip() or None
+
     def _object(self, name: str) -> str | None:
         found = run_git(self.folder, "rev-parse", "--verify", "--quiet", name).stdout.decode(errors="replace").strip()
         return found if _OBJECT_ID.fullmatch(found) else None
@@ -130,7 +159,7 @@ class Git:
         if done.returncode:
             raise FimError(
                 f"git {arguments[0]} failed in {self.folder} ({git_reason(done.stderr)}). Use a full clone, or leave "
-                "out --since."
+                f"out {self._flag}."
             )
         return done.stdout
 

@@ -4,11 +4,12 @@ import bisect
 import itertools
 from collections.abc import Iterator
 
-from fim._base.terminal import one_cell
+from fim._base.terminal import counted, one_cell
 from fim._core.documents import UNKNOWN_LANGUAGE
-from fim._writers.records import Composition, Holdout, Stats, Summary
+from fim._writers.records import Composition, HeldOutTasks, Holdout, Stats, Summary
 from fim._writers.stats import dropped
 
+_USUAL_GAIN = 0.05
 _SPANS = {
     "no_language": "char (unknown language)",
     "no_parse": "char (did not parse)",
@@ -27,6 +28,8 @@ def summary_rows(run: Summary, most: int = 3) -> Iterator[tuple[str, str]]:
         yield "Middles", _middle_lengths(run)
     if run.holdout:
         yield "Validation", _held_out(run.stats, run.holdout)
+    if run.tasks:
+        yield from _task_rows(run.tasks, run.settings.until)
     yield from _composition_rows(run, most)
     for name, found in run.searched.items():
         fields = ", ".join(f"{count:,} from {field}" for field, count in found.fields.items())
@@ -126,6 +129,17 @@ def _held_out(stats: Stats, holdout: Holdout) -> str:
     if holdout.by == "repository":
         return f"{files}: {holdout.held_out_repositories:,} of {holdout.repositories:,} repositories, each whole"
     return f"{files}, by whole files"
+
+
+def _task_rows(tasks: HeldOutTasks, until: str | None) -> Iterator[tuple[str, str]]:
+    origin = f"the lines added since {one_cell(until)} in " if until else ""
+    languages = ", ".join(f"{count:,} {one_cell(name)}" for name, count in itertools.islice(tasks.languages.items(), 4))
+    yield "Held-out tasks", f"{tasks.count:,} with a middle, from {origin}{counted(tasks.files, 'file')}: {languages}"
+    gain = tasks.detectable_gain
+    words = f"about {gain * 100:.0f} points of exact match" if gain else "none, with so few files"
+    if not gain or gain > _USUAL_GAIN:
+        words += f"; tuning often gains less, so give {'an earlier --until' if until else 'more code, or --until'}"
+    yield "Detectable gain", words
 
 
 def _part(size: int, composition: Composition, unit: str) -> str:

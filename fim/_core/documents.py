@@ -47,6 +47,7 @@ class Document:
     label: str | None = None  # the name of its language, with a grammar or without
     repo_context: RepoFiles | None = None  # where cross-file context is wanted; it is among them
     is_context: bool = False  # a duplicate, which other files' prompts may show, and which gives no pairs
+    is_held_out: bool = False
 
 
 class RepositoryDocument(NamedTuple):

@@ -96,6 +96,8 @@ class InputOptions:
     holdout_by: Annotated[
         str | None, Option(FILTERING, None, "What is held out whole. Default: file.", choices=("file", "repository"))
     ] = None
+    holdout_files: int = 0
+    until: str | None = None
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -115,6 +117,11 @@ class InputOptions:
     def keeps_headers(self) -> bool:
         """Whether StarCoder's header stays in a document under a preset that has no place for it."""
         return SENTINELS not in self.filter
+
+    @property
+    def wants_only_code(self) -> bool:
+        """Whether documentation and data files are left out."""
+        return False
 
     @property
     def converts_line_ends(self) -> bool:

@@ -24,6 +24,7 @@ FILTERS: list[type[Filter]] = [
     paths.LockfileFilter,
     content.GeneratedFilter,
     paths.VendoredFilter,
+    paths.NotCodeFilter,
     content.NotebookFilter,
     content.MinifiedFilter,
     secrets.SecretFilter,

@@ -1,6 +1,7 @@
-"""Filters that go by a document's path alone: the user's globs, hidden paths, lock files and vendored code."""
+"""Filters that go by a document's path alone: the user's globs, hidden paths, prose, lock files and vendored code."""
 
 import functools
+import posixpath
 import re
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from pathspec import GitIgnoreSpec
 from fim._base.errors import FimError, short_repr
 from fim._base.records import Record
 from fim._filters.base import Filter
+from fim._syntax.languages import any_language_of_path
 
 
 class GlobFilter(Filter):
@@ -79,6 +81,35 @@ class HiddenFilter(Filter):
         if any(name.startswith(".") and name not in (".", "..") for name in names):
             return "it is hidden"
         return None
+
+
+_NOT_CODE_LANGUAGES = ("markdown", "text", "tex", "json", "yaml", "toml", "xml")
+_NOT_CODE_EXTENSIONS = re.compile(r"\.(adoc|cfg|conf|csv|golden|ini|log|mdx|org|po|pot|properties|rdoc|snap|svg|tsv)$")
+_PROSE_NAMES = re.compile(
+    r"(?:^|/)(?:authors|changelog|changes|contributors|copying|licen[cs]e|news|notice|readme)[^./]*$"
+)
+
+
+class NotCodeFilter(Filter):
+    """Drops documentation and data files from pairs and tasks, unless an `--include` names their kind."""
+
+    statistic = "not_code_files"
+    description = "documentation and data files"
+
+    def is_on(self) -> bool:
+        return self.options.wants_only_code and bool(self.options.filter)
+
+    def check_path(self, path: str) -> Record | None:
+        lower = path.lower()
+        is_not_code = (
+            any_language_of_path(path) in _NOT_CODE_LANGUAGES
+            or _NOT_CODE_EXTENSIONS.search(lower)
+            or _PROSE_NAMES.search(lower)
+        )
+        ending = posixpath.splitext(lower)[1] or posixpath.basename(lower)
+        if not is_not_code or any(glob.lower().endswith(ending) for glob in self.options.include):
+            return None
+        return {"path": path, "filter": "not-code", "reason": f"it is not code, and no --include ends in {ending}"}
 
 
 # In lower case. `.lock` covers Cargo, Yarn, Poetry, uv, PDM, Pipenv, Bundler, Composer, CocoaPods, Nix, Mix and more.

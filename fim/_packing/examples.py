@@ -263,8 +263,13 @@ class ExampleBuilder:
         path: str | None = None,
         repo: str | None = None,
         files: tuple[File, ...] = (),
+        *,
+        splits_last_line: bool = False,
     ) -> Ids:
-        """The ids after which a model writes the middle. No text may have a lone surrogate."""
+        """The ids after which a model writes the middle. No text may have a lone surrogate.
+
+        `splits_last_line` encodes the cursor's line apart from the rest of the prefix, as llama-server does.
+        """
         formatter, normalise, encode = self.splitter.formatter, self.vocabulary.normalise, self.tokenizer.encode
         layout = formatter.layout(order)
         lead = self.token("bos")
@@ -283,7 +288,9 @@ class ExampleBuilder:
             header_size = formatter.header_size(prefix)
         head = self._header_encoder.head(prefix, 0, header_size)
         space = self.space if prefix and not head.stop else ""
-        prefix_ids = join([head.ids, encode(space + prefix[head.stop :])])
+        text = space + prefix[head.stop :]
+        last_line = text.rfind("\n") + 1 if splits_last_line else 0
+        prefix_ids = join([head.ids, encode(text[:last_line]), encode(text[last_line:])])
         parts = arrange(layout, self._sentinels, prefix_ids, NO_IDS, encode(normalise(suffix)))
         return join([lead, *parts])
 

@@ -4,6 +4,7 @@ import pyarrow as pa
 
 PROMPT = "prompt"
 UNUSED = "unused"  # the list of files that gave no pair
+LLAMA_SERVER_NAMES = {"repo": "myproject", "path": "filename"}  # which its /infill gives every repository and file
 
 _TEXTS = ("completion", "prefix", "middle", "suffix")
 _ORIGIN = ("repo", "path", "language", "kind")

@@ -9,7 +9,7 @@ import numpy as np
 
 from fim._base.records import Record
 from fim._core.documents import UNKNOWN_LANGUAGE, Document
-from fim._core.draws import Draws, below, draw, fingerprint
+from fim._core.draws import Draws, below, draw, fingerprint, happens
 from fim._core.presets import Formatter, Preset
 from fim._core.repositories import File
 from fim._core.spans import Cut, mix_without, pick_kind
@@ -18,7 +18,7 @@ from fim._filters.near_duplicates import is_licence_file
 from fim._packing.examples import ExampleBuilder
 from fim._packing.makers import Documents, OutputRow
 from fim._packing.rows import DOCUMENT_SIZE, Mark
-from fim._pairs.columns import UNUSED
+from fim._pairs.columns import LLAMA_SERVER_NAMES, UNUSED
 from fim._pairs.context import Context, ContextFinder
 from fim._pairs.lines import Lines, TokenCounter, drawn_room, fit_window, own_lines
 from fim._pairs.middles import cut_middle
@@ -26,9 +26,14 @@ from fim._pairs.options import PairOptions
 from fim._tokenizers.vocabulary import Ids, join
 
 _LINES_PER_PAIR = 10
+_LINES_PER_HELD_OUT_PAIR = 3  # so that a few files give enough tasks
 _MAX_PAIRS = 50  # of one file, so that no file sets the model's style
 _TRIES = 8  # for each pair
-_SPARE_PAIRS = 3  # beyond twice the count; a drawn kind may not be there, as a file of one line has no block
+_SPARE_PAIRS = 12  # beyond twice the count; a drawn kind may not be there, as a file of one line has no block
+
+# The shares of the training pairs whose prompts are as an editor's server makes them. The rest have the real names.
+_WITHOUT_NAMES = 0.2  # and so without other files
+_AS_LLAMA_SERVER = 0.4  # where the preset has a place for its names
 
 
 class _PairParts(NamedTuple):
@@ -37,6 +42,7 @@ class _PairParts(NamedTuple):
     suffix: str
     order: str
     files: tuple[File, ...]
+    is_as_llama_server: bool = False
 
 
 class _Pair(NamedTuple):
@@ -89,7 +95,7 @@ class PairRows:
             return
         self._open_context(document)
         seed = fingerprint(self._transform.seed, "pairs", document.text)
-        count = self._pair_count(lines)
+        count = self._pair_count(document, lines)
         taken: set[Cut] = set()
         for number in range(2 * count + _SPARE_PAIRS):
             if len(taken) == count:
@@ -125,10 +131,11 @@ class PairRows:
         language = document.language or self._transform.language
         return Lines(document.text, language, self._writer.measure, self._options.max_tokens)
 
-    def _pair_count(self, lines: Lines) -> int:
+    def _pair_count(self, document: Document, lines: Lines) -> int:
         if self._options.per_file:
             return min(self._options.per_file, len(lines.text))  # more would only be tried in vain
-        return min(math.ceil(len(lines.worthwhile) / _LINES_PER_PAIR), _MAX_PAIRS)
+        lines_per_pair = _LINES_PER_HELD_OUT_PAIR if document.is_held_out else _LINES_PER_PAIR
+        return min(math.ceil(len(lines.worthwhile) / lines_per_pair), _MAX_PAIRS)
 
     def _open_context(self, document: Document) -> None:
         if document.repo_context is None:
@@ -148,11 +155,21 @@ class PairRows:
         room = options.max_tokens - self._frame_size - (lines.tokens[least.stop] - lines.tokens[least.start])
         if room < 0 or self._writer.measure.count(middle) > options.max_middle_tokens:
             return None
-        context = self._finder.context(lines, cut, room) if self._finder else Context()
+        is_trained_on = not document.is_held_out  # a held-out pair is a task, which `fim-eval` prompts with its names
+        lacks_names = is_trained_on and happens(draws.metadata, _WITHOUT_NAMES)
+        is_as_llama_server = (
+            is_trained_on
+            and not lacks_names
+            and self._writer.has_names
+            and happens(draws.metadata, _WITHOUT_NAMES + _AS_LLAMA_SERVER)
+        )
+        context = self._finder.context(lines, cut, room) if self._finder and not lacks_names else Context()
         order = self._splitter.order(draws)
 
         def write(prefix: str, suffix: str) -> _Pair:
-            return self._writer.write(_PairParts(prefix, middle, suffix, order, context.files), document)
+            return self._writer.write(
+                _PairParts(prefix, middle, suffix, order, context.files, is_as_llama_server), document
+            )
 
         room = drawn_room(max(room - context.size, 0), draws)
         return fit_window(lines, cut, room, draws, write, options.max_tokens)
@@ -175,7 +192,7 @@ class PairRows:
         return "no middle was found that fits --max-middle-tokens and --max-tokens"
 
     def _row(self, document: Document, kind: str, pair: _Pair) -> OutputRow:
-        prefix, middle, suffix, order, files = pair.parts
+        prefix, middle, suffix, order, files, _is_as_llama_server = pair.parts
         columns: Record = {
             "completion": pair.completion,
             "prefix": prefix,
@@ -210,18 +227,23 @@ class _PairWriter:
     def __init__(self, preset: Preset, builder: ExampleBuilder) -> None:
         self.formatter = Formatter(preset)
         self.measure = TokenCounter(builder.tokenizer)
+        self.has_names = "repo" in builder.special and "file" in builder.special
         self._preset = preset
         self._builder = builder
         self._end_role = "middle_end" if preset.middle_end else "end"  # generation stops at the first of the two
         self._end = self.formatter.as_text(getattr(preset, self._end_role))
 
     def write(self, parts: _PairParts, document: Document) -> _Pair:
-        """Returns the pair as text and ids. The repository's name and the path are written only beside other files."""
-        prefix, middle, suffix, order, files = parts
+        """Returns the pair as text and ids. The real names are written only beside other files."""
+        prefix, middle, suffix, order, files, is_as_llama_server = parts
         repo_context: dict[str, Any] = {}
-        if files:
+        if is_as_llama_server:
+            repo_context = {**LLAMA_SERVER_NAMES, "files": files}
+        elif files:
             repo_context = {"path": document.path, "repo": document.repo, "files": files}
         prompt = self._preset.prompt(prefix, suffix, order, **repo_context)
+        if is_as_llama_server:
+            repo_context["splits_last_line"] = True
         completion = middle + self._end
         builder = self._builder
         prompt_ids, middle_ids = builder.pair(prefix, middle, suffix, order, **repo_context)

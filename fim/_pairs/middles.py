@@ -1,4 +1,4 @@
-"""The kinds of middle. Each is given the lines that it may take, and starts in the first."""
+"""The kinds of middle. Each is given the lines that it may take, and its text starts in the first."""
 
 import bisect
 import re
@@ -13,7 +13,15 @@ from fim._syntax.trees import TooDeep
 
 _MOST_LINES = 8
 _MOST_CHAR_LINES = 3
+_MOST_EMPTY_LINES = 2
 _WORD_OR_MARK = re.compile(r"\w+|\S")
+
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`\n]*`"""
+_BRACKET_OR_LITERAL = re.compile(rf"[()\[\]{{}}]|{_STRING}|(?<!\S)(?:#|//).*")
+_BRACKET_OR_PYTHON_LITERAL = re.compile(rf"[()\[\]{{}}]|{_STRING}|#.*")
+# What an editor has put right of the cursor. With over 8 characters there, llama.vim does not ask by itself.
+_CLOSED_BY_THE_EDITOR = re.compile(r"""[)\]}"'`;:,{ ]{1,8}""")
 
 
 def cut_middle(kind: str, lines: Lines, first: int, most_tokens: int, draws: Draws) -> Cut | None:
@@ -43,19 +51,41 @@ def _line(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
 
 
 def _block(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
-    """Returns several lines, ending before one that is indented less than the first, as editors end a completion."""
+    last = _last_line_of_a_block(lines, allowed, draws)
+    return None if last is None else Cut(lines.starts[allowed.start], lines.starts[last + 1])
+
+
+def _multiline(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
+    """Returns a block as an editor asks for it: without the last newline, which the cursor's line already has.
+
+    It starts at the end of the line before, on a blank line, or at a word of its first line, each as often.
+    """
     first = allowed.start
-    last_lines = []
-    for line in allowed[1:]:
-        if not lines.content(line).strip():
-            continue
-        if lines.indent(line) < lines.indent(first) or not lines.is_closed(line):
-            break
-        last_lines.append(line)
-    if not last_lines:
+    last = _last_line_of_a_block(lines, allowed, draws)
+    starts = [_end_of_the_text_above(lines, first), lines.starts[first], _start_of_a_word(lines, first, draws.node)]
+    start = starts[below(draws.shape, len(starts))]
+    return None if start is None or last is None else Cut(start, lines.end(last))
+
+
+def _newline(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
+    """Returns the next line, for a cursor at the end of a finished one."""
+    start = _end_of_the_text_above(lines, allowed.start)
+    return None if start is None else Cut(start, lines.end(allowed.start))
+
+
+def _brackets(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
+    """Returns what is left to write within brackets or quotes that end a line. Half start at the opening one."""
+    content = lines.content(allowed.start)
+    pairs, _is_balanced = _pairs_in(content, lines.language)
+    insides = [each for each in pairs if each.start < each.stop and _CLOSED_BY_THE_EDITOR.fullmatch(content, each.stop)]
+    if not insides:
         return None
-    last = last_lines[below(min(draws.first, draws.second), len(last_lines))]  # the shorter of two draws
-    return Cut(lines.starts[first], lines.starts[last + 1])
+    start, stop = insides[below(draws.first, len(insides))]
+    words = [match.start() for match in _WORD_OR_MARK.finditer(content, start, stop)]
+    words = [word for word in words if not any(start < inner.start <= word <= inner.stop for inner in pairs)]
+    if words and happens(draws.shape, 0.5):
+        start = words[below(draws.second, len(words))]
+    return Cut(lines.starts[allowed.start] + start, lines.starts[allowed.start] + stop)
 
 
 def _syntax(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
@@ -88,6 +118,9 @@ KINDS: dict[str, Callable[[Lines, range, Draws], Cut | None]] = {
     "syntax": _syntax,
     "char": _characters,
     "empty": _empty,
+    "newline": _newline,
+    "multiline": _multiline,
+    "brackets": _brackets,
 }
 
 
@@ -114,6 +147,49 @@ def node_around(text: str, language: str, place: int, allowed: Cut, word: int) -
     if not choices:
         return None
     return Cut(*map(offsets.to_char, choices[below(word, len(choices))]))
+
+
+def _last_line_of_a_block(lines: Lines, allowed: range, draws: Draws) -> int | None:
+    """Draws the last of several lines, which close the brackets they open. None is indented less than the first."""
+    first = allowed.start
+    last_lines = []
+    for line in allowed[1:]:
+        if not lines.content(line).strip():
+            continue
+        if lines.indent(line) < lines.indent(first) or not lines.is_closed(line):
+            break
+        _pairs, is_balanced = _pairs_in(lines.text[lines.starts[first] : lines.end(line)], lines.language)
+        if is_balanced:
+            last_lines.append(line)
+    if not last_lines:
+        return None
+    return last_lines[below(min(draws.first, draws.second), len(last_lines))]  # the shorter of two draws
+
+
+def _pairs_in(code: str, language: str | None) -> tuple[list[Cut], bool]:
+    """Returns the inside of each pair of brackets or quotes, and whether every bracket is one of a pair."""
+    insides = []
+    opened: list[int] = []
+    is_balanced = True
+    for match in (_BRACKET_OR_PYTHON_LITERAL if language == "python" else _BRACKET_OR_LITERAL).finditer(code):
+        mark = code[match.start()]
+        if mark in _CLOSERS:
+            opened.append(match.start())
+        elif opened and mark == _CLOSERS[code[opened[-1]]]:
+            insides.append(Cut(opened.pop() + 1, match.start()))
+        elif mark in _CLOSERS.values():
+            is_balanced = False
+        elif mark in "\"'`":
+            insides.append(Cut(match.start() + 1, match.end() - 1))
+    return insides, is_balanced and not opened
+
+
+def _end_of_the_text_above(lines: Lines, line: int) -> int | None:
+    """Returns where the line before this one ends, or the one before an empty line or two."""
+    for above in reversed(range(max(line - _MOST_EMPTY_LINES - 1, lines.top), line)):
+        if lines.content(above):
+            return lines.end(above) if lines.content(above).strip() else None
+    return None
 
 
 def _start_of_a_word(lines: Lines, line: int, word: int) -> int:

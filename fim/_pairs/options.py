@@ -14,7 +14,16 @@ from fim._core.spans import Mix
 from fim._pairs.middles import KINDS
 
 PAIRS = "Middles and context"  # a heading in `--help`
-DEFAULT_MIX = {"cursor": 0.35, "line": 0.2, "block": 0.15, "syntax": 0.15, "char": 0.05, "empty": 0.1}
+DEFAULT_MIX = {
+    "cursor": 0.35,
+    "newline": 0.2,
+    "multiline": 0.15,
+    "brackets": 0.1,
+    "empty": 0.1,
+    "line": 0.04,
+    "block": 0.03,
+    "syntax": 0.03,
+}
 
 MixLike = str | Sequence[str] | Mapping[str, float]
 
@@ -92,7 +101,12 @@ class PairOptions:
     ] = 0
     per_file: Annotated[
         int | None,
-        Option(PAIRS, "N", "The most pairs per file. Default: one per 10 lines of code, up to 50.", check_count),
+        Option(
+            PAIRS,
+            "N",
+            "The most pairs per file. Default: one per 10 lines of code, or 3 if held out, up to 50.",
+            check_count,
+        ),
     ] = None
     context: Annotated[
         str,

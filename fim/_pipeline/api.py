@@ -9,8 +9,9 @@ from fim._base.errors import FimError
 from fim._base.files import read_toml
 from fim._base.options import options_of, takes_options
 from fim._base.validation import check_path, choose, normalize_name
+from fim._filters.options import check_filters
 from fim._pipeline.config import PairsConfig, RunConfig, TransformConfig
-from fim._pipeline.options import check_filters, check_output
+from fim._pipeline.options import check_output
 from fim._pipeline.record import read_record, with_recorded_defaults
 from fim._pipeline.run import run
 from fim._writers.folder import Folder
@@ -44,7 +45,7 @@ def make_pairs(**given: Any) -> dict[str, Any]:
     inputs is a repository.
 
     Returns:
-        What `fim pairs --json` prints, with the keys that `transform_corpus` gives.
+        What `fim pairs --json` prints, with the keys that `transform_corpus` gives, and any held-out `tasks`.
 
     Raises:
         FimError: For bad settings or input. Finished shards are kept.

@@ -8,7 +8,7 @@ pairs in `PairOptions`.
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -31,24 +31,13 @@ from fim._core.presets import Formatter, preset_from
 from fim._core.repositories import FILE_ORDERS, FIM_FILES
 from fim._core.transform import PresetLike, Splitter, Transform, transform_identity
 from fim._filters import RECORD_FILTERS, SOURCE_FILTERS
+from fim._filters.options import Exclude, Include, added_to, check_names, filter_option, filters_with
 from fim._packing.examples import ExampleBuilder
 from fim._packing.makers import PackedRows, RowMaker, TextRows, TokenIdRows
 from fim._packing.packer import DEFAULT_OVERFLOW, LEVELS, OVERFLOWS, PACKINGS, Packing, overflow_at
 from fim._pairs.columns import PROMPT, other_columns
 from fim._pairs.options import PairOptions, check_count
-from fim._pipeline.options import (
-    Exclude,
-    Include,
-    added_to,
-    check_address,
-    check_inputs,
-    check_names,
-    check_output,
-    check_part,
-    check_preset,
-    filter_option,
-    filters_with,
-)
+from fim._pipeline.options import check_address, check_inputs, check_output, check_part, check_preset
 from fim._readers.reader import Listener
 from fim._syntax.languages import grammar_versions
 from fim._tokenizers.loading import load_vocabulary, needs_added_sentinels, preset_for, tokenizer_for
@@ -62,6 +51,7 @@ REPOSITORIES = "Repositories"
 RUNNING = "Running"
 
 _DEFAULT_LENGTH = 2048
+_HOLDOUT_FILES = 30
 # The settings that every stored identity has, in its order. This list never grows.
 _VERSION_1 = (
     *("preset", "rate", "spm_rate", "span", "seed", "language", "level", "tokenizer", "add_sentinels"),
@@ -380,9 +370,39 @@ class PairsConfig(RunConfig, PairOptions):
     ] = None
     filter: Annotated[Sequence[str], filter_option(SOURCE_FILTERS)] = ()
     holdout: Annotated[float, Option(FILTERING, "SHARE", "The share for the validation split.", check_holdout)] = 0.05
+    holdout_files: Annotated[
+        int,
+        Option(
+            FILTERING,
+            "N",
+            "Hold out at least N files in each main language, or a fifth of them if that is less.",
+            partial(check_int, least=0),
+            derived_default=f"{_HOLDOUT_FILES}, or 0 with --holdout or --holdout-by",
+        ),
+    ] = 0
+    until: Annotated[
+        str | None,
+        Option(
+            FILTERING,
+            "REV|DATE",
+            "Train on each repository as it was then, and cut problems.jsonl from the lines added since.",
+            check_name,
+        ),
+    ] = None
 
     def completed(self, given: Collection[str]) -> Self:
-        return self.with_token_limits().with_tokenizer()
+        config = self
+        about_the_split = [name for name in ("holdout", "holdout_by", "holdout_files") if name in given]
+        if self.until and about_the_split:
+            flag = options_of(PairsConfig)[about_the_split[0]].flag
+            raise FimError(f"--until holds out the later lines, and no file, so {flag} does not apply. Leave one out.")
+        if self.holdout_files and (not self.holdout or self.holdout_by == "repository"):
+            raise FimError("--holdout-files adds to a split by file. Give --holdout a share, or leave it out.")
+        if self.until:
+            config = replace(self, holdout=0.0)
+        elif not about_the_split:
+            config = replace(self, holdout_files=_HOLDOUT_FILES)
+        return config.with_token_limits().with_tokenizer()
 
     def to_json(self) -> dict[str, Any]:
         # Format version 1 stored all of these for pairs too.
@@ -397,6 +417,10 @@ class PairsConfig(RunConfig, PairOptions):
     @property
     def is_grouped(self) -> bool:
         return self.has_context
+
+    @property
+    def wants_only_code(self) -> bool:
+        return True
 
     @property
     def converts_line_ends(self) -> bool:

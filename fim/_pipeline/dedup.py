@@ -30,11 +30,13 @@ from fim._writers.records import DedupReceipt, Holdout
 from fim._writers.shards import listing
 
 _HASH_RANGE = 2**62
+_MAIN_LANGUAGE = 0.1  # the least share of the characters
+_MOST_HELD_OUT = 0.2  # of a language's files, for --holdout-files
 
 _KEYS = pa.schema([("piece", pa.int64()), ("ordinal", pa.int64()), ("is_context", pa.bool_())])
 _HASHES = pa.schema(
-    [(name, pa.int64()) for name in ("unit", "piece", "ordinal", "number")]
-    + [(name, pa.string()) for name in ("repo", "tree", "path")]
+    [(name, pa.int64()) for name in ("unit", "piece", "ordinal", "number", "rank", "characters")]
+    + [(name, pa.string()) for name in ("repo", "tree", "path", "language")]
     + [("hash", pa.binary()), ("signature", pa.binary()), ("is_held_out", pa.bool_())]
 )
 _TABLES = f"""
@@ -45,6 +47,11 @@ _TABLES = f"""
     CREATE TABLE mostly_own (repo, tree, PRIMARY KEY (repo, tree)) WITHOUT ROWID;
 """
 _ADD_FILE = f"INSERT INTO files VALUES ({', '.join('?' * len(_HASHES))})"
+_LANGUAGES = "SELECT language, count(DISTINCT rank), sum(characters) FROM files GROUP BY language"
+_HOLD_OUT_THE_FIRST = """
+    UPDATE files SET is_held_out = 1
+    WHERE rank IN (SELECT DISTINCT rank FROM files WHERE language = ? ORDER BY rank LIMIT ?)
+"""
 _SIGNATURES = "SELECT rowid, signature FROM files WHERE is_held_out = ? ORDER BY rowid"
 _CANDIDATES = "SELECT rowid, signature FROM files WHERE rowid IN (SELECT file FROM bands WHERE band IN ({})) ORDER BY 1"
 _REPOSITORIES = "SELECT count(DISTINCT repo) FROM files WHERE repo != '' AND is_held_out >= ?"
@@ -94,7 +101,11 @@ class _Compared(NamedTuple):
 
 
 def split_of_document(document: Document, share: float, by: str | None) -> str:
-    """Returns a document's split. It is a hash of a name, so it is stable across seeds, edits and new files.
+    return VALIDATION if _rank(document, by) < int(share * _HASH_RANGE) else TRAIN
+
+
+def _rank(document: Document, by: str | None) -> int:
+    """Returns its place in the order of holding out: a hash of a name, so stable across seeds, edits and new files.
 
     A path falls on one side in every repository, so a fork's edited files stay with their originals.
     """
@@ -102,7 +113,7 @@ def split_of_document(document: Document, share: float, by: str | None) -> str:
         name = fingerprint(0, ("holdout", "repository"), document.repo)
     else:
         name = fingerprint(0, ("holdout", "file"), document.path or document.text)
-    return VALIDATION if below(draw(name).apply, _HASH_RANGE) < int(share * _HASH_RANGE) else TRAIN
+    return below(draw(name).apply, _HASH_RANGE)
 
 
 def write_hashes(config: RunConfig, documents: Iterable[LocatedDocument], area: Path, unit: int) -> list[Path]:
@@ -115,8 +126,10 @@ def write_hashes(config: RunConfig, documents: Iterable[LocatedDocument], area: 
         if config.holdout:
             signature = signature_of(document.text)
             is_held_out = split_of_document(document, config.holdout, config.holdout_by) == VALIDATION
-        names = document.repo, without_surrogates(document.tree), document.path
-        return unit, key.piece, key.ordinal, place.number, *names, content_hash(document.text), signature, is_held_out
+        rank = _rank(document, config.holdout_by) if config.holdout_files else 0
+        numbers = unit, key.piece, key.ordinal, place.number, rank, len(document.text)
+        names = document.repo, without_surrogates(document.tree), document.path, document.label or ""
+        return *numbers, *names, content_hash(document.text), signature, is_held_out
 
     write_table(_hashes_path(area, unit), _HASHES, map(row, documents))
     return [_hashes_path(area, unit)]
@@ -129,6 +142,8 @@ def select_documents(config: RunConfig, units: Sequence[Unit], folder: Folder) -
     with scratch_database(area / "hashes.sqlite") as database:
         database.executescript(_TABLES)
         bounds = _load(database, area, len(units))
+        if config.holdout_files:
+            _hold_out_enough_files(database, config.holdout_files)
         holdout = _describe_holdout(config, database, bounds[-1])
         if config.holdout:
             _find_near_copies(database)
@@ -161,6 +176,15 @@ def _load(database: sqlite3.Connection, area: Path, units: int) -> list[int]:
             count += len(rows)
         bounds.append(bounds[-1] + count)
     return bounds
+
+
+def _hold_out_enough_files(database: sqlite3.Connection, wanted: int) -> None:
+    """Holds out, in each main language, the files that a larger share would take next."""
+    languages = database.execute(_LANGUAGES).fetchall()
+    total = sum(characters for _language, _files, characters in languages)
+    for language, files, characters in languages:
+        if characters >= _MAIN_LANGUAGE * total:
+            database.execute(_HOLD_OUT_THE_FIRST, [language, min(wanted, int(_MOST_HELD_OUT * files))])
 
 
 def _describe_holdout(config: RunConfig, database: sqlite3.Connection, files: int) -> Holdout:

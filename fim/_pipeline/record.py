@@ -19,15 +19,15 @@ from fim._core.families import PRESETS
 from fim._core.input_options import NONE, check_problem_sets
 from fim._core.presets import Formatter
 from fim._filters import filters_for
+from fim._filters.options import check_filters
 from fim._packing.examples import ExampleBuilder
 from fim._pipeline.config import RunConfig, config_class
-from fim._pipeline.options import check_filters
 from fim._readers.formats import INPUT_FORMATS
 from fim._readers.sources import LeftOutPath, Source, SourceRange, Unit, describe_change
 from fim._writers.folder import START_OVER, Folder, read_stored
 from fim._writers.records import SHARD_FOLDERS
 
-_CHANGED_DEFAULTS = ("level", "overflow", "tokenizer", "add_sentinels", "max_tokens", "middle")
+_CHANGED_DEFAULTS = ("level", "overflow", "tokenizer", "add_sentinels", "max_tokens", "middle", "holdout")
 _ALL_FILTERS = ("lockfiles", "generated", "vendored", "minified", "secrets", "duplicates")  # that version 1 had
 # The parts of an identity that follow from the release, and not from the user's options.
 _OF_THE_RELEASE = ("special_ids", "problems_content", "secret_rules", "grammars")

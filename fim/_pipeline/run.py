@@ -1,6 +1,7 @@
 """A whole run, from the inputs to the manifest. Start reading at `run`."""
 
 import contextlib
+import math
 import shutil
 import time
 import uuid
@@ -11,17 +12,20 @@ from typing import Any, TypeVar
 
 from fim._base.errors import FimError
 from fim._base.parallel import Runner, worker_count
+from fim._base.records import Record
 from fim._base.streams import is_url
+from fim._core.input_options import NONE
+from fim._core.spans import mix_without
 from fim._filters import SOURCE_FILTERS, filters_for
 from fim._filters.base import Filter
+from fim._filters.options import filters_with
 from fim._packing.examples import ExampleBuilder
 from fim._pairs.columns import UNUSED
 from fim._pipeline.columns import agree, survey
-from fim._pipeline.config import RunConfig
+from fim._pipeline.config import PairsConfig, RunConfig
 from fim._pipeline.dedup import select_documents
 from fim._pipeline.diagnostics import warnings_for
 from fim._pipeline.grouping import plan_context_tasks, plan_repository_tasks
-from fim._pipeline.options import filters_with
 from fim._pipeline.record import (
     RunRecord,
     read_record,
@@ -35,14 +39,17 @@ from fim._pipeline.scratch import ShardTask
 from fim._pipeline.worker import Worker
 from fim._readers.finding import InputFinder, plan_units
 from fim._readers.formats import INPUT_FORMATS
-from fim._readers.sources import LeftOutPath, Unit, describe_change, refresh_source
+from fim._readers.sources import LeftOutPath, Source, Unit, describe_change, refresh_source
 from fim._writers.card import write_blend, write_unfinished_card
 from fim._writers.folder import Folder, Outline, Receipts, RunLocks, outline_of
 from fim._writers.manifest import save_tokenizer, write_manifest
+from fim._writers.problems import problem_of
 from fim._writers.records import ShardReceipt
 from fim._writers.shards import first_entry, list_unread_paths, merge_lists
 
 T = TypeVar("T")
+
+_LATER_TASKS = 2000  # over all repositories
 
 
 def run(config: RunConfig, named_filters: Sequence[str]) -> dict[str, Any]:
@@ -115,6 +122,7 @@ class _RunState:
     record: RunRecord
     keeps_shards: bool  # that an earlier release made
     left_out: Sequence[LeftOutPath]
+    later_problems: list[Record]  # for --until
     filters: list[Filter]
     builder: ExampleBuilder | None
     worker: Worker
@@ -142,6 +150,9 @@ def _prepare(config: RunConfig, named_filters: Sequence[str]) -> _RunState:
     if begun:
         record = resumed_record(folder, begun, record, finder.left_out, config, builder)
     kept = survey(config, sources, named_filters)
+    later_problems = []
+    if isinstance(config, PairsConfig) and config.until and not folder.is_complete():
+        later_problems = _later_problems(config, sources)
     filters = filters_for(config)
     notes = list(finder.notes)
     if builder and builder.vocabulary.warning:
@@ -154,11 +165,45 @@ def _prepare(config: RunConfig, named_filters: Sequence[str]) -> _RunState:
         record=record._replace(units=record.units or plan_units(sources, config.shard_bytes)),
         keeps_shards=bool(record.units),
         left_out=finder.left_out,
+        later_problems=later_problems,
         filters=filters,
         builder=builder,
         worker=Worker(folder, replace(config, inputs=()), uuid.uuid4().hex, config.on_error == "skip", kept),
         notes=notes + [warning for each in filters for warning in each.warnings()],
     )
+
+
+def _later_problems(config: PairsConfig, sources: Sequence[Source]) -> list[Record]:
+    """Returns tasks from the lines that each repository has gained since --until, cut as the pairs are."""
+    from fim._tasks.cutting import cut_tasks  # here, so that `fim transform` does not load the search engine
+
+    roots = list(dict.fromkeys(source.root for source in sources))
+    context_tokens: dict[str, Any] = {"context_tokens": config.context_tokens} if config.has_context else {}
+    problems = []
+    for root in roots:
+        cutting = cut_tasks(
+            root,
+            since=config.until,
+            count=math.ceil(_LATER_TASKS / len(roots)),
+            middle=mix_without(config.mix, "empty") or config.mix,
+            max_tokens=config.max_tokens,
+            max_middle_tokens=config.max_middle_tokens,
+            context=config.context,
+            **context_tokens,
+            tokenizer=config.tokenizer,
+            include=config.include,
+            exclude=config.exclude,
+            filter=[NONE, *config.filter],
+        )
+        for task in cutting.tasks:
+            files = [{"path": file.path, "text": file.text} for file in task.files]
+            problems.append(problem_of(f"pairs/{task.repo}/{task.name}", task._asdict() | {"files": files}))
+    if not problems:
+        raise FimError(
+            f"No line of code was added since --until {config.until}, so nothing could show a gain. A line that was "
+            "moved, copied or re-indented is not new. Give an earlier --until, or leave it out to hold out files."
+        )
+    return list({problem["task_id"]: problem for problem in problems}.values())  # two clones may share a name
 
 
 def _load_builder(config: RunConfig) -> ExampleBuilder | None:
@@ -274,6 +319,7 @@ def _finish(state: _RunState, receipts: list[ShardReceipt]) -> None:
         grammars=state.record.identity["grammars"],
         filters={each.listing: each.report() for each in state.filters if each.report()},
         holdout=deduplicated[0].holdout if config.holdout else None,
+        later_problems=state.later_problems,
     )
     for leftover in (folder.scratch, folder.staged.folder, folder.hashed.folder):
         shutil.rmtree(leftover, ignore_errors=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from fim._base.errors import FimError
-from fim._core.documents import Document, RepositoryDocument
+from fim._core.documents import VALIDATION, Document, RepositoryDocument
 from fim._core.families import starcoder_header_size
 from fim._packing.examples import ExampleBuilder
 from fim._packing.makers import Documents, OutputRow
@@ -133,11 +133,13 @@ class Worker:
         return self.config.needs_dedup
 
     def documents(self, task: ShardTask, reader: DocumentReader) -> Iterator[Document | RepositoryDocument]:
-        if self.config.has_context:
-            return read_with_context(task, self.name)
         if isinstance(self.config, TransformConfig) and self.config.is_grouped:
-            return read_repositories(self.config, task.pieces, reader.stats)
-        return self.from_inputs(task, reader)
+            yield from read_repositories(self.config, task.pieces, reader.stats)
+            return
+        documents = read_with_context(task, self.name) if self.config.has_context else self.from_inputs(task, reader)
+        for document in documents:
+            document.is_held_out = task.split == VALIDATION
+            yield document
 
     def from_inputs(self, task: ShardTask, reader: DocumentReader) -> Iterator[Document]:
         if not self.needs_dedup:

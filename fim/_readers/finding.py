@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fim._base.errors import FimError, short_repr
+from fim._base.git import Git
 from fim._base.streams import is_url, without_file_scheme
 from fim._core.input_options import ALL_SPLITS, InputOptions
 from fim._filters.paths import vendored_folder
@@ -67,12 +68,36 @@ class InputFinder:
         self._apply_data_rules()
         self._refuse_unused_dataset_options()
         found = self._without_repeats_or_left_out(sources)
+        if self._options.until:
+            found = self._as_committed(found, self._options.until)
         if not found:
             example = f" Left out: {self.left_out[-1].path}, as {self.left_out[-1].reason}." if self.left_out else ""
             raise FimError(f"{', '.join(inputs)} holds no files to read.{example} Check the path and any .gitignore.")
         if not any(INPUT_FORMATS[source.kind].has_fields for source in found):
             self._refuse_field_options()
         return found
+
+    def _as_committed(self, sources: list[Source], until: str) -> list[Source]:
+        """Returns the files that these sources' trees had then, in place of today's."""
+        for source in [*self._single_files, *sources]:
+            if source.kind != "source" or source in self._single_files or is_url(source.path):
+                raise FimError(f"--until reads the history of whole folders, and not {source.path}. Give git clones.")
+        self.left_out.clear()
+        committed = []
+        for root in dict.fromkeys(source.root for source in sources):
+            git = Git(root, "--until")
+            git.top()
+            for blob in git.blobs(git.ancestor(until)):
+                path = os.path.join(root, blob.path)
+                if any(name.startswith(".") for name in blob.path.split("/")):
+                    self.left_out.append(LeftOutPath(path, "hidden"))
+                elif blob.is_link:
+                    self.left_out.append(LeftOutPath(path, "links"))
+                elif is_named_data(path):  # which may be a benchmark's answers
+                    self.left_out.append(LeftOutPath(path, "data_files"))
+                else:
+                    committed.append(Source(path, "committed", blob.size, blob.object_id, root))
+        return committed
 
     def _without_repeats_or_left_out(self, sources: list[Source]) -> list[Source]:
         left_out = {each.path for each in self.left_out} & {source.path for source in self._single_files}

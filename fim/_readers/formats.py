@@ -9,7 +9,8 @@ import json
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fim._base.errors import FimError, short_repr
+from fim._base.git import Git
 from fim._base.jsonl import can_split, lines_before, scan, scan_range
 from fim._base.records import BadRecord, Record
 from fim._base.streams import BLOCK, COMPRESSED, LFS_REMEDY, access_remedy, is_lfs_pointer, open_raw
@@ -273,7 +275,10 @@ class SourceFileInput(InputFormat):
     has_fields = False
 
     def read(self, piece: SourceRange, wanted: Collection[str]) -> Iterator[NumberedRecord]:
-        yield 1, _read_source_file(piece.source)
+        yield 1, _read_source_file(piece.source, self._open)
+
+    def _open(self, source: Source) -> AbstractContextManager[io.BufferedReader]:
+        return open_raw(source.path)
 
     def path_within(self, source: Source) -> str:
         return _path_within(source)
@@ -285,9 +290,21 @@ class SourceFileInput(InputFormat):
         return piece.source.path
 
 
-def _read_source_file(source: Source) -> Record | BadRecord | LeftOutRecord:
+class CommittedFileInput(SourceFileInput):
+    """A source file as a commit has it. Its source's `changed` is the object's id."""
+
+    is_file = False
+
+    def _open(self, source: Source) -> AbstractContextManager[io.BufferedReader]:
+        (data,) = Git(source.root, "--until").contents([source.changed], MOST_BYTES + 1)
+        return io.BufferedReader(io.BytesIO(data))
+
+
+def _read_source_file(
+    source: Source, opened: Callable[[Source], AbstractContextManager[io.BufferedReader]]
+) -> Record | BadRecord | LeftOutRecord:
     try:
-        with open_raw(source.path) as raw:
+        with opened(source) as raw:
             head = raw.peek(BINARY_PROBE)[:BINARY_PROBE]
             if is_binary(head):
                 return LeftOutRecord("binary_files")
@@ -393,5 +410,6 @@ INPUT_FORMATS: dict[str, InputFormat] = {
     "parquet": ParquetInput(),
     "arrow": ArrowInput(),
     "source": SourceFileInput(),
+    "committed": CommittedFileInput(),
     "stream": StreamingInput(),
 }

@@ -261,10 +261,12 @@ def _in_turns(
             context = finder.context(source.lines, middle.cut, middle.spare) if finder else Context()
             prefix, suffix = _sides(source.lines, middle, context, options.max_tokens, measure)
             tag = hashlib.sha256(b"%b %d %d" % (identity, start, stop)).hexdigest()[:_TAG_DIGITS]
+            text = document.text[start:stop]
+            line = source.lines.line_at(stop - len(text.lstrip("\n")))  # a middle may open with newlines
             task = Task(
-                name=f"{document.path}:{source.lines.line_at(start) + 1}:{tag}",
+                name=f"{document.path}:{line + 1}:{tag}",
                 prefix=prefix,
-                middle=document.text[start:stop],
+                middle=text,
                 suffix=suffix,
                 files=context.files,
                 repo=document.repo,

@@ -19,8 +19,8 @@ from fim._core.families import PRESETS
 from fim._core.input_options import DUPLICATES, InputOptions
 from fim._core.presets import Formatter
 from fim._filters import SOURCE_FILTERS
+from fim._filters.options import filters_with
 from fim._pairs.lines import Lines
-from fim._pipeline.options import filters_with
 from fim._readers.reader import SKIPPED, DocumentReader, Listener
 from fim._readers.sources import SourceRange, describe_source
 from fim._readers.trees import Walk
@@ -39,6 +39,10 @@ _ANY_TOKEN = re.compile("|".join(map(re.escape, _TOKENS)))
 
 class _TaskInputs(InputOptions):
     """Reads files as `fim pairs` does."""
+
+    @property
+    def wants_only_code(self) -> bool:
+        return True
 
     @property
     def converts_line_ends(self) -> bool:

@@ -9,8 +9,8 @@ from fim._base.validation import check_int, check_path, check_string
 from fim._core.input_options import INPUT, PathLike, check_name_or_path
 from fim._core.spans import mix_without
 from fim._filters import SOURCE_FILTERS
+from fim._filters.options import Exclude, Include, filter_option
 from fim._pairs.options import DEFAULT_MIX, PAIRS, MixLike, PairOptions, check_count, check_max_tokens, check_middle
-from fim._pipeline.options import Exclude, Include, filter_option
 
 # A model that says nothing would be right at every empty middle.
 _DEFAULT_MIDDLE = check_middle("--middle", mix_without(DEFAULT_MIX, "empty"))
@@ -26,7 +26,7 @@ class TaskOptions(PairOptions):
         Option(PAIRS, "N", "The most tasks to cut. No file gives a second before all have given one.", check_count),
     ] = 500
     since: Annotated[
-        str | None, Option(PAIRS, "REV", "Cut middles only in lines that were added after this commit.", check_string)
+        str | None, Option(PAIRS, "REV|DATE", "Cut middles only in lines that were added since then.", check_string)
     ] = None
     seed: Annotated[int, Option(PAIRS, "N", "Another seed gives other tasks.", check_int)] = 0
     middle: Annotated[

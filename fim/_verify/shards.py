@@ -20,7 +20,7 @@ from fim._core.documents import Document, RepositoryDocument
 from fim._core.presets import Formatter
 from fim._core.repositories import files_from
 from fim._packing.makers import Content, OutputRow
-from fim._pairs.columns import PROMPT, other_columns
+from fim._pairs.columns import LLAMA_SERVER_NAMES, PROMPT, other_columns
 from fim._pipeline.config import PairsConfig, TransformConfig
 from fim._pipeline.worker import Worker
 from fim._tokenizers.vocabulary import Ids
@@ -258,23 +258,23 @@ class PairCheck:
         cause = type_error_in(row, _Pair)
         if cause:
             raise BadRow(f"it is no pair ({cause})")
-        about: dict[str, Any] = {}
-        if row["files"]:
-            files = files_from((file["path"], file["text"]) for file in row["files"])
-            about = {"path": row["path"], "repo": row["repo"], "files": files}
+        files = files_from((file["path"], file["text"]) for file in row["files"])
+        own_names: dict[str, Any] = {"path": row["path"], "repo": row["repo"], "files": files} if files else {}
+        servers_names: dict[str, Any] = {**LLAMA_SERVER_NAMES, "files": files}
         prefix, suffix = row["prefix"], row["suffix"]
-        orders = [
-            order
+        layouts = [
+            (order, names | {"splits_last_line": True} if names is servers_names else names)
             for order in self._formatter.layouts
-            if self._preset.prompt(prefix, suffix, order, **about) == row[PROMPT]
+            for names in (own_names, servers_names)
+            if self._preset.prompt(prefix, suffix, order, **names) == row[PROMPT]
         ]
-        if not orders:
+        if not layouts:
             raise BadRow("its prompt is not its prefix, suffix and files in the preset's layout")
         end_role = "middle_end" if self._preset.middle_end else "end"
         if row["completion"] != row["middle"] + self._formatter.as_text(getattr(self._preset, end_role)):
             raise BadRow("its completion is not its middle and the EOS token")
         if self._builder:
-            pairs = [self._builder.pair(prefix, row["middle"], suffix, order, **about) for order in orders]
+            pairs = [self._builder.pair(prefix, row["middle"], suffix, order, **names) for order, names in layouts]
             _check_ids(row, pairs, self._builder.special[end_role])
         size = len(row.get("input_ids", ()))  # format version 1 had pairs without ids
         if size > self._config.max_tokens:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from fim._base.errors import FimError
 from fim._base.files import checksum
-from fim._base.jsonl import lines_before, read_records
+from fim._base.jsonl import dump_record, lines_before, read_records
 from fim._base.parallel import Runner, worker_count
 from fim._base.validation import check_path
 from fim._core.documents import TRAIN, VALIDATION, Document
@@ -35,7 +35,8 @@ from fim._verify.round_trip import BadRow
 from fim._verify.shards import Inputs, PairCheck, Scope, ShardCheck
 from fim._writers.card import blend_warnings
 from fim._writers.folder import PROBLEMS, Folder, list_names
-from fim._writers.manifest import problem_lines, saved_checksums
+from fim._writers.manifest import saved_checksums
+from fim._writers.problems import validation_problems
 from fim._writers.records import SHARD_FOLDERS, Manifest, ShardEntry
 
 _Position = tuple[str, int | None]  # a file, and a line or a row in it
@@ -278,14 +279,16 @@ def _remedy(worker: Worker, task: ShardTask | None) -> str:
 
 
 def _check_problems(folder: Folder, manifest: Manifest) -> None:
-    if not manifest.settings.makes_pairs or all(shard.split != VALIDATION for shard in manifest.shards):
+    has_validation = any(shard.split == VALIDATION for shard in manifest.shards)
+    if not manifest.settings.makes_pairs or not (has_validation or manifest.problems):
         return
-    if manifest.has_earlier_rules and manifest.problems:  # its task ids have no hash
+    # Those of format version 1 have other ids, and those of --until come from a work tree that moves on.
+    if manifest.problems and (manifest.has_earlier_rules or manifest.settings.until):
         expected = manifest.problems.sha256
     else:
         total = hashlib.sha256()
-        for line in problem_lines(folder, manifest):
-            total.update(line)
+        for problem in validation_problems(folder, manifest):
+            total.update(dump_record(problem))
         expected = total.hexdigest()
     path = folder.path / PROBLEMS
     if not path.is_file() or checksum(path) != expected:

@@ -1,28 +1,22 @@
 """Writing the manifest, which marks a run as finished, and the other files that it vouches for."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import structs
 
 from fim._base.errors import FimError
 from fim._base.files import atomic_write, checksum, write_json
-from fim._base.jsonl import dump_record
-from fim._core.documents import VALIDATION
+from fim._base.records import Record
 from fim._packing.examples import ExampleBuilder
-from fim._pairs.columns import PROMPT
 from fim._version import __version__
 from fim._writers.card import write_blend, write_card
 from fim._writers.folder import MANIFEST, PROBLEMS, TOKENIZER_FILES, Folder, list_names
-from fim._writers.formats import OUTPUT_FORMATS
+from fim._writers.problems import validation_problems, write_problems
 from fim._writers.records import ExampleInRun, Holdout, Manifest, ShardEntry, ShardReceipt
-from fim._writers.shards import EXAMPLES_KEPT, read_shard
+from fim._writers.shards import EXAMPLES_KEPT
 from fim._writers.stats import count_examples, merged_composition, summarise
-
-_AS_THEY_ARE = ("language", "kind", "repo", "path", "files")
-_HASH_DIGITS = 12
 
 
 def write_manifest(
@@ -35,10 +29,12 @@ def write_manifest(
     grammars: dict[str, str],
     filters: dict[str, dict[str, Any]],
     holdout: Holdout | None,
+    later_problems: Sequence[Record] = (),
 ) -> list[str]:
     """Writes the manifest, and returns notes for the user.
 
-    The other files go first, since nothing may be left to do once there is a manifest.
+    `later_problems` stand in for a validation split. The other files go first, since nothing may
+    be left to do once there is a manifest.
     """
     shards: list[ShardEntry] = []
     examples: list[ExampleInRun] = []
@@ -62,9 +58,8 @@ def write_manifest(
         lists=[f"{name}.jsonl" for name in list_names() if (folder.state / name).exists()],
         composition=merged_composition([receipt.composition for receipt in receipts]),
     )
-    if manifest.settings.makes_pairs and counts["validation_rows"]:
-        with atomic_write(folder.path / PROBLEMS, folder.scratch) as file:
-            file.writelines(problem_lines(folder, manifest))
+    if later_problems or (manifest.settings.makes_pairs and counts["validation_rows"]):
+        manifest.tasks = write_problems(folder, later_problems or validation_problems(folder, manifest))
         (manifest.problems,) = folder.describe([folder.path / PROBLEMS])
     write_card(folder, manifest)
     notes = write_blend(folder, manifest)
@@ -76,26 +71,6 @@ def _shard_of(unit: int, receipt: ShardReceipt) -> ShardEntry:
     data, *index = receipt.files
     stats = Counter(receipt.stats)
     return ShardEntry(data.file, data.bytes, data.sha256, unit, stats["rows"], count_examples(stats), *index)
-
-
-def problem_lines(folder: Folder, manifest: Manifest) -> Iterator[bytes]:
-    """Yields the lines of problems.jsonl: the validation split of `fim pairs`, as problems for `fim-eval`.
-
-    A task's id has a hash of its text, so that it names no other run's task, and then its row in the split.
-    """
-    output_format = OUTPUT_FORMATS[manifest.settings.to]
-    shards = [shard for shard in manifest.shards if shard.split == VALIDATION]
-    rows = (row for shard in shards for row in read_shard(output_format, folder.path / shard.file, PROMPT))
-    for number, (_prompt, pair) in enumerate(rows):
-        pieces = dump_record({name: pair[name] for name in ("prefix", "middle", "suffix")})
-        text_hash = hashlib.sha256(pieces).hexdigest()[:_HASH_DIGITS]
-        problem = {
-            "task_id": "/".join(filter(None, ["pairs", pair["repo"], pair["path"], text_hash, str(number)])),
-            "prompt": pair["prefix"],
-            "suffix": pair["suffix"],
-            "canonical_solution": pair["middle"],
-        }
-        yield dump_record(problem | {name: pair[name] for name in _AS_THEY_ARE})
 
 
 def save_tokenizer(builder: ExampleBuilder, folder: Folder) -> str | None:

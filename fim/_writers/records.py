@@ -61,6 +61,15 @@ class Holdout(Struct, omit_defaults=True):
     stretched_to: _Share | None = None  # only in format version 1
 
 
+class HeldOutTasks(Struct):
+    """What problems.jsonl holds, without the tasks whose middles are empty."""
+
+    count: Count
+    files: Count
+    languages: dict[str, Count]  # tasks
+    detectable_gain: float | None  # in exact match, as a fraction; None where there is only one file
+
+
 class FileSize(Struct, order=True, forbid_unknown_fields=True):
     characters: Count
     repo: str
@@ -181,6 +190,7 @@ class StoredSettings(Struct, kw_only=True):
     fim_files: str = "each"
     max_tokens: Count = 0
     context: str = "none"
+    until: str | None = None
 
     @property
     def makes_pairs(self) -> bool:
@@ -208,6 +218,7 @@ class Summary(Struct, kw_only=True, omit_defaults=True, dict=True):
     filters: dict[str, dict[str, Any]] = {}  # each one's own report
     composition: Composition | None = field(default=None, name="makeup")
     holdout: Holdout | None = None
+    tasks: HeldOutTasks | None = None
     lists: list[Annotated[str, Meta(pattern=r"\A[\w.-]{1,200}\Z")]] | None = None  # of left-out records
 
     def __post_init__(self) -> None:

@@ -16,8 +16,6 @@ from infilling_eval._judges.judge import JudgeConfig
 from infilling_eval._records import REPOSITORY, ContextFile, Problem
 
 _ID_PREFIX = "own/"  # a bare path could start as a published benchmark's ids do
-_NOT_CODE = ("markdown", "text", "json", "yaml", "toml", "xml", "unknown")
-_MOST_NOT_CODE = 0.25  # of the tasks, without a warning
 
 
 class FolderTasks(list[Problem]):
@@ -41,7 +39,7 @@ def build_from_folder(
     if tested:
         for index, test in enumerate(tested.tests):
             problems[index] = dataclasses.replace(problems[index], test=test, test_kind=REPOSITORY)
-    warnings = [*cutting.warnings, *_about_prose(problems, options)]
+    warnings = list(cutting.warnings)
     if count is not None and len(problems) < count:
         by_tests = f"--count is {count:,}, but the tests check only {len(problems):,} middle(s). Lower --count."
         warnings.append(by_tests if tested else _why_fewer(count, since, cutting))
@@ -124,13 +122,3 @@ def _why_fewer(count: int, since: str | None, cutting: TaskSet) -> str:
         f"--count is {count:,}, but there are only {len(cutting.tasks):,} task(s): no two start in the same line, and "
         f"each {lines} that suits --middle has one. {remedy}, or lower --count."
     )
-
-
-def _about_prose(problems: list[Problem], options: Mapping[str, Any]) -> Iterator[str]:
-    languages = _counts(problem.language for problem in problems if problem.language in _NOT_CODE)
-    share = sum(languages.values()) / len(problems)
-    if share > _MOST_NOT_CODE and "include" not in options:
-        yield (
-            f"{share:.0%} of the tasks come from documentation, data or files of no known language "
-            f"({', '.join(languages)}). To score code alone, add --include, as in --include '*.py'."
-        )

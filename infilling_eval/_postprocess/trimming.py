@@ -63,8 +63,11 @@ def cut_to_shape(completion: str, problem: Problem) -> str:
 
 
 def first_line(completion: str, problem: Problem) -> str:
-    line, newline, _rest = without_leading_blank_lines(completion, problem).partition("\n")
-    return line + newline
+    """Keeps the first line that is not blank, and the blank ones before it where the middle needs them."""
+    text = without_leading_blank_lines(completion, problem)
+    start = len(text) - len(text.lstrip()) if (problem.canonical_solution or "").strip() else 0
+    line, newline, _rest = text[start:].partition("\n")
+    return text[:start] + line + newline
 
 
 def match_lines(completion: str, problem: Problem) -> str:

@@ -62,3 +62,10 @@ def pairs_of(tmp_path, out):
         return rows_of(out)
 
     return make
+
+
+@pytest.fixture
+def real_names(monkeypatch):
+    """Gives every pair that is made in this process its real names, and so its context."""
+    monkeypatch.setattr("fim._pairs.maker._WITHOUT_NAMES", 0)
+    monkeypatch.setattr("fim._pairs.maker._AS_LLAMA_SERVER", 0)

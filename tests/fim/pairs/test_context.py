@@ -21,6 +21,7 @@ def shown(row):
     return [file["path"] for file in row["files"]]
 
 
+@pytest.mark.usefixtures("real_names")
 def test_similar_finds_the_chunk_that_has_the_names_near_the_cursor(pairs_of):
     tax = f"{filler('first', 90)}\n{TAX}\n{filler('last', 90)}"
     bill = "".join(f"line_{n} = compute_levy(gross_amount)\n" for n in range(8))
@@ -43,6 +44,7 @@ def test_nothing_that_only_the_middle_holds_chooses_the_context(pairs_of, contex
     assert by_middle == {"a = 1\n": ["tax.py"], line: [], "b = 2\n": ["tax.py"]}
 
 
+@pytest.mark.usefixtures("real_names")
 def test_imports_shows_only_what_is_imported(pairs_of):
     files = {"lib/tax.js": "export const rate = 1;\n", "lookalike.js": "const sum = price(items);\n// other\n"}
     files["bill.js"] = "import { rate } from './lib/tax';\n" + "const sum = price(items);\n" * 5
@@ -77,6 +79,7 @@ def test_context_is_never_the_file_a_copy_of_it_or_a_held_out_file(pairs_of, sou
     assert fim.verify(out, workers=1)["inputs_compared"]
 
 
+@pytest.mark.usefixtures("real_names")
 def test_a_near_copy_of_the_file_is_not_its_context(pairs_of, near_copies):
     rows = pairs_of(near_copies, context="similar", per_file=2, middle="line")
     assert {row["path"] for row in rows} >= {path for path in near_copies if path.startswith(("v2", "fork"))}
@@ -92,6 +95,7 @@ def test_an_imported_near_copy_is_not_context(pairs_of):
 
 
 @pytest.mark.parametrize("context", ["similar", "imports"])
+@pytest.mark.usefixtures("real_names")
 def test_a_helper_that_repositories_share_gives_pairs_once_and_is_context_in_each(pairs_of, tmp_path, context):
     for name in ("one", "two", "three"):
         bill = f"from tax import compute_levy\n{name}_levy = compute_levy({name})\nprint({name}_levy)\n"

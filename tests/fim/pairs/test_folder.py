@@ -52,7 +52,7 @@ def test_a_pairs_prompt_is_what_generate_sends(pairs_of, tmp_path, out, layout):
     preset, order = layout.split()
     spm_rate = 1 if order == "spm" else 0
     options = {"preset": preset, "spm_rate": spm_rate, "tokenizer": "bytes", "context": "similar", "holdout": 0.6}
-    pairs_of(SMALL | {f"alone{n}.txt": f"word{n}\n" for n in range(6)}, per_file=2, **options)
+    pairs_of(SMALL | {f"alone{n}.sh": f"word{n}\n" for n in range(6)}, per_file=2, **options)
     rows = rows_of(out, "validation")
     assert {bool(row["files"]) for row in rows} == {True, False}
     flags = "--preset", preset, "--order", order, "--no-heal"
@@ -243,6 +243,7 @@ def test_by_default_no_token_spans_the_cursor_and_no_pair_is_too_long(gpt2, tmp_
     assert 1000 < max(len(row["input_ids"]) for row in rows) <= 1024
 
 
+@pytest.mark.usefixtures("real_names")
 def test_a_tokenizer_alone_gives_its_preset_and_a_table_of_digits_fits(qwen_like, tmp_path, out):
     from tokenizers import Tokenizer
 

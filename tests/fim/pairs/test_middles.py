@@ -2,7 +2,9 @@
 
 import ast
 import re
+import shutil
 import statistics
+import textwrap
 import unicodedata
 from collections import Counter
 
@@ -33,7 +35,8 @@ def whole(row):
 def test_the_default_mix_is_the_stated_one_with_a_median_of_one_line(pairs_of, out):
     rows = pairs_of({path.name: path.read_text("utf-8") for path in sorted(STDLIB.glob("[a-e]*.py"))})
     kinds = Counter(row["kind"] for row in rows)
-    stated = {"cursor": 0.35, "line": 0.2, "block": 0.15, "syntax": 0.15, "char": 0.05, "empty": 0.1}
+    stated = {"cursor": 0.35, "newline": 0.2, "multiline": 0.15, "brackets": 0.1, "empty": 0.1}
+    stated |= {"line": 0.04, "block": 0.03, "syntax": 0.03}
     assert {kind: count / len(rows) for kind, count in kinds.items()} == pytest.approx(stated, abs=0.04)
     lines = [len(row["middle"].splitlines()) for row in rows]
     assert statistics.median(lines) == 1
@@ -57,6 +60,55 @@ def test_each_kind_has_its_shape(pairs_of):
             assert middle.count(newline) in ([1] if kind == "line" else range(2, 9))
         if kind == "block" and middle.startswith(" "):
             assert "def " not in middle
+
+
+CALLS = "".join(
+    f'def step_{n}(value):\n    total = add(\n        value,\n        "a)",  # (\n    )\n\n    return max(total, [{n}])\n\n\n'
+    for n in range(20)
+)
+
+
+def test_an_editors_middles_leave_the_rest_of_their_line_in_the_suffix(pairs_of):
+    rows = pairs_of({"a.py": CALLS}, per_file=300, middle="newline,multiline,brackets")
+    for row in rows:
+        prefix, middle, suffix, kind = (row[name] for name in ("prefix", "middle", "suffix", "kind"))
+        assert whole(row) in CALLS
+        if kind == "brackets":
+            assert re.match(r"(\)|\]\)|\):)\n", suffix)
+            continue
+        assert suffix.startswith("\n")
+        assert not middle.endswith("\n")
+        assert ("\n" in middle.strip()) == (kind == "multiline")
+        if kind == "newline":
+            assert middle.startswith("\n")
+            assert not prefix.endswith("\n")
+    assert any(row["prefix"].endswith("(value):") and row["kind"] == "multiline" for row in rows)
+    assert any(row["prefix"].endswith("max(") and row["middle"].startswith("total, [") for row in rows)
+
+
+def test_a_block_closes_the_brackets_that_it_opens(pairs_of):
+    rows = pairs_of({"a.py": CALLS}, per_file=100, middle="block")
+    statements = [row["middle"] for row in rows if not row["middle"].startswith(" " * 8)]
+    assert len(statements) > 20
+    for middle in statements:
+        ast.parse(textwrap.dedent(middle))
+
+
+def test_documentation_and_data_give_pairs_only_where_they_are_named(pairs_of, out):
+    files = {"a.py": CODE, "guide.md": "Step by step.\n" * 30, "b.yaml": "step_1: 2\n" * 30, "c.nim": "echo 1\n" * 30}
+    rows = pairs_of(files, context="similar")
+    assert {file["path"] for row in rows for file in [row, *row["files"]]} == {"a.py", "c.nim"}
+    shutil.rmtree(out)
+    assert {row["path"] for row in pairs_of(files, include=["*.py", "*.md"])} == {"a.py", "guide.md"}
+
+
+def test_prompts_have_real_names_none_or_those_of_llama_server(pairs_of, repository, out):
+    rows = pairs_of(repository, context="similar", max_tokens=2000)
+    openings = Counter(row["prompt"].partition("\n")[0].partition("prefix|>")[0] for row in rows)
+    shares = {"<|repo_name|>lib": 0.4, "<|repo_name|>myproject": 0.4, "<|fim_": 0.2}
+    assert {opening: count / len(rows) for opening, count in openings.items()} == pytest.approx(shares, abs=0.12)
+    assert all("<|file_sep|>filename\n<|fim_prefix|>" in row["prompt"] for row in rows if "myproject" in row["prompt"])
+    assert fim.verify(out, workers=1)["ok"]
 
 
 def test_a_syntax_middle_is_a_node_that_pythons_own_parser_knows(pairs_of):
@@ -93,11 +145,14 @@ def test_no_middle_takes_from_a_licence(pairs_of, out, header):
     files = {"a.py": f"{header}\nx = 1\ny = 2\n\n\n\n", "MIT-LICENSE": "\n".join(NOTICE), "b.py": header}
     rows = pairs_of(files, per_file=30, max_tokens=8192)  # so that no prefix is trimmed
     assert len(rows) > 5
-    assert all(row["prefix"].startswith(re.sub("\r\n?", "\n", header.removeprefix("\ufeff"))) for row in rows)
+    assert all(
+        row["prefix"].startswith(re.sub("\r\n?", "\n", header.removeprefix("\ufeff")).rstrip("\n")) for row in rows
+    )
     assert [entry["path"] for entry in read_lines(out / "unused.jsonl")] == ["MIT-LICENSE", "b.py"]
 
 
 @pytest.mark.parametrize("limit", [100, 700])
+@pytest.mark.usefixtures("real_names")
 def test_every_pair_fits_and_is_trimmed_at_lines_from_the_far_ends(pairs_of, repository, sources, limit):
     rows = pairs_of(repository, tokenizer="bytes", max_tokens=limit, max_middle_tokens=40, per_file=12)
     for row in rows:

@@ -15,7 +15,7 @@ KEYS = [
     if name not in ("inputs", "config")
 ]
 NUMBERS = ("rate", "spm_rate", "metadata_rate", "seed", "context_length", "shard_size", "workers", "holdout")
-COUNTS = ("per_file", "max_tokens", "max_middle_tokens", "context_tokens")
+COUNTS = ("per_file", "max_tokens", "max_middle_tokens", "context_tokens", "holdout_files")
 
 
 def wrong_values(key):

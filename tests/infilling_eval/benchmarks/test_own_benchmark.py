@@ -36,7 +36,7 @@ def line_of(task):
 
 def lines_of(tasks):
     """Each line that a middle takes from, by the ids."""
-    spans = ((task, max(len(task.canonical_solution.encode().splitlines()), 1)) for task in tasks)
+    spans = ((task, max(len(task.canonical_solution.lstrip("\n").encode().splitlines()), 1)) for task in tasks)
     return {(task.path, line_of(task) + offset) for task, count in spans for offset in range(count)}
 
 
@@ -62,7 +62,8 @@ def test_tasks_are_pieces_of_their_files_in_the_stated_mix(library, sources):
     assert len({task.task_id for task in tasks}) == len({(task.path, line_of(task)) for task in tasks}) == 300
     for task in tasks:
         before = "".join(sources[task.path].splitlines(keepends=True)[: line_of(task) - 1])
-        start = len(before) + len(task.prompt.rpartition("\n")[2]) - len(task.prompt)
+        opening = task.prompt + re.match("\n*", task.canonical_solution)[0]
+        start = len(before) + len(opening.rpartition("\n")[2]) - len(opening)
         whole = task.prompt + task.canonical_solution + task.suffix
         assert sources[task.path].startswith(whole, start)
         assert task.canonical_solution.strip()
@@ -172,10 +173,10 @@ def test_no_task_spells_any_presets_token(tmp_path):
     assert tasks.summary["left_out"] == {"spelling_files": 1}
 
 
-def test_much_prose_draws_a_warning(shop):
+def test_prose_gives_tasks_only_where_it_is_named(shop):
     write_tree(shop, {f"{n}.md": f"Notes on the topic {n}\n" * 9 for n in range(3)})
-    assert "--include" in build(source=shop).summary["warnings"][0]
-    assert not build(source=shop, include=["*.md"]).summary["warnings"]
+    assert build(source=shop).summary["left_out"]["not_code_files"] == 3
+    assert {task.language for task in build(source=shop, include=["*.md"])} == {"markdown"}
 
 
 @pytest.mark.parametrize(

@@ -206,7 +206,7 @@ def test_a_quote_in_the_text_after_a_marker_does_not_hide_it(more):
     [
         ("first-line", task(), "\n \r\n x\n y\n", " x\n"),
         ("first-line", task(None), "\n x\n y\n", " x\n"),
-        ("first-line", task("\n a"), "\n x\n", "\n"),
+        ("first-line", task("\n a"), "\n x\n y", "\n x\n"),
         ("match-lines", task(" a\n b\n"), "\n\n x\n y\n z\n", " x\n y\n"),
         ("match-lines", task("\n a\n"), "\n x\n y\n", "\n x\n"),
         ("strip-fences", task(), "<think>\n```\n draft\n```\n</think>\n```python\n x\n```", " x\n"),
