@@ -211,8 +211,8 @@ class GenerationOptions(SamplingOptions, LoadingOptions):
         Option(
             "Model",
             "NAME",
-            "openai (any /v1/completions server), chat (any /v1/chat/completions server), ollama, mistral, deepseek "
-            "or transformers. Default: transformers.",
+            "openai (any /v1/completions server), chat (any /v1/chat/completions server), ollama, llamacpp "
+            "(llama-server's /infill), mistral, deepseek or transformers. Default: transformers.",
         ),
     ] = None
     base_url: Annotated[
@@ -293,6 +293,7 @@ class GenerationConfig(GenerationOptions):
     chat_prompt: str | None = None  # the template's text
     loaded_model: bool = False  # whether the model was given as an object, and not by its name
     is_hosted: bool = False  # whether the backend always builds the prompt, which sets `send_suffix`
+    takes_files: bool = False  # whether such a backend has a place for other files
 
     @property
     def prompt_kind(self) -> str | None:
@@ -322,6 +323,6 @@ class GenerationConfig(GenerationOptions):
         """Returns what must be the same for a samples file to be resumed, as JSON values."""
         values = identity_of(self, _VERSION_1) | {"preset": self.preset.name}
         may_change = {name for name, field in options_of(GenerationOptions).items() if not field.option.affects_output}
-        kept = values.keys() - may_change - {"is_hosted"}  # that follows from the backend
+        kept = values.keys() - may_change - {"is_hosted", "takes_files"}  # those follow from the backend
         identity = {name: values[name] for name in [*_KEY_ORDER, *values] if name in kept}
         return identity | {"preset_definition": self.preset.to_dict()}

@@ -1,4 +1,8 @@
-"""Token healing: the end of a prompt is held back for the model to write again, so that a token can span the cursor."""
+"""Token healing: the end of a prompt is held back for the model to write again, so that a token can span the cursor.
+
+Where a sentinel follows the prefix, only newlines are held back, and only before a middle of whole lines. The task
+then has the shape of an editor's request at the end of the line above, which `fim pairs` trains.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -29,7 +33,7 @@ class Held(NamedTuple):
     """The end of a prompt that the model is not given."""
 
     text: str = ""
-    size: int = 0  # in tokens
+    size: int = 0  # in tokens of the prompt; none for newlines that its prefix has lost already
 
 
 class Healer:
@@ -133,6 +137,15 @@ def ends_with_prefix(config: GenerationConfig) -> bool:
     if config.send_suffix and config.backend != "mistral":
         return False
     return config.order == LEFT_TO_RIGHT or (config.order == "spm" and config.preset.spm in _PREFIX_LAST)
+
+
+def is_whole_lines(problem: Problem) -> bool:
+    return problem.prompt.endswith("\n") and (problem.canonical_solution or "").endswith("\n")
+
+
+def joins_newlines(tokens: Tokens | None) -> bool:
+    """Returns whether the tokenizer puts a newline and the next line's indentation in one token, or may."""
+    return tokens is None or _token_spans_cursor(tokens, "a\n", "        b")
 
 
 def is_published_unhealed(config: GenerationConfig) -> bool:

@@ -61,6 +61,13 @@ class ModelSource:
         self._tokenizer: Any = None
         self._hashed_files: dict[Path, int] | None = None  # with their modification times
 
+    @property
+    def tuned_preset(self) -> Path | None:
+        """The preset in the model's folder, if `fim tune` wrote that."""
+        folder = Path(self.name)
+        is_tuned = self.loaded is None and os.path.isfile(folder / "tuning.json")
+        return folder / "preset.toml" if is_tuned and os.path.isfile(folder / "preset.toml") else None
+
     def load_model(self) -> Any:
         """Returns the transformers model, which is the one that `digests` describes."""
         if self._model is None:

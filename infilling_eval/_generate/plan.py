@@ -17,7 +17,7 @@ from infilling_eval._generate.backends import BACKENDS, CHAT, TRANSFORMERS, func
 from infilling_eval._generate.backends.base import USED_FOR_LOADING, Backend, Model
 from infilling_eval._generate.config import GenerationConfig, GenerationOptions, PromptOptions
 from infilling_eval._generate.diagnostics import check_settings, check_tasks, warn_of_settings
-from infilling_eval._generate.healing import needs_healing
+from infilling_eval._generate.healing import is_whole_lines, needs_healing
 from infilling_eval._generate.models import ModelSource
 from infilling_eval._generate.prompts import ChatPrompter, Prompter, check_template, read_template
 from infilling_eval._generate.tasks import ShownTasks, shown_tasks, wanted_problems
@@ -47,6 +47,8 @@ class PromptFormat(NamedTuple):
 def make_plan(source: ModelSource, tasks: Benchmark, options: GenerationOptions, output: Path | None) -> Plan:
     """Returns the plan for one benchmark. It raises FimError for a wrong setting, and warns of a doubtful one."""
     backend_name, backend = choose_backend(source, options)
+    if source.tuned_preset and options.order != LEFT_TO_RIGHT:
+        options = replace(options, preset=options.preset or source.tuned_preset)
     config = _resolve(options, source, backend_name, backend, tasks)
     shown = shown_tasks(tasks, config, output)
     wanted = wanted_problems(shown.tasks, options)
@@ -63,11 +65,12 @@ def make_plan(source: ModelSource, tasks: Benchmark, options: GenerationOptions,
     config = replace(config, preset=chosen.preset, order=chosen.order)
 
     prompter = (ChatPrompter if backend_name == CHAT else Prompter)(config, tokenizer)
+    prompter.has_only_whole_lines = all(map(is_whole_lines, tasks.problems.values()))
     if backend_name == CHAT:
         check_template(prompter, wanted)
     warnings = (*shown.warnings, *chosen.warnings, *check_settings(prompter, wanted))
     warn_of_settings(*check_tasks(tasks), *warnings)
-    if options.heal is None and "heal" in backend.options and _heals_by_default(prompter, shown.tasks, output):
+    if options.heal is None and "heal" in backend.options and _heals_by_default(prompter, source, shown.tasks, output):
         prompter.turn_on_healing()
     return Plan(output, shown, wanted, prompter, backend.connect(prompter, source), warnings)
 
@@ -114,6 +117,7 @@ def _resolve(
     protocol = chosen_protocol(options.protocol, tasks.problems.values()).name
     prompting = PROMPTING[protocol]
     given = {name: getattr(options, name) for name in options_of(GenerationOptions)}
+    builds_prompt = backend.own_preset is not None or backend.takes_files
     resolved: dict[str, Any] = {
         "backend": backend_name,
         "model": source.name,
@@ -122,8 +126,9 @@ def _resolve(
         "order": LEFT_TO_RIGHT,
         "protocol": protocol,
         "tokenizer": _tokenizer_name(source.given_tokenizer),
-        "is_hosted": backend.own_preset is not None,
-        "send_suffix": options.send_suffix or backend.own_preset is not None,
+        "is_hosted": builds_prompt,
+        "takes_files": backend.takes_files,
+        "send_suffix": options.send_suffix or builds_prompt,
         "max_tokens": options.max_tokens or prompting.usual_limit(),
         "function_max_tokens": None if options.max_tokens else prompting.function_max_tokens,
         "stop": options.stop or (),
@@ -194,9 +199,11 @@ def _choose_order(preset: fim.Preset, order: str | None, prompting: Prompting) -
     return order
 
 
-def _heals_by_default(prompter: Prompter, tasks: Benchmark, samples: Path | None) -> bool:
+def _heals_by_default(prompter: Prompter, source: ModelSource, tasks: Benchmark, samples: Path | None) -> bool:
     """Returns whether to heal. Samples go on as they were begun; else all tasks decide, whatever the --limit."""
     saved = saved_identity(samples)
     if saved:
         return bool(saved.get("heal"))
+    if source.tuned_preset and prompter.may_move_newlines:
+        return True
     return needs_healing(prompter.config, prompter.tokens, tasks.problems.values(), prompter.pieces)

@@ -16,7 +16,7 @@ from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, Pieces
 from infilling_eval._benchmarks.santacoder import with_newlines_round_middle
 from infilling_eval._generate.composer import Composer
 from infilling_eval._generate.config import GenerationConfig
-from infilling_eval._generate.healing import Healer, Held, ends_with_prefix, guess_held
+from infilling_eval._generate.healing import Healer, Held, ends_with_prefix, guess_held, is_whole_lines, joins_newlines
 from infilling_eval._generate.stopping import Reply, Stops, StopTokens, may_begin_in
 from infilling_eval._generate.tokens import Tokens
 from infilling_eval._records import Problem
@@ -50,10 +50,26 @@ class Prompter:
         self.composer = Composer(config, self.tokens)
         self.stop_tokens = StopTokens(config.preset)
         self.own_stops = Stops(config.stop)
+        self.has_only_whole_lines = False  # whether the benchmark's middles are all whole lines
 
     @property
     def heals(self) -> bool:
         return self.config.heal and ends_with_prefix(self.config)
+
+    @cached_property
+    def may_move_newlines(self) -> bool:
+        """Whether healing would move the newlines before a middle of whole lines into that middle."""
+        return not ends_with_prefix(self.config) and self.config.protocol == "plain" and joins_newlines(self.tokens)
+
+    def moved_newlines(self, problem: Problem) -> str:
+        """Returns the newlines that healing takes off the prefix, for the model to open its middle with.
+
+        The benchmark or the task's kind must say that the middle is whole lines, so that no reference gives that away.
+        """
+        is_known = self.has_only_whole_lines or problem.kind in ("line", "block")
+        if not (self.config.heal and self.may_move_newlines and is_known and is_whole_lines(problem)):
+            return ""
+        return problem.prompt[len(problem.prompt.rstrip("\n")) :]
 
     def turn_on_healing(self) -> None:
         """Sets `heal`, whose default is known only once there are prompts to look at."""
@@ -61,7 +77,10 @@ class Prompter:
 
     def pieces(self, problem: Problem) -> Pieces:
         """Returns the prefix, suffix and files that the model is shown. A server that builds the prompt gets these."""
-        return self.composer.pieces(problem)
+        pieces = self.composer.pieces(problem)
+        if newlines := self.moved_newlines(problem):
+            return pieces._replace(prefix=pieces.prefix.removesuffix(newlines), suffix="\n" + pieces.suffix)
+        return pieces
 
     def text(self, problem: Problem) -> str:
         prefix, suffix, repository = self.pieces(problem)
@@ -76,7 +95,7 @@ class Prompter:
     def held(self, problem: Problem) -> Held:
         """Returns what healing keeps from a backend that answers in text. `pieces`, `text` and `ids` still have it."""
         if not self.heals:
-            return Held()
+            return Held(self.moved_newlines(problem))
         return self._healer.held(self.ids(problem)) if self.tokens else guess_held(self.pieces(problem).prefix)
 
     @cached_property
@@ -107,10 +126,11 @@ class Prompter:
         """Returns the reply, cut at the first stop token or at the first of the user's stops."""
         middle = self.stop_tokens.cut(problem, reply)
         stop = self.own_stops.first_in(middle.text)
-        if stop is None:
-            return middle
-        # Read again, as if the backend had stopped there, so that what followed leaves no doubt behind.
-        return self.stop_tokens.cut(problem, reply._replace(text=middle.text[:stop], finish_reason="stop"))
+        if stop is not None:  # read again, as if the backend had stopped there, so that what followed leaves no doubt
+            middle = self.stop_tokens.cut(problem, reply._replace(text=middle.text[:stop], finish_reason="stop"))
+        if self.moved_newlines(problem):  # the last one was shown in the suffix
+            return middle._replace(text=middle.text + "\n")
+        return middle
 
     def tokenizer_digest(self, problems: Iterable[Problem]) -> str:
         """Returns a hash of what the tokenizer does in a run, whatever its name and however its files are written."""

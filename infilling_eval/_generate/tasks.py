@@ -50,7 +50,7 @@ def wanted_problems(tasks: Benchmark, options: PromptOptions) -> list[Problem]:
 
 def shown_tasks(tasks: Benchmark, config: GenerationConfig, samples: Path | None) -> ShownTasks:
     """Returns the tasks with their `files`, wherever the prompt has a place for those."""
-    has_no_place = config.send_suffix and PROMPTING[config.protocol].layout.leaves_files
+    has_no_place = config.send_suffix and not config.takes_files and PROMPTING[config.protocol].layout.leaves_files
     if has_no_place:
         _refuse_files(tasks, config)
     identity = {"benchmark": tasks.name, "benchmark_sha256": tasks.sha256()}

@@ -57,10 +57,10 @@ class Api(NamedTuple):
 
     root: str  # the path that a bare host gets
     path: str
-    key_variable: str
-    vendor_host: str  # where the key in that variable may go
     body: Callable[[Request], Body]
     read: Callable[[Any], Answer]
+    key_variable: str | None = None
+    vendor_host: str | None = None  # where the key in that variable may go
     default_url: str | None = None
     url_variable: str | None = None  # an environment variable that stands in for --base-url
     is_hosted: bool = False  # at its default address, it needs a key
@@ -102,6 +102,12 @@ def hosted_body(request: Request, most_stops: int) -> Body:
     return body | sampling_fields(request, most_stops)
 
 
+def grammar_for(opening: str) -> str:
+    """Returns llama.cpp's grammar for any text with this opening."""
+    literal = "".join(f"\\U{ord(character):08X}" for character in opening)
+    return f'root ::= "{literal}" [^\\x00]*'
+
+
 def stop_strings_in(body: Body) -> list[str]:
     strings: list[str] = body.get("options", body).get("stop", [])
     return strings
@@ -131,12 +137,12 @@ def read_reply(api: Api, response: Any) -> Reply | None:
     return Reply(
         text,
         "length" if reason == "model_length" else str(reason or NO_REASON),
-        prompt_tokens=_count(response, "prompt_tokens", "prompt_eval_count"),
-        completion_tokens=_count(response, "completion_tokens", "eval_count"),
+        prompt_tokens=_count(response, "prompt_tokens", "prompt_eval_count", "tokens_evaluated"),
+        completion_tokens=_count(response, "completion_tokens", "eval_count", "tokens_predicted"),
     )
 
 
-def _count(response: Any, name: str, ollamas_name: str) -> int | None:
+def _count(response: Any, name: str, ollamas_name: str, infills_name: str) -> int | None:
     usage = response.get("usage")
-    count = usage.get(name) if isinstance(usage, dict) else response.get(ollamas_name)
+    count = usage.get(name) if isinstance(usage, dict) else response.get(ollamas_name, response.get(infills_name))
     return count if type(count) is int and count >= 0 else None

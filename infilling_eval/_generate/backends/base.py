@@ -65,3 +65,4 @@ class Backend(NamedTuple):
     connect: Callable[[Prompter, ModelSource], Model]
     options: frozenset[str] = USED_FOR_COMPLETION
     own_preset: str | None = None  # a hosted service builds the prompt itself, in this format
+    takes_files: bool = False  # its server builds the prompt, in its model's format, and has a place for other files

@@ -17,6 +17,7 @@ from infilling_eval._generate.backends.api import (
     Description,
     Get,
     Request,
+    grammar_for,
     hosted_body,
     prompt_fields,
     read_first_choice,
@@ -70,10 +71,9 @@ def _guide(request: Request) -> Body:
     """
     if request.host == _OPENAI:
         return {}
-    literal = "".join(f"\\U{ord(character):08X}" for character in request.held.text)
     regex = "".join(map(_in_a_regex, request.held.text)) + r"[\s\S]*"
     return {
-        "grammar": f'root ::= "{literal}" [^\\x00]*',
+        "grammar": grammar_for(request.held.text),
         "regex": regex,
         "structured_outputs": {"regex": regex},
         "guided_regex": regex,

@@ -167,7 +167,8 @@ class Server:
         It is guided only if it must be, since a guide can also keep it from a control token that would end the middle.
         """
         held = request.held.text
-        if not self._prompter.pieces(request.job.problem).prefix.endswith(held):  # the tokenizer has altered it
+        prefix = self._prompter.pieces(request.job.problem).prefix
+        if request.held.size and not prefix.endswith(held):  # the tokenizer has altered it
             return None
         body = self._body(request)
         reply = self._ask(client, request, body)
@@ -324,9 +325,11 @@ class Server:
         text = self._redacted(response.text)
         message = f"status {status}: {text}"
         if status in _BAD_KEY and self._key_variable is None:
+            api = self._api
+            reason = f", since {api.key_variable} is for {api.vendor_host}" if api.key_variable else ""
             raise FimError(
-                f"{self.address} answered {message}. It was sent no key, since {self._api.key_variable} is for "
-                f"{self._api.vendor_host}. Name the variable that holds this server's key with --api-key-env."
+                f"{self.address} answered {message}. It was sent no key{reason}. Name the variable that holds this "
+                "server's key with --api-key-env."
             )
         if status in _BAD_KEY or (status == 429 and "insufficient_quota" in response.text):
             key = f"the key in {self._key_variable}" if self._key_variable else "the key"
@@ -358,7 +361,9 @@ class Server:
     def _remedy(self, response: httpx.Response) -> str:
         """Returns the advice for a refusal of what the user asked for, which is never left out."""
         words = set(re.findall(r"\w+", response.text.lower()))
-        may_leave_out_suffix = self._config.send_suffix and not self._api.is_hosted
+        if "infill" in words and response.status_code == 501:
+            return "start llama-server with the ids of the model's sentinels, as a tuned model's llama-server.sh does,"
+        may_leave_out_suffix = self._config.send_suffix and not self._config.is_hosted
         if may_leave_out_suffix and words & {"suffix", "insert"}:
             return "give the model's --preset, leave out --send-suffix"
         if _TOO_LONG.search(response.text):

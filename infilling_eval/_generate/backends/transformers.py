@@ -59,9 +59,9 @@ class LocalModel:
         model = self._source.load_model()
         _require_room(context_length(model.config), prompts)
         stop_ids = self._stop_ids(model)
-        healer = Healer(self._tokens, stop_ids) if self._prompter.heals else None
+        healer = Healer(self._tokens, stop_ids) if self._config.heal else None
         if healer:
-            prompts = [_healed(prompt, healer) for prompt in prompts]
+            prompts = [self._healed(prompt, healer) for prompt in prompts]
         # A caller's own model may have hooks or adapters of any kind, so it only ever gets `generate`.
         all_ids = [prompt.ids for prompt in prompts]
         prefills = self._source.loaded is None and can_prefill(model) and min(map(len, all_ids)) > 1
@@ -76,6 +76,15 @@ class LocalModel:
 
     def _prompt(self, job: Job) -> _Prompt:
         return _Prompt(job, self._prompter.ids(job.problem), self._config.max_tokens_for(job.problem))
+
+    def _healed(self, prompt: _Prompt, healer: Healer) -> _Prompt:
+        ids = prompt.ids
+        held = tuple(self._tokens.of(self._prompter.moved_newlines(prompt.job.problem)))
+        if self._prompter.heals and (size := healer.held(ids).size):
+            ids, held = ids[:-size], tuple(ids[-size:])
+        if not held:
+            return prompt
+        return prompt._replace(ids=ids, held=held, restoring=max(map(len, healer.paths(held))) + 1)
 
     def _batches(self, prompts: list[_Prompt], max_length: int, *, alike_together: bool) -> Iterator[list[_Prompt]]:
         """Yields batches, the longest prompts first, so that padding is small and too little memory shows at once.
@@ -181,14 +190,6 @@ def _require_room(max_length: int, prompts: list[_Prompt]) -> None:
         f"The prompt of {longest.job.problem.task_id} has {len(longest.ids)} tokens, its completion may have "
         f"{longest.max_tokens}, and the model holds {max_length}. Give {', or '.join(remedies) or both}."
     )
-
-
-def _healed(prompt: _Prompt, healer: Healer) -> _Prompt:
-    size = healer.held(prompt.ids).size
-    if not size:
-        return prompt
-    held = tuple(prompt.ids[-size:])
-    return prompt._replace(ids=prompt.ids[:-size], held=held, restoring=max(map(len, healer.paths(held))) + 1)
 
 
 BACKEND = Backend(LocalModel, USED_FOR_COMPLETION | USED_FOR_LOADING)

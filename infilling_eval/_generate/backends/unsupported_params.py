@@ -12,7 +12,10 @@ from typing import NamedTuple
 from infilling_eval._generate.backends.api import Body
 
 # Without one of these, the samples would not be those that were asked for.
-_REQUIRED = ("model", "prompt", "suffix", "max_tokens", "temperature", "top_p", "raw", "stream", "truncate", "options")
+_REQUIRED = (
+    *("model", "prompt", "suffix", "max_tokens", "temperature", "top_p", "raw", "stream", "truncate", "options"),
+    *("input_prefix", "input_suffix", "input_extra", "n_predict"),
+)
 _STANDARD = ("stop", "seed", "top_p", "presence_penalty", "frequency_penalty")
 
 
