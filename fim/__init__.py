@@ -34,6 +34,7 @@ __all__ = [
     "make_pairs",
     "preset_for",
     "transform_corpus",
+    "tune",
     "verify",
 ]
 
@@ -49,6 +50,7 @@ _LAZY = {
     "inspect_output": "fim._verify.inspect",
     "make_pairs": "fim._pipeline.api",
     "transform_corpus": "fim._pipeline.api",
+    "tune": "fim._tuning.run",
     "verify": "fim._verify.verify",
 }
 
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
     from fim._pipeline.api import make_pairs, transform_corpus
     from fim._tasks.cutting import Task, TaskSet, cut_tasks
     from fim._tasks.options import TaskOptions
+    from fim._tuning.run import tune
     from fim._verify.inspect import inspect_output
     from fim._verify.verify import verify
 else:

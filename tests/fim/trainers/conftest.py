@@ -4,7 +4,7 @@ import pytest
 import torch
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def one_thread():
     """The models are tiny, and on a busy machine threads would spend most of the time waiting for each other."""
     threads = torch.get_num_threads()

@@ -10,13 +10,16 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
+from pathlib import Path
 
 import httpx
 import psutil
 import pytest
 import scripted_model
+import tuning
 from scripted_model import CHAT, PROBLEM, preset
-from support import wait_for
+from support import ROOT, rows_of, run, wait_for
 
 import fim
 from infilling_eval import generate
@@ -255,3 +258,92 @@ def test_a_model_made_again_in_ollama_is_refused(ask, ollama, model, tmp_path):
     create_in_ollama(ollama["base_url"], "tuned", scripted_model.write_gguf(tmp_path / "tuned.gguf", "tuned"))
     with pytest.raises(fim.FimError, match="model has changed.*digest"):
         ask(ollama, model="tuned", output=output)
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    """A tiny model with SmolLM2's tokenizer, tuned and converted as docs/editors.md says, and its pairs."""
+    import transformers
+
+    converter = Path(program("LLAMA_CPP_PYTHON", "", "llama.cpp's converter")).with_name("convert_hf_to_gguf.py")
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M")
+    except OSError:
+        pytest.skip("SmolLM2's tokenizer is not cached and the Hugging Face Hub is out of reach.")
+    base = tuning.write_base(tmp_path_factory.mktemp("served") / "base", tokenizer=tokenizer)
+    pairs = tuning.make_pairs(base, ROOT / "configs/presets/smollm2.toml", middle="newline=3,cursor")
+    folder = base.parent / "tuned"
+    flags = ["--method", "full", "--steps", 40, "--batch-size", 4, "--learning-rate", 0.03]
+    command = [sys.executable, "-m", "fim", "tune", pairs, "--model", base, "-o", folder, *flags]
+    ran = run(*command, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    assert ran.code == 0, ran.err
+    converted = run(sys.executable, converter, folder, "--outfile", folder / "model.gguf", "--outtype", "f32")
+    assert converted.code == 0, converted.err
+    return folder, rows_of(pairs)
+
+
+def prompt_ids(pair):
+    return pair["input_ids"][: pair["completion_mask"].index(1)]
+
+
+def as_problem(number, pair):
+    return {
+        "task_id": f"own/{number}",
+        "prompt": pair["prefix"],
+        "suffix": pair["suffix"],
+        "canonical_solution": pair["middle"],
+    }
+
+
+def test_llama_server_prompts_a_tuned_model_with_the_tokens_that_were_trained(tuned):
+    folder, rows = tuned
+    pairs = [row for row in rows if "myproject" in row["prompt"]][:20]
+    assert {"newline", "cursor"} == {pair["kind"] for pair in pairs}
+    problems = list(itertools.starmap(as_problem, enumerate(pairs)))
+    port = free_port()
+    command = ["/bin/sh", folder / "editors/llama-server.sh", "--port", port, "--threads", 1, "--parallel", 1]
+    command += ["--batch-size", 128]
+    with running(
+        command, port, "/health", folder, {"LLAMA_SERVER": program("LLAMA_SERVER", "llama-server", "llama-server")}
+    ) as url:
+        for pair in pairs:
+            # The server reuses its cache only as far as two prompts have the same tokens.
+            httpx.post(f"{url}/completion", json={"prompt": prompt_ids(pair), "n_predict": 1}, trust_env=False)
+            above, newline, line = pair["prefix"].rpartition("\n")
+            request = {"input_prefix": above + newline, "prompt": line, "input_suffix": pair["suffix"], "n_predict": 1}
+            timings = httpx.post(f"{url}/infill", json=request, trust_env=False).json()["timings"]
+            assert (timings["cache_n"], timings["prompt_n"]) == (len(prompt_ids(pair)) - 1, 1)
+
+        served = {"backend": "llamacpp", "base_url": url, "max_tokens": 9, "retries": 0}
+        samples = {sample["task_id"]: sample for sample in generate("tuned", problems=problems, **served)}
+        for problem, pair in zip(problems, pairs, strict=True):
+            sample = samples[problem["task_id"]]
+            assert sample["prompt_tokens"] == len(prompt_ids(pair))
+            assert pair["kind"] != "newline" or (sample["completion"], sample["finish_reason"]) == (
+                pair["middle"],
+                "stop",
+            )
+
+        pair = next(pair for pair in pairs if pair["kind"] == "newline")
+        whole_line = {"task_id": "own/0", "prompt": pair["prefix"] + "\n", "suffix": pair["suffix"][1:]}
+        whole_line["canonical_solution"] = "    return True\n"
+        assert reply(generate("tuned", problems=[whole_line], heal=True, **served)) == ("    return True\n", "stop")
+        with_files = problems[0] | {"files": [{"path": "other.py", "text": "x = 1\n"}]}
+        (sample,) = generate("tuned", problems=[with_files], **served)
+        assert sample["prompt_tokens"] > len(prompt_ids(pairs[0]))
+        with pytest.raises(fim.FimError, match="left out a part of a prompt"):
+            generate("tuned", problems=[whole_line | {"prompt": "x = 1\n" * 99}], **served)
+
+
+def test_ollama_prompts_a_tuned_model_with_the_tokens_that_were_trained(tuned, ollama):
+    folder, rows = tuned
+    environment = {"OLLAMA_HOST": ollama["base_url"], "HOME": str(folder)}
+    assert run(program("OLLAMA", "ollama", "Ollama"), "create", "tuned", cwd=folder, env=environment).code == 0
+    pairs = [row for row in rows if "myproject" not in row["prompt"] and row["kind"] == "newline"][:5]
+    assert len(pairs) == 5
+    for pair in pairs:
+        request = {"model": "tuned", "prompt": pair["prefix"], "suffix": pair["suffix"], "stream": False}
+        request["options"] = {"num_thread": 1, "num_predict": 9}
+        answer = httpx.post(f"{ollama['base_url']}/api/generate", json=request, trust_env=False, timeout=60).json()
+        assert answer["context"][: answer["prompt_eval_count"]] == prompt_ids(pair)
+        assert (answer["response"], answer["done_reason"]) == (pair["middle"], "stop")

@@ -1,0 +1,1 @@
+"""`fim tune`. Start reading at `tune` in run.py. Only training.py imports torch as it loads."""

@@ -1,0 +1,149 @@
+"""The base model's own files, and writing them again beside the tuned weights.
+
+They are copied and then edited, since transformers would save them in the form of its own release, and lose some.
+"""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from fim._base.errors import FimError
+from fim._base.files import write_json
+from fim._core.families import PRESETS
+from fim._core.presets import Formatter
+from fim._packing.examples import ExampleBuilder
+from fim._tuning.pairs import Pairs
+
+_SETTINGS = (
+    *("config.json", "generation_config.json", "chat_template.*", "additional_chat_templates/*", "LICENSE*"),
+    *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"),
+)
+_TRIAL_TEXT = "def café(x):\n    return x['a_b'] + 1234  # \u4e2d\n\n\t\tend"
+_ADDED_TOKEN = {"lstrip": False, "normalized": False, "rstrip": False, "single_word": False, "special": True}
+
+
+class BaseModel:
+    """Making it proves that the pairs have this model's token ids."""
+
+    def __init__(self, name: str, pairs: Pairs) -> None:
+        self.name = name
+        self._pairs = pairs
+        self._folder = _folder_of(name)
+        self._config = _read_json(self._folder / "config.json")
+        if not self._config or "quantization_config" in self._config:
+            raise FimError(
+                f"{name} has no config.json, or is quantized. Give the whole model, as transformers saves it."
+            )
+        self._builder = ExampleBuilder(pairs.builder.transform, self._folder, add_sentinels=True)
+        self._refuse_another_tokenizer()
+        self._refuse_longer_pairs()
+
+    @property
+    def dtype(self) -> str:
+        return str(self._config.get("dtype") or self._config.get("torch_dtype") or "float32")
+
+    @property
+    def vocab_size(self) -> int:
+        """The rows that the pairs need. The model may have more."""
+        return self._pairs.builder.tokenizer.size
+
+    def identity(self) -> list[list[Any]]:
+        """Returns what changes when the model does. A Hub model's folder is named after its commit."""
+        weights = [] if self._folder != Path(self.name) else self._folder.glob("*model*")
+        files = sorted([self._folder / "config.json", *weights])
+        return [[str(file), file.stat().st_size, file.stat().st_mtime_ns] for file in files]
+
+    def new_token_ids(self) -> list[int]:
+        """Returns the tokens whose embeddings are to be trained: none for a model that has the format already."""
+        preset, special = self._pairs.preset, self._pairs.builder.special
+        appended = [self._builder.vocabulary.named[token] for token in self._builder.vocabulary.appended]
+        if _knows_its_sentinels(self._builder, Formatter(preset)):
+            return [number for number in appended if number < self.vocab_size]
+        roles = ("prefix", "suffix", "middle", "middle_end", "end", "repo", "file")
+        return sorted({special[role] for role in roles if role in special})
+
+    def write_settings(self, folder: Path, vocab_size: int) -> None:
+        """Writes the base's files into the folder, with any new sentinels and with the pairs' stop token."""
+        (folder / "generation_config.json").unlink(missing_ok=True)
+        for file in (file for pattern in _SETTINGS for file in self._folder.glob(pattern) if file.is_file()):
+            target = folder / file.relative_to(self._folder)
+            target.parent.mkdir(exist_ok=True)
+            shutil.copyfile(file, target)
+        if vocab_size != self._config.get("vocab_size", vocab_size):
+            write_json(folder / "config.json", self._config | {"vocab_size": vocab_size})
+        self._add_stop_token(folder / "generation_config.json")
+        if self._builder.vocabulary.appended:
+            self._add_sentinels(folder)
+
+    def _add_stop_token(self, path: Path) -> None:
+        token_ids = {name: self._config.get(name) for name in ("bos_token_id", "eos_token_id", "pad_token_id")}
+        config = _read_json(path) or token_ids
+        own = config.get("eos_token_id")
+        stops = own if isinstance(own, list) else [own] if own is not None else []
+        special = self._pairs.builder.special
+        end = special.get("middle_end", special["end"])
+        if end not in stops or not path.exists():
+            config.pop("_from_model_config", None)  # with it, transformers may take config.json's token instead
+            write_json(path, config | {"eos_token_id": list(dict.fromkeys([end, *stops]))})
+
+    def _add_sentinels(self, folder: Path) -> None:
+        vocabulary = self._builder.vocabulary
+        ids = {token: vocabulary.named[token] for token in vocabulary.appended}
+        config = _read_json(folder / "tokenizer_config.json")
+        if (folder / "tokenizer.json").exists():
+            (folder / "tokenizer.json").write_text(vocabulary.to_json(), encoding="utf-8")
+        if "added_tokens_decoder" in config or not (folder / "tokenizer.json").exists():
+            added = {str(number): {"content": token, **_ADDED_TOKEN} for token, number in ids.items()}
+            config["added_tokens_decoder"] = config.get("added_tokens_decoder", {}) | added
+            write_json(folder / "tokenizer_config.json", config)
+
+    def _refuse_another_tokenizer(self) -> None:
+        own, theirs = self._builder, self._pairs.builder
+        sentinels = {role: number for role, number in theirs.special.items() if role != "pad"}
+        if (
+            own.vocabulary.pieces()[: self.vocab_size] != theirs.vocabulary.pieces()
+            or not sentinels.items() <= own.special.items()
+            or own.tokenizer.encode(_TRIAL_TEXT).tolist() != theirs.tokenizer.encode(_TRIAL_TEXT).tolist()
+        ):
+            raise FimError(
+                f"The pairs in {self._pairs.path} were made with another tokenizer than that of {self.name}. Run "
+                f"`fim pairs` again with --tokenizer {self.name}."
+            )
+
+    def _refuse_longer_pairs(self) -> None:
+        holds = self._config.get("max_position_embeddings") or self._config.get("n_positions")
+        if holds and holds < self._pairs.max_tokens:
+            raise FimError(
+                f"The pairs have up to {self._pairs.max_tokens:,} tokens, and {self.name} holds {holds:,}. Run "
+                f"`fim pairs` again with --max-tokens {holds}."
+            )
+
+
+def _knows_its_sentinels(builder: ExampleBuilder, formatter: Formatter) -> bool:
+    """Returns whether the vocabulary came with these sentinels, and they are some family's own."""
+    sentinels = set(formatter.sentinels.values())
+    is_a_familys = any(sentinels <= set(preset.stop_tokens) for preset in PRESETS.values())
+    return is_a_familys and sentinels.isdisjoint(builder.vocabulary.appended)
+
+
+def _folder_of(name: str) -> Path:
+    if Path(name).is_dir():
+        return Path(name)
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=list(_SETTINGS)))
+    except Exception as error:  # the client passes on its HTTP library's errors, which vary by release
+        raise FimError(
+            f"The model {name!r} is no folder, and could not be fetched from the Hugging Face Hub "
+            f"({type(error).__name__}). Check the name and the network; a gated model needs `hf auth login`."
+        ) from None
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    """Returns the object in a file that need not be there."""
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError):
+        raise FimError(f"{path} is not a JSON object. Save or download the model again.") from None
