@@ -89,9 +89,14 @@ class Git:
         else:
             problem = f"names no commit in {self.folder}"
             remedy = "Give a commit, a tag, a branch, or a date after the first commit, as in 2025-06-30."
-        if self._output("rev-parse", "--is-shallow-repository").strip() == b"true":
+        if self._is_shallow():
             remedy = f"This clone is shallow, and `git fetch --unshallow` gets the rest of its history. {remedy}"
         raise FimError(f"{self._flag} {short_repr(revision)} {problem}. {remedy}")
+
+    def began_after(self, date: str) -> bool:
+        """Returns whether this is a date before the first commit. A shallow clone cannot tell."""
+        is_a_date = _moment(date) is not None and not self.commit(date)
+        return is_a_date and not self._is_shallow() and not self._last_before(date)
 
     def tree(self, commit: str) -> GitTree:
         tree = GitTree({}, {})
@@ -139,16 +144,15 @@ class Git:
                         )
                     yield data
 
+    def _is_shallow(self) -> bool:
+        return self._output("rev-parse", "--is-shallow-repository").strip() == b"true"
+
     def _last_before(self, date: str) -> str | None:
-        """Returns the commit that HEAD's branch was at then. A date means its start, and a time without a zone UTC."""
-        if not _DATE.match(date):
+        """Returns the commit that HEAD's branch was at then."""
+        moment = _moment(date)
+        if moment is None:
             return None
-        try:
-            moment = datetime.fromisoformat(date)
-        except ValueError:
-            return None
-        seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-        return self._output("rev-list", "-1", "--first-parent", f"--min-age={seconds}", "HEAD").decode().strip() or None
+        return self._output("rev-list", "-1", "--first-parent", f"--min-age={moment}", "HEAD").decode().strip() or None
 
     def _object(self, name: str) -> str | None:
         found = run_git(self.folder, "rev-parse", "--verify", "--quiet", name).stdout.decode(errors="replace").strip()
@@ -162,6 +166,17 @@ class Git:
                 f"out {self._flag}."
             )
         return done.stdout
+
+
+def _moment(date: str) -> int | None:
+    """Returns an ISO date in seconds, or None for other text. A day means its start, and a time without a zone UTC."""
+    if not _DATE.match(date):
+        return None
+    try:
+        moment = datetime.fromisoformat(date)
+    except ValueError:
+        return None
+    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
 def _next_object(stream: IO[bytes], max_bytes: int) -> bytes | None:

@@ -3,6 +3,7 @@
 `is_eval_file` also keeps what fim-eval wrote out of training data and tasks, since those files hold the answers.
 """
 
+import json
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -78,7 +79,20 @@ def is_eval_file(path: str) -> bool:
 
 def is_report_page(path: str | Path) -> bool:
     """Returns whether a file is an HTML report that fim-eval wrote."""
-    head = _head(path)
+    return _opens_a_report(_head(path))
+
+
+def is_eval_text(text: str) -> bool:
+    """Returns whether a file's text is problems, samples, results or a report."""
+    if not text.startswith('{"'):
+        return _opens_a_report(text[:_HEAD].encode(errors="replace"))
+    try:
+        return any(key in json.loads(text.partition("\n")[0]) for key in _TASK_KEYS)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _opens_a_report(head: bytes) -> bool:
     return head.startswith(b"<!doctype html>") and b"<title>Infilling report</title>" in head
 
 

@@ -40,6 +40,6 @@ def tune(pairs: _Pairs, as_json: Json = False, **given: Any) -> None:
             ("Output", summary["output"]),
         ]
     )
-    problems = shlex.quote(f"{pairs}/problems.jsonl")
-    print("\nThe slice chose the checkpoint, so its score is too high. To measure the gain, run this for both models:")
-    print(escape_control(f"  fim-eval run --problems {problems} --model {shlex.quote(summary['output'])} -o after"))
+    problems, model = shlex.quote(f"{pairs}/problems.jsonl"), shlex.quote(summary["output"])
+    print("\nThe slice chose the checkpoint, so its score is too high. Score the held-out tasks, and compare the base:")
+    print(escape_control(f"  fim-eval run --problems {problems} --model {model} -o after"))

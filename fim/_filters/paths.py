@@ -86,7 +86,7 @@ class HiddenFilter(Filter):
 _NOT_CODE_LANGUAGES = ("markdown", "text", "tex", "json", "yaml", "toml", "xml")
 _NOT_CODE_EXTENSIONS = re.compile(r"\.(adoc|cfg|conf|csv|golden|ini|log|mdx|org|po|pot|properties|rdoc|snap|svg|tsv)$")
 _PROSE_NAMES = re.compile(
-    r"(?:^|/)(?:authors|changelog|changes|contributors|copying|licen[cs]e|news|notice|readme)[^./]*$"
+    r"(?:^|/)(?:authors|changelog|changes|contributors|copying|licen[cs]e(?:-\w+)?|news|notice|readme)$"
 )
 
 

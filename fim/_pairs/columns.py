@@ -2,6 +2,8 @@
 
 import pyarrow as pa
 
+from fim._core.presets import Preset
+
 PROMPT = "prompt"
 UNUSED = "unused"  # the list of files that gave no pair
 LLAMA_SERVER_NAMES = {"repo": "myproject", "path": "filename"}  # which its /infill gives every repository and file
@@ -9,6 +11,11 @@ LLAMA_SERVER_NAMES = {"repo": "myproject", "path": "filename"}  # which its /inf
 _TEXTS = ("completion", "prefix", "middle", "suffix")
 _ORIGIN = ("repo", "path", "language", "kind")
 _FILES = pa.list_(pa.struct([("path", pa.string()), ("text", pa.string())]))
+
+
+def has_llama_servers_layout(preset: Preset) -> bool:
+    """Returns whether the preset lays a repository out as /infill does, which is Qwen's way."""
+    return bool(preset.repo and preset.file) and preset.repo_newline and preset.path == "outside"
 
 
 def other_columns(has_ids: bool) -> pa.Schema:

@@ -18,7 +18,7 @@ from fim._filters.near_duplicates import is_licence_file
 from fim._packing.examples import ExampleBuilder
 from fim._packing.makers import Documents, OutputRow
 from fim._packing.rows import DOCUMENT_SIZE, Mark
-from fim._pairs.columns import LLAMA_SERVER_NAMES, UNUSED
+from fim._pairs.columns import LLAMA_SERVER_NAMES, UNUSED, has_llama_servers_layout
 from fim._pairs.context import Context, ContextFinder
 from fim._pairs.lines import Lines, TokenCounter, drawn_room, fit_window, own_lines
 from fim._pairs.middles import cut_middle
@@ -33,7 +33,7 @@ _SPARE_PAIRS = 12  # beyond twice the count; a drawn kind may not be there, as a
 
 # The shares of the training pairs whose prompts are as an editor's server makes them. The rest have the real names.
 _WITHOUT_NAMES = 0.2  # and so without other files
-_AS_LLAMA_SERVER = 0.4  # where the preset has a place for its names
+_AS_LLAMA_SERVER = 0.4  # where the preset has its layout
 
 
 class _PairParts(NamedTuple):
@@ -160,7 +160,7 @@ class PairRows:
         is_as_llama_server = (
             is_trained_on
             and not lacks_names
-            and self._writer.has_names
+            and self._writer.suits_llama_server
             and happens(draws.metadata, _WITHOUT_NAMES + _AS_LLAMA_SERVER)
         )
         context = self._finder.context(lines, cut, room) if self._finder and not lacks_names else Context()
@@ -227,7 +227,7 @@ class _PairWriter:
     def __init__(self, preset: Preset, builder: ExampleBuilder) -> None:
         self.formatter = Formatter(preset)
         self.measure = TokenCounter(builder.tokenizer)
-        self.has_names = "repo" in builder.special and "file" in builder.special
+        self.suits_llama_server = has_llama_servers_layout(preset) and {"repo", "file"} <= builder.special.keys()
         self._preset = preset
         self._builder = builder
         self._end_role = "middle_end" if preset.middle_end else "end"  # generation stops at the first of the two

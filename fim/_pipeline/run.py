@@ -1,7 +1,7 @@
 """A whole run, from the inputs to the manifest. Start reading at `run`."""
 
 import contextlib
-import math
+import itertools
 import shutil
 import time
 import uuid
@@ -179,12 +179,13 @@ def _later_problems(config: PairsConfig, sources: Sequence[Source]) -> list[Reco
 
     roots = list(dict.fromkeys(source.root for source in sources))
     context_tokens: dict[str, Any] = {"context_tokens": config.context_tokens} if config.has_context else {}
-    problems = []
+    by_repository = []
     for root in roots:
         cutting = cut_tasks(
             root,
             since=config.until,
-            count=math.ceil(_LATER_TASKS / len(roots)),
+            others=roots,
+            count=_LATER_TASKS,
             middle=mix_without(config.mix, "empty") or config.mix,
             max_tokens=config.max_tokens,
             max_middle_tokens=config.max_middle_tokens,
@@ -195,15 +196,19 @@ def _later_problems(config: PairsConfig, sources: Sequence[Source]) -> list[Reco
             exclude=config.exclude,
             filter=[NONE, *config.filter],
         )
-        for task in cutting.tasks:
-            files = [{"path": file.path, "text": file.text} for file in task.files]
-            problems.append(problem_of(f"pairs/{task.repo}/{task.name}", task._asdict() | {"files": files}))
+        by_repository.append(cutting.tasks)
+    problems: dict[str, Record] = {}  # by id, since two clones may share a name
+    in_turns = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_repository)))
+    for task in itertools.islice(in_turns, _LATER_TASKS):
+        task_id = f"pairs/{task.repo}/{task.name}"
+        files = [{"path": file.path, "text": file.text} for file in task.files]
+        problems[task_id] = problem_of(task_id, task._asdict() | {"files": files})
     if not problems:
         raise FimError(
             f"No line of code was added since --until {config.until}, so nothing could show a gain. A line that was "
             "moved, copied or re-indented is not new. Give an earlier --until, or leave it out to hold out files."
         )
-    return list({problem["task_id"]: problem for problem in problems}.values())  # two clones may share a name
+    return list(problems.values())
 
 
 def _load_builder(config: RunConfig) -> ExampleBuilder | None:

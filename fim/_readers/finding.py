@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from fim._readers import folders, hub
 from fim._readers.file_types import holds_documents, is_metadata_file, is_named_data, kind_by_name, kind_of
 from fim._readers.formats import INPUT_FORMATS
 from fim._readers.sources import LeftOutPath, Source, SourceRange, Unit, describe_source, list_url
-from fim._readers.trees import TreeFile, Walk, is_clone, is_project, work_tree
+from fim._readers.trees import STATE_FOLDER, TreeFile, Walk, is_clone, is_project, work_tree
 from fim._syntax.languages import language_of_path
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
@@ -83,21 +83,29 @@ class InputFinder:
             if source.kind != "source" or source in self._single_files or is_url(source.path):
                 raise FimError(f"--until reads the history of whole folders, and not {source.path}. Give git clones.")
         self.left_out.clear()
-        committed = []
-        for root in dict.fromkeys(source.root for source in sources):
-            git = Git(root, "--until")
-            git.top()
-            for blob in git.blobs(git.ancestor(until)):
-                path = os.path.join(root, blob.path)
-                if any(name.startswith(".") for name in blob.path.split("/")):
-                    self.left_out.append(LeftOutPath(path, "hidden"))
-                elif blob.is_link:
-                    self.left_out.append(LeftOutPath(path, "links"))
-                elif is_named_data(path):  # which may be a benchmark's answers
-                    self.left_out.append(LeftOutPath(path, "data_files"))
-                else:
-                    committed.append(Source(path, "committed", blob.size, blob.object_id, root))
-        return committed
+        clones = [Git(root, "--until") for root in dict.fromkeys(source.root for source in sources)]
+        young = [git for git in clones if git.top() and git.began_after(until)]
+        if len(young) < len(clones):  # or the first of them names the fault
+            self.notes += [f"{git.folder} began after {until}, so it gives no pairs and no tasks." for git in young]
+            clones = [git for git in clones if git not in young]
+        return [source for git in clones for source in self._committed_files(git, git.ancestor(until))]
+
+    def _committed_files(self, git: Git, commit: str) -> Iterator[Source]:
+        blobs = list(git.blobs(commit))
+        state = f"/{STATE_FOLDER}/"
+        outputs = tuple({blob.path.partition(state)[0] + "/" for blob in blobs if state in blob.path})
+        for blob in blobs:
+            path = os.path.join(git.folder, blob.path)
+            if any(name.startswith(".") for name in blob.path.split("/")):
+                self.left_out.append(LeftOutPath(path, "hidden"))
+            elif blob.is_link:
+                self.left_out.append(LeftOutPath(path, "links"))
+            elif blob.path.startswith(outputs):
+                self.left_out.append(LeftOutPath(path, "output_folders"))
+            elif is_named_data(path):
+                self.left_out.append(LeftOutPath(path, "data_files"))
+            else:
+                yield Source(path, "committed", blob.size, blob.object_id, git.folder)
 
     def _without_repeats_or_left_out(self, sources: list[Source]) -> list[Source]:
         left_out = {each.path for each in self.left_out} & {source.path for source in self._single_files}

@@ -11,6 +11,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -20,6 +21,7 @@ import pyarrow.parquet as pq
 from fim._base.errors import FimError, short_repr
 from fim._base.git import Git
 from fim._base.jsonl import can_split, lines_before, scan, scan_range
+from fim._base.overwriting import is_eval_text
 from fim._base.records import BadRecord, Record
 from fim._base.streams import BLOCK, COMPRESSED, LFS_REMEDY, access_remedy, is_lfs_pointer, open_raw
 from fim._base.tables import batch_records, open_parquet, open_table, parquet_file, rows_at_once
@@ -275,10 +277,7 @@ class SourceFileInput(InputFormat):
     has_fields = False
 
     def read(self, piece: SourceRange, wanted: Collection[str]) -> Iterator[NumberedRecord]:
-        yield 1, _read_source_file(piece.source, self._open)
-
-    def _open(self, source: Source) -> AbstractContextManager[io.BufferedReader]:
-        return open_raw(source.path)
+        yield 1, _read_source_file(piece.source, partial(open_raw, piece.source.path))
 
     def path_within(self, source: Source) -> str:
         return _path_within(source)
@@ -295,16 +294,18 @@ class CommittedFileInput(SourceFileInput):
 
     is_file = False
 
-    def _open(self, source: Source) -> AbstractContextManager[io.BufferedReader]:
-        (data,) = Git(source.root, "--until").contents([source.changed], MOST_BYTES + 1)
-        return io.BufferedReader(io.BytesIO(data))
+    def read(self, piece: SourceRange, wanted: Collection[str]) -> Iterator[NumberedRecord]:
+        source = piece.source
+        (data,) = Git(source.root, "--until").contents([source.changed], MOST_BYTES)
+        record = _read_source_file(source, lambda: io.BufferedReader(io.BytesIO(data)))
+        yield 1, LeftOutRecord("eval_files") if isinstance(record, dict) and is_eval_text(record["text"]) else record
 
 
 def _read_source_file(
-    source: Source, opened: Callable[[Source], AbstractContextManager[io.BufferedReader]]
+    source: Source, opened: Callable[[], AbstractContextManager[io.BufferedReader]]
 ) -> Record | BadRecord | LeftOutRecord:
     try:
-        with opened(source) as raw:
+        with opened() as raw:
             head = raw.peek(BINARY_PROBE)[:BINARY_PROBE]
             if is_binary(head):
                 return LeftOutRecord("binary_files")

@@ -3,10 +3,11 @@
 A diff would take a moved or copied line for a new one, so each line is looked for in every file of that commit.
 """
 
+import functools
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,9 +44,9 @@ class _Section(NamedTuple):
 
 
 class Baseline:
-    """The files of one commit."""
+    """The files of one commit, and the lines that `others`, which are repositories too, had then."""
 
-    def __init__(self, folder: str, revision: str) -> None:
+    def __init__(self, folder: str, revision: str, others: Sequence[str] = ()) -> None:
         self._git = Git(folder)
         top = self._git.top()
         self.commit = self._git.ancestor(revision)
@@ -58,7 +59,8 @@ class Baseline:
             )
         self.filtered_files = self._git.filtered(self.own_files)
         self._tree = self._git.tree(self.commit)
-        self._lines = np.concatenate([np.zeros(1, np.int64), *_hashes_in(top, self._tree)])  # so it is never empty
+        commits = {top: self.commit} | {Git(other).top(): Git(other).ancestor(revision) for other in others}
+        self._lines = np.concatenate([_hashes_of_commit(*each) for each in commits.items()])
         self._lines.sort()
 
     def may_have_new_lines(self, text: str) -> bool:
@@ -89,6 +91,11 @@ class Baseline:
         hashes = _hashes(lines)
         nearest = self._lines.take(self._lines.searchsorted(hashes), mode="clip")
         return {number for number in np.flatnonzero(nearest != hashes).tolist() if lines[number]}
+
+
+@functools.lru_cache(maxsize=256)  # each of several repositories needs those of all the others
+def _hashes_of_commit(top: str, commit: str) -> Hashes:
+    return np.concatenate([np.zeros(1, np.int64), *_hashes_in(top, Git(top).tree(commit))])  # so it is never empty
 
 
 def _hashes_in(top: str, tree: GitTree) -> Iterator[Hashes]:

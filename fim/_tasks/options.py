@@ -61,3 +61,7 @@ class TaskConfig(TaskOptions):
         Mapping[str, Collection[int]] | None,
         Option(PAIRS, None, "Start middles only in these lines, which are numbered from 1 and given by path."),
     ] = None
+    others: Annotated[
+        Sequence[PathLike],
+        Option(PAIRS, None, "More repositories. With `since`, a line that any of them had then is not new."),
+    ] = ()

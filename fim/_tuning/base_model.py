@@ -3,13 +3,14 @@
 They are copied and then edited, since transformers would save them in the form of its own release, and lose some.
 """
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
 from typing import Any
 
-from fim._base.errors import FimError
-from fim._base.files import write_json
+from fim._base.errors import FimError, MissingTokens
+from fim._base.files import checksum, write_json
 from fim._core.families import PRESETS
 from fim._core.presets import Formatter
 from fim._packing.examples import ExampleBuilder
@@ -19,6 +20,7 @@ _SETTINGS = (
     *("config.json", "generation_config.json", "chat_template.*", "additional_chat_templates/*", "LICENSE*"),
     *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"),
 )
+_WEIGHTS_AND_CONFIG = ("model*.safetensors", "pytorch_model*.bin", "config.json")
 _TRIAL_TEXT = "def café(x):\n    return x['a_b'] + 1234  # \u4e2d\n\n\t\tend"
 _ADDED_TOKEN = {"lstrip": False, "normalized": False, "rstrip": False, "single_word": False, "special": True}
 
@@ -35,8 +37,7 @@ class BaseModel:
             raise FimError(
                 f"{name} has no config.json, or is quantized. Give the whole model, as transformers saves it."
             )
-        self._builder = ExampleBuilder(pairs.builder.transform, self._folder, add_sentinels=True)
-        self._refuse_another_tokenizer()
+        self._builder = self._matching_builder()
         self._refuse_longer_pairs()
 
     @property
@@ -48,18 +49,19 @@ class BaseModel:
         """The rows that the pairs need. The model may have more."""
         return self._pairs.builder.tokenizer.size
 
-    def identity(self) -> list[list[Any]]:
-        """Returns what changes when the model does. A Hub model's folder is named after its commit."""
-        weights = [] if self._folder != Path(self.name) else self._folder.glob("*model*")
-        files = sorted([self._folder / "config.json", *weights])
-        return [[str(file), file.stat().st_size, file.stat().st_mtime_ns] for file in files]
+    def identity(self) -> str:
+        """Returns what changes when the model does: a Hub model's commit, or a hash of a folder's weights."""
+        if self._folder != Path(self.name):
+            return self._folder.name
+        files = sorted(file for pattern in _WEIGHTS_AND_CONFIG for file in self._folder.glob(pattern))
+        return hashlib.sha256("".join(map(checksum, files)).encode()).hexdigest()
 
     def new_token_ids(self) -> list[int]:
         """Returns the tokens whose embeddings are to be trained: none for a model that has the format already."""
         preset, special = self._pairs.preset, self._pairs.builder.special
         appended = [self._builder.vocabulary.named[token] for token in self._builder.vocabulary.appended]
         if _knows_its_sentinels(self._builder, Formatter(preset)):
-            return [number for number in appended if number < self.vocab_size]
+            return appended
         roles = ("prefix", "suffix", "middle", "middle_end", "end", "repo", "file")
         return sorted({special[role] for role in roles if role in special})
 
@@ -98,18 +100,25 @@ class BaseModel:
             config["added_tokens_decoder"] = config.get("added_tokens_decoder", {}) | added
             write_json(folder / "tokenizer_config.json", config)
 
-    def _refuse_another_tokenizer(self) -> None:
-        own, theirs = self._builder, self._pairs.builder
+    def _matching_builder(self) -> ExampleBuilder:
+        """Returns the model's own tokenizer with the pairs' sentinels, and refuses one that gives other ids."""
+        theirs = self._pairs.builder
+        another_tokenizer = FimError(
+            f"The pairs in {self._pairs.path} were made with another tokenizer than that of {self.name}. Run "
+            f"`fim pairs` again with --tokenizer {self.name}."
+        )
+        try:
+            own = ExampleBuilder(theirs.transform, self._folder, theirs.adds_sentinels)
+        except MissingTokens:
+            raise another_tokenizer from None
         sentinels = {role: number for role, number in theirs.special.items() if role != "pad"}
         if (
-            own.vocabulary.pieces()[: self.vocab_size] != theirs.vocabulary.pieces()
+            own.vocabulary.pieces() != theirs.vocabulary.pieces()
             or not sentinels.items() <= own.special.items()
             or own.tokenizer.encode(_TRIAL_TEXT).tolist() != theirs.tokenizer.encode(_TRIAL_TEXT).tolist()
         ):
-            raise FimError(
-                f"The pairs in {self._pairs.path} were made with another tokenizer than that of {self.name}. Run "
-                f"`fim pairs` again with --tokenizer {self.name}."
-            )
+            raise another_tokenizer
+        return own
 
     def _refuse_longer_pairs(self) -> None:
         holds = self._config.get("max_position_embeddings") or self._config.get("n_positions")

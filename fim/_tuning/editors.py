@@ -5,13 +5,15 @@ import shlex
 from collections.abc import Mapping
 
 from fim._core.presets import Preset
+from fim._pairs.columns import has_llama_servers_layout
 
 PRESET_FILE = "preset.toml"
 
 _GGUF = "model.gguf"
 _PORT = 8012  # llama.vim's
 # llama.cpp's name for each of a preset's tokens.
-_LLAMA_CPP_ROLES = {"prefix": "fim_pre", "suffix": "fim_suf", "middle": "fim_mid", "repo": "fim_rep", "file": "fim_sep"}
+_SENTINELS = {"prefix": "fim_pre", "suffix": "fim_suf", "middle": "fim_mid"}
+_REPOSITORY_TOKENS = {"repo": "fim_rep", "file": "fim_sep"}
 _INFILL_FLAGS = {"psm": [], "spm-v1": ["--spm-infill"]}  # the layouts that /infill can build
 
 
@@ -21,7 +23,7 @@ def editor_files(preset: Preset, special_ids: Mapping[str, int], max_tokens: int
     files = {
         PRESET_FILE: _preset_toml(preset),
         "Modelfile": _modelfile(preset),
-        "editors/llama-server.sh": _llama_server(special_ids, _INFILL_FLAGS.get(layout, [])),
+        "editors/llama-server.sh": _llama_server(preset, special_ids, _INFILL_FLAGS.get(layout, [])),
         "editors/continue.yaml": _continue(preset, max_tokens),
         "editors/tabby.toml": _tabby(preset),
     }
@@ -50,9 +52,10 @@ def _modelfile(preset: Preset) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _llama_server(special_ids: Mapping[str, int], flags: list[str]) -> str:
+def _llama_server(preset: Preset, special_ids: Mapping[str, int], flags: list[str]) -> str:
     """llama.cpp knows only some families' sentinels by their spelling, so it is told every id."""
-    ids = {name: special_ids[role] for role, name in _LLAMA_CPP_ROLES.items() if role in special_ids}
+    roles = _SENTINELS | (_REPOSITORY_TOKENS if has_llama_servers_layout(preset) else {})
+    ids = {name: special_ids[role] for role, name in roles.items() if role in special_ids}
     ids["eot"] = special_ids.get("middle_end", special_ids["end"])
     overrides = ",".join(f"tokenizer.ggml.{name}_token_id=int:{number}" for name, number in ids.items())
     options = shlex.join([*flags, "--override-kv", overrides])
@@ -65,7 +68,7 @@ def _llama_server(special_ids: Mapping[str, int], flags: list[str]) -> str:
 
 
 def _llama_vim(max_tokens: int) -> str:
-    lines = max_tokens // 10  # so that prompts are about as long as the pairs were
+    lines = max_tokens // 10  # so that the prefix and the suffix are about as long as in the pairs
     settings = {
         "endpoint_fim": f"http://127.0.0.1:{_PORT}/infill",
         "n_prefix": max(lines * 3 // 4, 1),

@@ -61,9 +61,7 @@ class Pairs:
             if row["middle"].strip():  # a model that writes nothing would match the others
                 with_a_middle.add(number)
 
-        share = round(len(dataset) * _SLICE_SHARE)
-        for_few_steps = max(round((most_trained or len(dataset)) * _SLICE_SHARE), _FEWEST_IN_A_SLICE)
-        wanted = max(min(share, for_few_steps, _MOST_IN_A_SLICE), 1)
+        wanted = _slice_size(len(dataset), most_trained or len(dataset))
         set_aside: set[int] = set()
         for file in sorted(by_file, key=lambda file: fingerprint(0, "slice", "/".join(file))):
             is_too_large = len(set_aside) + len(by_file[file]) > len(dataset) / 2
@@ -77,3 +75,9 @@ class Pairs:
             )
         ids = dataset.select_columns(_COLUMNS)
         return Rows(ids.select([number for number in range(len(ids)) if number not in set_aside]), ids.select(scored))
+
+
+def _slice_size(pairs: int, trained: int) -> int:
+    """Returns how many pairs to score. A run of few steps gets fewer, or scoring would take longer than training."""
+    for_this_run = max(round(trained * _SLICE_SHARE), _FEWEST_IN_A_SLICE)
+    return min(max(round(pairs * _SLICE_SHARE), 1), for_this_run, _MOST_IN_A_SLICE)

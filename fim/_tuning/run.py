@@ -81,15 +81,16 @@ def is_first_process() -> bool:
 
 
 def _train(config: TuneConfig, pairs: Pairs, base: BaseModel, record: _Record) -> dict[str, Any]:
-    from fim._tuning.training import Training  # here, since torch is slow to load
+    from fim._tuning.training import Training, explaining_a_full_gpu  # here, since torch is slow to load
 
     folder = Path(config.output)
     rows = pairs.rows(config.steps and config.steps * config.batch_size)
-    training = Training(config, base, rows, pairs.max_tokens, folder / _CHECKPOINTS)
-    if record.untuned is None:
-        record.untuned = training.exact_match()
-        _write_record(folder, record)
-    checkpoints = training.train()
+    with explaining_a_full_gpu():
+        training = Training(config, base, rows, pairs.max_tokens, folder / _CHECKPOINTS)
+        if record.untuned is None:
+            record.untuned = training.exact_match()
+            _write_record(folder, record)
+        checkpoints = training.train()
     best = max(checkpoints, key=lambda checkpoint: checkpoint.exact_match)  # the earliest, among equals
     is_better = best.exact_match > record.untuned
     record.summary = {
@@ -153,6 +154,8 @@ def _begun_record(folder: Path, settings: dict[str, Any]) -> _Record | None:
     except (ValueError, TypeError, msgspec.ValidationError) as error:
         raise FimError(f"{path} cannot be read ({error}). {START_OVER}") from None
     difference = first_difference(record.settings, settings)
+    if record.summary and record.summary["best_step"] and not any(folder.glob("model*.safetensors")):
+        raise FimError(f"The tuned weights are gone from {folder}. {START_OVER}")
     if difference is None:
         return record
     if not (folder / "config.json").exists() and not any(folder.glob(f"{_CHECKPOINTS}/*")):

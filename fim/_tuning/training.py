@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import peft
+import safetensors
 import torch
 import transformers
 
@@ -70,16 +71,14 @@ class Training:
 
     def train(self) -> list[Checkpoint]:
         """Trains from the last checkpoint, if there is one, and leaves the model at the best of all."""
-        # A checkpoint's state is written last, so one without it was interrupted.
-        saved = [state.parent for state in self._checkpoints.glob("checkpoint-*/trainer_state.json")]
-        last = max(saved, key=lambda folder: int(folder.name.rpartition("-")[2]), default=None)
-        try:
-            with _without_harmless_warnings():
+        states = _saved_states(self._checkpoints)
+        last = max(states, key=lambda folder: states[folder].global_step, default=None)
+        with _without_harmless_warnings():
+            if last and states[last].global_step == self.steps:  # the trainer would take one more step
+                self._trainer.load_best(states[last])
+            else:
                 self._trainer.train(resume_from_checkpoint=last and str(last))
-        except torch.OutOfMemoryError:
-            raise FimError(
-                "The GPU ran out of memory. Use --method lora, a smaller model, or pairs with a lower --max-tokens."
-            ) from None
+        self._trainer.accelerator.wait_for_everyone()  # the first process goes on to remove the checkpoints
         scores = {entry["step"]: entry[_METRIC] for entry in self._trainer.state.log_history if _METRIC in entry}
         return [Checkpoint(step, score) for step, score in scores.items() if step]
 
@@ -145,6 +144,10 @@ class _PairTrainer(transformers.Trainer):  # type: ignore[misc]
     def compute_loss(self, model: Any, inputs: Batch, *_arguments: Any, **_keywords: Any) -> torch.Tensor:
         return pair_loss(model, inputs, self.prompt_loss_weight)
 
+    def load_best(self, state: Any) -> None:
+        self.state = state
+        self._load_best_model()
+
     def prediction_step(self, model: Any, inputs: Batch, *_arguments: Any, **_keywords: Any) -> tuple[Any, ...]:
         """Finds whether greedy decoding would write each completion, and stop: each token must be the likeliest."""
         with torch.no_grad(), self.accelerator.autocast():
@@ -177,6 +180,25 @@ def _without_harmless_warnings() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def explaining_a_full_gpu() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise FimError(
+            "The GPU ran out of memory. Use --method lora, a smaller model, or pairs with a lower --max-tokens."
+        ) from None
+
+
+def _saved_states(checkpoints: Path) -> dict[Path, Any]:
+    """Returns the state of each whole checkpoint. It is written last, so an interrupted one lacks it, or has half."""
+    states = {}
+    for file in checkpoints.glob("checkpoint-*/trainer_state.json"):
+        with contextlib.suppress(ValueError):
+            states[file.parent] = transformers.TrainerState.load_from_json(file)
+    return states
+
+
 def _arguments(config: TuneConfig, steps: int, max_tokens: int, checkpoints: Path) -> Any:
     has_gpu = torch.cuda.is_available()
     interval = min(math.ceil(steps / _CHECKPOINTS), _MOST_STEPS_UNSAVED)
@@ -202,6 +224,9 @@ def _arguments(config: TuneConfig, steps: int, max_tokens: int, checkpoints: Pat
         disable_tqdm=True,
         report_to="none",
     )
+    if arguments.n_gpu > 1:  # the trainer would give each GPU a whole batch
+        announce(f"Using one of {arguments.n_gpu} GPUs. For all of them, run `accelerate launch -m fim tune ...`.")
+        arguments._n_gpu = 1  # noqa: SLF001
     per_process, remainder = divmod(config.batch_size, arguments.world_size)
     if remainder:
         raise FimError(f"--batch-size is {config.batch_size}. Give a multiple of the {arguments.world_size} processes.")
@@ -214,12 +239,12 @@ def _arguments(config: TuneConfig, steps: int, max_tokens: int, checkpoints: Pat
 
 def _load(base: BaseModel, method: str, *, has_gpu: bool, has_bfloat16: bool) -> Any:
     # Small updates are lost in 16-bit weights, so only frozen ones are kept in those.
-    dtype = torch.bfloat16 if has_bfloat16 and method == "lora" else torch.float32
+    dtype = getattr(torch, base.dtype) if has_bfloat16 and method == "lora" else torch.float32
     try:
         model, found = transformers.AutoModelForCausalLM.from_pretrained(
             base.name, dtype=dtype, trust_remote_code=False, output_loading_info=True
         )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, safetensors.SafetensorError) as error:
         raise FimError(f"transformers cannot load {base.name} ({str(error)[:300]}). Check --model.") from None
     if found["missing_keys"]:
         missing = min(found["missing_keys"])

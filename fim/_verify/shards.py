@@ -263,9 +263,9 @@ class PairCheck:
         servers_names: dict[str, Any] = {**LLAMA_SERVER_NAMES, "files": files}
         prefix, suffix = row["prefix"], row["suffix"]
         layouts = [
-            (order, names | {"splits_last_line": True} if names is servers_names else names)
+            (order, names | encoding)
             for order in self._formatter.layouts
-            for names in (own_names, servers_names)
+            for names, encoding in [(own_names, {}), (servers_names, {"splits_last_line": True})]
             if self._preset.prompt(prefix, suffix, order, **names) == row[PROMPT]
         ]
         if not layouts:

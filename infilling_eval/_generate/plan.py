@@ -17,10 +17,11 @@ from infilling_eval._generate.backends import BACKENDS, CHAT, TRANSFORMERS, func
 from infilling_eval._generate.backends.base import USED_FOR_LOADING, Backend, Model
 from infilling_eval._generate.config import GenerationConfig, GenerationOptions, PromptOptions
 from infilling_eval._generate.diagnostics import check_settings, check_tasks, warn_of_settings
-from infilling_eval._generate.healing import is_whole_lines, needs_healing
+from infilling_eval._generate.healing import joins_newlines, needs_healing
 from infilling_eval._generate.models import ModelSource
 from infilling_eval._generate.prompts import ChatPrompter, Prompter, check_template, read_template
 from infilling_eval._generate.tasks import ShownTasks, shown_tasks, wanted_problems
+from infilling_eval._generate.tokens import Tokens
 from infilling_eval._records import Problem
 from infilling_eval._score.sample_settings import saved_identity
 
@@ -64,10 +65,11 @@ def make_plan(source: ModelSource, tasks: Benchmark, options: GenerationOptions,
         chosen = choose_format(options, prompting, tokenizer, output)
     config = replace(config, preset=chosen.preset, order=chosen.order)
 
-    prompter = (ChatPrompter if backend_name == CHAT else Prompter)(config, tokenizer)
-    prompter.has_only_whole_lines = all(map(is_whole_lines, tasks.problems.values()))
     if backend_name == CHAT:
+        prompter: Prompter = ChatPrompter(config, tokenizer)
         check_template(prompter, wanted)
+    else:
+        prompter = Prompter(config, tokenizer, tasks.problems.values())
     warnings = (*shown.warnings, *chosen.warnings, *check_settings(prompter, wanted))
     warn_of_settings(*check_tasks(tasks), *warnings)
     if options.heal is None and "heal" in backend.options and _heals_by_default(prompter, source, shown.tasks, output):
@@ -205,5 +207,5 @@ def _heals_by_default(prompter: Prompter, source: ModelSource, tasks: Benchmark,
     if saved:
         return bool(saved.get("heal"))
     if source.tuned_preset and prompter.may_move_newlines:
-        return True
+        return joins_newlines(prompter.tokens or Tokens(prompter.config, source.name))
     return needs_healing(prompter.config, prompter.tokens, tasks.problems.values(), prompter.pieces)

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -41,16 +41,17 @@ class Prompter:
     """Makes a run's prompts, and cuts its replies.
 
     `tokenizer` is anything that `fim.Encoder` takes. With one, prompts can be had as token ids.
+    `problems` are all those of the benchmark, where healing is to tell whether their middles are whole lines.
     """
 
-    def __init__(self, config: GenerationConfig, tokenizer: Any = None) -> None:
+    def __init__(self, config: GenerationConfig, tokenizer: Any = None, problems: Collection[Problem] = ()) -> None:
         self.config = config
         self.tokenizer = tokenizer
         self.tokens = None if tokenizer is None else Tokens(config, tokenizer)
         self.composer = Composer(config, self.tokens)
         self.stop_tokens = StopTokens(config.preset)
         self.own_stops = Stops(config.stop)
-        self.has_only_whole_lines = False  # whether the benchmark's middles are all whole lines
+        self._has_only_whole_lines = bool(problems) and all(map(is_whole_lines, problems))
 
     @property
     def heals(self) -> bool:
@@ -66,7 +67,7 @@ class Prompter:
 
         The benchmark or the task's kind must say that the middle is whole lines, so that no reference gives that away.
         """
-        is_known = self.has_only_whole_lines or problem.kind in ("line", "block")
+        is_known = self._has_only_whole_lines or problem.kind in ("line", "block")
         if not (self.config.heal and self.may_move_newlines and is_known and is_whole_lines(problem)):
             return ""
         return problem.prompt[len(problem.prompt.rstrip("\n")) :]

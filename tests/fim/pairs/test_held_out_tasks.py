@@ -57,6 +57,16 @@ def test_pairs_come_from_then_and_tasks_from_the_lines_since(clone, out, until, 
     assert fim.make_pairs(clone / within, out, until=until, context=context, **BYTES)["units_run"] == 0
 
 
+def test_of_several_repositories_none_has_the_answers_and_a_young_one_is_passed_over(clone, tmp_path, out):
+    report = "<!doctype html><title>Infilling report</title>\n" + module("answers")
+    commit(tmp_path / "other", "2024-01-01T00:00:00Z", {"c.py": module("newest"), "report.html": report})
+    commit(tmp_path / "young", "2025-01-01T00:00:00Z", {"d.py": module("young")})
+    summary = fim.make_pairs([clone, tmp_path / "other", tmp_path / "young"], out, until="2024-06-30", **BYTES)
+    assert {row["path"] for row in rows_of(out)} == {"src/a.py", "src/gone.py", "c.py"}
+    assert {each["path"] for each in read_lines(out / "problems.jsonl")} == {"src/a.py"}
+    assert "young began after 2024-06-30" in summary["warnings"][0]
+
+
 def test_the_summary_says_how_large_a_gain_can_be_seen(clone, out):
     ran = fim_cli("pairs", clone, "-o", out, "--until", "HEAD~", "--preset", "qwen", "--tokenizer", "bytes")
     assert "48 with a middle, from the lines added since HEAD~ in 2 files: 48 python" in ran.out

@@ -3,6 +3,7 @@
 import json
 import os
 import tomllib
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -113,6 +114,15 @@ def test_an_interrupted_run_resumes_to_the_same_weights(base, pairs, tuned, out,
         fim.tune(pairs, model=base, output=out, seed=1, **QUICK)
     assert fim.tune(pairs, model=base, output=out, **QUICK) == tuned[1] | {"output": str(out)}
     assert len(calls) == (20 + 45) * QUICK["batch_size"]
+    assert (out / "model.safetensors").read_bytes() == (tuned[0] / "model.safetensors").read_bytes()
+
+
+def test_a_run_that_could_not_save_its_model_only_saves_it(base, pairs, tuned, out, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(training.Training, "save", Mock(side_effect=KeyboardInterrupt))
+        fim.tune(pairs, model=base, output=out, **QUICK)
+    monkeypatch.delattr(training, "pair_loss")
+    fim.tune(pairs, model=base, output=out, **QUICK)
     assert (out / "model.safetensors").read_bytes() == (tuned[0] / "model.safetensors").read_bytes()
 
 

@@ -73,7 +73,7 @@ def test_tasks_are_pieces_of_their_files_in_the_stated_mix(library, sources):
         assert (task.repo, task.language) == ("lib", "python")
     assert any(task.files for task in tasks)
     kinds = Counter(task.kind for task in tasks)
-    assert kinds.keys() == {"cursor", "line", "block", "syntax", "char"}
+    assert kinds.keys() == {"cursor", "line", "block", "syntax", "newline", "multiline", "brackets"}
     assert abs(kinds["cursor"] / 300 - 35 / 90) < 0.1
 
 
