@@ -85,6 +85,7 @@ class Lines:
         """No middle starts in a line of over `most_tokens`."""
         self.text = text
         self.language = language
+        self._measure = measure
         self.starts = line_starts(text, 0, len(text))  # by boundary
         self.tokens = measure.before(text, self.starts)  # by boundary
         self.count = len(self.starts) - 1
@@ -119,6 +120,13 @@ class Lines:
     def end(self, line: int) -> int:
         """Returns the offset at which a line's line end starts."""
         return self.starts[line] + len(self.content(line))
+
+    def token_starts(self, line: int) -> list[int]:
+        """Returns the offsets within a line at which a token starts, and before which stands no space."""
+        text = "\n" + self.content(line)  # a token may hold the newline and the indentation
+        counts = self._measure.before(text, range(len(text) + 1))
+        places = (place for place in range(1, len(text)) if counts[place + 1] > counts[place])
+        return [self.starts[line] + place - 1 for place in places if not text[place - 1].isspace()]
 
     def is_closed(self, line: int) -> bool:
         """Returns whether a line has a line end, which only the last may lack."""

@@ -45,6 +45,12 @@ def _cursor(lines: Lines, allowed: range, draws: Draws) -> Cut:
     return Cut(_any_place(lines, line, draws.first), lines.end(line))
 
 
+def _token(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
+    """Returns the rest of a line from between two tokens, which a model with no FIM training learns soonest."""
+    starts = lines.token_starts(allowed.start)
+    return Cut(starts[below(draws.first, len(starts))], lines.end(allowed.start)) if starts else None
+
+
 def _line(lines: Lines, allowed: range, draws: Draws) -> Cut | None:
     line = allowed.start
     return Cut(lines.starts[line], lines.starts[line + 1]) if lines.is_closed(line) else None
@@ -121,6 +127,7 @@ KINDS: dict[str, Callable[[Lines, range, Draws], Cut | None]] = {
     "newline": _newline,
     "multiline": _multiline,
     "brackets": _brackets,
+    "token": _token,
 }
 
 

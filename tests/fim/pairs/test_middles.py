@@ -86,6 +86,18 @@ def test_an_editors_middles_leave_the_rest_of_their_line_in_the_suffix(pairs_of)
     assert any(row["prefix"].endswith("max(") and row["middle"].startswith("total, [") for row in rows)
 
 
+def test_a_token_middle_leaves_the_files_tokens_as_they_were(pairs_of, repository, qwen_like):
+    from tokenizers import Tokenizer
+
+    reference = Tokenizer.from_file(str(qwen_like))
+    rows = pairs_of(repository, tokenizer=qwen_like, middle="token", per_file=5, max_tokens=200)
+    assert len(rows) > 50
+    for row in rows:
+        prefix, middle = row["prefix"], row["middle"]
+        assert reference.encode(prefix).ids + reference.encode(middle).ids == reference.encode(prefix + middle).ids
+        assert (prefix[-1].isspace(), row["suffix"][0]) == (False, "\n")
+
+
 def test_a_block_closes_the_brackets_that_it_opens(pairs_of):
     rows = pairs_of({"a.py": CALLS}, per_file=100, middle="block")
     statements = [row["middle"] for row in rows if not row["middle"].startswith(" " * 8)]
