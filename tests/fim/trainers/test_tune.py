@@ -204,4 +204,4 @@ def test_the_loop_goes_from_a_clone_to_a_report(tmp_path):
         summaries = [json.loads((each / "results.summary.json").read_text()) for each in runs]
         assert all(figure in summary for summary in summaries)
         assert [summary["settings"]["postprocess"] for summary in summaries] == [["first-line"], []]
-    assert "after-0" in (folder / "report.html").read_text()
+    assert "no-suffix" in (folder / "report.html").read_text()
