@@ -289,8 +289,11 @@ class ExampleBuilder:
         head = self._header_encoder.head(prefix, 0, header_size)
         space = self.space if prefix and not head.stop else ""
         text = space + prefix[head.stop :]
-        last_line = text.rfind("\n") + 1 if splits_last_line else 0
-        prefix_ids = join([head.ids, encode(text[:last_line]), encode(text[last_line:])])
+        pieces = [text]
+        if splits_last_line:
+            above, newline, last_line = text.rpartition("\n")
+            pieces = [above + newline, last_line]
+        prefix_ids = join([head.ids, *map(encode, pieces)])
         parts = arrange(layout, self._sentinels, prefix_ids, NO_IDS, encode(normalise(suffix)))
         return join([lead, *parts])
 

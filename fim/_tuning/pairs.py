@@ -1,7 +1,6 @@
 """A folder of pairs as `fim tune` uses it: the rows to train on, and the slice that chooses a checkpoint."""
 
 import dataclasses
-import hashlib
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,7 +40,7 @@ class Pairs:
             raise FimError(f"{path} has no token ids. Run `fim pairs` again, with the model as --tokenizer.")
         self.builder: ExampleBuilder = builder
         self.max_tokens = manifest.settings.max_tokens
-        self.digest = hashlib.sha256("".join(shard.sha256 for shard in manifest.shards).encode()).hexdigest()[:16]
+        self.digest = manifest.shards_digest
         preset = config.transform.preset
         trained = {"psm": manifest.stats.psm, "spm": manifest.stats.spm}
         order = preset.prompt_order
@@ -64,8 +63,9 @@ class Pairs:
         wanted = _slice_size(len(dataset), most_trained or len(dataset))
         set_aside: set[int] = set()
         for file in sorted(by_file, key=lambda file: fingerprint(0, "slice", "/".join(file))):
-            is_too_large = len(set_aside) + len(by_file[file]) > len(dataset) / 2
-            if len(set_aside & with_a_middle) < wanted and not is_too_large:
+            if len(set_aside & with_a_middle) >= wanted:
+                break
+            if len(set_aside) + len(by_file[file]) <= len(dataset) / 2:
                 set_aside.update(by_file[file])
         scored = sorted(set_aside & with_a_middle)[:_MOST_IN_A_SLICE]
         if not scored:

@@ -4,7 +4,6 @@ The blend file's paths depend on where the folder lies, so the manifest does not
 again. Either file is left alone once someone has edited it; a copy of our last one tells.
 """
 
-import hashlib
 import itertools
 import json
 from collections.abc import Iterator
@@ -71,12 +70,11 @@ def _card(manifest: Manifest) -> str:
     output_format = OUTPUT_FORMATS[manifest.settings.to]
     header = ""
     if output_format.loads_in_datasets:
-        digest = hashlib.sha256("".join(shard.sha256 for shard in manifest.shards).encode()).hexdigest()
         splits = "".join(
             _SPLIT.format(split=split, files=f"{SHARD_FOLDERS[split]}/part-*{output_format.suffixes[0]}")
             for split in dict.fromkeys(shard.split for shard in manifest.shards)
         )
-        header = _HEADER.format(about=f"shards {digest[:16]}", splits=splits + _features(manifest))
+        header = _HEADER.format(about=f"shards {manifest.shards_digest}", splits=splits + _features(manifest))
     return header + (_about_pairs(manifest) if manifest.settings.makes_pairs else _about_rows(manifest))
 
 

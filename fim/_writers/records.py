@@ -3,6 +3,7 @@
 A field that came after format version 1 has a default.
 """
 
+import hashlib
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -267,6 +268,10 @@ class Manifest(Summary, kw_only=True):
     @property
     def shard_files(self) -> list[StoredFile]:
         return [file for shard in self.shards for file in shard.files]
+
+    @property
+    def shards_digest(self) -> str:
+        return hashlib.sha256("".join(shard.sha256 for shard in self.shards).encode()).hexdigest()[:16]
 
     def to_json(self) -> dict[str, Any]:
         return _in_order(to_builtins(self), _MANIFEST_ORDER + self.__struct_encode_fields__)

@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import msgspec
+
 from fim._base.errors import FimError
 from fim._base.terminal import start_stage
 from infilling_eval._judges.own_tests.environment import COPY
@@ -20,6 +22,7 @@ from infilling_eval._judges.own_tests.suite import (
     names_hash,
     no_test_passes,
     other_tests,
+    record_of,
 )
 from infilling_eval._judges.toolchain import broken_limit, compile_error
 from infilling_eval._judges.verdict import EXIT_OR_CRASH, PASSED, WRONG_ANSWER, Verdict
@@ -71,16 +74,9 @@ class CommandSuite:
             )
         passing = len(self._reliable & self._baseline.output.passed)
         reason = self._baseline.output.reason()
+        record = record_of(repository, self._reliable, as_ranges(range(len(self._reliable))))
         return Survey(
-            record=SuiteRecord(
-                folder=repository.folder,
-                command=repository.command,
-                tree=repository.tree_hash(),
-                names=names_hash(self._reliable),
-                tests=as_ranges(range(len(self._reliable))),
-                left_out=tuple(sorted(left_out)),
-                succeeds=succeeds,
-            ),
+            record=msgspec.structs.replace(record, left_out=tuple(sorted(left_out)), succeeds=succeeds),
             found=passing + len(flaky) + len(failing),
             passing=passing,
             failing={test: reason if len(failing) == 1 else "" for test in sorted(failing)},

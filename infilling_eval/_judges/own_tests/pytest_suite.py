@@ -30,6 +30,7 @@ from infilling_eval._judges.own_tests.suite import (
     names_hash,
     no_test_passes,
     other_tests,
+    record_of,
 )
 from infilling_eval._judges.toolchain import broken_limit
 from infilling_eval._judges.verdict import (
@@ -112,13 +113,7 @@ class PytestSuite:
         flaky = (first.passed.keys() | traced.passed.keys()) - self._reliable
         failures = traced.failures | first.failures
         return Survey(
-            record=SuiteRecord(
-                folder=repository.folder,
-                command=repository.command,
-                tree=repository.tree_hash(),
-                names=names_hash(self._tests),
-                tests=self._numbered(self._reliable),
-            ),
+            record=record_of(repository, self._tests, self._numbered(self._reliable)),
             found=len(self._tests),
             passing=len(self._reliable),
             failing={test: message for test, message in sorted(failures.items()) if test not in flaky},

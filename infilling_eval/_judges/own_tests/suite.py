@@ -56,6 +56,11 @@ def names_hash(tests: Iterable[str]) -> str:
     return hashlib.sha256(ascii(sorted(tests)).encode()).hexdigest()[:16]
 
 
+def record_of(repository: Repository, names: Iterable[str], passing: str) -> SuiteRecord:
+    """Returns the record of a suite with these tests, of which `passing` has the numbers of those that pass."""
+    return SuiteRecord(repository.folder, repository.command, repository.tree_hash(), names_hash(names), passing)
+
+
 def no_test_passes(repository: Repository, finished: Finished, reason: str = "") -> FimError:
     ending = (
         f"with status {finished.status}" if finished.outcome == EXITED else f"as {finished.detail or 'it timed out'}"
