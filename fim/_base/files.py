@@ -1,4 +1,4 @@
-"""Small file helpers: atomic writes, checksums and TOML."""
+"""Small file helpers: atomic writes, checksums, JSON and TOML."""
 
 import contextlib
 import hashlib
@@ -51,6 +51,14 @@ def write_json(path: Path, value: object, scratch: Path | None = None, indent: i
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_model_json(path: Path) -> dict[str, Any]:
+    """Returns the object in one of a model's files, which need not be there."""
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError):
+        raise FimError(f"{path} is not a JSON object. Save or download the model again.") from None
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:

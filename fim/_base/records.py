@@ -13,6 +13,8 @@ NOT_UTF8 = "the text is not valid UTF-8. Convert the file, for example with icon
 
 Record = dict[str, Any]
 
+FEWEST_CLUSTERS = 10  # of tasks, for a clustered interval; a variance from fewer is too rough
+
 
 class BadRecord(Exception):
     """Why one record cannot be used, and the remedy. Whoever knows the file and line adds them."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from fim._base.errors import FimError
+from fim._base.git import Git
 from fim._base.parallel import Runner, worker_count
 from fim._base.records import Record
 from fim._base.streams import is_url
@@ -178,13 +179,15 @@ def _later_problems(config: PairsConfig, sources: Sequence[Source]) -> list[Reco
     from fim._tasks.cutting import cut_tasks  # here, so that `fim transform` does not load the search engine
 
     roots = list(dict.fromkeys(source.root for source in sources))
+    clones = [Git(root, "--until") for root in roots]
+    commits = {git.top(): git.ancestor(str(config.until)) for git in clones}
     context_tokens: dict[str, Any] = {"context_tokens": config.context_tokens} if config.has_context else {}
     by_repository = []
     for root in roots:
         cutting = cut_tasks(
             root,
             since=config.until,
-            others=roots,
+            others=commits,
             count=_LATER_TASKS,
             middle=mix_without(config.mix, "empty") or config.mix,
             max_tokens=config.max_tokens,

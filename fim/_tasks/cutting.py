@@ -121,7 +121,7 @@ def cut_tasks(**given: Any) -> TaskSet:
         )
     tokenizer = _tokenizer(str(options.tokenizer)) if options.tokenizer else None
     measure: Measure = TokenCounter(tokenizer) if tokenizer else TokenEstimator()
-    baseline = None if options.since is None else Baseline(folder, options.since, list(map(str, options.others)))
+    baseline = None if options.since is None else Baseline(folder, options.since, options.others or {})
     files = FolderFiles(folder, options, tokenizer.check_text if tokenizer else None)
     chosen = _spread(_with_a_middle(files, baseline, options, measure), options.count)
     finder = None

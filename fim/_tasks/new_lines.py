@@ -7,7 +7,7 @@ import functools
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -44,9 +44,9 @@ class _Section(NamedTuple):
 
 
 class Baseline:
-    """The files of one commit, and the lines that `others`, which are repositories too, had then."""
+    """The files of one commit, and the lines of `others`, which has a commit for each of more repositories."""
 
-    def __init__(self, folder: str, revision: str, others: Sequence[str] = ()) -> None:
+    def __init__(self, folder: str, revision: str, others: Mapping[str, str]) -> None:
         self._git = Git(folder)
         top = self._git.top()
         self.commit = self._git.ancestor(revision)
@@ -59,7 +59,7 @@ class Baseline:
             )
         self.filtered_files = self._git.filtered(self.own_files)
         self._tree = self._git.tree(self.commit)
-        commits = {top: self.commit} | {Git(other).top(): Git(other).ancestor(revision) for other in others}
+        commits = {top: self.commit} | dict(others)
         self._lines = np.concatenate([_hashes_of_commit(*each) for each in commits.items()])
         self._lines.sort()
 

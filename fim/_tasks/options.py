@@ -62,6 +62,6 @@ class TaskConfig(TaskOptions):
         Option(PAIRS, None, "Start middles only in these lines, which are numbered from 1 and given by path."),
     ] = None
     others: Annotated[
-        Sequence[PathLike],
-        Option(PAIRS, None, "More repositories. With `since`, a line that any of them had then is not new."),
-    ] = ()
+        Mapping[str, str] | None,
+        Option(PAIRS, None, "A commit for each of more clones, by top folder. With `since`, their lines are not new."),
+    ] = None

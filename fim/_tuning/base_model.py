@@ -4,13 +4,11 @@ They are copied and then edited, since transformers would save them in the form 
 """
 
 import hashlib
-import json
 import shutil
 from pathlib import Path
-from typing import Any
 
 from fim._base.errors import FimError, MissingTokens
-from fim._base.files import checksum, write_json
+from fim._base.files import checksum, read_model_json, write_json
 from fim._core.families import PRESETS
 from fim._core.presets import Formatter
 from fim._packing.examples import ExampleBuilder
@@ -32,7 +30,7 @@ class BaseModel:
         self.name = name
         self._pairs = pairs
         self._folder = _folder_of(name)
-        self._config = _read_json(self._folder / "config.json")
+        self._config = read_model_json(self._folder / "config.json")
         if not self._config or "quantization_config" in self._config:
             raise FimError(
                 f"{name} has no config.json, or is quantized. Give the whole model, as transformers saves it."
@@ -56,12 +54,18 @@ class BaseModel:
         files = sorted(file for pattern in _WEIGHTS_AND_CONFIG for file in self._folder.glob(pattern))
         return hashlib.sha256("".join(map(checksum, files)).encode()).hexdigest()
 
+    @property
+    def knows_format(self) -> bool:
+        """Whether the vocabulary came with the pairs' sentinels, and they are some family's own."""
+        sentinels = set(Formatter(self._pairs.preset).sentinels.values())
+        is_a_familys = any(sentinels <= set(preset.stop_tokens) for preset in PRESETS.values())
+        return is_a_familys and sentinels.isdisjoint(self._builder.vocabulary.appended)
+
     def new_token_ids(self) -> list[int]:
         """Returns the tokens whose embeddings are to be trained: none for a model that has the format already."""
-        preset, special = self._pairs.preset, self._pairs.builder.special
-        appended = [self._builder.vocabulary.named[token] for token in self._builder.vocabulary.appended]
-        if _knows_its_sentinels(self._builder, Formatter(preset)):
-            return appended
+        if self.knows_format:
+            return [self._builder.vocabulary.named[token] for token in self._builder.vocabulary.appended]
+        special = self._pairs.builder.special
         roles = ("prefix", "suffix", "middle", "middle_end", "end", "repo", "file")
         return sorted({special[role] for role in roles if role in special})
 
@@ -80,7 +84,7 @@ class BaseModel:
 
     def _add_stop_token(self, path: Path) -> None:
         token_ids = {name: self._config.get(name) for name in ("bos_token_id", "eos_token_id", "pad_token_id")}
-        config = _read_json(path) or token_ids
+        config = read_model_json(path) or token_ids
         own = config.get("eos_token_id")
         stops = own if isinstance(own, list) else [own] if own is not None else []
         special = self._pairs.builder.special
@@ -92,7 +96,7 @@ class BaseModel:
     def _add_sentinels(self, folder: Path) -> None:
         vocabulary = self._builder.vocabulary
         ids = {token: vocabulary.named[token] for token in vocabulary.appended}
-        config = _read_json(folder / "tokenizer_config.json")
+        config = read_model_json(folder / "tokenizer_config.json")
         if (folder / "tokenizer.json").exists():
             (folder / "tokenizer.json").write_text(vocabulary.to_json(), encoding="utf-8")
         if "added_tokens_decoder" in config or not (folder / "tokenizer.json").exists():
@@ -129,13 +133,6 @@ class BaseModel:
             )
 
 
-def _knows_its_sentinels(builder: ExampleBuilder, formatter: Formatter) -> bool:
-    """Returns whether the vocabulary came with these sentinels, and they are some family's own."""
-    sentinels = set(formatter.sentinels.values())
-    is_a_familys = any(sentinels <= set(preset.stop_tokens) for preset in PRESETS.values())
-    return is_a_familys and sentinels.isdisjoint(builder.vocabulary.appended)
-
-
 def _folder_of(name: str) -> Path:
     if Path(name).is_dir():
         return Path(name)
@@ -148,11 +145,3 @@ def _folder_of(name: str) -> Path:
             f"The model {name!r} is no folder, and could not be fetched from the Hugging Face Hub "
             f"({type(error).__name__}). Check the name and the network; a gated model needs `hf auth login`."
         ) from None
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    """Returns the object in a file that need not be there."""
-    try:
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
-    except (ValueError, TypeError):
-        raise FimError(f"{path} is not a JSON object. Save or download the model again.") from None

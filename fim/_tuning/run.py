@@ -34,6 +34,7 @@ class _Record(msgspec.Struct):
     """What tuning.json holds."""
 
     settings: dict[str, Any]
+    has_new_format: bool = False  # whether the base lacked the pairs' FIM format
     untuned: float | None = None  # its exact match on the slice
     summary: dict[str, Any] | None = None  # once the run has ended
 
@@ -63,7 +64,7 @@ def tune(**given: Any) -> dict[str, Any]:
     }
     settings |= {"pairs": pairs.digest, "model_files": base.identity()}
     with _sole_writer(folder):
-        record = _begun_record(folder, settings) or _Record(settings)
+        record = _begun_record(folder, settings) or _Record(settings, has_new_format=not base.knows_format)
         summary = record.summary or _train(config, pairs, base, record)
     if summary["best_step"] is None:
         best = max(each["exact_match"] for each in summary["checkpoints"])

@@ -196,6 +196,8 @@ def _gone_inputs(record: RunRecord) -> list[Source]:
     """Returns the inputs that are gone, and refuses one that has changed its size."""
     gone = []
     for source in record.sources:
+        if source.kind == "committed" and not os.path.isdir(source.root):
+            gone.append(source)
         if not INPUT_FORMATS[source.kind].is_file:
             continue
         try:

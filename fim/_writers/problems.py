@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from fim._base.files import atomic_write
 from fim._base.jsonl import dump_record
-from fim._base.records import Record
+from fim._base.records import FEWEST_CLUSTERS, Record
 from fim._core.documents import VALIDATION
 from fim._pairs.columns import PROMPT
 from fim._writers.folder import PROBLEMS, Folder
@@ -22,7 +22,6 @@ _HASH_DIGITS = 12
 _DISAGREEMENT = 0.15  # the share of tasks that only one of the two gets right
 _CORRELATION = 0.02  # of the difference, between the tasks of one file
 _POWER = 0.84  # the normal quantile for 80%
-_FEWEST_REPOSITORIES = 10  # with so many, `fim-eval` clusters by repository
 
 
 def validation_problems(folder: Folder, manifest: Manifest) -> Iterator[Record]:
@@ -60,7 +59,7 @@ def write_problems(folder: Folder, problems: Iterable[Record]) -> HeldOutTasks:
                 by_file[problem["repo"], problem["path"] or problem["task_id"]] += 1
                 by_repository[problem["repo"]] += 1
                 languages[problem["language"]] += 1
-    is_by_repository = len(by_repository) >= _FEWEST_REPOSITORIES and "" not in by_repository
+    is_by_repository = len(by_repository) >= FEWEST_CLUSTERS and "" not in by_repository
     gain = detectable_gain(by_repository.values() if is_by_repository else by_file.values())
     return HeldOutTasks(by_file.total(), len(by_file), dict(languages.most_common()), gain)
 

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from fim._base.errors import FimError, missing_extra, short_repr
-from fim._base.files import checksum
+from fim._base.files import checksum, read_model_json
 from fim._base.parallel import in_threads
 from fim._base.terminal import start_stage
 from infilling_eval._generate.config import LoadingOptions
@@ -67,6 +67,11 @@ class ModelSource:
         folder = Path(self.name)
         is_tuned = self.loaded is None and os.path.isfile(folder / "tuning.json")
         return folder / "preset.toml" if is_tuned and os.path.isfile(folder / "preset.toml") else None
+
+    @property
+    def learned_format_by_tuning(self) -> bool:
+        """Whether `fim tune` taught the model its FIM format, so that it knows only the shapes of the pairs."""
+        return bool(self.tuned_preset and read_model_json(Path(self.name, "tuning.json")).get("has_new_format"))
 
     def load_model(self) -> Any:
         """Returns the transformers model, which is the one that `digests` describes."""
@@ -247,7 +252,7 @@ def _checkpoint_files(model: str, revision: str | None) -> tuple[list[Path], lis
     adapter = _find(model, revision, "adapter_config.json")
     if adapter:
         if not weights:
-            base = str(_read_json(adapter).get("base_model_name_or_path"))
+            base = str(read_model_json(adapter).get("base_model_name_or_path"))
             weights = _weights(base, None, _WEIGHTS)
             configs.append(_find(base, None, "config.json"))
         weights += _weights(model, revision, _ADAPTER_WEIGHTS)
@@ -259,7 +264,7 @@ def _weights(model: str, revision: str | None, names: tuple[str, ...]) -> list[P
     for name in names:
         path = _find(model, revision, name)
         if path and name.endswith(".index.json"):
-            shards = _read_json(path).get("weight_map")
+            shards = read_model_json(path).get("weight_map")
             files = sorted(set(shards.values())) if isinstance(shards, dict) else []
             found = [_find(model, revision, shard) for shard in files]
             return [shard for shard in found if shard]
@@ -293,14 +298,7 @@ def _checksums(paths: list[Path]) -> list[str]:
 
 
 def _without_version(path: Path) -> dict[str, object]:
-    return {name: value for name, value in _read_json(path).items() if name != "transformers_version"}
-
-
-def _read_json(path: Path) -> dict[str, object]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError):
-        raise FimError(f"{path} is not a JSON object. Save or download the model again.") from None
+    return {name: value for name, value in read_model_json(path).items() if name != "transformers_version"}
 
 
 def _digest(value: object) -> str:

@@ -119,7 +119,6 @@ def _resolve(
     protocol = chosen_protocol(options.protocol, tasks.problems.values()).name
     prompting = PROMPTING[protocol]
     given = {name: getattr(options, name) for name in options_of(GenerationOptions)}
-    builds_prompt = backend.own_preset is not None or backend.takes_files
     resolved: dict[str, Any] = {
         "backend": backend_name,
         "model": source.name,
@@ -128,9 +127,9 @@ def _resolve(
         "order": LEFT_TO_RIGHT,
         "protocol": protocol,
         "tokenizer": _tokenizer_name(source.given_tokenizer),
-        "is_hosted": builds_prompt,
+        "is_hosted": backend.builds_prompt,
         "takes_files": backend.takes_files,
-        "send_suffix": options.send_suffix or builds_prompt,
+        "send_suffix": options.send_suffix or backend.builds_prompt,
         "max_tokens": options.max_tokens or prompting.usual_limit(),
         "function_max_tokens": None if options.max_tokens else prompting.function_max_tokens,
         "stop": options.stop or (),
@@ -206,6 +205,6 @@ def _heals_by_default(prompter: Prompter, source: ModelSource, tasks: Benchmark,
     saved = saved_identity(samples)
     if saved:
         return bool(saved.get("heal"))
-    if source.tuned_preset and prompter.may_move_newlines:
+    if source.learned_format_by_tuning and prompter.may_move_newlines:  # any other is prompted as its base is
         return joins_newlines(prompter.tokens or Tokens(prompter.config, source.name))
     return needs_healing(prompter.config, prompter.tokens, tasks.problems.values(), prompter.pieces)

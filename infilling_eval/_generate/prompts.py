@@ -59,16 +59,24 @@ class Prompter:
 
     @cached_property
     def may_move_newlines(self) -> bool:
-        """Whether healing would move the newlines before a middle of whole lines into that middle."""
-        return not ends_with_prefix(self.config) and self.config.protocol == "plain" and joins_newlines(self.tokens)
+        """Whether healing would ask for whole lines as an editor does, with their last newline in the suffix."""
+        if self.config.order == LEFT_TO_RIGHT or self.config.protocol != "plain":
+            return False
+        if self.tokens is None and ends_with_prefix(self.config):  # such a prompt is healed well enough without
+            return False
+        return joins_newlines(self.tokens)
 
-    def moved_newlines(self, problem: Problem) -> str:
-        """Returns the newlines that healing takes off the prefix, for the model to open its middle with.
+    def moves_last_newline(self, problem: Problem) -> bool:
+        """Returns whether the newline that ends the middle is shown in the suffix.
 
         The benchmark or the task's kind must say that the middle is whole lines, so that no reference gives that away.
         """
         is_known = self._has_only_whole_lines or problem.kind in ("line", "block")
-        if not (self.config.heal and self.may_move_newlines and is_known and is_whole_lines(problem)):
+        return self.config.heal and self.may_move_newlines and is_known and is_whole_lines(problem)
+
+    def moved_newlines(self, problem: Problem) -> str:
+        """Returns the newlines that healing takes from before a sentinel, for the model to open its middle with."""
+        if self.heals or not self.moves_last_newline(problem):
             return ""
         return problem.prompt[len(problem.prompt.rstrip("\n")) :]
 
@@ -79,8 +87,9 @@ class Prompter:
     def pieces(self, problem: Problem) -> Pieces:
         """Returns the prefix, suffix and files that the model is shown. A server that builds the prompt gets these."""
         pieces = self.composer.pieces(problem)
-        if newlines := self.moved_newlines(problem):
-            return pieces._replace(prefix=pieces.prefix.removesuffix(newlines), suffix="\n" + pieces.suffix)
+        if self.moves_last_newline(problem):
+            prefix = pieces.prefix.removesuffix(self.moved_newlines(problem))
+            return pieces._replace(prefix=prefix, suffix="\n" + pieces.suffix)
         return pieces
 
     def text(self, problem: Problem) -> str:
@@ -129,7 +138,7 @@ class Prompter:
         stop = self.own_stops.first_in(middle.text)
         if stop is not None:  # read again, as if the backend had stopped there, so that what followed leaves no doubt
             middle = self.stop_tokens.cut(problem, reply._replace(text=middle.text[:stop], finish_reason="stop"))
-        if self.moved_newlines(problem):  # the last one was shown in the suffix
+        if self.moves_last_newline(problem):
             return middle._replace(text=middle.text + "\n")
         return middle
 

@@ -12,7 +12,7 @@ from typing import Any
 import fim
 from fim._base.errors import FimError
 from fim._base.options import check_options, takes_options
-from fim._base.records import Record
+from fim._base.records import FEWEST_CLUSTERS, Record
 from fim._base.terminal import start_stage
 from infilling_eval._benchmarks.benchmark import Benchmark
 from infilling_eval._benchmarks.catalog import PROTOCOLS, chosen_protocol
@@ -28,7 +28,7 @@ from infilling_eval._score.config import DEFAULT_KS, EvaluateConfig, ScoringConf
 from infilling_eval._score.diagnostics import Diagnostics
 from infilling_eval._score.executor import Executor
 from infilling_eval._score.jobs import JobSpool, broken_tasks, completion_to_run, kept_tasks, must_pass, reference_jobs
-from infilling_eval._score.metrics import FEWEST_CLUSTERS, Tally
+from infilling_eval._score.metrics import Tally
 from infilling_eval._score.outputs import Destination, check_outputs, misleading_name, write_summary
 from infilling_eval._score.runner import Runner, open_cache, start_executor
 from infilling_eval._score.sample_settings import check_origin

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from fim._base.records import Record
+from fim._base.records import FEWEST_CLUSTERS, Record
 from fim._base.text import with_lf
 from infilling_eval._benchmarks.humanevalpack import function_number
 from infilling_eval._benchmarks.protocols import EXACT_MATCH, PLAIN, Protocol
@@ -21,7 +21,6 @@ Z = 1.959963984540054  # 95%
 Interval = tuple[float, float]
 Values = Sequence[Fraction | float]  # one per task
 
-FEWEST_CLUSTERS = 10  # a variance from fewer is too rough
 
 # The editor figures tell knowing the answer from knowing when to stop.
 FIRST_LINE_MATCH = "first_line_match"

@@ -64,5 +64,6 @@ class Backend(NamedTuple):
 
     connect: Callable[[Prompter, ModelSource], Model]
     options: frozenset[str] = USED_FOR_COMPLETION
-    own_preset: str | None = None  # a hosted service builds the prompt itself, in this format
-    takes_files: bool = False  # its server builds the prompt, in its model's format, and has a place for other files
+    builds_prompt: bool = False  # its server always does, from the prefix and the suffix
+    own_preset: str | None = None  # the format that such a server uses, where all its models have one
+    takes_files: bool = False  # such a server has a place for other files

@@ -74,4 +74,4 @@ _API = Api(
     guide=lambda request: {"grammar": grammar_for(request.held.text)},
 )
 
-BACKEND = Backend(partial(Server, _API), SERVER_OPTIONS - {"order"}, takes_files=True)
+BACKEND = Backend(partial(Server, _API), SERVER_OPTIONS - {"order"}, builds_prompt=True, takes_files=True)

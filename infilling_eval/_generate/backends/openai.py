@@ -255,7 +255,7 @@ _DEEPSEEK_API = Api(
     read=read_first_choice,
 )
 
-DEEPSEEK_BACKEND = Backend(partial(Server, _DEEPSEEK_API), _HOSTED_OPTIONS, own_preset="deepseek")
+DEEPSEEK_BACKEND = Backend(partial(Server, _DEEPSEEK_API), _HOSTED_OPTIONS, builds_prompt=True, own_preset="deepseek")
 
 
 def _mistral_body(request: Request) -> Body:
@@ -281,4 +281,4 @@ _MISTRAL_API = Api(
     read=_mistral_read,
 )
 
-MISTRAL_BACKEND = Backend(partial(Server, _MISTRAL_API), _HOSTED_OPTIONS, own_preset="codestral")
+MISTRAL_BACKEND = Backend(partial(Server, _MISTRAL_API), _HOSTED_OPTIONS, builds_prompt=True, own_preset="codestral")

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 
 import pytest
 from support import fim_cli, manifest, read_lines, rows_of, run, write_tree
@@ -55,6 +56,8 @@ def test_pairs_come_from_then_and_tasks_from_the_lines_since(clone, out, until, 
     (clone / "src/a.py").write_text("the work tree moves on\n")
     assert fim.verify(out, workers=1)["inputs_compared"]
     assert fim.make_pairs(clone / within, out, until=until, context=context, **BYTES)["units_run"] == 0
+    shutil.rmtree(clone)
+    assert "is no longer there" in fim.verify(out, workers=1)["reason"]
 
 
 def test_of_several_repositories_none_has_the_answers_and_a_young_one_is_passed_over(clone, tmp_path, out):

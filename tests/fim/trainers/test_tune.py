@@ -21,6 +21,7 @@ from infilling_eval import evaluate, generate
 
 pytestmark = pytest.mark.slow
 
+SMOLLM2_SENTINELS = ["<jupyter_start>", "<jupyter_text>", "<jupyter_code>"]
 CHECKPOINTING = ("activation_checkpointing", "gradient_checkpointing")
 
 
@@ -58,6 +59,27 @@ def test_whole_lines_are_asked_for_as_they_were_trained(pairs, tuned):
     problems = [problem | moved]
     assert [sample["completion"] for sample in generate(tuned[0], problems=problems, max_tokens=20)] == [middle]
     assert next(iter(generate(tuned[0], problems=problems, max_tokens=20, heal=False)))["completion"] != middle
+
+
+def test_a_model_whose_base_had_the_format_is_prompted_as_its_base_is(tmp_path):
+    base = write_base(tmp_path / "base", ["<fim_prefix>", "<fim_middle>", "<fim_suffix>", "<fim_pad>"])
+    fim.tune(make_pairs(base, "starcoder"), model=base, output=tmp_path / "tuned", method="full", **QUICK)
+    problems = [{"task_id": "0", "prompt": "if a:\n", "canonical_solution": "    b\n", "suffix": "c\n"}]
+    for model in (base, tmp_path / "tuned"):
+        samples = tmp_path / f"{model.name}.jsonl"
+        generate(model, problems=problems, max_tokens=2, output=samples, preset="starcoder")
+        assert "heal" not in json.loads(samples.with_suffix(".settings.json").read_text())
+
+
+def test_whole_lines_end_in_the_suffix_where_the_prompt_ends_with_the_prefix(tmp_path):
+    base = write_base(tmp_path / "base", SMOLLM2_SENTINELS)
+    pairs = make_pairs(base, ROOT / "configs/presets/smollm2.toml", middle="token")
+    fim.tune(pairs, model=base, output=tmp_path / "tuned", **QUICK)
+    problem = read_lines(pairs / "problems.jsonl")[0]
+    line = "    return True\n"
+    above = problem["prompt"].rpartition("\n")[0] + "\n"
+    problems = [problem | {"prompt": above, "canonical_solution": line, "suffix": problem["suffix"][1:]}]
+    assert [sample["completion"] for sample in generate(tmp_path / "tuned", problems=problems, max_tokens=20)] == [line]
 
 
 def test_only_the_weights_the_sentinels_and_the_stop_tokens_differ(base, pairs, tuned):
@@ -189,9 +211,7 @@ def test_what_a_gpu_gets_has_nearly_the_same_gradients(base, pairs):
 
 
 def test_the_loop_goes_from_a_clone_to_a_report(tmp_path):
-    base = write_base(
-        tmp_path / "base", ["<jupyter_start>", "<jupyter_text>", "<jupyter_code>", "<repo_name>", "<file_sep>"]
-    )
+    base = write_base(tmp_path / "base", SMOLLM2_SENTINELS)
     variables = {"MODEL": str(base), "STEPS": "20", "LEARNING_RATE": "0.02", "SEEDS": "0", "TASKS": "2"}
     folder = tmp_path / "loop"
     environment = os.environ | variables | {"PATH": f"{BIN}:{os.environ['PATH']}"}
