@@ -1,8 +1,8 @@
 """Token healing: the end of a prompt is held back for the model to write again, so that a token can span the cursor.
 
-Where a sentinel follows the prefix, only newlines are held back, and only before a middle of whole lines. In any FIM
-layout, such a middle's last newline goes into the suffix. The task then has the shape of an editor's request at the
-end of the line above, which `fim pairs` trains.
+Where a sentinel follows the prefix, only newlines are held back, and only before a middle of whole lines. That
+middle's last newline goes into the suffix. The task then has the shape of an editor's request at the end of the line
+above, which `fim pairs` trains.
 """
 
 import re

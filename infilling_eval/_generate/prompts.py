@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fim import PRESETS
 from fim._base.errors import FimError, short_repr
 from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, Pieces
 from infilling_eval._benchmarks.santacoder import with_newlines_round_middle
@@ -62,7 +63,7 @@ class Prompter:
         """Whether healing would ask for whole lines as an editor does, with their last newline in the suffix."""
         if self.config.order == LEFT_TO_RIGHT or self.config.protocol != "plain":
             return False
-        if self.tokens is None and ends_with_prefix(self.config):  # such a prompt is healed well enough without
+        if ends_with_prefix(self.config) and self.config.preset.name in PRESETS:  # those were trained on any cut
             return False
         return joins_newlines(self.tokens)
 
