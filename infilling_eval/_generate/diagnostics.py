@@ -123,11 +123,12 @@ def _check_lengths(prompter: Prompter, problems: Sequence[Problem]) -> Iterator[
 
 def _check_healing(prompter: Prompter, problems: Sequence[Problem]) -> Iterator[str]:
     config = prompter.config
-    if config.heal and not ends_with_prefix(config) and not any(map(prompter.moved_newlines, problems)):
+    moves_text = (prompter.moved_line(each) or prompter.moved_newlines(each) for each in problems)
+    if config.heal and not ends_with_prefix(config) and not any(moves_text):
         cause = "the server builds the prompt" if config.send_suffix else "the prompt ends with a sentinel"
         yield (
             f"--heal does nothing here, since {cause}. It is for prompts that end with the prefix, "
-            "and for whole lines where a token spans the newline. Leave it out."
+            "and for tasks of lines where a token spans the newline. Leave it out."
         )
     elif config.heal and is_published_unhealed(config):
         yield f"With --heal, the score will not be comparable to those published by {config.protocol}. Leave it out."

@@ -1,8 +1,7 @@
 """Token healing: the end of a prompt is held back for the model to write again, so that a token can span the cursor.
 
-Where a sentinel follows the prefix, only newlines are held back, and only before a middle of whole lines. That
-middle's last newline goes into the suffix. The task then has the shape of an editor's request at the end of the line
-above, which `fim pairs` trains.
+Where a sentinel follows the prefix, it is moved up to the end of the line above, for a middle of whole lines or the
+rest of one. The task then has the shape of an editor's request at the end of a finished line, which `fim pairs` trains.
 """
 
 import re

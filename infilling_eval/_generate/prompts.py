@@ -11,7 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fim import PRESETS
 from fim._base.errors import FimError, short_repr
 from infilling_eval._benchmarks.prompting import LEFT_TO_RIGHT, Pieces
 from infilling_eval._benchmarks.santacoder import with_newlines_round_middle
@@ -54,32 +53,36 @@ class Prompter:
         self.own_stops = Stops(config.stop)
         self._has_only_whole_lines = bool(problems) and all(map(is_whole_lines, problems))
 
-    @property
-    def heals(self) -> bool:
-        return self.config.heal and ends_with_prefix(self.config)
-
     @cached_property
     def may_move_newlines(self) -> bool:
-        """Whether healing would ask for whole lines as an editor does, with their last newline in the suffix."""
-        if self.config.order == LEFT_TO_RIGHT or self.config.protocol != "plain":
-            return False
-        if ends_with_prefix(self.config) and self.config.preset.name in PRESETS:  # those were trained on any cut
-            return False
-        return joins_newlines(self.tokens)
+        """Whether healing would move the newlines before a middle of whole lines into that middle."""
+        return not ends_with_prefix(self.config) and self.config.protocol == "plain" and joins_newlines(self.tokens)
 
-    def moves_last_newline(self, problem: Problem) -> bool:
-        """Returns whether the newline that ends the middle is shown in the suffix.
+    def moved_newlines(self, problem: Problem) -> str:
+        """Returns the newlines that healing takes off the prefix, for the model to open its middle with.
 
         The benchmark or the task's kind must say that the middle is whole lines, so that no reference gives that away.
         """
         is_known = self._has_only_whole_lines or problem.kind in ("line", "block")
-        return self.config.heal and self.may_move_newlines and is_known and is_whole_lines(problem)
-
-    def moved_newlines(self, problem: Problem) -> str:
-        """Returns the newlines that healing takes from before a sentinel, for the model to open its middle with."""
-        if self.heals or not self.moves_last_newline(problem):
+        if not (self.config.heal and self.may_move_newlines and is_known and is_whole_lines(problem)):
             return ""
         return problem.prompt[len(problem.prompt.rstrip("\n")) :]
+
+    def moved_line(self, problem: Problem) -> str:
+        """Returns the cursor's line so far, from the newlines before it, where healing puts that after the sentinel.
+
+        The model then goes on from the text itself, in a middle that opens as those of whole lines do.
+        """
+        is_rest_of_line = problem.kind in ("cursor", "token")
+        if not (self.config.heal and self.may_move_newlines and is_rest_of_line) or self.config.send_suffix:
+            return ""
+        prefix = self.composer.pieces(problem).prefix
+        above, _newline, _line = prefix.rpartition("\n")
+        return prefix[len(above.rstrip("\n")) :]
+
+    def holds_last_tokens(self, problem: Problem) -> bool:
+        """Returns whether the prompt is healed, and ends with the text before the cursor."""
+        return self.config.heal and (ends_with_prefix(self.config) or bool(self.moved_line(problem)))
 
     def turn_on_healing(self) -> None:
         """Sets `heal`, whose default is known only once there are prompts to look at."""
@@ -88,26 +91,33 @@ class Prompter:
     def pieces(self, problem: Problem) -> Pieces:
         """Returns the prefix, suffix and files that the model is shown. A server that builds the prompt gets these."""
         pieces = self.composer.pieces(problem)
-        if self.moves_last_newline(problem):
-            prefix = pieces.prefix.removesuffix(self.moved_newlines(problem))
-            return pieces._replace(prefix=prefix, suffix="\n" + pieces.suffix)
+        if newlines := self.moved_newlines(problem):
+            return pieces._replace(prefix=pieces.prefix.removesuffix(newlines), suffix="\n" + pieces.suffix)
         return pieces
 
     def text(self, problem: Problem) -> str:
         prefix, suffix, repository = self.pieces(problem)
         if self.config.order == LEFT_TO_RIGHT:
             return prefix
-        return self.config.preset.prompt(prefix, suffix, self.config.order, **repository)
+        line = self.moved_line(problem)
+        return self.config.preset.prompt(prefix.removesuffix(line), suffix, self.config.order, **repository) + line
 
     def ids(self, problem: Problem) -> list[int]:
         assert self.tokens, "token ids need a tokenizer"
-        return self.tokens.prompt(self.pieces(problem))
+        pieces = self.pieces(problem)
+        if line := self.moved_line(problem):
+            return self.tokens.prompt(pieces._replace(prefix=pieces.prefix.removesuffix(line))) + self.tokens.of(line)
+        return self.tokens.prompt(pieces)
 
     def held(self, problem: Problem) -> Held:
         """Returns what healing keeps from a backend that answers in text. `pieces`, `text` and `ids` still have it."""
-        if not self.heals:
+        if not self.holds_last_tokens(problem):
             return Held(self.moved_newlines(problem))
-        return self._healer.held(self.ids(problem)) if self.tokens else guess_held(self.pieces(problem).prefix)
+        if self.tokens:
+            return self._healer.held(self.ids(problem))
+        if line := self.moved_line(problem):
+            return guess_held(f" {line}")  # the space stands for the sentinel, which is never held
+        return guess_held(self.pieces(problem).prefix)
 
     @cached_property
     def _healer(self) -> Healer:
@@ -139,7 +149,7 @@ class Prompter:
         stop = self.own_stops.first_in(middle.text)
         if stop is not None:  # read again, as if the backend had stopped there, so that what followed leaves no doubt
             middle = self.stop_tokens.cut(problem, reply._replace(text=middle.text[:stop], finish_reason="stop"))
-        if self.moves_last_newline(problem):
+        if self.moved_newlines(problem):  # the last one was shown in the suffix
             return middle._replace(text=middle.text + "\n")
         return middle
 

@@ -80,7 +80,7 @@ class LocalModel:
     def _healed(self, prompt: _Prompt, healer: Healer) -> _Prompt:
         ids = prompt.ids
         held = tuple(self._tokens.of(self._prompter.moved_newlines(prompt.job.problem)))
-        if self._prompter.heals and (size := healer.held(ids).size):
+        if self._prompter.holds_last_tokens(prompt.job.problem) and (size := healer.held(ids).size):
             ids, held = ids[:-size], tuple(ids[-size:])
         if not held:
             return prompt

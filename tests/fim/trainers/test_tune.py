@@ -21,7 +21,7 @@ from infilling_eval import evaluate, generate
 
 pytestmark = pytest.mark.slow
 
-SMOLLM2_SENTINELS = ["<jupyter_start>", "<jupyter_text>", "<jupyter_code>"]
+SMOLLM2_SENTINELS = ["<jupyter_start>", "<jupyter_text>", "<jupyter_code>", "<repo_name>", "<file_sep>"]
 CHECKPOINTING = ("activation_checkpointing", "gradient_checkpointing")
 
 
@@ -71,15 +71,13 @@ def test_a_model_whose_base_had_the_format_is_prompted_as_its_base_is(tmp_path):
         assert "heal" not in json.loads(samples.with_suffix(".settings.json").read_text())
 
 
-def test_whole_lines_end_in_the_suffix_where_the_prompt_ends_with_the_prefix(tmp_path):
-    base = write_base(tmp_path / "base", SMOLLM2_SENTINELS)
-    pairs = make_pairs(base, ROOT / "configs/presets/smollm2.toml", middle="token")
-    fim.tune(pairs, model=base, output=tmp_path / "tuned", **QUICK)
+@pytest.mark.parametrize("typed", [" ", "    ", "    ret", "    return T"])
+def test_the_rest_of_a_line_is_asked_for_as_a_whole_line_was_trained(pairs, tuned, typed):
     problem = read_lines(pairs / "problems.jsonl")[0]
-    line = "    return True\n"
-    above = problem["prompt"].rpartition("\n")[0] + "\n"
-    problems = [problem | {"prompt": above, "canonical_solution": line, "suffix": problem["suffix"][1:]}]
-    assert [sample["completion"] for sample in generate(tmp_path / "tuned", problems=problems, max_tokens=20)] == [line]
+    rest = "    return True".removeprefix(typed)
+    problems = [problem | {"prompt": f"{problem['prompt']}\n{typed}", "canonical_solution": rest, "kind": "cursor"}]
+    assert [sample["completion"] for sample in generate(tuned[0], problems=problems, max_tokens=20)] == [rest]
+    assert next(iter(generate(tuned[0], problems=problems, max_tokens=20, heal=False)))["completion"] != rest
 
 
 def test_only_the_weights_the_sentinels_and_the_stop_tokens_differ(base, pairs, tuned):

@@ -190,6 +190,23 @@ def test_a_server_heals_and_a_newline_stop_spares_the_restored_one(backend):
     assert [body["prompt"] for _, _, body, _ in server.requests] == ["def f(x"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "typed", "before", "after", "held"),
+    [
+        ("cursor", "\n\n    return val", "", "\n\n    return", " val"),
+        ("token", "\n    ", "", "", "\n    "),
+        ("newline", "\n    pass", "\n    pass", "", ""),
+    ],
+)
+def test_the_line_so_far_follows_the_sentinel(kind, typed, before, after, held):
+    problem = {"task_id": "0", "prompt": f"if a:{typed}", "suffix": "\nb\n", "canonical_solution": "ue", "kind": kind}
+    with serving(says=lambda body: f"{held}ue") as server:
+        options = {"backend": "openai", "base_url": server.url, "preset": "starcoder", "heal": True}
+        assert texts(generate("model", [problem], **options)) == ["ue"]
+    ((_, _, body, _),) = server.requests
+    assert body["prompt"] == f"<fim_prefix>if a:{before}<fim_suffix>\nb\n<fim_middle>{after}"
+
+
 def test_more_stops_than_a_server_takes():
     with serving(says=the_rest) as server:
         assert texts(ask(server, heal=True, stop=["!", "$", "%", "&", "*", ";"])) == ["    return x"]

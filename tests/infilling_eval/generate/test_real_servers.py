@@ -271,11 +271,7 @@ def tuned(tmp_path_factory):
     except OSError:
         pytest.skip("SmolLM2's tokenizer is not cached and the Hugging Face Hub is out of reach.")
     base = tuning.write_base(tmp_path_factory.mktemp("served") / "base", tokenizer=tokenizer)
-    # A layout that /infill can build. It finds <repo_name> in the vocabulary, and opens every prompt with it.
-    smollm2 = fim.Transform(ROOT / "configs/presets/smollm2.toml").preset
-    names = {"repo": "<repo_name>", "repo_newline": True, "file": "<file_sep>", "path": "outside"}
-    preset = dataclasses.replace(smollm2, spm="spm-v1", joint=False, **names)
-    pairs = tuning.make_pairs(base, preset, middle="newline=3,cursor")
+    pairs = tuning.make_pairs(base, ROOT / "configs/presets/smollm2.toml", middle="newline=3,cursor")
     folder = base.parent / "tuned"
     flags = ["--method", "full", "--steps", 40, "--batch-size", 4, "--learning-rate", 0.03]
     command = [sys.executable, "-m", "fim", "tune", pairs, "--model", base, "-o", folder, *flags]
