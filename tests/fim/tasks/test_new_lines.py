@@ -14,7 +14,7 @@ def new_lines(tmp_path):
         (tmp_path / "a.py").write_text("\n".join(old))
         for command in ("init", "add .", "-c user.name=a -c user.email=a@example.com commit -m a"):
             assert run("git", *command.split(), cwd=tmp_path).code == 0
-        return Baseline(str(tmp_path), "HEAD").new_lines("a.py", "\n".join(new))
+        return Baseline(str(tmp_path), "HEAD", others={}).new_lines("a.py", "\n".join(new))
 
     return after_a_change
 
