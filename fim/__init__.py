@@ -32,6 +32,7 @@ __all__ = [
     "cut_tasks",
     "inspect_output",
     "make_pairs",
+    "mix",
     "preset_for",
     "transform_corpus",
     "tune",
@@ -49,6 +50,7 @@ _LAZY = {
     "cut_tasks": "fim._tasks.cutting",
     "inspect_output": "fim._verify.inspect",
     "make_pairs": "fim._pipeline.api",
+    "mix": "fim._mixing.run",
     "transform_corpus": "fim._pipeline.api",
     "tune": "fim._tuning.run",
     "verify": "fim._verify.verify",
@@ -57,6 +59,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from fim._filters.decontamination import Decontaminator
     from fim._loaders.stream import Packer
+    from fim._mixing.run import mix
     from fim._packing.encoder import Encoder
     from fim._pipeline.api import make_pairs, transform_corpus
     from fim._tasks.cutting import Task, TaskSet, cut_tasks

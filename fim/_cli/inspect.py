@@ -21,6 +21,7 @@ _STYLES = {
     "suffix": "yellow",
     "token": "reverse",
     "path": "magenta",
+    "text": "",
 }
 _LARGEST_SHOWN = 10
 _LONGEST_BAR = 16
@@ -28,9 +29,11 @@ _SHOWN_AT_EACH_END = 200  # characters of a long piece
 _LONG_PIECE = 480
 _PRESET_HEADINGS = ["Preset", "Prefix, suffix and middle sentinels", "Layouts", "SPM share", "Ends the middle"]
 
+_Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform`, `mix` or `pairs` wrote.")]
+
 
 def inspect(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform` or `fim pairs` wrote.")],
+    folder: _Folder,
     examples: Annotated[int, flag(None, "N", "How many examples to show, up to 20.")] = 2,
     full: Annotated[bool, flag(None, None, "Show long pieces whole.", "--full")] = False,
     as_json: Json = False,
@@ -45,7 +48,7 @@ def inspect(
         return
     summary = msgspec.convert(run, Summary)
     print_table(list(summary_rows(summary, _LARGEST_SHOWN)))
-    if summary.stats.examples:
+    if summary.stats.examples and summary.stats.lengths:
         print()
         counts_tokens = summary.special_ids and not summary.settings.makes_pairs
         _print_histograms(summary.stats.lengths, "Tokens" if counts_tokens else "Characters")
@@ -56,7 +59,7 @@ def inspect(
 
 
 def verify(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fim transform` or `fim pairs` wrote.")],
+    folder: _Folder,
     workers: Annotated[int | None, flag(None, "N", "Processes to use. Default: one per core.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -110,6 +113,8 @@ def _print_example(example: dict[str, Any], full: bool) -> None:
     console = Console(soft_wrap=True, highlight=False)
     title = Text(escape_control(f"{example['file']}, row {example['row']}: "), "bold")
     legend = Text(" ").join(Text(kind, _STYLES[kind]) for kind in ("prefix", "middle", "suffix"))
+    if "source" in example:  # a whole row of a mix
+        legend = Text(escape_control(f"from {example['source']}"))
     console.print(Text.assemble("\n", title, legend))
     shown = Text()
     for part in example["parts"]:

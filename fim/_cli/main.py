@@ -4,11 +4,12 @@ import sys
 
 from fim._base.cli import GroupedCommand, Version, new_app, run_app
 from fim._cli.inspect import inspect, presets, verify
+from fim._cli.mix import mix
 from fim._cli.transform import pairs, transform
 from fim._cli.tune import tune
 
 app = new_app(no_args_is_help=True)
-for command in (transform, pairs, tune, inspect, verify, presets):
+for command in (transform, mix, pairs, tune, inspect, verify, presets):
     first_line = str(command.__doc__).partition("\n")[0]  # as short help, it is wrapped rather than cut off
     app.command(cls=GroupedCommand, short_help=first_line)(command)
 

@@ -20,6 +20,9 @@ _SPANS = {
 
 def summary_rows(run: Summary, most: int = 3) -> Iterator[tuple[str, str]]:
     """Yields a table's rows. `most` is how many languages, repositories and files to show."""
+    if run.sources:
+        yield from _about_a_mix(run)
+        return
     stats = run.stats
     in_repositories = f" in {stats.repositories:,} repositories" if stats.repositories else ""
     yield "Documents", f"{stats.documents:,}{in_repositories}"
@@ -37,6 +40,20 @@ def summary_rows(run: Summary, most: int = 3) -> Iterator[tuple[str, str]]:
     yield "Dropped", dropped(run.all_stats)
     if run.lists:
         yield "Reasons", f"in {', '.join(run.lists)}"
+
+
+def _about_a_mix(run: Summary) -> Iterator[tuple[str, str]]:
+    settings, stats = run.settings, run.stats
+    with_masks = ", with loss masks" if settings.loss_mask else ""
+    yield "Rows", f"{stats.rows:,} of {settings.context_length:,} tokens{with_masks}, shuffled by seed {settings.seed}"
+    yield "Tokens", f"{stats.tokens:,} ({settings.tokenizer})"
+    yield "Examples", f"{stats.examples:,} ({settings.preset})"
+    width = len(f"{stats.tokens:,}")
+    sources = [
+        f"{each.share:6.1%} {each.tokens:{width},} tokens {each.epochs:6.3f} epochs  {one_cell(each.path)}"
+        for each in run.sources
+    ]
+    yield from _titled("Sources", sources)
 
 
 def _about_pairs(run: Summary) -> Iterator[tuple[str, str]]:

@@ -29,7 +29,7 @@ def transform(inputs: _Inputs, as_json: Json = False, **given: Any) -> None:
 
     Example: fim transform corpus.jsonl -o out --level context
     """
-    _run_and_print(lambda: fim.transform_corpus(inputs, **given), as_json)
+    run_and_print(lambda: fim.transform_corpus(inputs, **given), as_json)
 
 
 @with_flags(
@@ -44,10 +44,10 @@ def pairs(inputs: _Inputs, as_json: Json = False, **given: Any) -> None:
 
     Example: fim pairs my-repo -o pairs --preset qwen
     """
-    _run_and_print(lambda: fim.make_pairs(inputs, **given), as_json)
+    run_and_print(lambda: fim.make_pairs(inputs, **given), as_json)
 
 
-def _run_and_print(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
+def run_and_print(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
     with resumable(), progress_bars():
         summary = run()
     for warning in summary["warnings"]:
@@ -65,4 +65,5 @@ def _speed(summary: dict[str, Any]) -> str:
     seconds = summary["seconds"]
     if summary["resumed"]:
         return f"{seconds:.1f} s for the remaining {counted(summary['units_run'], 'shard')}"
-    return f"{seconds:.1f} s, {summary['stats']['characters'] / seconds:,.0f} characters per second"
+    unit = "tokens" if "sources" in summary else "characters"
+    return f"{seconds:.1f} s, {summary['stats'][unit] / seconds:,.0f} {unit} per second"

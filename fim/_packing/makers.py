@@ -29,6 +29,7 @@ class OutputRow(Struct, frozen=True):
     marks: list[Mark]
     padding: int = 0  # how many of its last ids are padding
     pieces: Sequence[DocumentPiece] = ()
+    stored_mask: npt.NDArray[np.int8] | None = None  # of a row that was read from another folder, and has no marks
 
     def plain_columns(self) -> Record:
         """`kept`, with lists in place of arrays."""
@@ -36,6 +37,8 @@ class OutputRow(Struct, frozen=True):
 
     def loss_mask(self) -> npt.NDArray[np.int8]:
         """0 on each example's prompt and on padding, and otherwise 1."""
+        if self.stored_mask is not None:
+            return self.stored_mask
         size = len(self.content)
         is_trained = ~prompt_mask(size, self.marks)
         is_trained[size - self.padding :] = False

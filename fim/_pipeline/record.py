@@ -129,11 +129,16 @@ def resumed_record(
     return today._replace(units=units, has_first_defaults=True)
 
 
+def refuse_another_command(folder: Folder, begun: RunRecord, command: str) -> None:
+    own = begun.identity.get("command", "transform")
+    if own != command:
+        raise FimError(f"{folder.path} holds a run of `fim {own}`. {START_OVER}")
+
+
 def refuse_another_run(folder: Folder, begun: RunRecord, today: RunRecord) -> None:
     """Refuses to resume with other settings or inputs."""
-    kind = config_class(begun.identity)
-    if kind is not config_class(today.identity):
-        raise FimError(f"{folder.path} holds a run of `fim {kind.command}`. {START_OVER}")
+    kind = config_class(today.identity)
+    refuse_another_command(folder, begun, kind.command)
     difference = first_difference(begun.identity, today.identity)
     if difference:
         name, saved, now = difference

@@ -31,7 +31,9 @@ class Pairs:
         folder = Folder(path.absolute())
         manifest = folder.manifest()
         if not manifest.settings.makes_pairs:
-            raise FimError(f"{path} holds the rows of `fim transform`. Give a folder that `fim pairs` wrote.")
+            raise FimError(
+                f"{path} holds the rows of `fim {manifest.settings.command}`. Give a folder that `fim pairs` wrote."
+            )
         if not folder.is_complete():
             raise FimError(f"{path} lacks some of its files. Run the same `fim pairs` command again.")
         config = config_from_json(manifest.all_settings)

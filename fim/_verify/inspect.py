@@ -14,27 +14,31 @@ from fim._core.presets import SENTINELS, Preset
 from fim._packing.makers import Content
 from fim._pipeline.config import config_from_json
 from fim._pipeline.worker import Worker
+from fim._verify.mixed import first_rows
 from fim._verify.round_trip import RowParser, sentinels_before
 from fim._writers.folder import Folder
 from fim._writers.records import ExampleInRun, Manifest
-from fim._writers.shards import read_shard
+from fim._writers.shards import EXAMPLES_KEPT, read_shard
 
 
 def inspect_output(folder: str | os.PathLike[str], *, examples: int = 2) -> dict[str, Any]:
     """An output folder's settings, its statistics and its first examples.
 
     Args:
-        folder: A folder that `fim transform` or `fim pairs` wrote.
+        folder: A folder that `fim transform`, `fim mix` or `fim pairs` wrote.
         examples: How many examples to decode, up to 20.
 
     Returns:
         What `fim inspect --json` prints: the manifest's parts that a run's summary has, and `examples`.
         Each example has its `file`, its `row` and its `parts`, each of those a `kind` and a `text`.
+        For a mix they are its first rows, whole, each with its `source`.
     """
     output = Folder(check_path("folder", folder))
     manifest = output.manifest()
-    places = manifest.examples[: check_int("--examples", examples, 0)]
-    return manifest.summary_json() | {"examples": list(_read_examples(output, manifest, places))}
+    count = min(check_int("--examples", examples, 0), EXAMPLES_KEPT)
+    if manifest.sources:
+        return manifest.summary_json() | {"examples": list(first_rows(output, manifest, count))}
+    return manifest.summary_json() | {"examples": list(_read_examples(output, manifest, manifest.examples[:count]))}
 
 
 def _read_examples(folder: Folder, manifest: Manifest, places: list[ExampleInRun]) -> Iterator[dict[str, Any]]:

@@ -31,6 +31,7 @@ from fim._readers.folders import is_pointer
 from fim._readers.formats import INPUT_FORMATS
 from fim._readers.reader import DocumentReader
 from fim._readers.sources import Source, refresh_source
+from fim._verify.mixed import verify_mix
 from fim._verify.round_trip import BadRow
 from fim._verify.shards import Inputs, PairCheck, Scope, ShardCheck
 from fim._writers.card import blend_warnings
@@ -56,7 +57,7 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
     """Check an output folder's checksums and examples, and that its rows are exactly what its inputs give.
 
     Args:
-        folder: A folder that `fim transform` or `fim pairs` wrote.
+        folder: A folder that `fim transform`, `fim mix` or `fim pairs` wrote.
         workers: Processes to use. Default: one per core.
 
     Returns:
@@ -71,6 +72,8 @@ def verify(folder: str | os.PathLike[str], *, workers: int | None = None) -> dic
     output = Folder(check_path("folder", folder).absolute())
     manifest = output.manifest()
     _check_listing(output, manifest)
+    if manifest.sources:
+        return verify_mix(output, manifest, runner)
     worker = Worker(output, config_from_json(manifest.all_settings), uuid.uuid4().hex)
     builder = worker.builder()
     if builder and builder.special != manifest.special_ids:

@@ -75,6 +75,8 @@ def _card(manifest: Manifest) -> str:
             for split in dict.fromkeys(shard.split for shard in manifest.shards)
         )
         header = _HEADER.format(about=f"shards {manifest.shards_digest}", splits=splits + _features(manifest))
+    if manifest.sources:
+        return header + _about_a_mix(manifest)
     return header + (_about_pairs(manifest) if manifest.settings.makes_pairs else _about_rows(manifest))
 
 
@@ -118,6 +120,17 @@ def _about_rows(manifest: Manifest) -> str:
     )
 
 
+def _about_a_mix(manifest: Manifest) -> str:
+    settings, stats = manifest.settings, manifest.stats
+    return (
+        f"# Fill-in-the-middle data\n\n{stats.rows:,} rows of {settings.context_length:,} `input_ids`, mixed from "
+        f"{len(manifest.sources):,} folder(s) and shuffled by fim-toolkit {manifest.fim_version}.\n\n"
+        "The data is already transformed, so train on it without a second FIM step. `manifest.json` has each source's "
+        "share and epochs, the special ids and the checksums. `fim inspect` shows the data and `fim verify` checks "
+        "it.\n"
+    )
+
+
 class _BlendFile(NamedTuple):
     path: Path
     content: bytes
@@ -153,7 +166,7 @@ def blend_warnings(folder: Folder, manifest: Manifest) -> list[str]:
     """Returns what `fim verify` cannot vouch for. It is no fault, as the file may be meant for another machine."""
     return [
         f"that {file.path.name} leads the trainer to these shards: it names another folder, or was edited. To "
-        "write it anew, delete it and run the same `fim transform` command with this folder as -o"
+        f"write it anew, delete it and run the same `fim {manifest.settings.command}` command with this folder as -o"
         for file in _blend_files(folder, manifest)
         if _content(file.path) not in (None, file.content)
     ]

@@ -133,6 +133,11 @@ class Folder:
         return Receipts(self.path, self.state / "receipts", self.scratch, ShardReceipt)
 
     @property
+    def mixed(self) -> Receipts[Receipt]:
+        """For the shards of `fim mix`."""
+        return Receipts(self.path, self.receipts.folder, self.scratch, Receipt)
+
+    @property
     def staged(self) -> Receipts[ReadReceipt]:
         """For the pass that groups files."""
         return Receipts(self.path, self.state / "staged", self.scratch, ReadReceipt)
@@ -275,6 +280,8 @@ def _read_manifest(path: Path) -> Manifest:
         manifest = msgspec.convert(read_stored(path, MANIFEST), Manifest)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise _damaged(path, str(error)) from None
+    if manifest.sources and not (manifest.shards and manifest.settings.context_length):
+        raise _damaged(path, "it has a mix with no shards or no row length")
     output_format = manifest.settings.to
     if output_format not in OUTPUT_FORMATS:
         raise FimError(

@@ -1,6 +1,7 @@
 """The output formats. Each writes one shard's rows and reads them back, and `OUTPUT_FORMATS` lists them."""
 
 import contextlib
+import itertools
 import json
 import struct
 from abc import ABC, abstractmethod
@@ -41,6 +42,16 @@ class StoredRow(NamedTuple):
     kept: Record  # every other column
 
 
+class PackedBatch(NamedTuple):
+    """Rows of one length, as two-dimensional arrays."""
+
+    ids: npt.NDArray[np.intc]
+    masks: npt.NDArray[np.int8] | None
+
+    def only(self, is_kept: npt.NDArray[np.bool_]) -> "PackedBatch":
+        return PackedBatch(self.ids[is_kept], None if self.masks is None else self.masks[is_kept])
+
+
 class Blend(NamedTuple):
     """A file beside the manifest that gives a trainer the shards and their weights."""
 
@@ -68,6 +79,13 @@ class OutputFormat(ABC):
     @abstractmethod
     def read(self, path: Path, column: str) -> Iterator[StoredRow]:
         """Yields the rows, whose content is in `column`. For a damaged file it raises whatever its library does."""
+
+    def read_packed(self, path: Path, rows_at_once: int, has_loss_mask: bool) -> Iterator[PackedBatch]:
+        """Yields rows of one length in batches. It raises as `read` does."""
+        stored = self.read(path, "input_ids")
+        while rows := list(itertools.islice(stored, rows_at_once)):
+            masks = np.array([row.kept[LOSS_MASK] for row in rows], np.int8) if has_loss_mask else None
+            yield PackedBatch(np.stack([np.asarray(row.content) for row in rows]), masks)
 
     def can_hold(self, column_type: pa.DataType) -> bool:
         return True
@@ -232,6 +250,12 @@ class Parquet(OutputFormat):
                     content = cell.as_py() if column != "input_ids" else _ids(cell)
                     yield StoredRow(content, {name: others[name][index].as_py() for name in others.schema.names})
 
+    def read_packed(self, path: Path, rows_at_once: int, has_loss_mask: bool) -> Iterator[PackedBatch]:
+        with open_parquet(str(path)) as file:
+            for batch in file.iter_batches(rows_at_once, use_threads=False):
+                masks = _as_matrix(batch.column(LOSS_MASK), _MASKS) if has_loss_mask else None
+                yield PackedBatch(_as_matrix(batch.column("input_ids"), _IDS), masks)
+
     def can_hold(self, column_type: pa.DataType) -> bool:
         return "struct<>" not in str(column_type)
 
@@ -243,6 +267,15 @@ def _ids(cell: pa.ListScalar) -> Ids:
     if not isinstance(cell, pa.ListScalar) or not cell.is_valid:
         raise ValueError("a row is no list of token ids")
     return _checked_ids(np.from_dlpack(cell.values))
+
+
+def _as_matrix(lists: pa.Array, list_type: pa.ListType) -> npt.NDArray[Any]:
+    if not pa.types.is_list(lists.type) or lists.type.value_type != list_type.value_type:
+        raise ValueError(f"a column has the type {lists.type}")
+    offsets = np.from_dlpack(lists.offsets)
+    if np.ptp(np.diff(offsets)):
+        raise ValueError("its rows differ in length")
+    return np.from_dlpack(lists.values)[offsets[0] : offsets[-1]].reshape(len(lists), -1)
 
 
 def _column(values: list[Any], column_type: pa.DataType) -> pa.Array:

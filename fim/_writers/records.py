@@ -71,6 +71,20 @@ class HeldOutTasks(Struct):
     detectable_gain: float | None  # in exact match, as a fraction; None where there is only one file
 
 
+class MixedSource(Struct):
+    """What one folder gives to a mix."""
+
+    path: str
+    digest: str  # of its training shards
+    weight: _Share  # that was asked for
+    share: _Share  # of the tokens that are not padding
+    rows: Annotated[int, Meta(ge=1, le=2**62)]
+    tokens: Count
+    available_rows: Annotated[int, Meta(ge=1, le=2**62)]
+    epochs: float
+    rate: _Share
+
+
 class FileSize(Struct, order=True, forbid_unknown_fields=True):
     characters: Count
     repo: str
@@ -172,6 +186,15 @@ class Stats(Counts, kw_only=True):
     middle_lines: list[Count] = []
 
 
+# A mix counts only its rows, its tokens and its examples.
+_NOT_IN_A_MIX: dict[str, Any] = {
+    **dict.fromkeys(("documents", "repositories", "padding", "fragments", "cut_examples", "spelled_documents"), 0),
+    **dict.fromkeys(("fim_rate", "psm_share", "spm_share"), 0),
+    "spans": {},
+    "lengths": {},
+}
+
+
 class StoredSettings(Struct, kw_only=True):
     """The settings that describe a folder. To make its rows again takes them all, as a `RunConfig`."""
 
@@ -192,6 +215,8 @@ class StoredSettings(Struct, kw_only=True):
     max_tokens: Count = 0
     context: str = "none"
     until: str | None = None
+    loss_mask: bool = False
+    seed: int = 0
 
     @property
     def makes_pairs(self) -> bool:
@@ -220,6 +245,7 @@ class Summary(Struct, kw_only=True, omit_defaults=True, dict=True):
     composition: Composition | None = field(default=None, name="makeup")
     holdout: Holdout | None = None
     tasks: HeldOutTasks | None = None
+    sources: list[MixedSource] = []  # of a mix
     lists: list[Annotated[str, Meta(pattern=r"\A[\w.-]{1,200}\Z")]] | None = None  # of left-out records
 
     def __post_init__(self) -> None:
@@ -234,7 +260,7 @@ class Summary(Struct, kw_only=True, omit_defaults=True, dict=True):
 
     @cached_property
     def stats(self) -> Stats:
-        return convert(self.all_stats, Stats)
+        return convert(_NOT_IN_A_MIX | self.all_stats if self.sources else self.all_stats, Stats)
 
     @cached_property
     def searched(self) -> dict[str, Searched]:

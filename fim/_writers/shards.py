@@ -19,7 +19,7 @@ from fim._packing.makers import OutputRow
 from fim._readers.reader import IGNORED, Listener
 from fim._readers.sources import LeftOutPath, Unit
 from fim._writers.folder import Folder, list_names
-from fim._writers.formats import Columns, OutputFormat, StoredRow
+from fim._writers.formats import Columns, OutputFormat, PackedBatch, StoredRow
 from fim._writers.records import ExampleInShard, ReadReceipt
 from fim._writers.stats import count_rows
 
@@ -61,8 +61,22 @@ def write_shard(
 
 
 def read_shard(output_format: OutputFormat, path: Path, column: str) -> Iterator[StoredRow]:
-    try:
+    with _naming_damage(path):
         yield from output_format.read(path, column)
+
+
+def read_packed_shard(output_format: OutputFormat, path: Path, length: int, has_masks: bool) -> Iterator[PackedBatch]:
+    with _naming_damage(path):
+        for batch in output_format.read_packed(path, max(_BATCH_SIZE // length, 1), has_masks):
+            if any(array is not None and array.shape[1:] != (length,) for array in batch):
+                raise ValueError(f"its rows do not have {length} tokens")
+            yield batch
+
+
+@contextlib.contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
     except FimError:
         raise
     except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
