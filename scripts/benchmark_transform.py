@@ -6,6 +6,7 @@ Run it in the environment that scripts/test makes, whose packages supply the cod
 import argparse
 import os
 import statistics
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -31,8 +32,10 @@ options = {"tokenizer_name_or_path": sys.argv[3], "eos_token": "<|endoftext|>", 
 step = DocumentTokenizer(sys.argv[2], **options)
 LocalPipelineExecutor([JsonlReader(sys.argv[1]), step], logging_dir=sys.argv[2] + "-logs").run()
 """
+LOAD_ONLY = "import numpy, pyarrow.parquet, tiktoken, typer; tiktoken.get_encoding('p50k_edit')"
 MISTRAL = files("mistral_common") / "data" / "mistral_instruct_tokenizer_240323.model.v3"
 WITH_MISTRAL = "--preset", "codestral", "--tokenizer", MISTRAL
+WITH_P50K = "--tokenizer", "p50k_edit"
 LONG_DOCUMENT = 6_000_000  # characters
 
 
@@ -61,11 +64,12 @@ def transform(source: Path, *options: object, workers: int = 1) -> Usage:
     return run_transform(source, "--level", "context", *options, workers=workers)
 
 
-def cost_of_defaults(what: str, source: Path, rounds: int) -> None:
-    """Prints a row. The runs with and without the filters alternate, so that a busy spell slows both."""
-    runs = [(transform(source), transform(source, *NOTHING_DROPPED)) for _ in range(rounds)]
-    ratio = statistics.median(default.seconds / lossless.seconds for default, lossless in runs)
-    row(what, f"{ratio:.2f}", f"{max(default.largest for default, _ in runs):.0f}")
+def start_up(short: Path) -> str:
+    """Describes the runs on one short document. The first fills the cache, and is not counted."""
+    _first, *runs = [(transform(short, *WITH_P50K), command(sys.executable, "-c", LOAD_ONLY)) for _ in range(8)]
+    seconds = statistics.median(ours.seconds for ours, _ in runs)
+    ratio = statistics.median(ours.seconds / peer.seconds for ours, peer in runs)
+    return f"{seconds:.2f} s, which is {ratio:.1f} times as long as importing the libraries and loading the encoding"
 
 
 def write_tree(folder: Path, texts: list[str]) -> Path:
@@ -79,7 +83,6 @@ def write_tree(folder: Path, texts: list[str]) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--qwen", type=Path, metavar="FILE", help="Qwen's tokenizer.json")
-    parser.add_argument("--peers", metavar="PYTHON", help="an interpreter that has datatrove")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     os.environ |= {"FASTOKENS_BPE_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
@@ -102,7 +105,8 @@ def main() -> None:
         variants: dict[str, tuple[object, ...]] = {
             "`fim transform`, GPT-2's vocabulary": (),
             "The same with no filters": NOTHING_DROPPED,
-            "With `--overflow carry`": ("--overflow", "carry"),
+            "`p50k_edit`": WITH_P50K,
+            "`p50k_edit` with no filters": (*WITH_P50K, *NOTHING_DROPPED),
             "Mistral v3's SentencePiece model": WITH_MISTRAL,
         }
         if options.qwen:
@@ -110,29 +114,24 @@ def main() -> None:
         for what, flags in variants.items():
             table.add(what, partial(transform, corpus, *flags), size, options.rounds)
 
+        table.add("GPT-2's on a source tree", partial(transform, write_tree(folder / "tree", texts)), size, 1)
+
         (folder / "ten").mkdir()
         for copy in range(10):
             os.link(corpus, folder / f"ten/{copy}.jsonl")
         table.add("GPT-2's on ten copies", partial(transform, folder / "ten"), 10 * size, 1)
         table.add("The same with 2 workers", partial(transform, folder / "ten", workers=2), 10 * size, 1)
 
-        if options.peers:
-            sample = write_lines(folder / "sample/c.jsonl", ({"text": text} for text in texts[::10]))
-            tokenizer = hf_hub_download("openai-community/gpt2", "tokenizer.json")
-            datatrove = partial(command, options.peers, "-c", DATATROVE, sample.parent, folder / "tokens", tokenizer)
-            table.add("datatrove, plain tokenising of a tenth", datatrove, megabytes(texts[::10]), 1)
-
-        print()
-        row("Input", "Time with the defaults, over that with no filters", "Peak MB")
-        row(*["---"] * 3)
-        cost_of_defaults("JSONL", corpus, options.rounds)
-        cost_of_defaults("A source tree", write_tree(folder / "tree", texts), options.rounds)
+        sample = write_lines(folder / "sample/c.jsonl", ({"text": text} for text in texts[::10]))
+        tokenizer = hf_hub_download("openai-community/gpt2", "tokenizer.json")
+        datatrove = partial(command, sys.executable, "-c", DATATROVE, sample.parent, folder / "tokens", tokenizer)
+        table.add("datatrove, plain tokenising of a tenth", datatrove, megabytes(texts[::10]), 1)
 
         long = write_lines(folder / "long.jsonl", [{"text": "".join(texts)[:LONG_DOCUMENT]}])
         peak = transform(long, *WITH_MISTRAL, *NOTHING_DROPPED).largest
         print(f"\nOne document of 6 MB with Mistral's model: {peak:.0f} MB.")
-        short = write_lines(folder / "short.jsonl", ({"text": text} for text in texts[:30]))
-        print(f"Start-up, as a run on 30 files: {min(transform(short).seconds for _ in range(3)):.1f} s.")
+        short = write_lines(folder / "short.jsonl", [{"text": texts[0][:1000]}])
+        print(f"One short document: {start_up(short)}.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Small file helpers: atomic writes, checksums, JSON and TOML."""
+"""Small file helpers: atomic writes, checksums, the cache, JSON and TOML."""
 
 import contextlib
 import hashlib
@@ -6,7 +6,7 @@ import json
 import os
 import tomllib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -51,6 +51,28 @@ def write_json(path: Path, value: object, scratch: Path | None = None, indent: i
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "fim-toolkit")
+
+
+def cached_text(kind: str, inputs: str, derive: Callable[[], str]) -> str:
+    """Returns what `derive` gives, which `inputs` must decide. It is kept, and derived again if damaged."""
+    name = hashlib.sha256(inputs.encode()).hexdigest()
+    path = cache_folder() / kind / name
+
+    def seal(content: bytes) -> bytes:
+        return hashlib.sha256(name.encode() + content).hexdigest().encode()
+
+    with contextlib.suppress(OSError):
+        stated, _, content = path.read_bytes().partition(b"\n")
+        if stated == seal(content):
+            return content.decode()
+    text = derive()
+    with contextlib.suppress(OSError, FimError), atomic_write(path) as file:
+        file.write(seal(text.encode()) + b"\n" + text.encode())
+    return text
 
 
 def read_model_json(path: Path) -> dict[str, Any]:

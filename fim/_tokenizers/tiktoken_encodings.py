@@ -4,6 +4,7 @@ import base64
 import functools
 import hashlib
 import itertools
+import json
 import re
 import tempfile
 from pathlib import Path
@@ -13,9 +14,11 @@ import regex
 import tiktoken
 
 from fim._base.errors import FimError
+from fim._base.files import cached_text
 from fim._base.validation import normalize_name
 from fim._tokenizers.tokenizer_json import byte_level_json, byte_level_step
 from fim._tokenizers.vocabulary import Ids, Vocabulary, ids_of
+from fim._version import __version__
 
 # tiktoken writes its patterns with possessive quantifiers. Other libraries misread those, or match them
 # several times slower than the older patterns, which give the same ids on these vocabularies.
@@ -82,6 +85,11 @@ class TiktokenVocabulary(Vocabulary):
         return ids_of(numbers)
 
     def to_json(self) -> str:
+        """Returns it from the cache if it can, since working out the merges takes seconds."""
+        inputs = [__version__, self.digest, self._pattern, self._has_gpt2_pattern, sorted(self.named.items())]
+        return cached_text("vocabularies", json.dumps(inputs), self._derive_json)
+
+    def _derive_json(self) -> str:
         splitter = byte_level_step()
         if not self._has_gpt2_pattern:
             split = {"type": "Split", "pattern": {"Regex": self._pattern}, "behavior": "Isolated", "invert": False}

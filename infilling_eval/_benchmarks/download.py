@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from fim._base.errors import FimError
-from fim._base.files import atomic_write, checksum
+from fim._base.files import atomic_write, cache_folder, checksum
 from fim._base.streams import BLOCK, DAMAGE, open_raw, refuse_lfs_pointer
 
 BUILT_IN = "built in"
@@ -56,10 +56,6 @@ def locate(file: PublishedFile) -> DataLocation:
     if cached.is_file() and checksum(cached) == file.sha256:
         return DataLocation(CACHE, str(cached))
     return DataLocation(DOWNLOAD, file.url)
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fim-toolkit")
 
 
 def get_each(urls: Iterable[str], benchmark: str, remedy: str) -> Iterator[bytes]:

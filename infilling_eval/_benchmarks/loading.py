@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fim._base.errors import FimError
-from fim._base.files import atomic_write, checksum
+from fim._base.files import atomic_write, cache_folder, checksum
 from fim._base.streams import COMPRESSED
 from fim._base.terminal import start_stage
 from infilling_eval._benchmarks.benchmark import Definition, PublishedSet
@@ -23,7 +23,6 @@ from infilling_eval._benchmarks.download import (
     DATA_FOLDER,
     DOWNLOAD,
     DataLocation,
-    cache_folder,
     get_each,
     unpack,
 )

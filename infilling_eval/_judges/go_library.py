@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from fim._base.errors import FimError
+from fim._base.files import cache_folder
 from fim._base.terminal import Step, start_stage
-from infilling_eval._benchmarks.download import cache_folder
 from infilling_eval._judges.toolchain import (
     MissingToolchain,
 )

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fim._base.errors import FimError, short_repr
-from fim._base.files import atomic_write
+from fim._base.files import atomic_write, cache_folder
 from infilling_eval._benchmarks import humaneval
 from infilling_eval._benchmarks.benchmark import Benchmark
-from infilling_eval._benchmarks.download import PublishedFile, cache_folder, fetch
+from infilling_eval._benchmarks.download import PublishedFile, fetch
 from infilling_eval._judges import always_equal, plus_checker
 from infilling_eval._judges.plus_checker import OUTPUT_FILE, SLOW, FailedInput, shown
 from infilling_eval._judges.python import Pool, Rules, Setup, verdict_of

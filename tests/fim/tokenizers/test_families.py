@@ -6,9 +6,11 @@ import re
 import shutil
 import sys
 import unicodedata
+from unittest import mock
 
 import mock_hub
 import pytest
+import tiktoken
 import tokenizers
 from support import (
     BIN,
@@ -26,6 +28,7 @@ from support import (
 from vocabularies import LARGE, SMALL, published, trained_tokenizer
 
 import fim
+from fim._tokenizers.tiktoken_encodings import TiktokenVocabulary
 
 BARS = ["<|endoftext|>", "<|fim_prefix|>", "<|fim_middle|>", "<|fim_suffix|>"]
 KINDS = [{}, {"context_length": 40, "level": "document"}, {"context_length": 40, "level": "context"}]
@@ -277,3 +280,30 @@ def test_a_run_with_a_tiktoken_encoding_leaves_a_tokenizer_for_transformers(enco
     for text in documents:
         assert loaded.encode(text) == encoding.encode(text, allowed_special="all")
     assert fim.verify(out)["not_checked"] == []
+
+
+def test_a_derived_vocabulary_is_kept_by_its_content_and_made_again_if_damaged(
+    tiktoken_encoding, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    ranks = tiktoken_encoding("trained_base")._mergeable_ranks
+
+    def vocabulary(size, pattern=r"\s+|\S+", special="<|end|>"):
+        own = {piece: rank for piece, rank in ranks.items() if rank < size}
+        encoding = tiktoken.Encoding("one name", pat_str=pattern, mergeable_ranks=own, special_tokens={special: size})
+        return TiktokenVocabulary(encoding, encoding)
+
+    text = vocabulary(300).to_json()
+    (copy,) = tmp_path.glob("fim-toolkit/vocabularies/*")
+    kept = copy.read_bytes()
+    with mock.patch.object(TiktokenVocabulary, "_last_merge", side_effect=AssertionError):
+        assert vocabulary(300).to_json() == text
+    others = [vocabulary(301), vocabulary(300, pattern=r"\s|\S+"), vocabulary(300, special="<|stop|>")]
+    assert len({text, *(other.to_json() for other in others)}) == 4
+
+    anothers = next(file for file in copy.parent.iterdir() if file != copy).read_bytes()
+    for damaged in (b"", kept[:-9], kept.replace(b": 299", b": 298"), anothers):
+        copy.write_bytes(damaged)
+        assert (vocabulary(300).to_json(), copy.read_bytes()) == (text, kept)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(copy))  # where nothing can be written
+    assert vocabulary(300).to_json() == text
