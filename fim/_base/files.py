@@ -54,17 +54,20 @@ def checksum(path: Path) -> str:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "fim-toolkit")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fim-toolkit")
 
 
 def cached_text(kind: str, inputs: str, derive: Callable[[], str]) -> str:
     """Returns what `derive` gives, which `inputs` must decide. It is kept, and derived again if damaged."""
     name = hashlib.sha256(inputs.encode()).hexdigest()
-    path = cache_folder() / kind / name
 
     def seal(content: bytes) -> bytes:
         return hashlib.sha256(name.encode() + content).hexdigest().encode()
 
+    try:
+        path = cache_folder() / kind / name
+    except RuntimeError:  # the user has no home folder
+        return derive()
     with contextlib.suppress(OSError):
         stated, _, content = path.read_bytes().partition(b"\n")
         if stated == seal(content):

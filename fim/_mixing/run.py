@@ -16,7 +16,7 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from fim._base.errors import FimError
-from fim._base.files import atomic_write, checksum, write_json
+from fim._base.files import atomic_write, write_json
 from fim._base.options import check_options, takes_options
 from fim._base.parallel import Runner, worker_count
 from fim._core.documents import TRAIN
@@ -31,6 +31,7 @@ from fim._version import __version__
 from fim._writers.card import write_blend, write_card, write_unfinished_card
 from fim._writers.folder import MANIFEST, START_OVER, TOKENIZER_FILES, Folder, Outline
 from fim._writers.formats import OUTPUT_FORMATS, Columns, OutputFormat, PackedBatch
+from fim._writers.manifest import saved_checksums
 from fim._writers.records import Manifest, MixedSource, Receipt, ShardEntry
 from fim._writers.shards import write_shard
 
@@ -67,7 +68,8 @@ def mix(**given: Any) -> dict[str, Any]:
     units_run = 0
     try:
         with FileLock(folder.state / "mixing", timeout=0):
-            resumed = _claim(folder, manifest, shuffle)
+            resumed = _claim(folder, manifest, sources, shuffle)
+            _copy_tokenizer(sources[0], folder)
             if not folder.is_complete():
                 runner = Runner(worker_count(config.workers), config.scheduler)
                 units_run = _write_folder(folder, manifest, sources, shuffle, runner)
@@ -99,7 +101,7 @@ def _shard_count(shares: Sequence[MixedSource], config: MixConfig) -> int:
 
 
 def _empty_manifest(sources: Sequence[PackedFolder], shuffle: Shuffle, config: MixConfig) -> Manifest:
-    """Returns the manifest, all but its shards."""
+    """Returns the manifest, all but its files."""
     first = sources[0].manifest
     formats = {source.manifest.settings.to for source in sources}
     to = config.to or (formats.pop() if len(formats) == 1 else "parquet")
@@ -126,7 +128,7 @@ def _empty_manifest(sources: Sequence[PackedFolder], shuffle: Shuffle, config: M
         sources=list(shuffle.sources),
         shards=[],
         examples=[],
-        tokenizer_files=first.tokenizer_files,
+        tokenizer_files={},
     )
 
 
@@ -139,7 +141,7 @@ def _refuse_other_files(folder: Folder, sources: Sequence[PackedFolder], manifes
     folder.refuse_foreign_files(Outline((TRAIN,), names))
 
 
-def _claim(folder: Folder, manifest: Manifest, shuffle: Shuffle) -> bool:
+def _claim(folder: Folder, manifest: Manifest, sources: Sequence[PackedFolder], shuffle: Shuffle) -> bool:
     """Takes the folder, and returns whether this same mix had begun in it. The sources may have moved since."""
     identity = {
         "command": _COMMAND,
@@ -149,23 +151,23 @@ def _claim(folder: Folder, manifest: Manifest, shuffle: Shuffle) -> bool:
         "seed": shuffle.seed,
         "to": manifest.settings.to,
         "shards": shuffle.shards,
+        "paths": [str(source.path.absolute()) for source in sources],  # for `fim verify`
     }
     begun = read_record(folder)
-    if begun is None:
-        write_record(folder, RunRecord(identity, sources=[], units=[]))
-        return False
-    refuse_another_command(folder, begun, _COMMAND)
     differences = {
         "folders": "of other folders, or of the same in another order",
         "rows": "with other weights or other --tokens",
-        "seed": f"with --seed {begun.identity.get('seed')}",
-        "to": f"with --to {begun.identity.get('to')}",
+        "seed": "with another --seed",
+        "to": "in another format (--to)",
         "shards": "with another --shard-size",
     }
-    for name, words in differences.items():
-        if begun.identity.get(name) != identity[name]:
-            raise FimError(f"{folder.path} holds a mix {words}. {START_OVER}")
-    return True
+    if begun:
+        refuse_another_command(folder, begun, _COMMAND)
+        for name, words in differences.items():
+            if begun.identity.get(name) != identity[name]:
+                raise FimError(f"{folder.path} holds a mix {words}. {START_OVER}")
+    write_record(folder, RunRecord(identity, sources=[], units=[]))
+    return begun is not None
 
 
 def _write_folder(
@@ -174,7 +176,6 @@ def _write_folder(
     """Writes the shards that have no receipt, and then the manifest. Returns how many they were."""
     folder.manifest_path.unlink(missing_ok=True)
     write_unfinished_card(folder, _COMMAND)
-    _copy_tokenizer(sources[0], folder)
     missing = {index: None for index in range(shuffle.shards) if not folder.mixed.read(index)}
     if missing:
         vocab_size = manifest.vocab_size or 0
@@ -193,7 +194,9 @@ def _write_folder(
     if len(shards) != shuffle.shards:
         raise FimError(f"Some shards did not reach {folder.path}. Every worker must see that folder at this path.")
     stats = manifest.all_stats | {"examples": sum(shard.examples for shard in shards)}
-    manifest = msgspec.structs.replace(manifest, shards=shards, all_stats=stats)
+    manifest = msgspec.structs.replace(
+        manifest, shards=shards, all_stats=stats, tokenizer_files=saved_checksums(folder)
+    )
     write_card(folder, manifest)
     write_blend(folder, manifest)
     for leftover in (folder.staged.folder, folder.scratch):
@@ -204,13 +207,9 @@ def _write_folder(
 
 def _copy_tokenizer(source: PackedFolder, folder: Folder) -> None:
     for name in TOKENIZER_FILES:
-        if name not in source.manifest.tokenizer_files:
-            continue
-        path = source.path / name
-        if not path.is_file() or checksum(path) != source.manifest.tokenizer_files[name]:
-            raise FimError(f"{path} is missing or changed. Delete it, and run that folder's own command again.")
-        with atomic_write(folder.path / name, folder.scratch) as file:
-            file.write(path.read_bytes())
+        if (source.path / name).is_file() and not (folder.path / name).exists():
+            with atomic_write(folder.path / name, folder.state) as file:
+                file.write((source.path / name).read_bytes())
 
 
 def _as_records(id_type: type[np.integer], batch: PackedBatch) -> Records:

@@ -1,18 +1,25 @@
 """The folders that are mixed: whether they go together, and how many rows each gives."""
 
 import hashlib
+import itertools
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
+import tokenizers
+
 from fim._base.errors import FimError
+from fim._base.files import checksum
 from fim._core.documents import TRAIN
 from fim._mixing.options import WeightedFolder
+from fim._pipeline.record import read_record
 from fim._writers.folder import Folder
 from fim._writers.records import Manifest, MixedSource, ShardEntry
 
+_TOKENIZER = "tokenizer.json"
 _TOLERANCE = 0.01  # between a source's weight and its share
 _ROWS_FOR_ANY_WEIGHTS = 101  # with so many, one row is within that
 
@@ -40,22 +47,27 @@ class PackedFolder:
     def fill(self) -> Fraction:
         """The share of its tokens that are not padding."""
         stats = self.manifest.stats
-        return 1 - Fraction(stats.padding, stats.tokens)
+        if "validation_padding" not in self.manifest.all_stats:  # format version 1 counted both splits together
+            return 1 - Fraction(stats.padding, stats.tokens)
+        return 1 - Fraction(stats.padding - stats.validation_padding, stats.tokens - stats.validation_tokens)
 
 
 def open_folders(paths: Sequence[Path]) -> list[PackedFolder]:
     """Returns the folders, or refuses them if their rows could not train one model."""
     folders = [open_folder(path) for path in paths]
-    by_digest: dict[str, PackedFolder] = {}
     for folder in folders:
-        _refuse_differences(folders[0], folder)
-        earlier = by_digest.setdefault(folder.digest, folder)
-        if earlier is not folder:
-            raise FimError(f"{earlier.path} and {folder.path} hold the same rows. Give one, with both weights added.")
+        _refuse_other_tokens(folders[0], folder)
+    for first, other in itertools.combinations(folders, 2):
+        if first.digest == other.digest:
+            raise FimError(f"{first.path} and {other.path} hold the same rows. Give one, with both weights added.")
+        _refuse_other_layouts(first, other)
+        _refuse_a_leak(first, other)
     return folders
 
 
 def open_folder(path: Path) -> PackedFolder:
+    if not path.is_dir():
+        raise FimError(f"{path} is no folder. Give one that `fim transform --level context` wrote.")
     folder = PackedFolder(path, Folder(path).manifest())
     if folder.manifest.sources:
         raise FimError(f"{path} is a mix, and may repeat rows already. Give the folders that it was mixed from.")
@@ -64,17 +76,20 @@ def open_folder(path: Path) -> PackedFolder:
     for shard in folder.shards:
         if not (path / shard.file).is_file():
             raise FimError(f"{path / shard.file} is missing. Run that folder's `fim transform` command again.")
+    expected = folder.manifest.tokenizer_files.get(_TOKENIZER)
+    if expected and not ((path / _TOKENIZER).is_file() and checksum(path / _TOKENIZER) == expected):
+        raise FimError(f"{path / _TOKENIZER} is missing or changed. Restore the file that its run wrote.")
     return folder
 
 
-def _refuse_differences(first: PackedFolder, other: PackedFolder) -> None:
+def _refuse_other_tokens(first: PackedFolder, other: PackedFolder) -> None:
     ours, theirs = first.manifest.settings, other.manifest.settings
     if ours.context_length != theirs.context_length:
         raise FimError(
             f"{first.path} has a row length of {ours.context_length} tokens, and {other.path} of "
             f"{theirs.context_length}. Make them with one --context-length."
         )
-    if _tokenizer_of(first.manifest) != _tokenizer_of(other.manifest):
+    if not _have_one_tokenizer(first, other):
         raise FimError(
             f"{first.path} and {other.path} have different tokenizers or special ids ({ours.tokenizer} with preset "
             f"{ours.preset}, and {theirs.tokenizer} with {theirs.preset}). Make them with one --tokenizer and --preset."
@@ -93,9 +108,49 @@ def _refuse_differences(first: PackedFolder, other: PackedFolder) -> None:
         )
 
 
-def _tokenizer_of(manifest: Manifest) -> str | None:
-    """Returns what tells one tokenizer from another: its content, or the name of one that could not be copied."""
-    return manifest.tokenizer_files.get("tokenizer.json", manifest.settings.tokenizer)
+def _have_one_tokenizer(first: PackedFolder, other: PackedFolder) -> bool:
+    ours, theirs = (folder.manifest.tokenizer_files.get(_TOKENIZER) for folder in (first, other))
+    if not (ours and theirs):  # a tiktoken encoding that could not be copied
+        return first.manifest.settings.tokenizer == other.manifest.settings.tokenizer
+    return ours == theirs or _what_decides_ids(first) == _what_decides_ids(other)
+
+
+def _what_decides_ids(folder: PackedFolder) -> list[object]:
+    """Returns those parts of its tokenizer as the library writes them today, since a file may be saved in many ways."""
+    spec = json.loads(tokenizers.Tokenizer.from_file(str(folder.path / _TOKENIZER)).to_str())
+    added = {token["content"]: token["id"] for token in spec["added_tokens"]}
+    return [spec["model"], added, spec["normalizer"], spec["pre_tokenizer"]]
+
+
+def _refuse_other_layouts(first: PackedFolder, other: PackedFolder) -> None:
+    ours, theirs = first.manifest.settings, other.manifest.settings
+    for name in ("psm", "spm", "joint"):
+        values = [settings.preset_definition.get(name) for settings in (ours, theirs)]
+        if ours.rate and theirs.rate and None not in values and values[0] != values[1]:
+            raise FimError(
+                f"The FIM layouts differ: the preset has {name} = {json.dumps(values[0])} in {first.path}, and "
+                f"{json.dumps(values[1])} in {other.path}. Make them with one --preset."
+            )
+
+
+def _refuse_a_leak(first: PackedFolder, other: PackedFolder) -> None:
+    """Refuses folders that took the same documents from an input, and held out different ones."""
+    ours, theirs = first.manifest.all_settings, other.manifest.all_settings
+    if all(ours.get(name) == theirs.get(name) for name in ("holdout", "holdout_by")):
+        return
+    if any(ours.get(name) != theirs.get(name) for name in ("include", "exclude")):
+        return
+    shared = _input_files(first) & _input_files(other)
+    if shared:
+        raise FimError(
+            f"{first.path} and {other.path} both read {min(shared)}, and one would train on what the other holds out. "
+            "Make them with one --holdout."
+        )
+
+
+def _input_files(folder: PackedFolder) -> set[str]:
+    record = read_record(Folder(folder.path))
+    return {source.path for source in record.sources} if record else set()
 
 
 def apportion(
@@ -128,7 +183,7 @@ def apportion(
             )
         sources.append(
             MixedSource(
-                path=str(folder.path.absolute()),
+                path=str(folder.path),
                 digest=folder.digest,
                 weight=float(weight),
                 share=float(share),

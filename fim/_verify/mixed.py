@@ -18,6 +18,7 @@ from fim._mixing.shuffle import Shuffle
 from fim._mixing.sources import PackedFolder, open_folder
 from fim._mixing.staging import Records, StagedRows, checked_batches, stage_rows
 from fim._packing.examples import ExampleBuilder
+from fim._pipeline.record import read_record
 from fim._verify.round_trip import BadRow, RowParser
 from fim._writers.card import blend_warnings
 from fim._writers.folder import Folder
@@ -33,7 +34,7 @@ def verify_mix(folder: Folder, manifest: Manifest, runner: Runner) -> dict[str, 
     shuffle = _shuffle_of(manifest)
     if [shard.rows for shard in manifest.shards] != list(map(shuffle.rows_in, range(shuffle.shards))):
         raise FimError(f"The shards in {folder.manifest_path} do not add up to its sources' rows. It was edited.")
-    sources, reason = _sources_of(manifest)
+    sources, reason = _sources_of(folder, manifest)
     with tempfile.TemporaryDirectory() as area:
         expected = None if reason else stage_rows(sources, shuffle, Path(area), _digests, runner)
         runner.run(
@@ -84,16 +85,20 @@ def _shuffle_of(manifest: Manifest) -> Shuffle:
     return Shuffle(manifest.sources, len(manifest.shards), manifest.settings.seed)
 
 
-def _sources_of(manifest: Manifest) -> tuple[list[PackedFolder], str | None]:
+def _sources_of(mix: Folder, manifest: Manifest) -> tuple[list[PackedFolder], str | None]:
     """Returns the sources, or why they are not at hand."""
+    record = read_record(mix)
+    paths = record.identity.get("paths", []) if record else []
+    if len(paths) != len(manifest.sources):
+        return [], "the folder's record of its sources, .fim/run.json, is gone"
     folders = []
-    for source in manifest.sources:
+    for source, path in zip(manifest.sources, paths, strict=True):
         try:
-            folder = open_folder(Path(source.path))
+            folder = open_folder(Path(path))
         except FimError:
-            return [], f"{source.path} is no longer there, or not whole"
+            return [], f"{path} is no longer there, or not whole"
         if (folder.digest, folder.rows) != (source.digest, source.available_rows):
-            return [], f"{source.path} holds other rows now"
+            return [], f"{path} holds other rows now"
         folders.append(folder)
     return folders, None
 

@@ -74,7 +74,7 @@ class HeldOutTasks(Struct):
 class MixedSource(Struct):
     """What one folder gives to a mix."""
 
-    path: str
+    path: str  # as it was given
     digest: str  # of its training shards
     weight: _Share  # that was asked for
     share: _Share  # of the tokens that are not padding
@@ -170,6 +170,7 @@ class Counts(Struct, kw_only=True):
     validation_characters: Count = 0
     validation_rows: Count = 0
     validation_tokens: Count = 0
+    validation_padding: Count = 0
 
 
 class Stats(Counts, kw_only=True):

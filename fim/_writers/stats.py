@@ -11,7 +11,7 @@ from fim._packing.makers import OutputRow
 from fim._packing.rows import DOCUMENT_SIZE
 from fim._writers.records import Composition, Counts, FileSize
 
-_BY_SPLIT = ("documents", "characters", "rows", "tokens")
+_BY_SPLIT = ("documents", "characters", "rows", "tokens", "padding")
 _PIECES = ("prefix", "middle", "suffix")  # in the order of a mark's sizes
 _MOST_BITS = 40
 _NAMES_IN_A_UNIT = 1000  # the largest languages and repositories; the others are forgotten, so memory is bounded

@@ -35,6 +35,7 @@ def test_the_examples_run(gpt2, tmp_path, page, encoding):
     write_lines(
         tmp_path / "corpus.jsonl", ({"text": t, "path": f"f{i}.py", "repo": f"r{i % 3}"} for i, t in enumerate(texts))
     )
+    write_lines(tmp_path / "go.jsonl", ({"text": f"package p{number}\n" * 99} for number in range(9)))
     samples = [{"task_id": p.task_id, "completion": p.canonical_solution} for p in load_benchmark("single_line")]
     write_lines(tmp_path / "samples.jsonl", samples)
     write_lines(tmp_path / "other.jsonl", [samples[0] | {"completion": ""}, *samples[1:]])

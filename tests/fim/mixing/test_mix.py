@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tokenizers
 from support import BIN, fim_cli, manifest, rows_of, shard_bytes, wait_for, write_corpus, written_bytes
 
 import fim
@@ -135,8 +136,9 @@ def test_a_seeds_order_never_changes():
 
 
 def test_padding_is_no_part_of_a_share(tmp_path, out):
-    full, padded = pack(tmp_path / "full", 30), pack(tmp_path / "padded", 300, size=39, packing="best-fit", rate=0)
-    pad = fim.mix({full: 1, padded: 1}, out, workers=1)["special_ids"]["pad"]
+    full = pack(tmp_path / "full", 30, size=100, holdout=0.2, shard_size=200)  # many shards, each with a padded row
+    padded = pack(tmp_path / "padded", 300, size=39, packing="best-fit", rate=0)
+    pad = fim.mix({full: 1, padded: 1}, out, tokens="60K", workers=1)["special_ids"]["pad"]
     is_padded = set(ids_of(padded))
     tokens = Counter(row in is_padded for row in ids_of(out) for token in row if token != pad)
     assert tokens[True] / tokens.total() == pytest.approx(0.5, abs=0.01)
@@ -195,7 +197,7 @@ def test_a_killed_run_resumes(folders, tmp_path, out):
     assert fim_cli("verify", out).refused("unfinished")
     staged = min(out.glob(".fim/staged/*.rows"))
     os.truncate(staged, staged.stat().st_size // 2)
-    assert fim_cli(*command, "--seed", 1).refused("holds a mix with --seed 0")
+    assert fim_cli(*command, "--seed", 1).refused("holds a mix with another --seed")
     summary = fim_cli(*command, "--json").json
     assert 0 < summary["units_run"] < summary["shards"]
     assert fim_cli("mix", *as_arguments(folders), "-o", tmp_path / "whole", *options).code == 0
@@ -207,6 +209,9 @@ def test_a_lost_shard_is_written_again(folders, mixed, out):
     shutil.copytree(mixed[0], out)
     options = {"tokens": "128K", "shard_size": 200 * ROW, "workers": 1}
     assert fim.mix(weighted(folders), out, **options)["units_run"] == 0
+    (out / "tokenizer.json").unlink()
+    fim.mix(weighted(folders), out, **options)
+    assert written_bytes(out) == written_bytes(mixed[0])
     (out / "data/part-00003.parquet").unlink()
     assert fim_cli("verify", out).refused("part-00003.parquet")
     assert fim.mix(weighted(folders), out, **options)["units_run"] == 1
@@ -236,6 +241,19 @@ def test_inspect_and_verify_need_no_source(tmp_path, out):
     assert f"row 1: from {source}" in fim_cli("inspect", out).out
 
 
+def test_a_tokenizer_that_was_saved_again_is_the_same(tmp_path, out):
+    first = pack(tmp_path / "a", 9)
+    tokenizers.Tokenizer.from_file(str(first / "tokenizer.json")).save(str(tmp_path / "again.json"))
+    other = pack(tmp_path / "b", 9, tokenizer=tmp_path / "again.json")
+    assert manifest(first)["tokenizer_files"] != manifest(other)["tokenizer_files"]
+    assert fim.mix([first, other], out, workers=1)["stats"]["rows"] == len(ids_of(first) + ids_of(other))
+
+
+def test_what_one_folder_holds_out_comes_in_through_no_other(folders, tmp_path, out):
+    fim.transform_corpus(folders[0].with_suffix(".jsonl"), tmp_path / "plain", rate=0, **PACKED)
+    assert fim_cli("mix", folders[0], tmp_path / "plain", "-o", out).refused("python.jsonl", "one --holdout")
+
+
 def test_a_damaged_source_is_refused(tmp_path, out):
     source = pack(tmp_path / "a", 3, to="megatron")
     shard = source / "data/part-00000.bin"
@@ -252,6 +270,7 @@ def test_a_damaged_source_is_refused(tmp_path, out):
             {"preset": fim.Preset(**fim.PRESETS["starcoder"].to_dict() | {"name": "own", "bos": "<|endoftext|>"})},
             "the bos token is absent",
         ),
+        ({"preset": fim.Preset(**fim.PRESETS["starcoder"].to_dict() | {"name": "own", "spm": "spm-v1"})}, "layouts"),
         ({"loss_mask": True}, "has a loss mask"),
         ({"context_length": None}, "holds no packed rows"),
     ],
@@ -269,7 +288,7 @@ def test_folders_that_differ_are_refused(folders, tmp_path, out, options, words)
         ("{0}=0 {1}=1", "python is 0.0; give a number above 0"),
         ("{0}=60% {1}=nan", "python is '60%'"),
         ("{0} {0}/../python", "hold the same rows"),
-        ("{0}/nowhere=1", "has no manifest.json"),
+        ("{0}/nowhere=1", "nowhere is no folder"),
         ("{0} --tokens 10GB", "--tokens is '10GB'"),
         ("{0} --tokens 1.5", "--tokens is '1.5'"),
         ("{0} --tokens 900T", "the limit is 1,000,000"),
