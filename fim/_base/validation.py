@@ -40,6 +40,12 @@ def check_probability(what: str, value: object) -> float:
     return number
 
 
+def check_positive(what: str, value: object, advice: str = "") -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise FimError(f"{what} is {short_repr(value)}; give a number above 0{advice}.")
+    return float(value)
+
+
 def check_int(what: str, value: object, least: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise FimError(f"{what} is {short_repr(value)}; give a whole number.")

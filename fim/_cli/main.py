@@ -4,8 +4,7 @@ import sys
 
 from fim._base.cli import GroupedCommand, Version, new_app, run_app
 from fim._cli.inspect import inspect, presets, verify
-from fim._cli.mix import mix
-from fim._cli.transform import pairs, transform
+from fim._cli.transform import mix, pairs, transform
 from fim._cli.tune import tune
 
 app = new_app(no_args_is_help=True)

@@ -1,4 +1,4 @@
-"""`fim transform` and `fim pairs`. Their flags are the fields of `fim._pipeline.config`."""
+"""The commands that write shards: `fim transform`, `fim pairs` and `fim mix`."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -10,11 +10,16 @@ import fim
 from fim._base.cli import Json, resumable, with_flags
 from fim._base.terminal import counted, print_json, print_table, progress_bars, warn
 from fim._cli.summary import summary_rows
+from fim._mixing.options import MixConfig
 from fim._pairs.options import PAIRS
 from fim._pipeline.config import OUTPUT, TOKENS, TRANSFORM, PairsConfig, TransformConfig
 from fim._writers.records import Summary
 
 _Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs, URLs or Hub datasets.")]
+_Folders = Annotated[
+    list[str],
+    typer.Argument(metavar="DIR[=WEIGHT]...", help="Folders of packed rows. Without weights, each goes by its size."),
+]
 
 
 @with_flags(
@@ -29,7 +34,7 @@ def transform(inputs: _Inputs, as_json: Json = False, **given: Any) -> None:
 
     Example: fim transform corpus.jsonl -o out --level context
     """
-    run_and_print(lambda: fim.transform_corpus(inputs, **given), as_json)
+    _run_and_print(lambda: fim.transform_corpus(inputs, **given), as_json)
 
 
 @with_flags(
@@ -44,10 +49,21 @@ def pairs(inputs: _Inputs, as_json: Json = False, **given: Any) -> None:
 
     Example: fim pairs my-repo -o pairs --preset qwen
     """
-    run_and_print(lambda: fim.make_pairs(inputs, **given), as_json)
+    _run_and_print(lambda: fim.make_pairs(inputs, **given), as_json)
 
 
-def run_and_print(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
+@with_flags(MixConfig, main=["output", "tokens", "seed"])
+def mix(inputs: _Folders, as_json: Json = False, **given: Any) -> None:
+    """Mix folders of packed rows by their share of tokens, and shuffle the rows.
+
+    One folder alone is shuffled. Running the same command again resumes it.
+
+    Example: fim mix python=0.6 go=0.3 docs=0.1 -o mixed --tokens 10B
+    """
+    _run_and_print(lambda: fim.mix(inputs, **given), as_json)
+
+
+def _run_and_print(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
     with resumable(), progress_bars():
         summary = run()
     for warning in summary["warnings"]:

@@ -1,7 +1,5 @@
 """The options of `fim mix`."""
 
-import math
-import numbers
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -12,7 +10,7 @@ from typing import Annotated, NamedTuple
 
 from fim._base.errors import FimError, short_repr
 from fim._base.options import Option
-from fim._base.validation import check_int, check_path, check_size
+from fim._base.validation import check_int, check_path, check_positive, check_size
 from fim._core.input_options import PathLike
 from fim._pairs.options import check_count
 from fim._pipeline.config import OUTPUT, RUNNING
@@ -56,12 +54,7 @@ def _parse_folder(name: str) -> WeightedFolder:
 
 
 def _check_weight(folder: object, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
-        raise FimError(
-            f"The weight of {folder} is {short_repr(value)}; give a number above 0, such as 0.6, or leave the "
-            "folder out."
-        )
-    return float(value)
+    return check_positive(f"The weight of {folder}", value, ", such as 0.6, or leave the folder out")
 
 
 def _check_tokens(flag: str, value: object) -> int:

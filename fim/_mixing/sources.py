@@ -1,6 +1,5 @@
 """The folders that are mixed: whether they go together, and how many rows each gives."""
 
-import hashlib
 import itertools
 import json
 import math
@@ -17,7 +16,7 @@ from fim._core.documents import TRAIN
 from fim._mixing.options import WeightedFolder
 from fim._pipeline.record import read_record
 from fim._writers.folder import Folder
-from fim._writers.records import Manifest, MixedSource, ShardEntry
+from fim._writers.records import Manifest, MixedSource, ShardEntry, digest_of
 
 _TOKENIZER = "tokenizer.json"
 _TOLERANCE = 0.01  # between a source's weight and its share
@@ -41,7 +40,7 @@ class PackedFolder:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256("".join(shard.sha256 for shard in self.shards).encode()).hexdigest()[:16]
+        return digest_of(self.shards)
 
     @property
     def fill(self) -> Fraction:

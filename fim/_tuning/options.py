@@ -1,13 +1,10 @@
 """The options of `fim tune`."""
 
-import math
-import numbers
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
-from fim._base.errors import FimError, short_repr
 from fim._base.options import Option
-from fim._base.validation import check_int, check_path, check_probability
+from fim._base.validation import check_int, check_path, check_positive, check_probability
 from fim._core.input_options import PathLike, check_name_or_path
 from fim._pairs.options import check_count
 from fim._pipeline.options import check_output
@@ -15,12 +12,6 @@ from fim._pipeline.options import check_output
 LEARNING_RATES = {"lora": 2e-4, "full": 2e-5}
 
 _TRAINING = "Training"  # a heading in `--help`
-
-
-def _check_positive(flag: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
-        raise FimError(f"{flag} is {short_repr(value)}; give a number above 0.")
-    return float(value)
 
 
 def _check_seed(flag: str, value: object) -> int:
@@ -50,11 +41,11 @@ class TuneConfig:
     method: Annotated[
         str, Option(_TRAINING, None, "Train LoRA adapters, or every weight.", choices=tuple(LEARNING_RATES))
     ] = "lora"
-    epochs: Annotated[float, Option(_TRAINING, "N", "Passes over the pairs.", _check_positive)] = 1.0
+    epochs: Annotated[float, Option(_TRAINING, "N", "Passes over the pairs.", check_positive)] = 1.0
     steps: Annotated[int | None, Option(_TRAINING, "N", "Optimizer steps, in place of --epochs.", check_count)] = None
     learning_rate: Annotated[
         float | None,
-        Option(_TRAINING, "R", "The peak rate.", _check_positive, derived_default="2e-4 for lora, and 2e-5 for full"),
+        Option(_TRAINING, "R", "The peak rate.", check_positive, derived_default="2e-4 for lora, and 2e-5 for full"),
     ] = None
     batch_size: Annotated[int, Option(_TRAINING, "N", "Pairs in a step, over all GPUs.", check_count)] = 16
     prompt_loss_weight: Annotated[

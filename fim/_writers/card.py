@@ -115,9 +115,7 @@ def _about_rows(manifest: Manifest) -> str:
         f"# Fill-in-the-middle data\n\n{stats.rows:,} rows of `{column}` from {stats.documents:,} documents, "
         f"written by fim-toolkit {manifest.fim_version} at {settings.level} level. "
         f"{stats.fim_rate:.1%} of fragments are FIM examples, {stats.spm_share:.1%} of those in SPM order.\n\n"
-        "The data is already transformed, so train on it without a second FIM step. `manifest.json` has the "
-        "settings, the special ids and the checksums. `fim inspect` shows the data and `fim verify` checks it.\n"
-    )
+    ) + _how_to_use_rows("the settings")
 
 
 def _about_a_mix(manifest: Manifest) -> str:
@@ -125,8 +123,13 @@ def _about_a_mix(manifest: Manifest) -> str:
     return (
         f"# Fill-in-the-middle data\n\n{stats.rows:,} rows of {settings.context_length:,} `input_ids`, mixed from "
         f"{len(manifest.sources):,} folder(s) and shuffled by fim-toolkit {manifest.fim_version}.\n\n"
-        "The data is already transformed, so train on it without a second FIM step. `manifest.json` has each source's "
-        "share and epochs, the special ids and the checksums. `fim inspect` shows the data and `fim verify` checks "
+    ) + _how_to_use_rows("each source's share and epochs")
+
+
+def _how_to_use_rows(in_the_manifest: str) -> str:
+    return (
+        "The data is already transformed, so train on it without a second FIM step. `manifest.json` has "
+        f"{in_the_manifest}, the special ids and the checksums. `fim inspect` shows the data and `fim verify` checks "
         "it.\n"
     )
 

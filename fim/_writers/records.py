@@ -38,6 +38,10 @@ class ShardEntry(StoredFile):
         return [self, self.index] if self.index else [self]
 
 
+def digest_of(shards: list[ShardEntry]) -> str:
+    return hashlib.sha256("".join(shard.sha256 for shard in shards).encode()).hexdigest()[:16]
+
+
 class ExampleInShard(Struct):
     """Where a whole example lies, for `fim inspect`."""
 
@@ -298,7 +302,7 @@ class Manifest(Summary, kw_only=True):
 
     @property
     def shards_digest(self) -> str:
-        return hashlib.sha256("".join(shard.sha256 for shard in self.shards).encode()).hexdigest()[:16]
+        return digest_of(self.shards)
 
     def to_json(self) -> dict[str, Any]:
         return _in_order(to_builtins(self), _MANIFEST_ORDER + self.__struct_encode_fields__)
