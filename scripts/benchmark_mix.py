@@ -1,6 +1,6 @@
 """Time `fim mix` beside pyarrow, which only reads and writes the same rows, and measure its memory at ten times them.
 
-Run it in the environment that scripts/test makes, whose packages supply the code. It needs 15 GB of temporary files.
+Run it in the environment that scripts/test makes, whose packages supply the code. Allow 15 GB for temporary files.
 """
 
 import json
